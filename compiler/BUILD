@@ -58,5 +58,6 @@ module(
         "//compiler/frontend/stablehlo:importer",
         "//compiler/passes",
         "//dialects/stablehlo:dialects",
+        "//runtime:status_macros",
     ],
 )

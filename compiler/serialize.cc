@@ -38,6 +38,7 @@ void Describe(plan::KernelOp op, const Code::Kernel& code, format::Kernel& kerne
   kernel.set_entry(code.entry);
   kernel.set_work_items(code.work_items);
   kernel.set_grain(code.grain);
+  for (uint32_t input : code.steering_inputs) kernel.add_steering_inputs(input);
   kernel.set_emitter(stringifyFusionKind(op.getKind()).str());
   if (auto assertion = mlir::dyn_cast<graph::AssertOp>(op.getRoot())) {
     const std::string place = modelc::Describe(assertion.getLoc());
@@ -169,6 +170,7 @@ mlir::FailureOr<CompiledModel> Serialize(mlir::ModuleOp module, const Target& ta
   format::Manifest& manifest = model.writer.manifest();
   manifest.set_target(target.name());
   manifest.set_arch(target.arch());
+  manifest.set_precision(target.precision());
   for (const std::string& feature : code.required_features) manifest.add_required_features(feature);
   manifest.set_arena_bytes(program.getArenaBytes());
   model.writer.SetCode(std::move(code.image));

@@ -21,6 +21,10 @@ struct Costs {
   double per_launch;  // Of a kernel.
   // A kernel with fewer independent parts than this leaves the device idle.
   double min_parallelism;
+  // A reduction along rows, or down columns, that combines more elements than this has two stages.
+  int64_t longest_row, longest_column;
+  // If not, only ops that move elements join their readers.
+  bool fuses = true;
 };
 
 struct OpLayouts {
@@ -37,7 +41,8 @@ struct CodegenOptions {
 
 struct Code {
   struct Kernel {
-    uint64_t entry, work_items, grain;
+    uint64_t entry = 0, work_items = 1, grain = 1;
+    std::vector<uint32_t> steering_inputs;
   };
 
   std::string image;
@@ -51,7 +56,10 @@ class Target {
 
   virtual std::string name() const = 0;
   virtual std::string arch() const = 0;
+  virtual std::string precision() const = 0;
   virtual Costs costs() const = 0;
+  // The device's memory, if it is known when compiling.
+  virtual std::optional<int64_t> memory_bytes() const { return std::nullopt; }
 
   // The layouts that `op` has to have, if it is particular. Its operands have theirs already.
   virtual std::optional<OpLayouts> Anchor(mlir::Operation* op) const = 0;
@@ -61,10 +69,15 @@ class Target {
                                          const CodegenOptions& options) const = 0;
 };
 
-// An empty `arch` means the target's default. backends/targets.cc defines this, so that the
-// compiler names no back end.
-absl::StatusOr<std::unique_ptr<Target>> CreateTarget(const std::string& name,
-                                                     const std::string& arch);
+struct TargetOptions {
+  std::string name = "cpu";
+  std::string arch, precision;  // Empty means the target's default.
+  // Switches for studying what each is worth.
+  bool fusion = true, double_buffering = true;
+};
+
+// backends/targets.cc defines this, so that the compiler names no back end.
+absl::StatusOr<std::unique_ptr<Target>> CreateTarget(const TargetOptions& options);
 
 }  // namespace modelc
 

@@ -33,7 +33,13 @@ module(
 
 module(
     name = "device",
+    hdrs = ["simulation.h"],
     deps = ["//runtime/artifact"],
+)
+
+module(
+    name = "host_device",
+    deps = [":device"],
 )
 
 module(

@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/artifact/artifact.h"
+#include "runtime/simulation.h"
 
 namespace modelc {
 
@@ -41,6 +42,9 @@ class Queue {
 
   // Waits for all work, then returns the status word and resets it.
   virtual absl::StatusOr<uint32_t> Finish() = 0;
+
+  // Null on a real device.
+  virtual Simulation* simulation() { return nullptr; }
 };
 
 class Device {

@@ -35,9 +35,13 @@ absl::StatusOr<Mapping> Mapping::OfFile(const std::string& path) {
   return Mapping(data, facts.st_size);
 }
 
-absl::StatusOr<Mapping> Mapping::Allocate(size_t size) {
+absl::StatusOr<Mapping> Mapping::Allocate(size_t size) { return Anonymous(size, 0); }
+absl::StatusOr<Mapping> Mapping::Reserve(size_t size) { return Anonymous(size, MAP_NORESERVE); }
+
+absl::StatusOr<Mapping> Mapping::Anonymous(size_t size, int flags) {
   if (size == 0) return Mapping();
-  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* data =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
   if (data == MAP_FAILED) {
     return absl::ResourceExhaustedError(absl::StrCat("out of memory: needed ", size, " bytes"));
   }

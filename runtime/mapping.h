@@ -19,6 +19,8 @@ class Mapping {
 
   // Writable zeros.
   static absl::StatusOr<Mapping> Allocate(size_t size);
+  // The same, but it may exceed the machine's memory, as long as most of it is never touched.
+  static absl::StatusOr<Mapping> Reserve(size_t size);
 
   Mapping() = default;
   Mapping(Mapping&& other) noexcept { *this = std::move(other); }
@@ -33,6 +35,7 @@ class Mapping {
   std::string_view bytes() const { return {data_, size_}; }
 
  private:
+  static absl::StatusOr<Mapping> Anonymous(size_t size, int flags);
   Mapping(void* data, size_t size) : data_(static_cast<char*>(data)), size_(size) {}
 
   char* data_ = nullptr;

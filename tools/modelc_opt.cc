@@ -30,7 +30,7 @@ class Passes : public mlir::OperationPass<mlir::ModuleOp> {
   }
 
   void runOnOperation() override {
-    const auto target = CreateTarget(target_, arch_);
+    const auto target = CreateTarget({.name = target_, .arch = arch_});
     if (!target.ok()) {
       mlir::emitError(getOperation().getLoc(), std::string(target.status().message()));
       return signalPassFailure();

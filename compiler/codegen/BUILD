@@ -47,7 +47,7 @@ module(
     deps = [
         ":arithmetic",
         ":index_emitter",
-        "//compiler/indexing:loop_nest",
+        "//compiler/indexing:access",
     ],
 )
 

@@ -78,6 +78,7 @@ Val Shift(Opcode opcode, Val a, Val count) {
 }
 
 Val Compute(Opcode opcode, Val a, Val b) {
+  if (const auto native = a.builder->Native(opcode, {a, b}, a.dtype)) return *native;
   const bool floats = IsFloat(a.dtype);
   switch (opcode) {
       // clang-format off
@@ -125,6 +126,7 @@ DType ComputeType(DType dtype) {
 
 Val Convert(Val input, DType dtype) {
   if (input.dtype == dtype) return input;
+  if (const auto native = input.builder->Native(Opcode::kConvert, {input}, dtype)) return *native;
   if (input.dtype == DType::kF16) input = ExtendHalf(input);
   if (input.dtype == DType::kBF16) input = ExtendBFloat(input);
   if (dtype == DType::kBool) return NotEqual(input, 0);
@@ -164,6 +166,11 @@ Vals EmitScalarRegion(mlir::Region& region, const Vals& arguments) {
     }
   }
   return operands;  // Those of the yield.
+}
+
+Vals EmitCombiner(mlir::Region& combiner, Vals sums, const Vals& elements) {
+  sums.append(elements);
+  return EmitScalarRegion(combiner, sums);
 }
 
 }  // namespace modelc

@@ -19,6 +19,7 @@ Val EmitElementwise(graph::Elementwise op, const Vals& operands);
 
 // Runs a region of scalar ops, such as a combiner, on each lane.
 Vals EmitScalarRegion(mlir::Region& region, const Vals& arguments);
+Vals EmitCombiner(mlir::Region& combiner, Vals sums, const Vals& elements);
 
 }  // namespace modelc
 

@@ -2,40 +2,13 @@
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
-#include "compiler/indexing/loop_nest.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace modelc {
-namespace {
 
 using graph::ShapeOf;
 using graph::ShapeRef;
 using mlir::Value;
-
-Vals Combine(mlir::Region& combiner, Vals sums, const Vals& elements) {
-  sums.append(elements);
-  return EmitScalarRegion(combiner, sums);
-}
-
-Vals MapAll(const Vals& values, auto function) { return llvm::map_to_vector<2>(values, function); }
-
-// Combines the lanes, whose count is a power of two.
-Vals CombineLanes(mlir::Region& combiner, Vals sums, int lanes) {
-  for (int half = lanes / 2; half > 0; half /= 2) {
-    sums = Combine(combiner, MapAll(sums, [&](Val sum) { return LanesOf(sum, 0, half); }),
-                   MapAll(sums, [&](Val sum) { return LanesOf(sum, half, half); }));
-  }
-  return sums;
-}
-
-// Long rows get several vectors of accumulators, to hide the latency of combining.
-int RowLanes(int64_t length, int native_lanes) {
-  if (length >= 16 * native_lanes) return 4 * native_lanes;
-  if (length >= 4 * native_lanes) return 2 * native_lanes;
-  return std::min<int64_t>(llvm::bit_floor<uint64_t>(length), native_lanes);
-}
-
-}  // namespace
 
 Val ElementEmitter::Evaluate(Value value, PointRef point) {
   if (auto found = provided_.find(value); found != provided_.end()) return found->second;
@@ -45,10 +18,7 @@ Val ElementEmitter::Evaluate(Value value, PointRef point) {
   if (auto found = known_.find(access); found != known_.end()) return found->second;
 
   const KernelBuilder::Hoist hoist(builder_, indices_.ScopeOf(point, floor_));
-  if (op == nullptr) {
-    const Pointer memory = arguments_[mlir::cast<mlir::BlockArgument>(value).getArgNumber()];
-    return known_[access] = indices_.Load(memory, OffsetOf(access));
-  }
+  if (op == nullptr) return known_[access] = Load(access);
   for (auto [result, computed] : llvm::zip_equal(op->getResults(), Compute(op, point))) {
     known_[{result, access.point}] = computed;
   }
@@ -70,8 +40,9 @@ Vals ElementEmitter::Compute(mlir::Operation* op, PointRef point) {
         const DType counter = index.max() <= INT32_MAX ? DType::kI32 : DType::kI64;
         return Vals{Convert(indices_.Emit(index, counter), DTypeOf(iota))};
       })
-      .Case<graph::PadOp, graph::ConcatOp, graph::GatherOp, graph::ReduceOp, graph::ReduceWindowOp,
-            graph::ConvOp>([&](auto typed) { return Compute(typed, point); })
+      .Case([&](graph::ReduceOp reduce) { return Reduce(reduce, point); })
+      .Case<graph::PadOp, graph::ConcatOp, graph::GatherOp, graph::ReduceWindowOp, graph::ConvOp>(
+          [&](auto typed) { return Compute(typed, point); })
       .DefaultUnreachable("any other op has an emitter of its own");
 }
 
@@ -108,46 +79,30 @@ Vals ElementEmitter::Compute(graph::ConcatOp concat, PointRef point) {
 Vals ElementEmitter::Compute(graph::GatherOp gather, PointRef point) {
   const ShapeRef whole = ShapeOf(gather.getInput());
   const graph::Shape window = graph::WindowSizes(gather.getWindow(), ShapeOf(gather));
-  Point inner;
-  for (int64_t dim : gather.getWindow()) inner.push_back(dim == graph::kNoDim ? 0 : point[dim]);
+  Point inner = WindowPoint(gather.getWindow(), point);
   for (auto [dim, starts] : llvm::zip(gather.getIndexed(), gather.getIndices())) {
-    const Val start = Evaluate(starts, point);
-    inner[dim] = inner[dim] + indices_.BindClamped(start, whole[dim] - window[dim] + 1);
+    inner[dim] = inner[dim] + BindStart(Evaluate(starts, point), whole[dim] - window[dim] + 1);
   }
   return {Evaluate(gather.getInput(), inner)};
 }
 
-// If the results lie in lanes, each lane accumulates its own. If there is one result, the lanes lie
-// along its row instead, and are combined at the end.
-Vals ElementEmitter::Compute(graph::ReduceOp reduce, PointRef point) {
-  constexpr int64_t kLongEnough = 64;
-  const mlir::RankedTensorType type = graph::TypeOf(reduce.getInputs()[0]);
-  const graph::Shape stored = graph::IterationOrder(type), order = ReducedOrder(reduce);
-  const bool by_rows = LanesOf(point) == 1 && !order.empty() && order.back() == stored.back();
-  const auto runs = JoinDims(order, type.getShape(), [&](int64_t major, int64_t minor) {
-    return by_rows && llvm::find(stored, major)[1] == minor && type.getDimSize(minor) < kLongEnough;
-  });
-  const int lanes = by_rows ? RowLanes(runs.back().size, native_lanes_) : LanesOf(point);
+ElementEmitter::Update ElementEmitter::PlaceUpdate(graph::ScatterOp scatter, PointRef point) {
+  const ShapeRef whole = ShapeOf(scatter.getResult(0));
+  const graph::Shape window =
+      graph::WindowSizes(scatter.getWindow(), ShapeOf(scatter.getUpdates()[0]));
+  Update update{WindowPoint(scatter.getWindow(), point), builder_.Integer(1, DType::kBool)};
+  for (auto [dim, starts] : llvm::zip(scatter.getIndexed(), scatter.getIndices())) {
+    const Val start = Evaluate(starts, point);
+    const int64_t choices = whole[dim] - window[dim] + 1;
+    update.fits = update.fits & (Bitcast(Cast(start, DType::kI64), DType::kU64) < choices);
+    update.place[dim] = update.place[dim] + BindStart(start, choices);
+  }
+  return update;
+}
 
-  const Vals inits = EvaluateAll(reduce.getInits(), {}, 1);
-  Point inner = UnreducedPoint(reduce, point);
-  auto from_run = [&](auto& self, size_t depth, const Vals& sums) -> Vals {
-    if (depth == runs.size()) {
-      Vals elements = EvaluateAll(reduce.getInputs(), inner, LanesOf(inner));
-      for (auto [element, init] : llvm::zip(elements, inits))
-        element = Extend(element, lanes, init);
-      return Combine(reduce.getCombiner(), sums, elements);
-    }
-    const int width = by_rows && depth + 1 == runs.size() ? lanes : 1;
-    return indices_.ForVectors(runs[depth].size, width, sums,
-                               [&](const Index& at, const Vals& next) {
-                                 PlaceRun(runs[depth], at, type.getShape(), inner);
-                                 return self(self, depth + 1, next);
-                               });
-  };
-  const Vals sums =
-      from_run(from_run, 0, MapAll(inits, [&](Val init) { return Splat(init, lanes); }));
-  return by_rows ? CombineLanes(reduce.getCombiner(), sums, lanes) : sums;
+Index ElementEmitter::BindStart(Val start, int64_t choices) {
+  const KernelBuilder::Hoist hoist(builder_, start.value.getParentBlock());
+  return indices_.BindClamped(start, choices);
 }
 
 template <typename Op>
@@ -173,8 +128,8 @@ Vals ElementEmitter::Compute(graph::ReduceWindowOp reduce, PointRef point) {
   Point tap(point.size()), input(point.size());
   return ForEachTap(reduce, reduce.getWindow(), ShapeOf(reduce.getInputs()[0]), point, tap, input,
                     EvaluateAll(reduce.getInits(), {}, LanesOf(point)), [&](const Vals& sums) {
-                      return Combine(reduce.getCombiner(), sums,
-                                     EvaluateAll(reduce.getInputs(), input, 1));
+                      return EmitCombiner(reduce.getCombiner(), sums,
+                                          EvaluateAll(reduce.getInputs(), input, 1));
                     });
 }
 

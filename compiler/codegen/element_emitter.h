@@ -16,32 +16,43 @@ namespace modelc {
 
 class ElementEmitter {
  public:
-  // `arguments` holds the memory of the body's arguments. No code moves out of the current block.
-  ElementEmitter(IndexEmitter& indices, llvm::ArrayRef<Pointer> arguments, int native_lanes)
-      : indices_(indices),
-        builder_(indices.builder()),
-        arguments_(arguments),
-        native_lanes_(native_lanes),
-        floor_(builder_.block()) {}
+  // Where a scatter puts an update. The place is in range even if the update does not fit.
+  struct Update {
+    Point place;
+    Val fits;
+  };
+
+  // No code moves out of the current block.
+  explicit ElementEmitter(IndexEmitter& indices)
+      : indices_(indices), builder_(indices.builder()), floor_(builder_.block()) {}
+  virtual ~ElementEmitter() = default;
 
   // The result is a scalar if it is the same in every lane.
   Val Evaluate(mlir::Value value, PointRef point);
+  // At least `lanes` wide.
+  Vals EvaluateAll(mlir::ValueRange values, PointRef point, int lanes);
+  Update PlaceUpdate(graph::ScatterOp scatter, PointRef point);
 
   // Supplies a value that the caller has computed: at one point, or wherever it is asked for.
   void Provide(const Access& access, Val value) { known_[access] = value; }
   void ProvideEverywhere(mlir::Value tensor, Val value) { provided_[tensor] = value; }
 
+ protected:
+  // Each device has its own way to reach the body's arguments, and to combine across lanes.
+  virtual Val Load(const Access& argument) = 0;
+  virtual Vals Reduce(graph::ReduceOp reduce, PointRef point) = 0;
+  virtual Vals Compute(mlir::Operation* op, PointRef point);
+
  private:
   using Step = llvm::function_ref<Vals(const Vals& carried)>;
 
-  Vals Compute(mlir::Operation* op, PointRef point);
   Vals Compute(graph::PadOp pad, PointRef point);
   Vals Compute(graph::ConcatOp concat, PointRef point);
   Vals Compute(graph::GatherOp gather, PointRef point);
-  Vals Compute(graph::ReduceOp reduce, PointRef point);
   Vals Compute(graph::ReduceWindowOp reduce, PointRef point);
   Vals Compute(graph::ConvOp conv, PointRef point);
-  Vals EvaluateAll(mlir::ValueRange values, PointRef point, int lanes);
+  // A variable that lives where `start` does, so that what depends on it alone moves out there.
+  Index BindStart(Val start, int64_t choices);
 
   // Calls `step` for each tap that is not in the padding, with `tap` and `input` filled in.
   template <typename Op>
@@ -51,8 +62,6 @@ class ElementEmitter {
 
   IndexEmitter& indices_;
   KernelBuilder& builder_;
-  llvm::ArrayRef<Pointer> arguments_;
-  int native_lanes_;
   mlir::Block* floor_;
   std::unordered_map<Access, Val, AccessHash> known_;
   llvm::DenseMap<mlir::Value, Val> provided_;

@@ -156,6 +156,11 @@ Vals IndexEmitter::IfInRange(const Index& index, int64_t size, const Vals& other
     for (auto [result, like] : llvm::zip(results, otherwise)) result = Splat(result, like.lanes());
     return results;
   }
+  return TestRange(index, size, otherwise, then);
+}
+
+Vals IndexEmitter::TestRange(const Index& index, int64_t size, const Vals& otherwise,
+                             llvm::function_ref<Vals(const Index&)> then) {
   const int lanes = index.lanes();
   if (lanes == 1) {
     const Val value = Emit(index);

@@ -13,6 +13,7 @@ class IndexEmitter {
   using Body = llvm::function_ref<Vals(const Index&, const Vals& carried)>;
 
   explicit IndexEmitter(KernelBuilder& builder) : builder_(builder) {}
+  virtual ~IndexEmitter() = default;
 
   KernelBuilder& builder() { return builder_; }
   IndexSpace& space() { return space_; }
@@ -42,10 +43,15 @@ class IndexEmitter {
   Vals ForVectors(int64_t size, int lanes, const Vals& initial, Body body);
   void ForVectors(int64_t size, int lanes, llvm::function_ref<void(const Index&)> body);
 
-  // then(index) in the lanes where 0 <= index < size, and `otherwise` in the rest. `then` receives
-  // an index that is in range in every lane, so whatever it loads is safe.
+  // then(index) in the lanes where 0 <= index < size, and `otherwise` in the rest. Whatever `then`
+  // loads with the index that it receives is safe.
   Vals IfInRange(const Index& index, int64_t size, const Vals& otherwise,
                  llvm::function_ref<Vals(const Index&)> then);
+
+ protected:
+  // The same for an index that may or may not be in range. Here `then` gets one that is.
+  virtual Vals TestRange(const Index& index, int64_t size, const Vals& otherwise,
+                         llvm::function_ref<Vals(const Index&)> then);
 
  private:
   struct Binding {

@@ -3,6 +3,8 @@
 #ifndef MODELC_COMPILER_CODEGEN_KERNEL_BUILDER_H_
 #define MODELC_COMPILER_CODEGEN_KERNEL_BUILDER_H_
 
+#include <optional>
+
 #include "compiler/codegen/val.h"
 #include "compiler/host_tensor.h"
 #include "mlir/IR/Builders.h"
@@ -10,6 +12,10 @@
 #include "mlir/IR/OwningOpRef.h"
 
 namespace modelc {
+
+namespace graph {
+enum class Opcode;
+}
 
 // The address of an element. It is aligned to the element, and need not be valid until it is used.
 struct Pointer {
@@ -28,7 +34,13 @@ class KernelBuilder {
 
   KernelBuilder(mlir::Location location, llvm::StringRef name,
                 llvm::ArrayRef<Parameter> parameters);
+  virtual ~KernelBuilder() = default;
   mlir::OwningOpRef<mlir::ModuleOp> Finish();
+
+  // A device's own instruction for an element-wise op with a result of `dtype`, if it has one.
+  virtual std::optional<Val> Native(graph::Opcode, const Vals& operands, DType dtype) {
+    return std::nullopt;
+  }
 
   mlir::OpBuilder& ops() { return ops_; }
   mlir::MLIRContext* context() const { return ops_.getContext(); }

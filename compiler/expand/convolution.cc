@@ -20,14 +20,20 @@ using mlir::Value;
 
 class PhaseSplitter {
  public:
-  PhaseSplitter(graph::Builder& builder, Value input, ShapeRef input_dilations, int64_t groups)
-      : builder_(builder), input_(input), input_dilations_(input_dilations), groups_(groups) {}
+  PhaseSplitter(graph::Builder& builder, Value input, ShapeRef input_dilations, int64_t groups,
+                graph::Summing summing)
+      : builder_(builder),
+        input_(input),
+        input_dilations_(input_dilations),
+        groups_(groups),
+        summing_(summing) {}
 
   // Gives a result of `shape`. The dimensions before `dim` have no zeros left. `sliding.high` is
   // unused.
   Value Split(Value kernel, const graph::Sliding& sliding, const Shape& shape, size_t dim) {
     if (graph::CountOf(kernel) == 0 || graph::Product(shape) == 0 || !builder_.ok()) {
-      return builder_.Splat(0, graph::ElementOf(input_), shape);
+      const mlir::Type f32 = builder_.op_builder().getF32Type();
+      return builder_.Splat(0, summing_.widens ? f32 : graph::ElementOf(input_), shape);
     }
     if (dim == input_dilations_.size()) return Convolve(kernel, sliding, shape);
     const int64_t gap = input_dilations_[dim], stride = sliding.strides[dim],
@@ -70,13 +76,14 @@ class PhaseSplitter {
                             (ShapeOf(kernel)[dim + 2] - 1) * sliding.dilations[dim];
       high = reach + 1 - sliding.low[dim] - ShapeOf(input_)[dim + 2];
     }
-    return builder_.Conv(input_, kernel, sliding, groups_);
+    return builder_.Conv(input_, kernel, sliding, groups_, summing_);
   }
 
   graph::Builder& builder_;
   Value input_;
   ShapeRef input_dilations_;
   int64_t groups_;
+  graph::Summing summing_;
 };
 
 // The extent of `count` elements that lie `step` apart.
@@ -87,7 +94,7 @@ int64_t Span(int64_t count, int64_t step) {
 }  // namespace
 
 Value DilatedConv(graph::Builder& builder, Value input, Value kernel, const graph::Sliding& sliding,
-                  ShapeRef input_dilations, int64_t groups) {
+                  ShapeRef input_dilations, int64_t groups, graph::Summing summing) {
   Shape shape = {ShapeOf(input)[0], ShapeOf(kernel)[0]};
   for (auto [dim, gap] : llvm::enumerate(input_dilations)) {
     const int64_t padded =
@@ -95,7 +102,8 @@ Value DilatedConv(graph::Builder& builder, Value input, Value kernel, const grap
     const int64_t room = padded - Span(ShapeOf(kernel)[dim + 2], sliding.dilations[dim]);
     shape.push_back(padded <= 0 || room < 0 ? 0 : room / sliding.strides[dim] + 1);
   }
-  return PhaseSplitter(builder, input, input_dilations, groups).Split(kernel, sliding, shape, 0);
+  return PhaseSplitter(builder, input, input_dilations, groups, summing)
+      .Split(kernel, sliding, shape, 0);
 }
 
 }  // namespace modelc::expand

@@ -13,7 +13,7 @@ namespace modelc::expand {
 // positive.
 mlir::Value DilatedConv(graph::Builder& builder, mlir::Value input, mlir::Value kernel,
                         const graph::Sliding& sliding, graph::ShapeRef input_dilations,
-                        int64_t groups);
+                        int64_t groups, graph::Summing summing);
 
 }  // namespace modelc::expand
 

@@ -64,8 +64,9 @@ Tensor TransformRows(const Tensor& x) {
   const int64_t batch = x.shape()[0], length = x.shape()[1], first = FactorOf(length),
                 second = length / first;
   if (length <= kMaxDirectLength || (second == 1 && length <= kMaxDirectPrime)) {
-    return Bilinear(x, RootMatrix(x, length, length, length),
-                    [](Expr a, Expr b) { return a.builder->Dot(a, b, {{}, {}, {1}, {0}}); });
+    return Bilinear(x, RootMatrix(x, length, length, length), [](Expr a, Expr b) {
+      return a.builder->Dot(a, b, {{}, {}, {1}, {0}}, {.highest = true});
+    });
   }
   if (second == 1) return Bluestein(x);
   const Tensor columns =

@@ -15,7 +15,9 @@ constexpr int64_t kMaxLoopedSize = 64;
 Tensor Flipped(const Tensor& a) { return a.Transposed({0, 2, 1}); }
 
 Tensor Product(const Tensor& a, const Tensor& b) {
-  return Bilinear(a, b, [](Expr x, Expr y) { return x.builder->Dot(x, y, {{0}, {0}, {2}, {1}}); });
+  return Bilinear(a, b, [](Expr x, Expr y) {
+    return x.builder->Dot(x, y, {{0}, {0}, {2}, {1}}, {.highest = true});
+  });
 }
 
 Tensor Block(const Tensor& a, int64_t row, int64_t rows, int64_t column, int64_t columns) {

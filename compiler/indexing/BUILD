@@ -11,8 +11,14 @@ module(
     name = "access",
     deps = [
         ":index",
+        "//compiler:constants",
         "//dialects/graph:ops",
     ],
+)
+
+module(
+    name = "contraction",
+    deps = [":access"],
 )
 
 module(

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "compiler/constants.h"
 #include "dialects/graph/layout.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -42,8 +43,7 @@ class Reader {
   }
 
   Accesses Read(graph::GatherOp gather) {
-    Point inner;
-    for (int64_t dim : gather.getWindow()) inner.push_back(dim == graph::kNoDim ? 0 : point_[dim]);
+    Point inner = WindowPoint(gather.getWindow(), point_);
     Accesses accesses;
     for (auto [dim, starts] : llvm::zip(gather.getIndexed(), gather.getIndices())) {
       inner[dim] = space_.Variable(ShapeOf(gather.getInput())[dim], trips_);
@@ -118,6 +118,15 @@ class Reader {
 
 Point Reshaped(PointRef point, Value from, Value to) {
   return Delinearize(Linearize(point, ShapeOf(from)), ShapeOf(to));
+}
+
+bool VariesAlong(mlir::Value index, int64_t dim) {
+  if (auto broadcast = index.getDefiningOp<graph::BroadcastOp>()) {
+    const auto* from = llvm::find(broadcast.getDims(), dim);
+    return from != broadcast.getDims().end() &&
+           graph::ShapeOf(broadcast.getInput())[from - broadcast.getDims().begin()] > 1;
+  }
+  return !SplatOf(index) && graph::ShapeOf(index)[dim] > 1;
 }
 
 }  // namespace
@@ -212,6 +221,23 @@ Point MovedTo(mlir::Operation* one_to_one, PointRef point) {
   return reshape ? Reshaped(point, reshape.getInput(), reshape) : Point(point);
 }
 
+Point WindowPoint(ShapeRef window, PointRef point) {
+  return llvm::map_to_vector<4>(window,
+                                [&](int64_t dim) { return dim == graph::kNoDim ? 0 : point[dim]; });
+}
+
+bool KeepsApart(graph::ScatterOp scatter, int64_t dim, graph::ShapeRef others) {
+  for (auto [subscript, window_dim] : llvm::enumerate(scatter.getWindow())) {
+    if (window_dim != dim) continue;
+    const auto* found = llvm::find(scatter.getIndexed(), subscript);
+    if (found == scatter.getIndexed().end()) return true;
+    const mlir::Value start = scatter.getIndices()[found - scatter.getIndexed().begin()];
+    if (llvm::none_of(others, [&](int64_t other) { return VariesAlong(start, other); }))
+      return true;
+  }
+  return false;
+}
+
 Shape ReducedOrder(graph::ReduceOp reduce) {
   return llvm::filter_to_vector<6>(
       graph::IterationOrder(graph::TypeOf(reduce.getInputs()[0])),
@@ -254,6 +280,16 @@ Value DomainOf(mlir::Operation* root) {
 }
 
 Value DomainOf(mlir::Block& body) { return DomainOf(body.back().getPrevNode()); }
+
+Point EpiloguePoint(Value contraction, PointRef point) {
+  const Value domain = DomainOf(*contraction.getParentBlock());
+  const auto path = OneToOnePath(
+      contraction, [](mlir::Operation*) { return true; },
+      [&](Value value) { return value == domain; });
+  Point moved(point);
+  for (mlir::Operation* op : *path) moved = MovedTo(op, moved);
+  return moved;
+}
 
 std::vector<Access> TraceAccesses(mlir::Block& body, PointRef point, IndexSpace& space) {
   std::vector<Access> accesses;

@@ -65,6 +65,13 @@ Index TapCoordinate(Op op, size_t dim, const Index& position, const Index& tap) 
   return position * op.getStrides()[dim] + tap * op.getDilations()[dim] - op.getLow()[dim];
 }
 
+// The point within the window of a gather or a scatter, to which its starts are added.
+Point WindowPoint(graph::ShapeRef window, PointRef point);
+
+// Whether a scatter's updates that differ along `dim` go to different places, however they differ
+// along `others`.
+bool KeepsApart(graph::ScatterOp scatter, int64_t dim, graph::ShapeRef others);
+
 // The dimensions that a reduce combines, from major to minor in its input. None has size 1.
 graph::Shape ReducedOrder(graph::ReduceOp reduce);
 
@@ -81,6 +88,9 @@ llvm::SmallVector<Access> OperandAccesses(mlir::Operation* op, PointRef point, I
 // The tensor whose elements a fusion with this root, or with this body, loops over.
 mlir::Value DomainOf(mlir::Operation* root);
 mlir::Value DomainOf(mlir::Block& body);
+
+// The point of a fusion's domain that its contraction's element at `point` becomes.
+Point EpiloguePoint(mlir::Value contraction, PointRef point);
 
 // Every distinct access that a fusion's body makes for one point of its domain.
 std::vector<Access> TraceAccesses(mlir::Block& body, PointRef point, IndexSpace& space);

@@ -163,6 +163,26 @@ Index Index::Recombined() const {
   return *this;
 }
 
+std::pair<Index, int64_t> Index::Hull(llvm::function_ref<bool(const Atom*)> varies) const {
+  auto hull_of = [&](const Atom* atom) -> std::pair<Index, int64_t> {
+    if (atom->IsLeaf())
+      return {varies(atom) ? Index() : Index(atom), varies(atom) ? atom->size : 1};
+    const auto [first, count] = atom->dividend.Hull(varies);
+    const auto [quotient, remainder] = first.Divide(atom->divisor);
+    const int64_t carries = (remainder.max() + count - 1) / atom->divisor;
+    if (atom->kind == Kind::kQuotient) return {quotient, carries + 1};
+    return {carries == 0 ? remainder : 0, carries == 0 ? count : atom->divisor};
+  };
+  Index least = constant_;
+  int64_t count = 1;
+  for (auto [atom, factor] : terms_) {
+    const auto [first, values] = hull_of(atom);
+    least = least + (factor > 0 ? first : first + (values - 1)) * factor;
+    count += (values - 1) * std::abs(factor);
+  }
+  return {least, count};
+}
+
 std::string Index::ToString() const {
   std::string text;
   for (auto [atom, factor] : terms_) {

@@ -66,6 +66,9 @@ class Index {
   // Turns `c · (x / c) + x % c` back into x.
   Index Recombined() const;
 
+  // Bounds it while the `varies` leaves take all their values: gives {least, how many values}.
+  std::pair<Index, int64_t> Hull(llvm::function_ref<bool(const Atom*)> varies) const;
+
   std::string ToString() const;
 
   friend Index operator+(const Index& a, const Index& b);

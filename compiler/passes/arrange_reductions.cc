@@ -19,11 +19,6 @@ using graph::Shape;
 using graph::ShapeOf;
 using mlir::Value;
 
-// Rows of this length, as in softmax and layer norm, are better left whole.
-constexpr int64_t kMaxWholeRow = 8192;
-// The most elements that a first stage combines. Each column is a separate stream through memory.
-constexpr int64_t kMaxRowPart = 2048, kMaxColumnPart = 256;
-
 graph::ReduceOp ReduceLike(graph::ReduceOp model, mlir::ValueRange inputs, graph::ShapeRef dims,
                            mlir::OpBuilder& builder) {
   auto reduce = mlir::cast<graph::ReduceOp>(builder.clone(*model));
@@ -52,13 +47,14 @@ Builder::Values SplitDim(graph::ReduceOp reduce, int64_t dim, int64_t limit, Bui
   return inputs;
 }
 
-void Split(graph::ReduceOp reduce) {
+void Split(graph::ReduceOp reduce, const Costs& costs) {
   const graph::ShapeRef shape = ShapeOf(reduce.getInputs()[0]);
   Shape dims(reduce.getDims());
   if (dims.empty() || graph::TypeOf(reduce.getInputs()[0]).getEncoding()) return;
   const bool rows = graph::Product(shape.drop_front(dims.back() + 1)) == 1;
-  const int64_t limit = rows ? kMaxRowPart : kMaxColumnPart;
-  if (graph::Product(graph::Pick(shape, dims)) <= (rows ? kMaxWholeRow : 4 * limit)) return;
+  const int64_t longest = rows ? costs.longest_row : costs.longest_column;
+  if (graph::Product(graph::Pick(shape, dims)) <= longest) return;
+  const int64_t limit = longest / 4;  // The most elements that the first stage combines.
 
   // The first stage takes dims[first:], and perhaps a part of the dimension before them.
   size_t first = dims.size();
@@ -78,14 +74,14 @@ void Split(graph::ReduceOp reduce) {
   graph::ReduceOp total = ReduceLike(reduce, partial.getResults(), dims, op_builder);
   reduce.replaceAllUsesWith(total);
   reduce.erase();
-  Split(total);
+  Split(total, costs);
 }
 
 }  // namespace
 
-mlir::LogicalResult ArrangeReductions(mlir::func::FuncOp function, const Target&) {
+mlir::LogicalResult ArrangeReductions(mlir::func::FuncOp function, const Target& target) {
   graph::ForEachBlock(function.front(), MergeSiblingReductions);
-  function.walk(Split);
+  function.walk([&](graph::ReduceOp reduce) { Split(reduce, target.costs()); });
   return mlir::success();
 }
 

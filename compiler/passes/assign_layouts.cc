@@ -43,7 +43,7 @@ class LayoutAssigner {
         op.moveBefore(op.getOperand(0).getParentBlock()->findAncestorOpInBlock(op));
       }
       Visit(&op);
-      if (!mlir::isa<graph::WhileOp, graph::CaseOp>(op)) continue;
+      if (!graph::IsControlFlow(&op)) continue;
       for (mlir::Region& region : op.getRegions()) VisitAll(region.front());
     }
   }
@@ -88,7 +88,9 @@ class LayoutAssigner {
       return {.result = graph::TransposedLayout(from, transpose.getPermutation())};
     }
     if (auto reshape = mlir::dyn_cast<graph::ReshapeOp>(op)) {
-      return {.result = graph::ReshapedLayout(from, graph::ShapeOf(reshape)).value_or(plain)};
+      // Tiles have to move, but the order of the dimensions need not.
+      const mlir::RankedTensorType untiled = graph::WithLayout(from, {LayoutOf(from).order});
+      return {.result = graph::ReshapedLayout(untiled, graph::ShapeOf(reshape)).value_or(plain)};
     }
     if (auto broadcast = mlir::dyn_cast<graph::BroadcastOp>(op)) {
       // The input's dimensions keep their order in memory, among the places that they occupy.

@@ -70,7 +70,8 @@ Replacement FoldAffine(mlir::Operation* op, Value x, Value c, Builder& builder) 
     if (!MatchLayer(product)) std::swap(product, addend);
   }
   const std::optional<Layer> layer = MatchLayer(product);
-  if (!layer) return std::nullopt;
+  if (!layer || graph::ElementOf(layer->op->getOperand(1)) != graph::ElementOf(x))
+    return std::nullopt;
   const std::optional<HostTensor> operand = PerChannel(c, layer->channel_dim);
   const std::optional<HostTensor> bias = addend ? PerChannel(addend, layer->channel_dim) : operand;
   const bool scales = mlir::isa<graph::MulOp, graph::DivOp>(op);
@@ -113,7 +114,9 @@ Replacement FoldPadIntoConv(mlir::Operation* op, Builder& builder) {
     sliding.low.push_back(conv.getLow()[dim] + pad.getLow()[dim + 2]);
     sliding.high.push_back(conv.getHigh()[dim] + pad.getHigh()[dim + 2]);
   }
-  return ReplaceWith(builder.Conv(pad.getInput(), conv.getKernel(), sliding, conv.getGroups()));
+  return ReplaceWith(builder.Conv(
+      pad.getInput(), conv.getKernel(), sliding, conv.getGroups(),
+      {.highest = conv.getHighest(), .widens = graph::ElementOf(conv) != graph::ElementOf(pad)}));
 }
 
 Replacement FoldAffineIntoWeights(mlir::Operation* op, Builder& builder) {

@@ -86,7 +86,7 @@ class Grouper {
       JoinReaders(op, demand);
     } else if (graph::IsView(op)) {
       Store(op->getOperand(0), demand.reason ? demand.reason : "a view of it is not fused", op);
-    } else if (Group* group = GroupThatCanStore(op, demand)) {
+    } else if (Group* group = costs_.fuses ? GroupThatCanStore(op, demand) : nullptr) {
       Join(op, {group, group->point});
       group->results.push_back(op->getResult(0));
     } else {
@@ -97,8 +97,9 @@ class Grouper {
   // Why the op should not join its readers, or nothing.
   std::string Refusal(Operation* op, llvm::ArrayRef<Read> reads) const {
     if (reads.empty()) return "";
-    if (IsContraction(op)) return ContractionRefusal(op, reads);
     const bool is_move = IsMove(op);  // These need no code.
+    if (!is_move && !costs_.fuses) return "fusion is turned off";
+    if (IsContraction(op)) return ContractionRefusal(op, reads);
     if (!is_move && reads.size() > kMaxCopiesOfAnOp) return "it is read in too many places";
     const double count = CountOf(op->getResult(0));
     double evaluations = 0, kernels = 0;

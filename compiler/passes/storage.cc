@@ -11,8 +11,6 @@ using mlir::Operation;
 using mlir::Value;
 using Kind = Storage::Kind;
 
-bool IsControlFlow(Operation* op) { return mlir::isa<graph::WhileOp, graph::CaseOp>(op); }
-
 }  // namespace
 
 mlir::OpOperand* InitialValueOf(mlir::OpResult result) {
@@ -81,7 +79,7 @@ void StorageAssignment::Survey(mlir::Block& block, int64_t& step) {
   }
   for (Operation& op : block) {
     const int64_t begin = step++;
-    if (IsControlFlow(&op)) {
+    if (graph::IsControlFlow(&op)) {
       for (mlir::Region& region : op.getRegions()) Survey(region.front(), step);
       ++step;
     }
@@ -120,7 +118,7 @@ void StorageAssignment::Visit(Operation* op) {
     }
     storage_[result] = results.back();
   }
-  if (!IsControlFlow(op)) return;
+  if (!graph::IsControlFlow(op)) return;
   for (mlir::Region& region : op->getRegions()) {
     for (auto [argument, state] : llvm::zip(region.getArguments(), results)) {
       storage_[argument] = Add(Kind::kArgument, argument, spans_.lookup(op).begin, state);
@@ -152,7 +150,7 @@ bool StorageAssignment::MayReplace(const Storage* old, mlir::OpResult result) co
   if (old->bytes != graph::StorageBytes(graph::TypeOf(result))) return false;
   return llvm::all_of(op->getOpOperands(), [&](mlir::OpOperand& operand) {
     if (storage_.lookup(operand.get()) != old) return true;
-    if (IsControlFlow(op)) return &operand == InitialValueOf(result);
+    if (graph::IsControlFlow(op)) return &operand == InitialValueOf(result);
     return MayOverwrite(op->getRegion(0).front(), operand.getOperandNumber(),
                         result.getResultNumber());
   });

@@ -313,14 +313,19 @@ Builder::Values Builder::ReduceWindow(ValueRange inputs, ValueRange inits, Shape
       inputs, combine);
 }
 
-Value Builder::Dot(Value lhs, Value rhs, const DotDims& dims) {
-  return Make<DotOp>(lhs.getType(), lhs, rhs, dims.lhs_batch, dims.rhs_batch, dims.lhs_contracting,
-                     dims.rhs_contracting);
+mlir::Type Builder::SumType(Value operand, Summing summing) {
+  return summing.widens ? TypeOf(operand).clone(builder_.getF32Type()) : operand.getType();
 }
 
-Value Builder::Conv(Value input, Value kernel, const Sliding& sliding, int64_t groups) {
-  return Make<ConvOp>(input.getType(), input, kernel, sliding.strides, sliding.dilations,
-                      sliding.low, sliding.high, groups);
+Value Builder::Dot(Value lhs, Value rhs, const DotDims& dims, Summing summing) {
+  return Make<DotOp>(SumType(lhs, summing), lhs, rhs, dims.lhs_batch, dims.rhs_batch,
+                     dims.lhs_contracting, dims.rhs_contracting, summing.highest);
+}
+
+Value Builder::Conv(Value input, Value kernel, const Sliding& sliding, int64_t groups,
+                    Summing summing) {
+  return Make<ConvOp>(SumType(input, summing), input, kernel, sliding.strides, sliding.dilations,
+                      sliding.low, sliding.high, groups, summing.highest);
 }
 
 void Builder::Assert(Value condition, const llvm::Twine& message) {

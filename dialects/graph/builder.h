@@ -22,6 +22,12 @@ struct DotDims {
   Shape lhs_batch, rhs_batch, lhs_contracting, rhs_contracting;
 };
 
+// The arithmetic of a dot or a convolution.
+struct Summing {
+  bool highest = false;  // No target's precision may round the operands.
+  bool widens = false;   // The result of f16 or bf16 operands stays f32.
+};
+
 class Builder {
  public:
   using Value = mlir::Value;
@@ -131,8 +137,9 @@ class Builder {
 
   Values Scan(mlir::ValueRange inputs, mlir::ValueRange inits, int64_t dim, Combine combine);
 
-  Value Dot(Value lhs, Value rhs, const DotDims& dims);
-  Value Conv(Value input, Value kernel, const Sliding& sliding, int64_t groups = 1);
+  Value Dot(Value lhs, Value rhs, const DotDims& dims, Summing summing = {});
+  Value Conv(Value input, Value kernel, const Sliding& sliding, int64_t groups = 1,
+             Summing summing = {});
   void Assert(Value condition, const llvm::Twine& message);
 
   Values While(mlir::ValueRange initial, Body condition, Body body);
@@ -155,6 +162,7 @@ class Builder {
   Values Finish(mlir::Operation* op);
   // The same for an op whose region takes an element of each of `inputs`, twice.
   Values FinishWithRegion(mlir::Operation* op, mlir::ValueRange inputs, Combine combine);
+  mlir::Type SumType(Value operand, Summing summing);
   mlir::RankedTensorType Type(ShapeRef shape, mlir::Type element);
   void Fill(mlir::Region& region, mlir::TypeRange arguments, Body body);
   Values VerifyRegions(mlir::Operation* op);

@@ -65,9 +65,11 @@ llvm::SmallVector<mlir::Value> ValuesUsedBy(mlir::Operation* op) {
   return values;
 }
 
+bool IsControlFlow(mlir::Operation* op) { return mlir::isa<WhileOp, CaseOp>(op); }
+
 void ForEachBlock(mlir::Block& block, llvm::function_ref<void(mlir::Block&)> visit) {
   for (mlir::Operation& op : block) {
-    if (!mlir::isa<WhileOp, CaseOp>(op)) continue;
+    if (!IsControlFlow(&op)) continue;
     for (mlir::Region& region : op.getRegions()) ForEachBlock(region.front(), visit);
   }
   visit(block);

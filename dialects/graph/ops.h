@@ -54,6 +54,9 @@ mlir::Operation* SoleCombinerOp(mlir::Region& combiner);
 // The operands of `op`, and the values from outside that its regions use.
 llvm::SmallVector<mlir::Value> ValuesUsedBy(mlir::Operation* op);
 
+// Whether the op is a loop or a branch.
+bool IsControlFlow(mlir::Operation* op);
+
 // Visits the bodies of loops and branches within `block`, and then the block itself.
 void ForEachBlock(mlir::Block& block, llvm::function_ref<void(mlir::Block&)> visit);
 

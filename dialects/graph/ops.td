@@ -171,12 +171,15 @@ def Graph_ScanOp : Graph_ReductionOp<"scan", (ins I64Attr:$dim), "`along` $dim">
 }
 
 class Graph_ContractionOp<string mnemonic, dag arguments_>
-    : Graph_PrimitiveOp<mnemonic, [SameOperandsAndResultElementType]> {
+    : Graph_PrimitiveOp<mnemonic, [SameOperandsElementType]> {
   let description = [{
-    Sums in any order, and in f32 for f16 and bf16. Products with padding may be left out.
+    Sums in any order. Products with padding may be left out. f16 and bf16 are summed in f32, which
+    may also be their result's type. A target's precision may round f32 operands, unless the op is
+    marked `highest`.
   }];
-  let arguments = arguments_;
+  let arguments = !con(arguments_, (ins UnitAttr:$highest));
   let results = (outs Graph_NumberTensor:$result);
+  let hasVerifier = 1;
 }
 
 def Graph_DotOp : Graph_ContractionOp<"dot", (ins Graph_NumberTensor:$lhs, Graph_NumberTensor:$rhs,
@@ -185,7 +188,7 @@ def Graph_DotOp : Graph_ContractionOp<"dot", (ins Graph_NumberTensor:$lhs, Graph
   let summary = "A general product. The result's dimensions are batch, lhs's free, then rhs's free";
   let assemblyFormat = [{
     $lhs `,` $rhs `batch` $lhs_batch `x` $rhs_batch
-    `contract` $lhs_contracting `x` $rhs_contracting
+    `contract` $lhs_contracting `x` $rhs_contracting (`highest` $highest^)?
     attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
   let extraClassDeclaration = [{
@@ -201,7 +204,8 @@ def Graph_ConvOp : Graph_ContractionOp<"conv",
   let summary = "Correlates [N, C, spatial...], padded with zeros, with [O, C / groups, spatial...]";
   let assemblyFormat = [{
     $input `,` $kernel `strides` $strides `dilations` $dilations `low` $low `high` $high
-    (`groups` $groups^)? attr-dict `:` type($input) `,` type($kernel) `->` type($result)
+    (`groups` $groups^)? (`highest` $highest^)?
+    attr-dict `:` type($input) `,` type($kernel) `->` type($result)
   }];
 }
 

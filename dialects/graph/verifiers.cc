@@ -145,6 +145,13 @@ LogicalResult VerifyType(mlir::Operation* op, mlir::RankedTensorType type) {
   return success();
 }
 
+LogicalResult VerifySumType(mlir::Operation* contraction) {
+  const mlir::Type from = ElementOf(contraction->getOperand(0)),
+                   to = ElementOf(contraction->getResult(0));
+  if (from == to || ((from.isF16() || from.isBF16()) && to.isF32())) return success();
+  return contraction->emitOpError() << "cannot sum products of " << from << " in " << to;
+}
+
 }  // namespace
 
 LogicalResult LayoutAttr::verify(llvm::function_ref<mlir::InFlightDiagnostic()> error,
@@ -383,6 +390,8 @@ FailureOr<Shape> ReduceWindowOp::inferShape() {
 
 LogicalResult ReduceWindowOp::verifyRegions() { return VerifyCombiner(*this); }
 
+LogicalResult DotOp::verify() { return VerifySumType(*this); }
+
 FailureOr<Shape> DotOp::inferShape() {
   const ShapeRef lhs = ShapeOf(getLhs()), rhs = ShapeOf(getRhs());
   const Shape lhs_dims = Join(getLhsBatch(), getLhsContracting());
@@ -401,6 +410,8 @@ FailureOr<Shape> DotOp::inferShape() {
   shape.append(Pick(rhs, getRhsFree()));
   return shape;
 }
+
+LogicalResult ConvOp::verify() { return VerifySumType(*this); }
 
 FailureOr<Shape> ConvOp::inferShape() {
   const ShapeRef input = ShapeOf(getInput()), kernel = ShapeOf(getKernel());

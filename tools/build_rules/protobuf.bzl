@@ -2,20 +2,27 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
-def lite_proto_library(name, src, **kwargs):
-    """A C++ library on protobuf-lite, whose header is PACKAGE/STEM.pb.h."""
+def lite_proto_library(name, src, imports = {}, **kwargs):
+    """A C++ library on protobuf-lite, whose header is PACKAGE/STEM.pb.h.
+
+    Args:
+      name: the library's name.
+      src: the .proto file.
+      imports: maps each file of its folder that it imports to that file's library.
+      **kwargs: for the library.
+    """
     stem = src.split(":")[-1].removesuffix(".proto")
     native.genrule(
         name = name + "_sources",
-        srcs = [src],
+        srcs = [src] + imports.keys(),
         outs = [stem + ".pb.h", stem + ".pb.cc"],
-        cmd = "/usr/bin/protoc -I$$(dirname $<) --cpp_out=lite:$(RULEDIR) $<",
+        cmd = "/usr/bin/protoc -I$$(dirname {0}) --cpp_out=lite:$(RULEDIR) {0}".format("$(location %s)" % src),
     )
     cc_library(
         name = name,
         srcs = [stem + ".pb.cc"],
         hdrs = [stem + ".pb.h"],
         copts = ["-w"],
-        deps = ["//third_party:protobuf_lite"],
+        deps = imports.values() + ["//third_party:protobuf_lite"],
         **kwargs
     )

@@ -24,6 +24,7 @@ module(
 module(
     name = "flags",
     deps = [
+        "//compiler:target",
         "//compiler/frontend:options",
         "//third_party:llvm",
     ],

@@ -28,6 +28,18 @@ bool SetText(Flags& flags, StringRef value) {
   return !value.empty();
 }
 
+template <std::string TargetOptions::* kField>
+bool SetTargetText(Flags& flags, StringRef value) {
+  flags.target.*kField = value;
+  return !value.empty();
+}
+
+template <bool TargetOptions::* kField>
+bool TurnOff(Flags& flags, StringRef) {
+  flags.target.*kField = false;
+  return true;
+}
+
 template <bool Flags::* kField>
 bool SetSwitch(Flags& flags, StringRef) {
   return flags.*kField = true;
@@ -58,7 +70,7 @@ bool SetDim(Flags& flags, StringRef value) {
 }
 
 bool SetPrecision(Flags& flags, StringRef value) {
-  flags.precision = value;
+  flags.target.precision = value;
   return value == "f32" || value == "tf32" || value == "bf16";
 }
 
@@ -81,10 +93,18 @@ constexpr Flag kFlags[] = {
     {"--json", "", "bench inspect", "print one JSON object", SetSwitch<&Flags::json>},
     {"--threads", "N", "", "CPU threads for a run (default: one for each available CPU)",
      SetCount<&Flags::threads, 1024>},
-    {"--target", "NAME", "", "the back end: cpu (default)", SetText<&Flags::target>},
-    {"--arch", "NAME", "", "host (default), x86-64-v3 (AVX2) or x86-64-v4 (AVX-512)",
-     SetText<&Flags::arch>, true},
-    {"--precision", "f32", "", "the arithmetic of f32 contractions", SetPrecision},
+    {"--target", "NAME", "", "the back end: cpu (default) or tpu, which is simulated",
+     SetTargetText<&TargetOptions::name>},
+    {"--arch", "NAME", "",
+     "for cpu: host (default), x86-64-v3 (AVX2) or x86-64-v4 (AVX-512)\n"
+     "for tpu: v2, v3, v4, v5e, v5p, v6e (default) or a chip file",
+     SetTargetText<&TargetOptions::arch>, true},
+    {"--precision", "f32|bf16", "",
+     "the arithmetic of f32 contractions (default: f32; on tpu, bf16)", SetPrecision},
+    {"--no-fusion", "", "", "give each op that computes a kernel of its own",
+     TurnOff<&TargetOptions::fusion>, true},
+    {"--no-double-buffering", "", "", "on tpu, never overlap DMA with computing",
+     TurnOff<&TargetOptions::double_buffering>, true},
     {"--emulate", "", "run bench check profile", "run cuda kernels without a GPU",
      SetSwitch<&Flags::emulate>},
     {"--dump-ir", "DIR", "", "write the IR after each stage, and each kernel's assembly",

@@ -9,15 +9,16 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/frontend/options.h"
+#include "compiler/target.h"
 
 namespace modelc::cli {
 
 struct Flags {
   std::string model;
-  std::string target = "cpu", arch, precision = "f32";
+  TargetOptions target;
   ImportOptions import;  // Without its inputs, which are in `input_files`.
   std::vector<std::string> input_files;
-  std::string output, output_dir, dump_dir;
+  std::string output, output_dir, dump_dir, trace;
   int threads = 0, runs = 0;
   bool json = false, emulate = false, help = false;
   // The first flag that only has a meaning when compiling.

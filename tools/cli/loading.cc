@@ -51,12 +51,8 @@ absl::Status CreateFolder(const std::string& path) {
 
 absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags) {
   std::unique_ptr<Loader> loader(new Loader(flags));
-  ASSIGN_OR_RETURN(loader->target_, CreateTarget(flags.target, flags.arch));
+  ASSIGN_OR_RETURN(loader->target_, CreateTarget(flags.target));
   if (flags.emulate) return UsageError("--emulate needs --target cuda");
-  if (flags.precision != "f32") {
-    return absl::UnimplementedError("the cpu target has no --precision " + flags.precision +
-                                    ": use f32");
-  }
   ASSIGN_OR_RETURN(loader->file_, Mapping::OfFile(flags.model));
   loader->is_artifact_ = loader->file_.bytes().starts_with(format::kMagic.substr(0, 4));
   if (loader->is_artifact_ && !flags.compile_flag.empty()) {

@@ -47,25 +47,28 @@ module(
     ],
     deps = [
         ":description",
+        ":elements",
         ":tiling",
-        "//compiler/codegen:element_emitter",
         "//dialects/plan:ops",
         "//runtime:device",
     ],
 )
 
 module(
-    name = "contraction",
-    deps = ["//compiler/indexing:access"],
+    name = "elements",
+    deps = [
+        "//compiler/codegen:element_emitter",
+        "//compiler/indexing:loop_nest",
+    ],
 )
 
 module(
     name = "tiling",
     deps = [
-        ":contraction",
         ":description",
         "//backends/cpu:abi",
         "//compiler/codegen:arithmetic",
+        "//compiler/indexing:contraction",
         "//compiler/indexing:loop_nest",
     ],
 )

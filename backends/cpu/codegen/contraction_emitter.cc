@@ -242,13 +242,8 @@ class ContractionEmitter {
 
   void EmitEpilogue(const Index& position, const Index& row) {
     Place(rows_, position);
-    Point point = contraction_.At(axes_).result;
-    const mlir::Value domain = DomainOf(kernel_.body());
-    const auto path = OneToOnePath(
-        contraction_.result, [](mlir::Operation*) { return true; },
-        [&](mlir::Value value) { return value == domain; });
-    for (mlir::Operation* op : *path) point = MovedTo(op, point);
-    ElementEmitter elements = kernel_.NewElementEmitter();
+    const Point point = EpiloguePoint(contraction_.result, contraction_.At(axes_).result);
+    Elements elements = kernel_.NewElementEmitter();
     elements.ProvideEverywhere(contraction_.result, Convert(indices_.Load(sums_, SumOffset(row)),
                                                             DTypeOf(contraction_.result)));
     kernel_.Finish(elements, point);

@@ -31,15 +31,22 @@ void Emit(graph::FusionKind kind, Kernel& kernel) {
 
 class CpuTarget : public Target {
  public:
-  explicit CpuTarget(Description cpu) : cpu_(std::move(cpu)) {}
+  CpuTarget(Description cpu, bool fusion) : cpu_(std::move(cpu)), fusion_(fusion) {}
 
   std::string name() const override { return kTargetName; }
   std::string arch() const override { return cpu_.arch; }
+  std::string precision() const override { return "f32"; }
 
-  // A core does two vector operations in a cycle, and gets 4 bytes from memory.
+  // A core does two vector operations in a cycle, and gets 4 bytes from memory. Rows as long as
+  // those of softmax are best left whole, but each column is a separate stream through memory.
   Costs costs() const override {
     const double per_cycle = 2.0 * cpu_.LoopLanes(sizeof(float));
-    return {.per_byte = per_cycle / 4, .per_launch = 1000 * per_cycle, .min_parallelism = 8};
+    return {.per_byte = per_cycle / 4,
+            .per_launch = 1000 * per_cycle,
+            .min_parallelism = 8,
+            .longest_row = 8192,
+            .longest_column = 1024,
+            .fuses = fusion_};
   }
 
   std::optional<OpLayouts> Anchor(mlir::Operation* op) const override {
@@ -84,12 +91,13 @@ class CpuTarget : public Target {
 
  private:
   Description cpu_;
+  bool fusion_;
 };
 
 }  // namespace
 
-std::unique_ptr<Target> CreateTarget(Description cpu) {
-  return std::make_unique<CpuTarget>(std::move(cpu));
+std::unique_ptr<Target> CreateTarget(Description cpu, bool fusion) {
+  return std::make_unique<CpuTarget>(std::move(cpu), fusion);
 }
 
 }  // namespace modelc::cpu

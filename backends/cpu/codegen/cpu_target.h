@@ -11,7 +11,7 @@
 
 namespace modelc::cpu {
 
-std::unique_ptr<Target> CreateTarget(Description cpu);
+std::unique_ptr<Target> CreateTarget(Description cpu, bool fusion = true);
 
 }  // namespace modelc::cpu
 

@@ -4,7 +4,7 @@
 #define MODELC_BACKENDS_CPU_CODEGEN_KERNEL_H_
 
 #include "backends/cpu/codegen/description.h"
-#include "compiler/codegen/element_emitter.h"
+#include "backends/cpu/codegen/elements.h"
 #include "dialects/plan/ops.h"
 
 namespace modelc::cpu {
@@ -30,7 +30,7 @@ class Kernel {
   int64_t grain() const { return grain_; }
 
   // An emitter that moves no code out of the current block.
-  ElementEmitter NewElementEmitter() { return {indices_, arguments_, lanes_}; }
+  Elements NewElementEmitter() { return {indices_, arguments_, lanes_}; }
 
   // Does what the body does at one point of its domain: stores its results, or checks its
   // assertion.

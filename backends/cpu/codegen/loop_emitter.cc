@@ -43,7 +43,7 @@ void EmitLoops(Kernel& kernel) {
   items.push_back(chunks);
 
   IndexEmitter& indices = kernel.indices();
-  ElementEmitter elements = kernel.NewElementEmitter();
+  Elements elements = kernel.NewElementEmitter();
   Point point(domain.getRank());
   auto finish_vector = [&](const Index& first, int width) {
     PlaceRun(inner, first + indices.Lane(width), domain.getShape(), point);

@@ -9,8 +9,8 @@
 #ifndef MODELC_BACKENDS_CPU_CODEGEN_TILING_H_
 #define MODELC_BACKENDS_CPU_CODEGEN_TILING_H_
 
-#include "backends/cpu/codegen/contraction.h"
 #include "backends/cpu/codegen/description.h"
+#include "compiler/indexing/contraction.h"
 #include "compiler/indexing/loop_nest.h"
 
 namespace modelc::cpu {

@@ -81,7 +81,7 @@ class TransposeEmitter {
     indices_.For(height, [&](const Index& row) {
       PlaceRun(down_, top + row, shape_, point_);
       PlaceRun(across_, left + indices_.Lane(width), shape_, point_);
-      ElementEmitter elements = kernel_.NewElementEmitter();
+      Elements elements = kernel_.NewElementEmitter();
       staged_ = 0;
       for (const Access& access : TraceAccesses(kernel_.body(), point_, indices_.space())) {
         if (height == 1 || width == 1 || !ShouldStage(access, row, width)) continue;

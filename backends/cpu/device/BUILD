@@ -15,7 +15,7 @@ module(
         ":elf_image",
         "//backends/cpu:abi",
         "//backends/cpu:host_features",
-        "//runtime:device",
+        "//runtime:host_device",
         "//runtime:thread_pool",
     ],
 )

@@ -1,8 +1,5 @@
 #include "backends/cpu/device/cpu_device.h"
 
-#include <xmmintrin.h>
-
-#include <algorithm>
 #include <cstring>
 #include <system_error>
 #include <utility>
@@ -12,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "backends/cpu/device/elf_image.h"
 #include "backends/cpu/host_features.h"
+#include "runtime/host_device.h"
 #include "runtime/status_macros.h"
 #include "runtime/thread_pool.h"
 
@@ -19,17 +17,6 @@ namespace modelc::cpu {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-
-// A host may flush subnormals or trap on overflow. That must neither reach the kernels, nor make
-// results depend on which thread ran an item.
-class DefaultFloatEnvironment {
- public:
-  DefaultFloatEnvironment() { _mm_setcsr(_MM_MASK_MASK); }
-  ~DefaultFloatEnvironment() { _mm_setcsr(saved_); }
-
- private:
-  unsigned saved_ = _mm_getcsr();
-};
 
 struct Kernel {
   KernelFunction function;
@@ -63,28 +50,12 @@ class CpuQueue : public Queue {
   ThreadPool pool_;
 };
 
-class CpuDevice : public Device {
+class CpuDevice : public HostDevice {
  public:
-  CpuDevice(Mapping image, std::vector<Kernel> kernels, std::string_view weights)
-      : image_(std::move(image)), kernels_(std::move(kernels)), weights_(weights) {}
-
-  DeviceAddress weights() const override { return const_cast<char*>(weights_.data()); }
-
-  absl::StatusOr<DeviceMemory> Allocate(size_t bytes) const override {
-    ASSIGN_OR_RETURN(Mapping memory, Mapping::Allocate(bytes));
-    auto owner = std::make_shared<Mapping>(std::move(memory));
-    return DeviceMemory(owner->data(), [owner](DeviceAddress) { *owner = Mapping(); });
-  }
-
-  absl::Status Read(DeviceAddress source, void* destination, size_t bytes) const override {
-    std::copy_n(source, bytes, static_cast<char*>(destination));
-    return absl::OkStatus();
-  }
-
-  absl::Status Write(const void* source, DeviceAddress destination, size_t bytes) const override {
-    std::copy_n(static_cast<const char*>(source), bytes, destination);
-    return absl::OkStatus();
-  }
+  CpuDevice(const Artifact& artifact, Mapping image, std::vector<Kernel> kernels)
+      : HostDevice(artifact, Mapping::Allocate),
+        image_(std::move(image)),
+        kernels_(std::move(kernels)) {}
 
   absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(const QueueOptions& options) const override {
     if (options.threads < 0 || options.threads > kMaxThreads) {
@@ -104,7 +75,6 @@ class CpuDevice : public Device {
  private:
   Mapping image_;
   std::vector<Kernel> kernels_;
-  std::string_view weights_;
 };
 
 absl::Status CheckFeatures(const format::Manifest& manifest) {
@@ -134,7 +104,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact) {
                        static_cast<int64_t>(kernel.work_items()),
                        static_cast<int64_t>(kernel.grain())});
   }
-  return std::make_unique<CpuDevice>(std::move(image), std::move(kernels), artifact.weights());
+  return std::make_unique<CpuDevice>(artifact, std::move(image), std::move(kernels));
 }
 
 }  // namespace modelc::cpu

@@ -8,8 +8,22 @@
 namespace modelc::stablehlo {
 namespace {
 
+// Full precision serves any request beyond the default, an algorithm included.
+bool AsksForPrecision(const Op& op) {
+  for (const char* name : {"precision", "precision_config"}) {
+    auto each = mlir::dyn_cast_if_present<mlir::ArrayAttr>(op.Find(name));
+    auto is_high = [](mlir::Attribute level) {
+      auto name = mlir::dyn_cast<mlir::StringAttr>(level);
+      return name && name.getValue().starts_with("HIGH");
+    };
+    if (each && llvm::any_of(each, is_high)) return true;
+  }
+  return op.Find("algorithm") ||
+         mlir::isa_and_present<mlir::IntegerAttr>(op.Find("num_primitive_operations"));
+}
+
 // Multiplies in the result's type, unless an operand's is wider.
-Values Contract(Op& op, llvm::function_ref<Value(Expr, Expr)> product) {
+Values Contract(Op& op, llvm::function_ref<Value(Expr, Expr, graph::Summing)> product) {
   const DType result = op.ResultDType();
   DType common = result == DType::kBool ? DType::kI32 : result;
   for (size_t i : {0, 1}) {
@@ -20,12 +34,21 @@ Values Contract(Op& op, llvm::function_ref<Value(Expr, Expr)> product) {
   auto to = [](const Tensor& tensor, DType dtype) {
     return tensor.Map([&](Expr part) { return part.To(dtype); });
   };
-  const Tensor lhs = to(op.Operand(0), common);
-  return to(Bilinear(lhs, to(op.Operand(1), common), product), result).parts();
+  const DType given = op.Operand(0).re.dtype();
+  const graph::Summing summing{.highest = AsksForPrecision(op),
+                               .widens = common == DType::kF32 &&
+                                         given == op.Operand(1).re.dtype() &&
+                                         (given == DType::kF16 || given == DType::kBF16)};
+  if (summing.widens) common = given;
+  const Tensor lhs = to(op.Operand(0), common), rhs = to(op.Operand(1), common);
+  return to(Bilinear(lhs, rhs, [&](Expr a, Expr b) { return product(a, b, summing); }), result)
+      .parts();
 }
 
 Values Dot(Op& op, const graph::DotDims& dims) {
-  return Contract(op, [&](Expr a, Expr b) { return op.builder.Dot(a, b, dims); });
+  return Contract(op, [&](Expr a, Expr b, graph::Summing summing) {
+    return op.builder.Dot(a, b, dims, summing);
+  });
 }
 
 Values DotGeneral(Op& op) {
@@ -65,7 +88,7 @@ Values Convolution(Op& op, ShapeRef padding) {
       graph::BoundedProduct({batch_groups, op.Each("feature_group_count", 1, 1, 1)[0]});
 
   graph::Builder& builder = op.builder;
-  return Contract(op, [&](Expr lhs, Expr rhs) -> Value {
+  return Contract(op, [&](Expr lhs, Expr rhs, graph::Summing summing) -> Value {
     Value input = builder.Transpose(lhs, input_order);
     const Value kernel = builder.Reverse(builder.Transpose(rhs, kernel_order), reversed);
     if (!op.ok()) return input;
@@ -79,7 +102,7 @@ Values Convolution(Op& op, ShapeRef padding) {
     }
     if (!op.ok()) return input;
     return builder.Transpose(
-        expand::DilatedConv(builder, input, kernel, sliding, input_dilations, groups),
+        expand::DilatedConv(builder, input, kernel, sliding, input_dilations, groups, summing),
         graph::InversePermutation(output_order));
   });
 }

@@ -6,12 +6,12 @@
 // convolution's rows are its pixels and its depth is its taps and channels. Which axes play which
 // role follows from the layouts.
 
-#ifndef MODELC_BACKENDS_CPU_CODEGEN_CONTRACTION_H_
-#define MODELC_BACKENDS_CPU_CODEGEN_CONTRACTION_H_
+#ifndef MODELC_COMPILER_INDEXING_CONTRACTION_H_
+#define MODELC_COMPILER_INDEXING_CONTRACTION_H_
 
 #include "compiler/indexing/access.h"
 
-namespace modelc::cpu {
+namespace modelc {
 
 class Contraction {
  public:
@@ -47,6 +47,6 @@ class Contraction {
   graph::Shape a_axes_, b_axes_;
 };
 
-}  // namespace modelc::cpu
+}  // namespace modelc
 
-#endif  // MODELC_BACKENDS_CPU_CODEGEN_CONTRACTION_H_
+#endif  // MODELC_COMPILER_INDEXING_CONTRACTION_H_

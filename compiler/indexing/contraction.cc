@@ -1,8 +1,8 @@
-#include "backends/cpu/codegen/contraction.h"
+#include "compiler/indexing/contraction.h"
 
 #include "dialects/graph/layout.h"
 
-namespace modelc::cpu {
+namespace modelc {
 
 using graph::Join;
 using graph::Sequence;
@@ -97,4 +97,4 @@ Contraction::Points Contraction::At(PointRef axes) const {
   return points;
 }
 
-}  // namespace modelc::cpu
+}  // namespace modelc
