@@ -12,6 +12,7 @@ module(
     name = "devices",
     deps = [
         "//backends/cpu/device:cpu_device",
+        "//backends/tpu/device:tpu_device",
         "//runtime:device",
     ],
     alwayslink = True,
@@ -21,6 +22,7 @@ module(
     name = "targets",
     deps = [
         "//backends/cpu/codegen:cpu_target",
+        "//backends/tpu/codegen:tpu_target",
         "//compiler:target",
     ],
     alwayslink = True,

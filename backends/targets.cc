@@ -1,25 +1,35 @@
 #include "backends/cpu/codegen/cpu_target.h"
+#include "backends/tpu/codegen/tpu_target.h"
 #include "compiler/target.h"
 #include "runtime/status_macros.h"
 
 namespace modelc {
+namespace {
+
+absl::StatusOr<std::unique_ptr<Target>> CreateCpuTarget(const TargetOptions& options) {
+  ASSIGN_OR_RETURN(cpu::Description cpu,
+                   cpu::Description::Of(options.arch.empty() ? "host" : options.arch));
+  if (!options.double_buffering)
+    return absl::NotFoundError("--no-double-buffering needs --target tpu");
+  if (!options.precision.empty() && options.precision != "f32") {
+    return absl::UnimplementedError("the cpu target has no --precision " + options.precision +
+                                    ": use f32");
+  }
+  return cpu::CreateTarget(std::move(cpu), options.fusion);
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Target>> CreateTarget(const TargetOptions& options) {
-  const std::string &name = options.name, &arch = options.arch;
-  if (name == cpu::kTargetName) {
-    if (!options.precision.empty() && options.precision != "f32") {
-      return absl::UnimplementedError("the cpu target has no --precision " + options.precision +
-                                      ": use f32");
-    }
-    if (!options.double_buffering)
-      return absl::NotFoundError("--no-double-buffering needs --target tpu");
-    ASSIGN_OR_RETURN(cpu::Description cpu, cpu::Description::Of(arch.empty() ? "host" : arch));
-    return cpu::CreateTarget(std::move(cpu), options.fusion);
+  if (options.name == cpu::kTargetName) return CreateCpuTarget(options);
+  if (options.name == tpu::kTargetName) {
+    ASSIGN_OR_RETURN(tpu::ChipFile chip,
+                     tpu::ChipFile::Of(options.arch.empty() ? "v6e" : options.arch));
+    return tpu::CreateTarget(std::move(chip), options);
   }
-  if (name == "cuda" || name == "tpu") {
-    return absl::UnimplementedError("this modelc has no " + name + " back end: use --target cpu");
-  }
-  return absl::NotFoundError("there is no --target '" + name + "': use cpu");
+  if (options.name == "cuda")
+    return absl::UnimplementedError("this modelc has no cuda back end: use --target cpu or tpu");
+  return absl::NotFoundError("there is no --target '" + options.name + "': use cpu or tpu");
 }
 
 }  // namespace modelc

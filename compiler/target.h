@@ -69,6 +69,11 @@ class Target {
                                          const CodegenOptions& options) const = 0;
 };
 
+// Calls `compile` with each kernel's position, on several threads, and reports the progress.
+mlir::LogicalResult CompileEach(llvm::ArrayRef<plan::KernelOp> kernels,
+                                const CodegenOptions& options,
+                                llvm::function_ref<mlir::LogicalResult(size_t)> compile);
+
 struct TargetOptions {
   std::string name = "cpu";
   std::string arch, precision;  // Empty means the target's default.

@@ -18,5 +18,6 @@ cc_binary(
     deps = [
         "//backends:targets",
         "//compiler/passes",
+        "//dialects/tpu:ops",
     ],
 )

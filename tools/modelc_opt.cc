@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "compiler/passes/passes.h"
+#include "dialects/tpu/ops.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -62,5 +63,6 @@ int main(int argc, char** argv) {
   add("graph-to-plan", "Runs all of modelc's passes", modelc::kPasses);
   mlir::DialectRegistry registry;
   modelc::RegisterDialects(registry);
+  registry.insert<modelc::tpu::TpuDialect>();
   return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "modelc's passes\n", registry));
 }

@@ -5,16 +5,15 @@
 namespace modelc {
 namespace {
 
-// Vectors of 32-bit integers are much faster than those of 64.
-DType TypeFor(const Index& index) {
+Val AsUnsigned(Val value) { return Bitcast(value, UnsignedLike(value.dtype)); }
+
+}  // namespace
+
+DType IndexEmitter::TypeFor(const Index& index) {
   using Limits = std::numeric_limits<int32_t>;
   const bool fits = index.min() >= Limits::min() && index.max() <= Limits::max();
   return index.lanes() > 1 && fits ? DType::kI32 : DType::kI64;
 }
-
-Val AsUnsigned(Val value) { return Bitcast(value, UnsignedLike(value.dtype)); }
-
-}  // namespace
 
 Index IndexEmitter::Bind(Val value, int64_t size) {
   Index variable = space_.Variable(size, /*trips=*/1, value.lanes());

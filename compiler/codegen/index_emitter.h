@@ -49,6 +49,9 @@ class IndexEmitter {
                  llvm::function_ref<Vals(const Index&)> then);
 
  protected:
+  // Vectors of 32-bit integers are much faster than those of 64.
+  static DType TypeFor(const Index& index);
+  Val Emit(const Atom* atom);
   // The same for an index that may or may not be in range. Here `then` gets one that is.
   virtual Vals TestRange(const Index& index, int64_t size, const Vals& otherwise,
                          llvm::function_ref<Vals(const Index&)> then);
@@ -59,7 +62,6 @@ class IndexEmitter {
     mlir::Block* block;
   };
 
-  Val Emit(const Atom* atom);
   // The offset's lanes, in the narrowest type, and the base advanced by the rest.
   std::pair<Pointer, Val> SplitLanes(Pointer base, const Index& offset);
 

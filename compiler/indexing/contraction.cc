@@ -77,6 +77,16 @@ void Contraction::Describe(graph::ConvOp conv) {
   }
 }
 
+Point Contraction::AxesOf(PointRef point) const {
+  Point axes(point);
+  axes.resize(sizes.size());
+  if (mlir::isa<graph::ConvOp>(op_) && sizes[point.size()] > 1) {
+    axes[point.size()] = point[1] / sizes[1];
+    axes[1] = point[1] % sizes[1];
+  }
+  return axes;
+}
+
 Contraction::Points Contraction::At(PointRef axes) const {
   const size_t rank = graph::RankOf(result);
   Points points{.result = Point(axes.take_front(rank))};

@@ -29,6 +29,8 @@ class Contraction {
 
   // Given a coordinate on each axis.
   Points At(PointRef axes) const;
+  // The axes of a point of the result, with a depth of 0.
+  Point AxesOf(PointRef point) const;
   int64_t Count(graph::ShapeRef axes) const { return graph::Product(graph::Pick(sizes, axes)); }
 
   mlir::Value a, b, result;

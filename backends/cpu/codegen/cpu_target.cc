@@ -1,12 +1,9 @@
 #include "backends/cpu/codegen/cpu_target.h"
 
-#include <mutex>
-
 #include "backends/cpu/codegen/kernel.h"
 #include "backends/cpu/codegen/layouts.h"
 #include "backends/cpu/codegen/machine_code.h"
 #include "compiler/codegen/to_llvm.h"
-#include "mlir/IR/Threading.h"
 
 namespace modelc::cpu {
 namespace {
@@ -62,8 +59,6 @@ class CpuTarget : public Target {
     PrepareForLowering(context);
 
     std::vector<std::string> objects(ops.size());
-    std::mutex reporting;
-    size_t done = 0;
     auto compile = [&](size_t index) -> mlir::LogicalResult {
       plan::KernelOp op = ops[index];
       Kernel kernel(op, index, cpu_);
@@ -73,12 +68,9 @@ class CpuTarget : public Target {
       auto object = CompileKernel(*kernel.builder().Finish(), op.getSymName().str(), cpu_, options);
       if (failed(object)) return mlir::failure();
       objects[index] = std::move(*object);
-      const std::lock_guard lock(reporting);
-      if (options.progress) options.progress(++done, ops.size());
       return mlir::success();
     };
-    if (failed(mlir::failableParallelForEachN(context, 0, ops.size(), compile)))
-      return mlir::failure();
+    if (failed(CompileEach(ops, options, compile))) return mlir::failure();
 
     mlir::FailureOr<Image> image = Link(objects, mlir::UnknownLoc::get(context));
     if (failed(image)) return mlir::failure();

@@ -1,0 +1,50 @@
+# What the TPU's code generator and its simulator agree on.
+
+load("//tools/build_rules:cc.bzl", "module")
+load("//tools/build_rules:protobuf.bzl", "lite_proto_library")
+
+package(default_visibility = [
+    "//backends:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+genrule(
+    name = "chip_descriptors",
+    srcs = ["chip.proto"],
+    outs = ["chip.descriptors"],
+    cmd = "/usr/bin/protoc -I$$(dirname $<) --descriptor_set_out=$@ $<",
+)
+
+filegroup(
+    name = "chips",
+    srcs = glob(["chips/*.textproto"]),
+    visibility = ["//:__subpackages__"],
+)
+
+lite_proto_library(
+    name = "chip_proto",
+    src = "chip.proto",
+)
+
+lite_proto_library(
+    name = "program_proto",
+    src = "program.proto",
+    imports = {"chip.proto": ":chip_proto"},
+)
+
+module(
+    name = "chip",
+    deps = [
+        ":chip_proto",
+        "//third_party:abseil",
+    ],
+)
+
+module(
+    name = "isa",
+    deps = [
+        ":chip",
+        ":program_proto",
+        "//runtime:tensor_spec",
+    ],
+)

@@ -1,0 +1,126 @@
+load("//tools/build_rules:cc.bzl", "module")
+
+module(
+    name = "tpu_target",
+    visibility = [
+        "//backends:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":chip_file",
+        ":encode",
+        ":kernel",
+        ":layouts",
+        ":select_instructions",
+        ":steering",
+        "//compiler:target",
+    ],
+)
+
+module(
+    name = "chip_file",
+    copts = [
+        "-Wno-c23-extensions",
+        "--embed-dir=.",
+        "--embed-dir=$(BINDIR)",
+    ],
+    textual_hdrs = [
+        "//backends/tpu:chip.descriptors",
+        "//backends/tpu:chips",
+    ],
+    deps = [
+        "//backends/tpu:chip",
+        "//runtime:mapping",
+        "//third_party:protobuf",
+    ],
+)
+
+module(
+    name = "layouts",
+    deps = [
+        "//backends/tpu:chip",
+        "//compiler:target",
+        "//compiler/indexing:access",
+    ],
+)
+
+# The emitters, and what they share.
+module(
+    name = "kernel",
+    srcs = [
+        "blocking.cc",
+        "blocking.h",
+        "contraction_emitter.cc",
+        "elements.cc",
+        "elements.h",
+        "loop_emitter.cc",
+        "memory.cc",
+        "memory.h",
+        "pipeline.cc",
+        "pipeline.h",
+        "scan_emitter.cc",
+        "scatter_emitter.cc",
+        "sort_emitter.cc",
+    ],
+    deps = [
+        ":indices",
+        ":view",
+        "//backends/tpu:isa",
+        "//compiler:diagnostics",
+        "//compiler/codegen:element_emitter",
+        "//compiler/indexing:contraction",
+        "//compiler/indexing:loop_nest",
+        "//dialects/plan:ops",
+    ],
+)
+
+module(
+    name = "indices",
+    deps = [
+        ":builder",
+        ":grid",
+        "//compiler/codegen:index_emitter",
+    ],
+)
+
+module(
+    name = "builder",
+    deps = [
+        "//backends/tpu:chip",
+        "//compiler:constants",
+        "//compiler/codegen:kernel_builder",
+        "//dialects/tpu:ops",
+    ],
+)
+
+module(
+    name = "grid",
+    deps = [
+        "//backends/tpu:chip",
+        "//dialects/graph:ops",
+    ],
+)
+
+module(
+    name = "view",
+    deps = ["//compiler/indexing:access"],
+)
+
+module(
+    name = "select_instructions",
+    deps = ["//dialects/tpu:ops"],
+)
+
+module(
+    name = "steering",
+    deps = ["//dialects/tpu:ops"],
+)
+
+module(
+    name = "encode",
+    deps = [
+        "//backends/tpu:isa",
+        "//compiler:constants",
+        "//dialects/tpu:ops",
+    ],
+)

@@ -1,0 +1,48 @@
+// Decides how a contraction meets the arrays, and the blocks in which it goes through VMEM.
+//
+// An array holds a tile of `b`: one depth axis down it, and the columns across. All of a block's
+// rows of `a` stream through that, so a convolution takes its pixels from a window of the image,
+// once for each tap.
+//
+// An operand that fits VMEM is loaded whole, before the first step, and never again. That is what
+// the production compiler does, as times on real chips show. The blocks are then those with which a
+// rough model of the pipeline finishes soonest.
+
+#ifndef MODELC_BACKENDS_TPU_CODEGEN_BLOCKING_H_
+#define MODELC_BACKENDS_TPU_CODEGEN_BLOCKING_H_
+
+#include <array>
+
+#include "backends/tpu/codegen/kernel.h"
+#include "compiler/indexing/contraction.h"
+
+namespace modelc::tpu {
+
+struct Roles {
+  // An axis of size 1 is in none of the lists.
+  graph::Shape batch;
+  graph::Shape rows;  // The last fills registers.
+  graph::Shape outer_depth;
+  int64_t depth, column;
+};
+
+struct Blocking {
+  static Blocking Of(Kernel& kernel, const Contraction& contraction, int passes);
+
+  // The elements of a block that lie along the axis.
+  int64_t Count(int64_t axis) const { return std::min(grid.blocks[axis], grid.sizes[axis]); }
+  // Weight tiles in a step.
+  int64_t Tiles(const Chip& chip) const;
+  // With too few tiles for the units, they share the rows: this many each, of `ChunkedAxis`.
+  int64_t RowChunk(const Chip& chip) const;
+  int64_t ChunkedAxis() const;
+
+  Roles roles;
+  Grid grid;  // Its innermost axes are the depth.
+  std::array<bool, 2> is_resident = {};
+  bool has_grown = false;
+};
+
+}  // namespace modelc::tpu
+
+#endif  // MODELC_BACKENDS_TPU_CODEGEN_BLOCKING_H_

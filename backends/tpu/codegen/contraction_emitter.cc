@@ -1,0 +1,245 @@
+// Emits a contraction, cut up as blocking.h describes, with the rest of its fusion as an epilogue.
+//
+// A step queues its tiles on the matrix units, in turn, and their sums are added up in VMEM. Only
+// then is the step before it waited for, and finished, so the arrays never stand still:
+//
+//   DMA       | in 0 | in 1 |        | in 2 | out 0 |
+//   arrays           | step 0        | step 1        | step 2
+//   vectors                          | epilogue 0 |
+
+#include "backends/tpu/codegen/blocking.h"
+#include "backends/tpu/codegen/elements.h"
+#include "compiler/codegen/arithmetic.h"
+#include "compiler/constants.h"
+
+namespace modelc::tpu {
+namespace {
+
+using graph::Join;
+using graph::kNoDim;
+using graph::Shape;
+
+struct Pass {
+  Piece weights, rows;
+};
+
+// f16 is two bf16 numbers, and f32 is three. The products that are left out are below f32's
+// rounding.
+llvm::ArrayRef<Pass> PassesFor(mlir::Operation* op, const Settings& settings) {
+  using enum Piece;
+  static constexpr Pass kRounded[] = {{rounded_, rounded_}};
+  static constexpr Pass kExact[] = {{low_, finite_high_},    {finite_high_, low_},
+                                    {finite_high_, middle_}, {middle_, middle_},
+                                    {middle_, finite_high_}, {high_, high_}};
+  const DType dtype = DTypeOf(op->getOperand(0));
+  if (dtype == DType::kF16) return llvm::ArrayRef(kExact).drop_front(2);
+  const bool rounds = dtype == DType::kBF16 || (settings.rounds_to_bf16 && !op->hasAttr("highest"));
+  return rounds ? llvm::ArrayRef(kRounded) : llvm::ArrayRef(kExact);
+}
+
+// A block of an operand or of the sums, in VMEM.
+struct Matrix {
+  Buffer memory;
+  Shape strides;  // By axis.
+};
+
+Grid WithoutDepth(Grid grid, const Contraction& contraction) {
+  llvm::erase_if(grid.order,
+                 [&](int64_t axis) { return llvm::is_contained(contraction.depth, axis); });
+  for (int64_t axis : contraction.depth) grid.sizes[axis] = grid.blocks[axis] = 1;
+  return grid;
+}
+
+class ContractionEmitter {
+ public:
+  ContractionEmitter(Kernel& kernel, mlir::Operation* op)
+      : kernel_(kernel),
+        builder_(kernel.builder()),
+        indices_(kernel.indices()),
+        chip_(kernel.chip()),
+        contraction_(op),
+        passes_(PassesFor(op, kernel.settings())),
+        plan_(Blocking::Of(kernel, contraction_, passes_.size())),
+        roles_(plan_.roles),
+        operands_(kernel, plan_.grid),
+        results_(kernel, WithoutDepth(plan_.grid, contraction_)),
+        depth_steps_(plan_.grid.Steps() / results_.grid().Steps()) {}
+
+  void Emit() {
+    builder_.set_rows(plan_.grid.spread.rows);
+    const int64_t steps = plan_.grid.Steps(), lag = kernel_.settings().double_buffers && steps > 1;
+    const int64_t semaphore = builder_.NewSemaphores(2);
+    AllocateSums(lag && results_.grid().Steps() > 1 ? 2 : 1);
+    indices_.For(steps + lag, [&](const Index& counter) {
+      const Val step = indices_.Emit(counter), done = step - lag;
+      builder_.When(step < steps, [&] { Multiply(step, step % 2 + semaphore); });
+      builder_.When(done >= 0, [&] {
+        builder_.Wait(done % 2 + semaphore);
+        operands_.Leave(done);
+        builder_.When(Equal((done + 1) % depth_steps_, 0),
+                      [&] { EmitEpilogue(done / depth_steps_); });
+      });
+    });
+    results_.Finish();
+
+    Usage& usage = kernel_.usage();
+    usage.could_shrink = plan_.has_grown;
+    usage.streamed_bytes = 0;
+    usage.useful_products = 1.0 * passes_.size() * graph::CountOf(contraction_.result) *
+                            contraction_.Count(contraction_.depth);
+  }
+
+ private:
+  // Where a tile is, in `a`, `b` and the sums, and how large.
+  struct Tile {
+    std::array<Val, 3> offsets;
+    Val has_begun;  // Not 0 if the sums hold something already.
+    Val rows, depth, columns;
+  };
+  enum : uint8_t { kA, kB, kSums };
+
+  void AllocateSums(int64_t slots) {
+    const Grid& grid = results_.grid();
+    Matrix& sums = matrices_[kSums];
+    sums.strides.resize(grid.sizes.size());
+    for (int64_t axis : llvm::reverse(sum_axes_))
+      sums.strides[axis] = std::exchange(sums_size_, sums_size_ * grid.blocks[axis]);
+    sum_slots_ = slots;
+    sums.memory = builder_.Allocate(DType::kF32, sums_size_ * slots);
+  }
+
+  void Multiply(Val step, Val semaphore) {
+    const Point origin = operands_.Enter(step);
+    Point within, axes;
+    for (auto [axis, first] : llvm::enumerate(origin)) {
+      axes.push_back(first + within.emplace_back(indices_.space().Variable(plan_.Count(axis))));
+    }
+    const Contraction::Points points = contraction_.At(axes);
+    const Val one = step.Like(1);
+    Tile tile{.has_begun = step % depth_steps_, .rows = one, .depth = one, .columns = one};
+    tile.offsets[kSums] = step / depth_steps_ % sum_slots_ * sums_size_;
+    for (int side : {kB, kA}) {
+      const auto tensor =
+          mlir::cast<mlir::BlockArgument>(side == kA ? contraction_.a : contraction_.b);
+      const Place place = *operands_.Locate(
+          plan_.is_resident[side] ? Pipeline::Use::kResident : Pipeline::Use::kRead,
+          tensor.getArgNumber(), View::Of(graph::TypeOf(tensor)), side == kA ? points.a : points.b);
+      Index first = place.slot + place.offset;
+      matrices_[side].memory = place.memory;
+      for (const Index& variable : within) {
+        const int64_t stride = variable.AsAtom() ? *place.offset.FactorOf(variable.AsAtom()) : 0;
+        matrices_[side].strides.push_back(stride);
+        first = first - variable * stride;
+      }
+      tile.offsets[side] = indices_.Emit(first);
+    }
+
+    semaphore_ = semaphore;
+    const int64_t chunked = plan_.ChunkedAxis();
+    Shape loops = Join(roles_.batch, roles_.column, roles_.outer_depth, roles_.depth);
+    int64_t tiles = plan_.Tiles(chip_);
+    if (chunked != kNoDim) {
+      loops.push_back(chunked);
+      tiles *= llvm::divideCeil(plan_.Count(chunked), plan_.RowChunk(chip_));
+    }
+    EmitTiles(loops, tile, step * tiles);
+  }
+
+  // Gives the number of the next tile.
+  Val EmitTiles(graph::ShapeRef loops, const Tile& outer, Val number) {
+    if (loops.empty()) return EmitTile(outer, number % chip_.matrix_units()), number + 1;
+    const int64_t axis = loops[0], count = plan_.Count(axis);
+    const bool is_chunked = axis == plan_.ChunkedAxis();
+    const int64_t length = axis == roles_.column  ? chip_.array_columns()
+                           : axis == roles_.depth ? chip_.array_rows()
+                           : is_chunked           ? plan_.RowChunk(chip_)
+                                                  : 1;
+    return indices_.For(llvm::divideCeil(count, length), {number},
+                        [&](const Index& part, const Vals& carried) {
+                          const Val first = indices_.Emit(part * length);
+                          Tile tile = outer;
+                          for (auto [offset, matrix] : llvm::zip(tile.offsets, matrices_))
+                            offset = offset + first * matrix.strides[axis];
+                          if (llvm::is_contained(contraction_.depth, axis))
+                            tile.has_begun = tile.has_begun + first;
+                          const Val size = count % length == 0 || count < length
+                                               ? first.Like(std::min(count, length))
+                                               : Min(count - first, length);
+                          if (axis == roles_.column) tile.columns = size;
+                          if (axis == roles_.depth) tile.depth = size;
+                          if (is_chunked) tile.rows = size;
+                          return Vals{EmitTiles(loops.drop_front(), tile, carried[0])};
+                        })[0];
+  }
+
+  // The rows of a stream, of which there is at least one dimension.
+  Pattern RowsIn(const Matrix& matrix) const {
+    Pattern pattern{{}, {}};
+    for (int64_t axis : roles_.rows) {
+      if (plan_.Count(axis) == 1) continue;
+      pattern.counts.push_back(pattern.counts.empty() ? plan_.RowChunk(chip_) : plan_.Count(axis));
+      pattern.strides.push_back(matrix.strides[axis]);
+    }
+    return pattern.counts.empty() ? Pattern{{1}, {0}} : pattern;
+  }
+
+  void EmitTile(const Tile& tile, Val unit) {
+    const auto& [a, b, sums] = matrices_;
+    const int64_t depth = std::min(plan_.Count(roles_.depth), chip_.array_rows());
+    const int64_t columns = std::min(plan_.Count(roles_.column), chip_.array_columns());
+    const Pattern rows = RowsIn(a), results = RowsIn(sums);
+    for (auto [index, pass] : llvm::enumerate(passes_)) {
+      if (index == 0 || pass.weights != passes_[index - 1].weights) {
+        builder_.Do<PushOp>(b.memory.value, unit.value, semaphore_.value, tile.offsets[kB].value,
+                            tile.depth.value, tile.columns.value, pass.weights,
+                            Shape{depth, columns},
+                            graph::Pick(b.strides, {roles_.depth, roles_.column}));
+      }
+      builder_.Do<StreamOp>(a.memory.value, unit.value, semaphore_.value, tile.offsets[kA].value,
+                            tile.rows.value, pass.rows, Join(rows.counts, depth),
+                            Join(rows.strides, a.strides[roles_.depth]));
+      const Val adds = index == 0 ? tile.has_begun : unit.Like(1);
+      builder_.Do<PopOp>(sums.memory.value, unit.value, semaphore_.value, tile.offsets[kSums].value,
+                         adds.value, results.counts, results.strides);
+    }
+  }
+
+  void EmitEpilogue(Val block) {
+    const Point origin = results_.Enter(block);
+    const Index slot = indices_.BindPosition(block % sum_slots_, sum_slots_) * sums_size_;
+    Elements elements(kernel_, results_);
+    Point point(origin.size());
+    indices_.ForEachVector(results_.grid(), origin, sum_axes_, point, [&] {
+      Index offset;
+      for (int64_t axis : sum_axes_)
+        offset = offset + (point[axis] - origin[axis]) * matrices_[kSums].strides[axis];
+      const Val sum = elements.memory().Load({matrices_[kSums].memory, slot, offset, sums_size_});
+      elements.ProvideEverywhere(contraction_.result, Convert(sum, DTypeOf(contraction_.result)));
+      elements.Finish(point, [&](PointRef axes) {
+        return EpiloguePoint(contraction_.result, contraction_.At(axes).result);
+      });
+    });
+    results_.Leave(block);
+  }
+
+  Kernel& kernel_;
+  Builder& builder_;
+  Indices& indices_;
+  const Chip& chip_;
+  const Contraction contraction_;
+  const llvm::ArrayRef<Pass> passes_;
+  const Blocking plan_;
+  const Roles& roles_;
+  const Shape sum_axes_ = Join(roles_.batch, roles_.rows, roles_.column);
+  Pipeline operands_, results_;
+  const int64_t depth_steps_;
+  std::array<Matrix, 3> matrices_;
+  int64_t sums_size_ = 1, sum_slots_ = 1;
+  Val semaphore_;  // Of the step that is being queued.
+};
+
+}  // namespace
+
+void EmitContraction(Kernel& kernel, mlir::Operation* op) { ContractionEmitter(kernel, op).Emit(); }
+
+}  // namespace modelc::tpu

@@ -1,0 +1,185 @@
+#include "backends/tpu/codegen/pipeline.h"
+
+#include "compiler/constants.h"
+
+namespace modelc::tpu {
+namespace {
+
+bool DependsOn(PointRef point, const Index& variable) {
+  const Atom* atom = variable.AsAtom();
+  return atom && llvm::any_of(point, [&](const Index& index) { return index.DependsOn(atom); });
+}
+
+}  // namespace
+
+Pipeline::Pipeline(Kernel& kernel, Grid grid)
+    : kernel_(kernel),
+      builder_(kernel.builder()),
+      indices_(kernel.indices()),
+      grid_(std::move(grid)) {
+  kernel.usage().cores = grid_.cores;
+}
+
+void Pipeline::Run(llvm::function_ref<void(PointRef)> step) {
+  indices_.For(grid_.Steps(), [&](const Index& counter) {
+    const Val number = indices_.Emit(counter);
+    step(Enter(number));
+    Leave(number);
+  });
+  Finish();
+}
+
+Point Pipeline::PositionOf(Val step) {
+  Point position(grid_.sizes.size() + 1);
+  position[0] = indices_.BindPosition(builder_.Make<CoreOp>(DType::kI64, false), grid_.cores);
+  for (int64_t axis : llvm::reverse(grid_.order)) {
+    if (grid_.Steps(axis) == 1) continue;
+    position[axis + 1] = indices_.BindPosition(step % grid_.Steps(axis), grid_.Steps(axis));
+    step = step / grid_.Steps(axis);
+  }
+  return position;
+}
+
+Point Pipeline::Enter(Val step) {
+  step_ = step;
+  block_ = builder_.block();
+  position_ = PositionOf(step);
+  Point origin;
+  for (auto [axis, block] : llvm::enumerate(grid_.blocks)) {
+    const Index first =
+        static_cast<int64_t>(axis) == grid_.split ? position_[0] * grid_.Steps(axis) : 0;
+    origin.push_back((first + position_[axis + 1]) * block);
+  }
+  return origin;
+}
+
+Pipeline::Window Pipeline::Bound(Use use, View view, PointRef point) const {
+  auto varies = [&](const Atom* atom) {
+    return !indices_.IsFixed(atom) ||
+           (use == Use::kResident && llvm::is_contained(llvm::drop_begin(position_), Index(atom)));
+  };
+  llvm::erase_if(view.dims,
+                 [&](const View::Dim& dim) { return dim.size == 1 && point[dim.coordinate] == 0; });
+  Window window{.use = use, .view = std::move(view)};
+  for (const View::Dim& dim : window.view.dims) {
+    const auto [first, count] = point[dim.coordinate].Hull(varies);
+    window.start.push_back(first);
+    window.counts.push_back(count);
+  }
+  window.period =
+      grid_.Period([&](int64_t axis) { return DependsOn(window.start, position_[axis + 1]); });
+  const bool alternates =
+      kernel_.settings().double_buffers && use != Use::kUpdate && window.period < grid_.Steps();
+  window.slots = alternates ? 2 : 1;
+  return window;
+}
+
+std::optional<Place> Pipeline::Locate(Use use, int64_t buffer, const View& view, PointRef point,
+                                      int64_t most_bytes) {
+  Window wanted = Bound(use, view, point);
+  wanted.buffer = buffer;
+  const int64_t size = graph::BoundedProduct(wanted.counts);
+  const int64_t bytes = size * graph::ElementBytes(kernel_.TypeOfBuffer(buffer).getElementType());
+  if (bytes > most_bytes) return std::nullopt;
+  Usage& usage = kernel_.usage();
+  if (most_bytes < INT64_MAX)
+    usage.largest_window_bytes = std::max(usage.largest_window_bytes, bytes);
+
+  auto found = llvm::find_if(windows_, [&](const Window& other) {
+    return other.buffer == buffer && other.view == wanted.view && other.start == wanted.start &&
+           other.counts == wanted.counts;
+  });
+  Window& window = found != windows_.end() ? *found : windows_.emplace_back(std::move(wanted));
+  if (!window.memory.value) {
+    Open(window);
+    if (use != Use::kUpdate && window.period == 1) usage.streamed_bytes += bytes;
+  }
+  Point inner;
+  for (const View::Dim& dim : window.view.dims) inner.push_back(point[dim.coordinate]);
+  // Subtracting afterwards lets the quotients and remainders of a reshape cancel.
+  const Index offset = Linearize(inner, window.counts) - Linearize(window.start, window.counts);
+  return Place{window.memory, window.slot * size, offset, size};
+}
+
+void Pipeline::Open(Window& window) {
+  const DType dtype = DTypeOf(kernel_.TypeOfBuffer(window.buffer).getElementType());
+  window.memory = builder_.Allocate(dtype, graph::BoundedProduct(window.counts) * window.slots);
+  window.semaphore = builder_.NewSemaphores(window.slots);
+  const bool reads = window.use == Use::kRead || window.use == Use::kResident;
+  if (reads) {
+    const bool follows_data = llvm::any_of(window.start, [&](const Index& index) {
+      return index
+                 .Hull(
+                     [&](const Atom* atom) { return !llvm::is_contained(position_, Index(atom)); })
+                 .second > 1;
+    });
+    for (int64_t slot = 0; slot < window.slots; ++slot) {
+      const KernelBuilder::Hoist hoist(builder_, builder_.entry());
+      if (!follows_data) builder_.ops().setInsertionPoint(kernel_.start(slot));
+      Move(window, Direction::in_, builder_.Integer(slot * window.period));
+    }
+  }
+
+  // What depends on no step may be read before the first.
+  const KernelBuilder::Hoist hoist(
+      builder_, reads && window.period == grid_.Steps() ? builder_.entry() : block_);
+  if (window.slots > 1) {
+    auto [found, is_new] = slots_.try_emplace(window.period);
+    if (is_new) found->second = indices_.BindPosition(SlotOf(window, step_), window.slots);
+    window.slot = found->second;
+  }
+  if (window.use == Use::kUpdate) {
+    builder_.When(Equal(step_ % window.period, 0), [&] { Move(window, Direction::in_, step_); });
+  }
+  builder_.Wait(indices_.Emit(window.slot + window.semaphore));
+}
+
+void Pipeline::Move(const Window& window, Direction direction, Val step) {
+  const Point position = PositionOf(step);
+  auto at_step = [&](const Atom* atom) {
+    const auto* found = llvm::find(position_, Index(atom));
+    return found == position_.end() ? Index(atom) : position[found - position_.begin()];
+  };
+  llvm::SmallVector<mlir::Value> starts;
+  graph::Shape sizes;
+  llvm::SmallVector<mlir::Attribute> digits;
+  for (auto [start, dim] : llvm::zip(window.start, window.view.dims)) {
+    starts.push_back(indices_.Emit(start.Substitute(at_step)).value);
+    sizes.push_back(dim.size);
+    digits.push_back(builder_.ops().getDenseI64ArrayAttr(dim.digits));
+  }
+  const Val slot = SlotOf(window, step), semaphore = slot + window.semaphore;
+  builder_.Do<DmaOp>(window.memory.value, semaphore.value,
+                     (slot * graph::BoundedProduct(window.counts)).value, starts, direction,
+                     window.buffer, sizes, builder_.ops().getArrayAttr(digits), window.counts,
+                     graph::RowMajorStrides(window.counts));
+}
+
+void Pipeline::Leave(Val step) {
+  for (const Window& window : windows_) {
+    auto is_done = [&] { return Equal((step + 1) % window.period, 0); };
+    if (window.use == Use::kWrite) {
+      Move(window, Direction::out_, step);
+    } else if (window.use == Use::kUpdate) {
+      builder_.When(is_done(), [&] {
+        Move(window, Direction::out_, step);
+        builder_.Wait(step.Like(window.semaphore));
+      });
+    } else if (window.slots * window.period < grid_.Steps()) {
+      const Val next = step + (1 + (window.slots - 1) * window.period),
+                remains = next < grid_.Steps();
+      builder_.When(window.period == 1 ? remains : remains & is_done(),
+                    [&] { Move(window, Direction::in_, next); });
+    }
+  }
+}
+
+void Pipeline::Finish() {
+  for (const Window& window : windows_) {
+    for (int64_t slot = 0; window.use == Use::kWrite && slot < window.slots; ++slot) {
+      builder_.Wait(builder_.Integer(window.semaphore + slot));
+    }
+  }
+}
+
+}  // namespace modelc::tpu

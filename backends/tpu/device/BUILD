@@ -1,0 +1,66 @@
+load("//tools/build_rules:cc.bzl", "module", "unit_test")
+
+module(
+    name = "tpu_device",
+    visibility = ["//backends:__pkg__"],
+    deps = [
+        ":core",
+        "//runtime:host_device",
+    ],
+)
+
+module(
+    name = "core",
+    srcs = [
+        "background_units.cc",
+        "vector_unit.cc",
+    ],
+    deps = [
+        ":decode",
+        ":dma",
+        ":matrix_unit",
+        ":vmem",
+    ],
+)
+
+module(
+    name = "decode",
+    deps = [
+        ":alu",
+        ":recorder",
+        "//runtime:status_macros",
+    ],
+)
+
+module(
+    name = "numbers",
+    deps = ["//backends/tpu:isa"],
+)
+
+[
+    module(
+        name = name,
+        deps = [":numbers"],
+    )
+    for name in [
+        "alu",
+        "dma",
+        "matrix_unit",
+    ]
+]
+
+module(
+    name = "recorder",
+    deps = [
+        "//backends/tpu:chip",
+        "//runtime:device",
+    ],
+)
+
+module(
+    name = "vmem",
+    deps = [
+        "//backends/tpu:isa",
+        "//runtime:mapping",
+    ],
+)
