@@ -64,7 +64,7 @@ void Split(graph::ReduceOp reduce, const Costs& costs) {
   Builder builder(op_builder, reduce.getLoc());
   Builder::Values inputs = reduce.getInputs();
   Shape inner(dims.begin() + first, dims.end());
-  if (part < limit / 16) {
+  if (part == 1 || part < limit / 16) {
     inputs = SplitDim(reduce, dims[first - 1], limit / part, builder);
     inner.insert(inner.begin(), dims[first - 1]);
     for (int64_t& dim : inner) ++dim;

@@ -6,11 +6,19 @@ module(
     name = "harness",
     deps = [
         "//backends:devices",
-        "//backends/cpu/codegen:cpu_target",
         "//compiler",
         "//dialects/graph:builder",
         "//tools/cli:runner",
     ],
+)
+
+module(
+    name = "expectations",
+    deps = [
+":harness",
+"//compiler/interpreter",
+"//third_party:gtest",
+],
 )
 
 module(
@@ -30,5 +38,19 @@ unit_test(
     name = "differential_test",
     size = "large",
     srcs = ["math_test.cc"],
-    deps = [":random_graph"],
+    deps = [
+        ":expectations",
+        ":random_graph",
+        "//backends/cpu/codegen:cpu_target",
+    ],
+)
+
+unit_test(
+    name = "tpu_test",
+    size = "large",
+    deps = [
+        ":expectations",
+        ":random_graph",
+        "//backends/tpu/codegen:tpu_target",
+    ],
 )

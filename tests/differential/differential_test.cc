@@ -2,11 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include <cmath>
-#include <cstdlib>
-
-#include "compiler/interpreter/interpreter.h"
+#include "backends/cpu/codegen/cpu_target.h"
 #include "mlir/Parser/Parser.h"
+#include "tests/differential/expectations.h"
 #include "tests/differential/random_graph.h"
 
 namespace modelc {
@@ -25,47 +23,12 @@ cpu::Description DescriptionFor(uint32_t seed) {
   return cpu;
 }
 
-testing::AssertionResult Matches(const HostTensor& got, const HostTensor& wanted, bool exact) {
-  const DType dtype = wanted.dtype();
-  if (got.bytes() == wanted.bytes()) return testing::AssertionSuccess();
-  const double tolerance = exact                  ? 0
-                           : dtype == DType::kF64 ? 1e-14
-                           : dtype == DType::kF32 ? 1e-6
-                                                  : 1e-2;
-  const double floor = dtype == DType::kF16 ? 0x1p-14 : dtype == DType::kF64 ? 0x1p-1022 : 0x1p-126;
-  for (int64_t i = 0; i < wanted.count(); ++i) {
-    const double a = got.DoubleAt(i), b = wanted.DoubleAt(i);
-    const bool is_near =
-        std::isfinite(b) && std::fabs(a - b) <= tolerance * std::max(std::fabs(b), floor);
-    if (a != b && !is_near && !(std::isnan(a) && std::isnan(b))) {
-      return testing::AssertionFailure() << "element " << i << " is " << a << ", not " << b;
-    }
-  }
-  return IsFloat(dtype) ? testing::AssertionSuccess()
-                        : testing::AssertionFailure() << "low bits differ";
-}
-
-llvm::iota_range<uint32_t> Seeds() {
-  uint32_t first = 0, end = 1500;
-  const auto [from, to] = llvm::StringRef(std::getenv("MODELC_SEEDS")).split(':');
-  llvm::to_integer(from, first);
-  llvm::to_integer(to, end);
-  return llvm::seq(first, end);
-}
-
 TEST(DifferentialTest, CompiledGraphsMatchTheInterpreter) {
-  for (uint32_t seed : Seeds()) {
+  for (uint32_t seed : Seeds(1500)) {
     TestModel model;
     const std::vector<bool> exact = BuildRandomGraph(seed, model);
-    ASSERT_TRUE(model.builder().ok()) << "seed " << seed;
-    const HostTensors wanted = *interpreter::Run(model.block(), model.inputs());
-    const absl::StatusOr<HostTensors> got = model.Run(DescriptionFor(seed), 1 + seed % 2);
-    ASSERT_TRUE(got.ok()) << "seed " << seed << ": " << got.status() << "\n" << model.ToString();
-    for (size_t i = 0; i < wanted.size(); ++i) {
-      EXPECT_TRUE(Matches((*got)[i], wanted[i], exact[i]))
-          << "seed " << seed << ", result " << i << "\n"
-          << model.ToString();
-    }
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    ExpectAsInterpreted(model, model.Run(*cpu::CreateTarget(DescriptionFor(seed)), 1 + seed % 2), exact);
   }
 }
 
@@ -78,7 +41,7 @@ TEST(DifferentialTest, WhatEachStagePrintsParsesBack) {
       EXPECT_TRUE(mlir::parseSourceString(text, model.context()))
           << "seed " << seed << ", " << name;
     };
-    ASSERT_TRUE(model.Run(DescriptionFor(0), 1, {.dump = parse}).ok());
+    ASSERT_TRUE(model.Run(*cpu::CreateTarget(DescriptionFor(0)), 1, {.dump = parse}).ok());
   }
 }
 
@@ -88,7 +51,7 @@ TEST(DifferentialTest, EveryGraphCompilesForBothInstructionSets) {
     TestModel model;
     BuildRandomGraph(seed, model);
     const absl::Status status =
-        model.Run(*cpu::Description::Of(seed % 4 ? "x86-64-v4" : "x86-64-v3")).status();
+        model.Run(*cpu::CreateTarget(*cpu::Description::Of(seed % 4 ? "x86-64-v4" : "x86-64-v3"))).status();
     EXPECT_TRUE(status.ok() || llvm::StringRef(status.ToString()).contains("this CPU lacks avx512"))
         << "seed " << seed << ": " << status;
   }

@@ -3,10 +3,10 @@
 #ifndef MODELC_TESTS_DIFFERENTIAL_HARNESS_H_
 #define MODELC_TESTS_DIFFERENTIAL_HARNESS_H_
 
-#include "backends/cpu/codegen/cpu_target.h"
 #include "compiler/compiler.h"
 #include "dialects/graph/builder.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "runtime/artifact/artifact.h"
 
 namespace modelc {
 
@@ -23,7 +23,8 @@ class TestModel {
   void Return(mlir::ValueRange results);
   std::string ToString();
 
-  absl::StatusOr<HostTensors> Run(const cpu::Description& cpu, int threads = 2,
+  absl::StatusOr<Artifact> Compile(const Target& target, const CodegenOptions& options = {});
+  absl::StatusOr<HostTensors> Run(const Target& target, int threads = 2,
                                   const CodegenOptions& options = {});
 
  private:

@@ -7,6 +7,7 @@
 #include <numbers>
 #include <random>
 
+#include "backends/cpu/codegen/cpu_target.h"
 #include "tests/differential/harness.h"
 
 namespace modelc {
@@ -98,7 +99,7 @@ void ExpectWithin(const Function& function, DType dtype, double ulps) {
   const Value x = model.AddInput(HostTensor::View({dtype, {std::ssize(xs)}}, xs.data()));
   const Value y = model.AddInput(HostTensor::View({dtype, {std::ssize(ys)}}, ys.data()));
   model.Return(function.build(model.builder(), x, y));
-  const HostTensor results = model.Run(*cpu::Description::Of("host")).value()[0];
+  const HostTensor results = model.Run(*cpu::CreateTarget(*cpu::Description::Of("host"))).value()[0];
   double worst = 0;
   size_t at = 0;
   for (auto [i, got] : llvm::enumerate(results.elements<T>())) {

@@ -19,8 +19,8 @@ struct Node {
 
 class Generator : private RandomTensors {
  public:
-  Generator(uint32_t seed, TestModel& model)
-      : RandomTensors(seed), model_(model), b_(model.builder()) {}
+  Generator(uint32_t seed, TestModel& model, bool has_f64)
+      : RandomTensors(seed, has_f64), model_(model), b_(model.builder()) {}
 
   std::vector<bool> Run() {
     const DType dtype = Chance(0.5) ? DType::kF32 : RealType();
@@ -236,6 +236,10 @@ class Generator : private RandomTensors {
                        : b_.ReduceWindow<AddOp>(b_.Widen(Small(x)), window, sliding);
   }
 
+  Summing AnySumming(Value x) {
+    return {.highest = Chance(0.2), .widens = IsFloat(x) && SizeOf(DTypeOf(x)) == 2 && Chance(0.5)};
+  }
+
   Value Dot(Value x) {
     const Shape own = Permutation(RankOf(x));
     const int64_t batch = Between(0, own.size() / 2),
@@ -249,10 +253,10 @@ class Generator : private RandomTensors {
     const DotDims dims{Shape(shared.take_front(batch)), Shape(ShapeRef(theirs).take_front(batch)),
                        Shape(shared.drop_front(batch)),
                        Shape(ShapeRef(theirs).slice(batch, depth))};
-    return Chance(0.7) ? b_.Dot(x, y, dims)
+    return Chance(0.7) ? b_.Dot(x, y, dims, AnySumming(x))
                        : b_.Dot(y, x,
                                 {dims.rhs_batch, dims.lhs_batch, dims.rhs_contracting,
-                                 dims.lhs_contracting});
+                                 dims.lhs_contracting}, AnySumming(x));
   }
 
   Value Conv(Value x) {
@@ -267,7 +271,7 @@ class Generator : private RandomTensors {
     const Shape kernel = Join(features, shape[1] / groups, window);
     if (features * CountOf(x) > 20 * kMaxCount) return x;
     return b_.Conv(x, Fresh(DTypeOf(x), kernel, true, 0.6).value, RandomSliding(window.size()),
-                   groups);
+                   groups, AnySumming(x));
   }
 
   Value Scan(const Node& x) {
@@ -359,8 +363,8 @@ class Generator : private RandomTensors {
 
 }  // namespace
 
-std::vector<bool> BuildRandomGraph(uint32_t seed, TestModel& model) {
-  return Generator(seed, model).Run();
+std::vector<bool> BuildRandomGraph(uint32_t seed, TestModel& model, bool has_f64) {
+  return Generator(seed, model, has_f64).Run();
 }
 
 }  // namespace modelc

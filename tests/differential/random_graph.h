@@ -11,7 +11,7 @@
 namespace modelc {
 
 // Fills `model` with ops, and says for each of its results whether it is exact.
-std::vector<bool> BuildRandomGraph(uint32_t seed, TestModel& model);
+std::vector<bool> BuildRandomGraph(uint32_t seed, TestModel& model, bool has_f64 = true);
 
 }  // namespace modelc
 

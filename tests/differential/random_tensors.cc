@@ -56,7 +56,7 @@ HostTensor RandomTensors::RandomTensor(DType dtype, ShapeRef shape, bool small) 
 
 DType RandomTensors::RealType() {
   const DType dtype = OneOf(kAllDTypes);
-  return IsComplex(dtype) ? DType::kF32 : dtype;
+  return IsComplex(dtype) || (dtype == DType::kF64 && !has_f64_) ? DType::kF32 : dtype;
 }
 
 }  // namespace modelc

@@ -14,7 +14,7 @@ class RandomTensors {
  public:
   static constexpr int64_t kMaxCount = 40'000;
 
-  explicit RandomTensors(uint32_t seed) : random_(seed) {}
+  explicit RandomTensors(uint32_t seed, bool has_f64 = true) : random_(seed), has_f64_(has_f64) {}
 
   int64_t Between(int64_t low, int64_t high) { return low + random_() % (high - low + 1); }
   bool Chance(double share) { return Between(0, 999) < 1000 * share; }
@@ -34,6 +34,7 @@ class RandomTensors {
 
  private:
   std::mt19937_64 random_;
+  bool has_f64_;
 };
 
 }  // namespace modelc

@@ -9,7 +9,7 @@
 namespace modelc::tpu {
 namespace {
 
-using Group = float __attribute__((vector_size(kColumnGroup * sizeof(float)), aligned(4)));
+using Group = float __attribute__((vector_size(kColumnGroup * sizeof(float))));
 
 template <int kRows>
 [[gnu::always_inline]] inline void MultiplyTile(const float* rows, const float* weights,
@@ -17,12 +17,13 @@ template <int kRows>
   for (int64_t column = 0; column < pitch; column += kColumnGroup) {
     Group tile[kRows] = {};
     for (int64_t k = 0; k < depth; ++k) {
-      const Group line = *reinterpret_cast<const Group*>(weights + k * pitch + column);
+      Group line;
+std::memcpy(&line, weights + k * pitch + column, sizeof(line));
 #pragma unroll
       for (int row = 0; row < kRows; ++row) tile[row] += rows[row * depth + k] * line;
     }
     for (int row = 0; row < kRows; ++row)
-      *reinterpret_cast<Group*>(sums + row * pitch + column) = tile[row];
+      std::memcpy(sums + row * pitch + column, &tile[row], sizeof(Group));
   }
 }
 

@@ -1,0 +1,18 @@
+// What the differential tests of all back ends share.
+
+#ifndef MODELC_TESTS_DIFFERENTIAL_EXPECTATIONS_H_
+#define MODELC_TESTS_DIFFERENTIAL_EXPECTATIONS_H_
+
+#include "tests/differential/harness.h"
+
+namespace modelc {
+
+// From 0 to `end`, unless MODELC_SEEDS=FIRST:END says otherwise.
+llvm::iota_range<uint32_t> Seeds(uint32_t end);
+
+// `exact` says for each result whether it has to be. If it is empty, all do.
+void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got, const std::vector<bool>& exact = {});
+
+}  // namespace modelc
+
+#endif  // MODELC_TESTS_DIFFERENTIAL_EXPECTATIONS_H_
