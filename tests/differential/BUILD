@@ -15,10 +15,10 @@ module(
 module(
     name = "expectations",
     deps = [
-":harness",
-"//compiler/interpreter",
-"//third_party:gtest",
-],
+        ":harness",
+        "//compiler/interpreter",
+        "//third_party:gtest",
+    ],
 )
 
 module(

@@ -28,7 +28,8 @@ TEST(DifferentialTest, CompiledGraphsMatchTheInterpreter) {
     TestModel model;
     const std::vector<bool> exact = BuildRandomGraph(seed, model);
     SCOPED_TRACE("seed " + std::to_string(seed));
-    ExpectAsInterpreted(model, model.Run(*cpu::CreateTarget(DescriptionFor(seed)), 1 + seed % 2), exact);
+    ExpectAsInterpreted(model, model.Run(*cpu::CreateTarget(DescriptionFor(seed)), 1 + seed % 2),
+                        exact);
   }
 }
 
@@ -51,7 +52,8 @@ TEST(DifferentialTest, EveryGraphCompilesForBothInstructionSets) {
     TestModel model;
     BuildRandomGraph(seed, model);
     const absl::Status status =
-        model.Run(*cpu::CreateTarget(*cpu::Description::Of(seed % 4 ? "x86-64-v4" : "x86-64-v3"))).status();
+        model.Run(*cpu::CreateTarget(*cpu::Description::Of(seed % 4 ? "x86-64-v4" : "x86-64-v3")))
+            .status();
     EXPECT_TRUE(status.ok() || llvm::StringRef(status.ToString()).contains("this CPU lacks avx512"))
         << "seed " << seed << ": " << status;
   }

@@ -40,12 +40,14 @@ llvm::iota_range<uint32_t> Seeds(uint32_t end) {
   return llvm::seq(first, end);
 }
 
-void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got, const std::vector<bool>& exact) {
+void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got,
+                         const std::vector<bool>& exact) {
   ASSERT_TRUE(model.builder().ok());
   ASSERT_TRUE(got.ok()) << got.status() << "\n" << model.ToString();
   const HostTensors wanted = *interpreter::Run(model.block(), model.inputs());
   for (size_t i = 0; i < wanted.size(); ++i) {
-    EXPECT_TRUE(Matches((*got)[i], wanted[i], exact.empty() || exact[i])) << "result " << i << "\n" << model.ToString();
+    EXPECT_TRUE(Matches((*got)[i], wanted[i], exact.empty() || exact[i])) << "result " << i << "\n"
+                                                                          << model.ToString();
   }
 }
 

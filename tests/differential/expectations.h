@@ -11,7 +11,8 @@ namespace modelc {
 llvm::iota_range<uint32_t> Seeds(uint32_t end);
 
 // `exact` says for each result whether it has to be. If it is empty, all do.
-void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got, const std::vector<bool>& exact = {});
+void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got,
+                         const std::vector<bool>& exact = {});
 
 }  // namespace modelc
 

@@ -34,12 +34,12 @@ std::string TestModel::ToString() {
 
 absl::StatusOr<Artifact> TestModel::Compile(const Target& target, const CodegenOptions& options) {
   const mlir::OwningOpRef<mlir::ModuleOp> copy = module_->clone();
-  ASSIGN_OR_RETURN(CompiledModel compiled,
-                   compiler_.Compile(*copy, target, options));
+  ASSIGN_OR_RETURN(CompiledModel compiled, compiler_.Compile(*copy, target, options));
   return Artifact::CopyOf(compiled.writer.Finish());
 }
 
-absl::StatusOr<HostTensors> TestModel::Run(const Target& target, int threads, const CodegenOptions& options) {
+absl::StatusOr<HostTensors> TestModel::Run(const Target& target, int threads,
+                                           const CodegenOptions& options) {
   ASSIGN_OR_RETURN(Artifact artifact, Compile(target, options));
   ASSIGN_OR_RETURN(cli::Runner runner, cli::Runner::Create(std::move(artifact), inputs_, threads));
   RETURN_IF_ERROR(runner.Run());

@@ -99,7 +99,8 @@ void ExpectWithin(const Function& function, DType dtype, double ulps) {
   const Value x = model.AddInput(HostTensor::View({dtype, {std::ssize(xs)}}, xs.data()));
   const Value y = model.AddInput(HostTensor::View({dtype, {std::ssize(ys)}}, ys.data()));
   model.Return(function.build(model.builder(), x, y));
-  const HostTensor results = model.Run(*cpu::CreateTarget(*cpu::Description::Of("host"))).value()[0];
+  const HostTensor results =
+      model.Run(*cpu::CreateTarget(*cpu::Description::Of("host"))).value()[0];
   double worst = 0;
   size_t at = 0;
   for (auto [i, got] : llvm::enumerate(results.elements<T>())) {

@@ -256,7 +256,8 @@ class Generator : private RandomTensors {
     return Chance(0.7) ? b_.Dot(x, y, dims, AnySumming(x))
                        : b_.Dot(y, x,
                                 {dims.rhs_batch, dims.lhs_batch, dims.rhs_contracting,
-                                 dims.lhs_contracting}, AnySumming(x));
+                                 dims.lhs_contracting},
+                                AnySumming(x));
   }
 
   Value Conv(Value x) {

@@ -31,7 +31,9 @@ std::unique_ptr<Target> RandomChip(uint32_t seed) {
     chip.set_vmem_mib(random.OneOf(std::array{0.25, 0.25, 0.5, 1.0}));
     chip.set_dma_latency_ns(random.OneOf(Shape{0, 20, 500}));
   }
-  const TargetOptions options{.precision = random.Chance(0.5) ? "f32" : "bf16", .fusion = random.Chance(0.9), .double_buffering = random.Chance(0.8)};
+  const TargetOptions options{.precision = random.Chance(0.5) ? "f32" : "bf16",
+                              .fusion = random.Chance(0.9),
+                              .double_buffering = random.Chance(0.8)};
   return *tpu::CreateTarget(file, options);
 }
 
@@ -51,8 +53,9 @@ class LargeOps : public RandomTensors {
   Value Operand(ShapeRef shape, DType dtype = DType::kF32) {
     const Shape order = Chance(0.4) ? Permutation(shape.size()) : graph::Sequence(0, shape.size());
     const HostTensor tensor = RandomTensor(dtype, graph::Pick(shape, order), /*small=*/true);
-    return b().Transpose(Chance(0.2) ? b().Constant(ToAttribute(model_.context(), tensor)) : model_.AddInput(tensor),
-                         graph::InversePermutation(order));
+    return b().Transpose(
+        Chance(0.2) ? b().Constant(ToAttribute(model_.context(), tensor)) : model_.AddInput(tensor),
+        graph::InversePermutation(order));
   }
 
   Value Starts(int64_t count, int64_t limit) {
@@ -64,10 +67,12 @@ class LargeOps : public RandomTensors {
   // With a bias, a residual, or a reshape that joins or splits the axes of its tiles.
   void CheckWithEpilogue(Value x) {
     const Shape shape(ShapeOf(x));
-    if (Chance(0.5)) x = b().Max(b().Add(x, b().Convert(Operand(shape.back()), graph::ElementOf(x))), 0.0);
+    if (Chance(0.5))
+      x = b().Max(b().Add(x, b().Convert(Operand(shape.back()), graph::ElementOf(x))), 0.0);
     if (Chance(0.3)) x = b().Sub(x, Operand(shape, DTypeOf(x)));
     if (Chance(0.2)) x = b().Reshape(x, Join(shape[0] * shape[1], ShapeRef(shape).drop_front(2)));
-    if (const ShapeRef now = ShapeOf(x); now.back() % 4 == 0 && Chance(0.3)) x = b().Reshape(x, Join(now.drop_back(), 4, now.back() / 4));
+    if (const ShapeRef now = ShapeOf(x); now.back() % 4 == 0 && Chance(0.3))
+      x = b().Reshape(x, Join(now.drop_back(), 4, now.back() / 4));
     if (const int64_t rank = graph::RankOf(x); Chance(0.3) && DTypeOf(x) == DType::kF32) {
       x = b().Dot(x, Operand({ShapeOf(x).back(), 3}), {{}, {}, {rank - 1}, {0}}, {.highest = true});
     }
@@ -96,12 +101,14 @@ TEST(TpuTest, RandomGraphs) {
 TEST(TpuTest, LargeProducts) {
   for (uint32_t seed : Seeds(150)) {
     LargeOps ops(seed);
-    const DType dtype = ops.OneOf(std::array{DType::kF32, DType::kF32, DType::kBF16, DType::kF16, DType::kI32});
+    const DType dtype =
+        ops.OneOf(std::array{DType::kF32, DType::kF32, DType::kBF16, DType::kF16, DType::kI32});
     const int64_t batch = ops.Between(1, 3), depth = ops.Long(), shared = ops.Chance(0.5);
     const Value a = ops.Operand({batch, ops.Long(), depth}, dtype);
     const Value b = ops.Operand(Join(Shape(shared ? 0 : 1, batch), depth, ops.Long()), dtype);
-    ops.CheckWithEpilogue(ops.b().Dot(a, b, shared ? graph::DotDims{{}, {}, {2}, {0}} : graph::DotDims{{0}, {0}, {2}, {1}},
-                                      {.widens = SizeOf(dtype) == 2}));
+    ops.CheckWithEpilogue(ops.b().Dot(
+        a, b, shared ? graph::DotDims{{}, {}, {2}, {0}} : graph::DotDims{{0}, {0}, {2}, {1}},
+        {.widens = SizeOf(dtype) == 2}));
   }
 }
 
@@ -110,11 +117,16 @@ TEST(TpuTest, LargeConvolutions) {
     LargeOps ops(seed);
     const bool is_gradient = ops.Chance(0.25);
     const int64_t groups = ops.Chance(0.7) ? 1 : ops.Between(2, 3), side = ops.Between(5, 20);
-    const int64_t channels = ops.Between(1, is_gradient ? 20 : 200 / groups), taps = is_gradient ? side - 2 : ops.Between(1, 3);
-    const Value image = ops.Operand({ops.Between(1, is_gradient ? 150 : 9), groups * channels, side, side + 1});
+    const int64_t channels = ops.Between(1, is_gradient ? 20 : 200 / groups),
+                  taps = is_gradient ? side - 2 : ops.Between(1, 3);
+    const Value image =
+        ops.Operand({ops.Between(1, is_gradient ? 150 : 9), groups * channels, side, side + 1});
     const Value kernel = ops.Operand({groups * ops.Between(1, 200 / groups), channels, taps, taps});
-    auto each = [&](int64_t low, int64_t high) { return Shape{ops.Between(low, high), ops.Between(low, high)}; };
-    ops.CheckWithEpilogue(ops.b().Conv(image, kernel, {each(1, 2), each(1, is_gradient ? 1 : 2), each(0, 2), each(0, 2)}, groups));
+    auto each = [&](int64_t low, int64_t high) {
+      return Shape{ops.Between(low, high), ops.Between(low, high)};
+    };
+    ops.CheckWithEpilogue(ops.b().Conv(
+        image, kernel, {each(1, 2), each(1, is_gradient ? 1 : 2), each(0, 2), each(0, 2)}, groups));
   }
 }
 
@@ -123,12 +135,15 @@ TEST(TpuTest, TablesLargerThanVmem) {
     LargeOps ops(seed);
     graph::Builder& b = ops.b();
     const int64_t rows = 2000, width = ops.Long(), count = ops.Long();
-    const Value table = ops.Operand({rows, width}), ids = b.Broadcast(ops.Starts(count, rows), {count, width}, 0);
+    const Value table = ops.Operand({rows, width}),
+                ids = b.Broadcast(ops.Starts(count, rows), {count, width}, 0);
     if (seed % 2 == 0) {
       ops.Check(b.Gather(table, ids, 0, {graph::kNoDim, 1}));
       continue;
     }
-    auto add = [&](mlir::ValueRange old, mlir::ValueRange fresh) { return graph::Builder::Values{b.Add(old[0], fresh[0])}; };
+    auto add = [&](mlir::ValueRange old, mlir::ValueRange fresh) {
+      return graph::Builder::Values{b.Add(old[0], fresh[0])};
+    };
     ops.Check(b.Scatter(table, ops.Operand({count, width}), ids, 0, {graph::kNoDim, 1}, add)[0]);
   }
 }
@@ -142,7 +157,9 @@ TEST(TpuTest, LongScansAndReductions) {
       ops.Check(b.Sub(x, b.Broadcast(b.Reduce<graph::AddOp>(x, 1), ShapeOf(x), 0)));
       continue;
     }
-    auto add = [&](mlir::ValueRange sum, mlir::ValueRange next) { return graph::Builder::Values{b.Add(sum[0], next[0])}; };
+    auto add = [&](mlir::ValueRange sum, mlir::ValueRange next) {
+      return graph::Builder::Values{b.Add(sum[0], next[0])};
+    };
     ops.Check(b.Scan(x, b.Splat(0, graph::ElementOf(x)), 1, add)[0]);
   }
 }

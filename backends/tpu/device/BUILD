@@ -64,3 +64,25 @@ module(
         "//runtime:mapping",
     ],
 )
+
+module(
+    name = "cell_array",
+    testonly = True,
+    deps = ["//backends/tpu:chip"],
+)
+
+unit_test(
+    name = "matrix_unit_test",
+    deps = [
+        ":cell_array",
+        ":matrix_unit",
+    ],
+)
+
+unit_test(
+    name = "core_test",
+    deps = [
+        ":cell_array",
+        ":core",
+    ],
+)

@@ -18,7 +18,7 @@ template <int kRows>
     Group tile[kRows] = {};
     for (int64_t k = 0; k < depth; ++k) {
       Group line;
-std::memcpy(&line, weights + k * pitch + column, sizeof(line));
+      std::memcpy(&line, weights + k * pitch + column, sizeof(line));
 #pragma unroll
       for (int row = 0; row < kRows; ++row) tile[row] += rows[row * depth + k] * line;
     }
