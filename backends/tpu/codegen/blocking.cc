@@ -254,11 +254,13 @@ class Planner {
 
     double bytes = sums * (sizeof(float) + epilogue_bytes_) * (blocks > 1 ? slots_ : 1);
     double before = 0, dma = output * (blocks - 1) / steps;
+    bool streams = false;
     for (auto [operand, is_resident] : llvm::zip(operands_, plan.is_resident)) {
       const auto [held, moved] = operand.Bytes(CountsOf(plan, is_resident));
       const double fetches =
           is_resident ? 1 : steps / grid.Period([&](int64_t axis) { return operand.Uses(axis); });
       bytes += held * (fetches > 1 ? slots_ : 1);
+      streams |= fetches > 1;
       before += moved / rate;
       dma += moved / rate * (fetches - 1) / steps;
     }
@@ -266,8 +268,9 @@ class Planner {
     const double core = kStepOverhead + issue + epilogue * (blocks - 1) / steps;
     const double round_trip =
         compute + chip_.array_rows() + chip_.array_columns() + DmaLatency(chip_) + dma;
-    const double step =
-        slots_ == 1 ? round_trip + core : std::max({compute, dma, core, round_trip / 2});
+    // A slot is refilled only once the next step's data is there, and its work is queued.
+    const double refill = streams ? issue + DmaLatency(chip_) + dma : dma;
+    const double step = slots_ == 1 ? round_trip + core : std::max({compute, refill, core, round_trip / 2});
     const double last = std::max(compute, issue) + epilogue + output;
     return {before + std::max(step * (steps - 1), dma * steps) + last, bytes};
   }
