@@ -51,10 +51,21 @@ module(
 )
 
 module(
+    name = "liveness",
+    deps = ["//runtime/artifact:format"],
+)
+
+module(
+    name = "profiler",
+    deps = [":device"],
+)
+
+module(
     name = "context",
     deps = [
         ":model",
         ":modelc",
+        ":profiler",
     ],
 )
 
@@ -66,11 +77,35 @@ module(
     alwayslink = True,
 )
 
+module(
+    name = "test_manifest",
+    testonly = True,
+    deps = ["//runtime/artifact:format"],
+)
+
 unit_test(
     name = "atomic_file_test",
     deps = [
         ":atomic_file",
         ":mapping",
+    ],
+)
+
+unit_test(
+    name = "context_test",
+    deps = [
+        ":context",
+        ":liveness",
+        ":test_manifest",
+        "//runtime/artifact:writer",
+    ],
+)
+
+unit_test(
+    name = "liveness_test",
+    deps = [
+        ":liveness",
+        ":test_manifest",
     ],
 )
 

@@ -1,11 +1,11 @@
 #include "runtime/context.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
+#include "runtime/profiler.h"
 #include "runtime/status_macros.h"
 
 namespace modelc {
@@ -56,6 +56,10 @@ absl::StatusOr<std::unique_ptr<Context>> Context::Create(std::shared_ptr<const M
   return context;
 }
 
+void Context::ComputeOnly(std::vector<bool> steps) {
+  if (simulation() != nullptr) computing_steps_ = std::move(steps);
+}
+
 absl::Status Context::CheckBuffers(Buffers inputs, Buffers outputs) const {
   const format::Manifest& manifest = model_->manifest();
   RETURN_IF_ERROR(CheckPorts("input", manifest.inputs(), inputs));
@@ -89,6 +93,11 @@ DeviceAddress Context::Resolve(const format::Buffer& buffer, Buffers inputs,
   }
 }
 
+bool Context::CopiesInPlace(const format::Step& step, Buffers inputs, Buffers outputs) const {
+  return step.has_copy() && Resolve(step.copy().source(), inputs, outputs) ==
+                                Resolve(step.copy().destination(), inputs, outputs);
+}
+
 absl::Status Context::Issue(const format::Step& step, Buffers inputs, Buffers outputs, int& next) {
   if (step.has_launch()) {
     arguments_.clear();
@@ -97,9 +106,8 @@ absl::Status Context::Issue(const format::Step& step, Buffers inputs, Buffers ou
     }
     queue_->Launch(step.launch().kernel(), arguments_);
   } else if (step.has_copy()) {
-    DeviceAddress source = Resolve(step.copy().source(), inputs, outputs);
-    DeviceAddress destination = Resolve(step.copy().destination(), inputs, outputs);
-    if (source != destination) queue_->Copy(source, destination, step.copy().source().bytes());
+    queue_->Copy(Resolve(step.copy().source(), inputs, outputs),
+                 Resolve(step.copy().destination(), inputs, outputs), step.copy().source().bytes());
   } else {
     const format::Branch& branch = step.branch();
     uint32_t choice = 0;
@@ -120,26 +128,26 @@ absl::Status Context::Finish() {
       model_->manifest().kernels(status - AssertionStatus(0)).assertion());
 }
 
-absl::Status Context::Run(Buffers inputs, Buffers outputs, std::span<StepTime> times) {
+absl::Status Context::Run(Buffers inputs, Buffers outputs, Profiler* profiler) {
   RETURN_IF_ERROR(CheckBuffers(inputs, outputs));
   if (running_.exchange(true)) {
     return absl::InvalidArgumentError("this context is already running: give each thread its own");
   }
   const absl::Cleanup done = [this] { running_ = false; };
   const auto& steps = model_->manifest().steps();
+  if (profiler) profiler->BeginRun();
   for (int next = 0; next < steps.size();) {
     const int step = next++;
-    if (times.empty()) {
-      RETURN_IF_ERROR(Issue(steps[step], inputs, outputs, next));
-      continue;
-    }
-    using Clock = std::chrono::steady_clock;
-    const Clock::time_point start = Clock::now();
+    if (CopiesInPlace(steps[step], inputs, outputs)) continue;
+    if (!computing_steps_.empty()) simulation()->set_computes_values(computing_steps_[step]);
+    if (profiler) profiler->BeginStep(step);
     RETURN_IF_ERROR(Issue(steps[step], inputs, outputs, next));
-    RETURN_IF_ERROR(Finish());
-    times[step].seconds += std::chrono::duration<double>(Clock::now() - start).count();
-    ++times[step].count;
+    if (profiler) {
+      RETURN_IF_ERROR(Finish());
+      profiler->EndStep(step);
+    }
   }
+  if (profiler) profiler->EndRun();
   return Finish();
 }
 

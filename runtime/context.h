@@ -17,10 +17,7 @@ namespace modelc {
 
 using Buffers = std::span<const modelc_buffer>;
 
-struct StepTime {
-  double seconds = 0;
-  int64_t count = 0;
-};
+class Profiler;
 
 // One thread uses a context at a time. Contexts of the same model run at once.
 class Context {
@@ -28,15 +25,22 @@ class Context {
   static absl::StatusOr<std::unique_ptr<Context>> Create(std::shared_ptr<const Model> model,
                                                          const QueueOptions& options);
 
-  // Allocates nothing, unless it fails. If `times` is given, it has an entry for each step
-  // of the manifest, to which that step's time is added.
-  absl::Status Run(Buffers inputs, Buffers outputs, std::span<StepTime> times = {});
+  // Null on a real device.
+  Simulation* simulation() const { return queue_->simulation(); }
+
+  // On a simulator, later runs compute values and check assertions only in these of the manifest's
+  // steps. ValuesNeededForTiming gives the fewest that keep the cycles right.
+  void ComputeOnly(std::vector<bool> steps);
+
+  // Allocates nothing, unless it fails or has a profiler.
+  absl::Status Run(Buffers inputs, Buffers outputs, Profiler* profiler = nullptr);
 
  private:
   Context() = default;
 
   absl::Status CheckBuffers(Buffers inputs, Buffers outputs) const;
   DeviceAddress Resolve(const format::Buffer& buffer, Buffers inputs, Buffers outputs) const;
+  bool CopiesInPlace(const format::Step& step, Buffers inputs, Buffers outputs) const;
   // A branch changes `next`.
   absl::Status Issue(const format::Step& step, Buffers inputs, Buffers outputs, int& next);
   absl::Status Finish();
@@ -45,6 +49,7 @@ class Context {
   DeviceMemory arena_;
   std::unique_ptr<Queue> queue_;
   std::vector<DeviceAddress> arguments_;  // Reserved for the widest launch.
+  std::vector<bool> computing_steps_;     // Empty if all are.
   std::atomic<bool> running_ = false;
 };
 

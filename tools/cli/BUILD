@@ -16,8 +16,12 @@ module(
     deps = [
         ":comparison",
         ":loading",
+        ":printable",
         "//compiler/interpreter",
         "//runtime:thread_pool",
+        "//tools/cli/profiling:report",
+        "//tools/cli/profiling:table",
+        "//tools/cli/profiling:trace",
     ],
 )
 
@@ -34,6 +38,7 @@ module(
     name = "loading",
     deps = [
         ":flags",
+        ":printable",
         ":runner",
         ":tensor_files",
         "//compiler",
@@ -46,6 +51,16 @@ module(
     deps = [
         "//compiler:host_tensor",
         "//runtime:context",
+        "//runtime:liveness",
+    ],
+)
+
+module(
+    name = "printable",
+    visibility = ["//tools/cli:__subpackages__"],
+    deps = [
+        "//third_party:abseil",
+        "//third_party:llvm",
     ],
 )
 

@@ -2,67 +2,132 @@
 
 #include <chrono>
 #include <cmath>
+#include <filesystem>
 #include <iostream>
 
 #include "absl/strings/str_format.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
+#include "runtime/atomic_file.h"
 #include "runtime/status_macros.h"
 #include "runtime/thread_pool.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/loading.h"
+#include "tools/cli/printable.h"
+#include "tools/cli/profiling/report.h"
+#include "tools/cli/profiling/table.h"
+#include "tools/cli/profiling/trace.h"
 
 namespace modelc::cli {
 namespace {
 
 // Runs at least `least` times, and then until `seconds` have passed or it has run `most` times.
 absl::StatusOr<std::vector<double>> Repeat(Runner& runner, size_t least, size_t most,
-                                           double seconds, std::span<StepTime> step_times = {}) {
+                                           double seconds, Profiler* profiler = nullptr) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> times;
   while (times.size() < least || (times.size() < most && seconds > 0)) {
     const Clock::time_point start = Clock::now();
-    RETURN_IF_ERROR(runner.Run(step_times));
+    RETURN_IF_ERROR(runner.Run(profiler));
     seconds -= times.emplace_back(std::chrono::duration<double>(Clock::now() - start).count());
   }
   return times;
 }
 
-// The seconds of each run after a warm-up.
+// The wall seconds of each run after a warm-up. A simulator is deterministic, and runs once.
 absl::StatusOr<std::vector<double>> Measure(Runner& runner, const Flags& flags,
-                                            std::span<StepTime> step_times = {}) {
+                                            Profiler* profiler = nullptr) {
+  if (runner.simulation()) return About(flags.model, Repeat(runner, 1, 1, 0, profiler));
   RETURN_IF_ERROR(About(flags.model, Repeat(runner, 1, 10, 0.3).status()));
-  if (flags.runs > 0) return Repeat(runner, flags.runs, flags.runs, 0, step_times);
-  return Repeat(runner, 3, 100'000, 3, step_times);
+  if (flags.runs > 0) return Repeat(runner, flags.runs, flags.runs, 0, profiler);
+  return Repeat(runner, 3, 100'000, 3, profiler);
+}
+
+int ThreadsOf(const Flags& flags) { return flags.threads > 0 ? flags.threads : AvailableCpus(); }
+
+// The same figures for programs and for people.
+struct Results {
+  llvm::json::Object json;
+  std::string text;
+};
+
+absl::StatusOr<Results> BenchDevice(Runner& runner, const Flags& flags) {
+  ASSIGN_OR_RETURN(std::vector<double> times, Measure(runner, flags));
+  llvm::sort(times);
+  auto milliseconds = [&](double share) {
+    return 1e3 * times[std::ceil(share * times.size()) - 1];
+  };
+  return Results{
+      llvm::json::Object{{"median_ms", milliseconds(0.5)},
+                         {"p90_ms", milliseconds(0.9)},
+                         {"p99_ms", milliseconds(0.99)},
+                         {"min_ms", 1e3 * times[0]},
+                         {"runs", times.size()},
+                         {"threads", ThreadsOf(flags)}},
+      absl::StrFormat("median %.4g ms, p90 %.4g ms, p99 %.4g ms (%d runs on %d threads)\n",
+                      milliseconds(0.5), milliseconds(0.9), milliseconds(0.99), times.size(),
+                      ThreadsOf(flags))};
+}
+
+absl::StatusOr<Results> BenchSimulator(Runner& runner, const Flags& flags) {
+  Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.simulation());
+  ASSIGN_OR_RETURN(const std::vector<double> times, Measure(runner, flags, &profiler));
+  const SimulatedChip& chip = *profiler.chip();
+  const Cost total = profiler.Total();
+  const double utilization = MatrixUtilization(chip, total);
+  return Results{
+      llvm::json::Object{{"simulated_cycles", total.ticks},
+                         {"simulated_ms", 1e3 * total.ticks / chip.clock_hz},
+                         {"chip", Printable(chip.name)},
+                         {"matrix_utilization", utilization},
+                         {"hbm_bytes", total.hbm_bytes},
+                         {"simulation_s", times[0]}},
+      absl::StrFormat(
+          "%s (simulating took %.3f s)\nmatrix units %.1f%% busy, %.1f MB to and from HBM\n",
+          SimulatedTime(chip, total.ticks), times[0], 100 * utilization, total.hbm_bytes / 1e6)};
+}
+
+// Neither file need exist.
+bool IsSameFile(const std::string& a, const std::string& b) {
+  std::error_code error;
+  auto resolve = [&](const std::string& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  };
+  return !a.empty() && !b.empty() && resolve(a) == resolve(b) && !error;
+}
+
+// No file appears until both are written.
+absl::Status WriteProfile(const Flags& flags, const ProfileSummary& summary) {
+  std::vector<StagedFile> files;
+  auto stage = [&](const std::string& path, std::string_view contents) -> absl::Status {
+    ASSIGN_OR_RETURN(StagedFile file, StagedFile::Write(path, {&contents, 1}));
+    files.push_back(std::move(file));
+    return absl::OkStatus();
+  };
+  if (!flags.output.empty()) {
+    ASSIGN_OR_RETURN(const std::string report, ReportHtml(summary, ThreadsOf(flags)));
+    RETURN_IF_ERROR(stage(flags.output, report));
+  }
+  if (!flags.trace.empty()) RETURN_IF_ERROR(stage(flags.trace, TraceJson(summary)));
+  for (StagedFile& file : files) RETURN_IF_ERROR(file.Commit());
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status Bench(const Flags& flags) {
-  ASSIGN_OR_RETURN(Loaded loaded, Load(flags));
-  ASSIGN_OR_RETURN(std::vector<double> times, Measure(loaded.runner, flags));
-  llvm::sort(times);
-  auto milliseconds = [&](double share) {
-    return 1e3 * times[std::ceil(share * times.size()) - 1];
-  };
-  const int threads = flags.threads > 0 ? flags.threads : AvailableCpus();
-  const uint64_t arena = loaded.runner.manifest().arena_bytes();
+  ASSIGN_OR_RETURN(Loaded loaded, Load(flags, Purpose::kTime));
+  Runner& runner = loaded.runner;
+  ASSIGN_OR_RETURN(Results results,
+                   (runner.simulation() ? BenchSimulator : BenchDevice)(runner, flags));
+  const uint64_t arena = runner.manifest().arena_bytes();
   if (flags.json) {
-    const llvm::json::Value report = llvm::json::Object{{"median_ms", milliseconds(0.5)},
-                                                        {"p90_ms", milliseconds(0.9)},
-                                                        {"p99_ms", milliseconds(0.99)},
-                                                        {"min_ms", 1e3 * times[0]},
-                                                        {"runs", times.size()},
-                                                        {"threads", threads},
-                                                        {"compile_s", loaded.compile_seconds},
-                                                        {"arena_bytes", arena}};
-    std::cout << llvm::formatv("{0}\n", report).str();
+    results.json["compile_s"] = loaded.compile_seconds;
+    results.json["arena_bytes"] = arena;
+    std::cout << llvm::formatv("{0}\n", llvm::json::Value(std::move(results.json))).str();
     return absl::OkStatus();
   }
-  std::cout << absl::StrFormat("median %.4g ms, p90 %.4g ms, p99 %.4g ms (%d runs on %d threads)\n",
-                               milliseconds(0.5), milliseconds(0.9), milliseconds(0.99),
-                               times.size(), threads)
-            << absl::StrFormat("arena %.1f MB", arena / 1e6)
+  std::cout << results.text << absl::StrFormat("arena %.1f MB", arena / 1e6)
             << (loaded.compile_seconds > 0
                     ? absl::StrFormat(", compiled in %.2f s\n", loaded.compile_seconds)
                     : "\n");
@@ -70,38 +135,23 @@ absl::Status Bench(const Flags& flags) {
 }
 
 absl::Status Profile(const Flags& flags) {
-  ASSIGN_OR_RETURN(Loaded loaded, Load(flags));
-  const format::Manifest& manifest = loaded.runner.manifest();
-  std::vector<StepTime> step_times(manifest.steps_size());
-  ASSIGN_OR_RETURN(const std::vector<double> times, Measure(loaded.runner, flags, step_times));
-
-  struct Row {
-    const format::Kernel* kernel = nullptr;  // Null for all other steps.
-    double seconds = 0;
-    double launches = 0;
-  };
-  std::vector<Row> rows(manifest.kernels_size() + 1);
-  double total = 0;
-  for (auto [step, time] : llvm::zip(manifest.steps(), step_times)) {
-    Row& row = step.has_launch() ? rows[step.launch().kernel()] : rows.back();
-    if (step.has_launch()) row.kernel = &manifest.kernels(step.launch().kernel());
-    row.seconds += time.seconds / times.size();
-    row.launches += static_cast<double>(time.count) / times.size();
-    total += time.seconds / times.size();
+  RETURN_IF_ERROR(CheckDestination(flags, "-o", flags.output));
+  RETURN_IF_ERROR(CheckDestination(flags, "--trace", flags.trace));
+  if (IsSameFile(flags.output, flags.trace)) {
+    return UsageError("-o and --trace both name " + flags.trace + ": give each its own file");
   }
-  std::erase_if(rows, [](const Row& row) { return row.launches == 0; });
-  std::ranges::stable_sort(rows, std::greater(), &Row::seconds);
-
-  std::cout << "       ms  share  launches  GFLOP/s  kernel\n";
-  for (const auto& [kernel, seconds, launches] : rows) {
-    const double rate = kernel ? kernel->flops() * launches / seconds / 1e9 : 0;
-    std::cout << absl::StrFormat("%9.3f %5.1f%% %9g %8s  ", 1e3 * seconds, 100 * seconds / total,
-                                 launches, rate > 0 ? absl::StrFormat("%.1f", rate) : "")
-              << (kernel ? kernel->name() + " " + llvm::join(kernel->input_types(), ", ")
-                         : "copies and branches")
-              << '\n';
+  ASSIGN_OR_RETURN(Loaded loaded, Load(flags, Purpose::kTime));
+  Runner& runner = loaded.runner;
+  const bool writes_files = !flags.output.empty() || !flags.trace.empty();
+  Profiler profiler = writes_files ? Profiler(runner.manifest(), runner.simulation())
+                                   : Profiler::TotalsOnly(runner.manifest(), runner.simulation());
+  RETURN_IF_ERROR(Measure(runner, flags, &profiler).status());
+  const ProfileSummary summary = Summarize(flags.model, runner.manifest(), profiler);
+  RETURN_IF_ERROR(WriteProfile(flags, summary));
+  std::cout << KernelTable(summary);
+  if (writes_files && profiler.timeline().omitted_events > 0) {
+    std::cout << OmissionNote(profiler.timeline()) << '\n';
   }
-  std::cout << absl::StrFormat("%9.3f in all, the mean of %d runs\n", 1e3 * total, times.size());
   return absl::OkStatus();
 }
 

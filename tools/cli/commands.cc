@@ -19,12 +19,15 @@ constexpr Command kCommands[] = {
      "the C runtime load it without compiling again.",
      "resnet50.onnx --dim batch_size=1 -o resnet50.mcx", Compile},
     {"run", "MODEL|OUT.mcx", "run it once, and summarise each output",
-     "Without --input, the inputs are seeded random numbers.",
+     "Without --input, the inputs are seeded random numbers. On tpu it also prints the cycles.",
      "resnet50.mcx --input image=cat.npy --output-dir results", Run},
-    {"bench", "MODEL|OUT.mcx", "time it", "Prints percentiles of the latency, after a warm-up.",
+    {"bench", "MODEL|OUT.mcx", "time it",
+     "Prints percentiles of the latency, after a warm-up. On tpu it prints simulated cycles, and\n"
+     "computes only the values that can change them.",
      "resnet50.mcx --threads 2 --runs 100", Bench},
     {"profile", "MODEL|OUT.mcx", "time each of its kernels",
-     "Lists the kernels from the slowest down.", "resnet50.mcx", Profile},
+     "Lists the kernels from the slowest down, with the model's nodes that each computes.",
+     "resnet50.mcx -o report.html --trace trace.json", Profile},
     {"check", "MODEL", "compare the compiled code with the reference interpreter",
      "If an output differs, this searches for the first op that does, names it, and exits with 1.",
      "encoder.onnx --input tokens.npz", Check},
@@ -35,8 +38,8 @@ constexpr Command kCommands[] = {
 
 std::string Overview() {
   std::string text =
-      "modelc compiles ONNX and StableHLO models to fast CPU code.\n\nUsage: modelc COMMAND MODEL "
-      "[FLAGS]\n\n";
+      "modelc compiles ONNX and StableHLO models for the CPU, or for a TPU that it simulates.\n\n"
+      "Usage: modelc COMMAND MODEL [FLAGS]\n\n";
   for (const Command& command : kCommands)
     absl::StrAppendFormat(&text, "  %-9s%s\n", command.name, command.summary);
   return text + R"(
@@ -45,6 +48,10 @@ Shapes are fixed when compiling. If the model leaves some open, give --dim, --sh
   modelc run model.onnx --dim batch_size=1
   modelc compile model.onnx --shape image=1x3x224x224 -o model.mcx
   modelc run model.mcx --input image.npy --output-dir results
+
+With --target tpu, outputs and cycles come from the simulator:
+
+  modelc profile model.onnx --target tpu --arch v4 -o report.html
 
 Exit status: 0 done, 1 bad input or a failed check, 2 bad usage, 3 an unsupported model.
 `modelc COMMAND --help` lists a command's flags.)";

@@ -69,6 +69,11 @@ bool SetDim(Flags& flags, StringRef value) {
   return ParseSize(size, flags.import.dims[name.str()]);
 }
 
+bool SetTarget(Flags& flags, StringRef value) {
+  flags.has_target = true;
+  return SetTargetText<&TargetOptions::name>(flags, value);
+}
+
 bool SetPrecision(Flags& flags, StringRef value) {
   flags.target.precision = value;
   return value == "f32" || value == "tf32" || value == "bf16";
@@ -80,6 +85,10 @@ bool AddInput(Flags& flags, StringRef value) {
 
 constexpr Flag kFlags[] = {
     {"-o", "OUT.mcx", "compile", "where to write the artifact", SetText<&Flags::output>},
+    {"-o", "REPORT.html", "profile", "write a report with a timeline, a roofline and memory use",
+     SetText<&Flags::output>},
+    {"--trace", "TRACE.json", "profile", "write the timeline as a trace that Perfetto opens",
+     SetText<&Flags::trace>},
     {"--input", "[NAME=]FILE", "",
      "an input, in the model's order or by name: .npy, .npz, .safetensors or\n"
      "ONNX .pb. Repeat it for each. It also fixes the input's shape",
@@ -88,13 +97,14 @@ constexpr Flag kFlags[] = {
     {"--dim", "NAME=8", "", "fix a named dimension, such as batch_size", SetDim, true},
     {"--output-dir", "DIR", "run", "write output_0.npy, output_1.npy, ... there",
      SetText<&Flags::output_dir>},
-    {"--runs", "N", "bench profile", "how many runs to time (default: about 3 seconds' worth)",
+    {"--runs", "N", "bench profile",
+     "how many runs to time (default: about 3 seconds' worth)\n"
+     "A simulator is deterministic, so it runs once",
      SetCount<&Flags::runs, 100'000'000>},
     {"--json", "", "bench inspect", "print one JSON object", SetSwitch<&Flags::json>},
     {"--threads", "N", "", "CPU threads for a run (default: one for each available CPU)",
      SetCount<&Flags::threads, 1024>},
-    {"--target", "NAME", "", "the back end: cpu (default) or tpu, which is simulated",
-     SetTargetText<&TargetOptions::name>},
+    {"--target", "NAME", "", "the back end: cpu (default) or tpu, which is simulated", SetTarget},
     {"--arch", "NAME", "",
      "for cpu: host (default), x86-64-v3 (AVX2) or x86-64-v4 (AVX-512)\n"
      "for tpu: v2, v3, v4, v5e, v5p, v6e (default) or a chip file",
@@ -114,10 +124,12 @@ constexpr Flag kFlags[] = {
 
 absl::StatusOr<const Flag*> FindFlag(const std::string& command, StringRef name) {
   if (name == "-h") name = "--help";
+  for (const Flag& flag : kFlags) {
+    if (flag.name == name && flag.AppliesTo(command)) return &flag;
+  }
   const Flag* nearest = llvm::min_element(kFlags, [&](const Flag& a, const Flag& b) {
     return a.name.edit_distance(name) < b.name.edit_distance(name);
   });
-  if (nearest->name == name && nearest->AppliesTo(command)) return nearest;
   const bool is_near = nearest->name.edit_distance(name) <= 2 && nearest->AppliesTo(command);
   return UsageError(absl::StrFormat("%s has no flag %s: %s", command, name.str(),
                                     is_near ? "did you mean " + nearest->name.str() + "?"

@@ -20,6 +20,7 @@ struct Flags {
   std::vector<std::string> input_files;
   std::string output, output_dir, dump_dir, trace;
   int threads = 0, runs = 0;
+  bool has_target = false;  // Whether --target was given.
   bool json = false, emulate = false, help = false;
   // The first flag that only has a meaning when compiling.
   std::string compile_flag;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "runtime/atomic_file.h"
 #include "runtime/status_macros.h"
+#include "tools/cli/printable.h"
 #include "tools/cli/tensor_files.h"
 
 namespace modelc::cli {
@@ -40,7 +41,40 @@ class ProgressLine {
   bool shown_ = false;
 };
 
+absl::Status CheckAgrees(const Flags& flags, const format::Manifest& manifest) {
+  auto refuse = [&](const char* flag, const std::string& compiled, const std::string& given) {
+    return UsageError(absl::StrFormat(
+        "%s is compiled already with %s %s, so %s %s cannot change it: give the original model",
+        flags.model, flag, Printable(compiled), flag, given));
+  };
+  if (flags.has_target && flags.target.name != manifest.target()) {
+    return refuse("--target", manifest.target(), flags.target.name);
+  }
+  const std::string precision = manifest.precision().empty() ? "f32" : manifest.precision();
+  if (!flags.target.precision.empty() && flags.target.precision != precision) {
+    return refuse("--precision", precision, flags.target.precision);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+absl::Status CheckDestination(const Flags& flags, const std::string& flag,
+                              const std::string& path) {
+  auto is = [&](const std::string& source) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(source, path, ignored);
+  };
+  auto refuse = [&](const char* what) {
+    return UsageError(absl::StrCat(flag, " ", path, " would overwrite ", what));
+  };
+  if (is(flags.model)) return refuse("the model");
+  if (is(flags.target.arch)) return refuse("the chip file");
+  for (const std::string& input : flags.input_files) {
+    if (is(input) || is(input.substr(input.find('=') + 1))) return refuse("an input");
+  }
+  return absl::OkStatus();
+}
 
 absl::Status CreateFolder(const std::string& path) {
   std::error_code error;
@@ -51,10 +85,13 @@ absl::Status CreateFolder(const std::string& path) {
 
 absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags) {
   std::unique_ptr<Loader> loader(new Loader(flags));
-  ASSIGN_OR_RETURN(loader->target_, CreateTarget(flags.target));
+  absl::StatusOr<Mapping> file = Mapping::OfFile(flags.model);
+  loader->is_artifact_ = file.ok() && file->bytes().starts_with(format::kMagic.substr(0, 4));
+  if (!loader->is_artifact_) {
+    ASSIGN_OR_RETURN(loader->target_, CreateTarget(flags.target));
+  }
   if (flags.emulate) return UsageError("--emulate needs --target cuda");
-  ASSIGN_OR_RETURN(loader->file_, Mapping::OfFile(flags.model));
-  loader->is_artifact_ = loader->file_.bytes().starts_with(format::kMagic.substr(0, 4));
+  ASSIGN_OR_RETURN(loader->file_, std::move(file));
   if (loader->is_artifact_ && !flags.compile_flag.empty()) {
     return UsageError(flags.model + " is compiled already, so " + flags.compile_flag +
                       " cannot change it: give the original model");
@@ -98,7 +135,12 @@ absl::StatusOr<Artifact> Loader::ToArtifact(mlir::ModuleOp module) {
 }
 
 absl::StatusOr<Artifact> Loader::TakeArtifact() {
-  if (is_artifact_) return About(flags_.model, Artifact::FromMapping(std::move(file_)));
+  if (is_artifact_) {
+    ASSIGN_OR_RETURN(Artifact artifact,
+                     About(flags_.model, Artifact::FromMapping(std::move(file_))));
+    RETURN_IF_ERROR(CheckAgrees(flags_, artifact.manifest()));
+    return artifact;
+  }
   const Clock::time_point start = Clock::now();
   ASSIGN_OR_RETURN(const auto module, Import());
   absl::StatusOr<Artifact> artifact = ToArtifact(*module);
@@ -106,39 +148,47 @@ absl::StatusOr<Artifact> Loader::TakeArtifact() {
   return artifact;
 }
 
-absl::StatusOr<HostTensors> Loader::InputsFor(const format::Manifest& manifest) const {
+absl::StatusOr<HostTensors> Loader::InputsFor(const format::Manifest& manifest,
+                                              std::vector<bool> needed) const {
+  needed.resize(manifest.inputs_size(), true);
   std::vector<std::string> names;
   std::vector<TensorSpec> specs;
   for (const format::Port& port : manifest.inputs()) {
     names.push_back(port.name());
     specs.push_back(format::SpecOf(port));
   }
+  HostTensors inputs(specs.size());
   if (flags_.input_files.empty()) {
-    if (!specs.empty())
+    if (llvm::is_contained(needed, true))
       std::cerr << "modelc: no --input was given, so the inputs are seeded random numbers\n";
-    return RandomInputs(specs);
+    // Each has its own seed, so that it is the same whichever others are needed.
+    for (size_t i = 0; i < specs.size(); ++i) {
+      if (needed[i]) inputs[i] = RandomTensor(specs[i], i);
+    }
+    return inputs;
   }
   ASSIGN_OR_RETURN(const auto given, About(flags_.model, MatchInputs(names, options_.inputs)));
-  HostTensors inputs;
-  for (auto [name, spec, input] : llvm::zip(names, specs, given)) {
+  for (auto [i, name, spec, input] : llvm::enumerate(names, specs, given)) {
+    if (input == nullptr && !needed[i]) continue;
     if (input == nullptr || input->tensor.spec() != spec) {
       return absl::InvalidArgumentError(
           absl::StrFormat("%s: input '%s' is %s, but %s", flags_.model, name, spec.ToString(),
                           input ? input->source + " gives " + input->tensor.spec().ToString()
                                 : "no --input gives it"));
     }
-    inputs.push_back(input->tensor);
+    inputs[i] = input->tensor;
   }
   return inputs;
 }
 
-absl::StatusOr<Loaded> Load(const Flags& flags) {
+absl::StatusOr<Loaded> Load(const Flags& flags, Purpose purpose) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Loader> loader, Loader::Open(flags));
   ASSIGN_OR_RETURN(Artifact artifact, loader->TakeArtifact());
-  ASSIGN_OR_RETURN(HostTensors inputs, loader->InputsFor(artifact.manifest()));
-  ASSIGN_OR_RETURN(
-      Runner runner,
-      About(flags.model, Runner::Create(std::move(artifact), std::move(inputs), flags.threads)));
+  ASSIGN_OR_RETURN(Runner runner,
+                   About(flags.model, Runner::Open(std::move(artifact), flags.threads, purpose)));
+  ASSIGN_OR_RETURN(HostTensors inputs,
+                   loader->InputsFor(runner.manifest(), runner.needed_inputs()));
+  RETURN_IF_ERROR(About(flags.model, runner.SetInputs(std::move(inputs))));
   return Loaded{std::move(runner), loader->compile_seconds()};
 }
 

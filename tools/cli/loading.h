@@ -22,8 +22,10 @@ class Loader {
   // Compiles the model, unless it is an artifact already. Call it once.
   absl::StatusOr<Artifact> TakeArtifact();
 
-  // In the model's order. Without any --input they are random, and it says so.
-  absl::StatusOr<HostTensors> InputsFor(const format::Manifest& manifest) const;
+  // In the model's order. Without any --input they are random, and it says so. If `needed` has an
+  // entry for each, the others may be left empty.
+  absl::StatusOr<HostTensors> InputsFor(const format::Manifest& manifest,
+                                        std::vector<bool> needed = {}) const;
 
  private:
   explicit Loader(const Flags& flags) : flags_(flags), options_(flags.import) {}
@@ -32,7 +34,7 @@ class Loader {
   ImportOptions options_;
   Mapping file_;
   bool is_artifact_ = false;
-  std::unique_ptr<Target> target_;
+  std::unique_ptr<Target> target_;  // Null for an artifact.
   Compiler compiler_;
   double compile_seconds_ = 0;
 };
@@ -43,7 +45,10 @@ struct Loaded {
 };
 
 // The model with its inputs, ready to run. The compiler's memory has been returned.
-absl::StatusOr<Loaded> Load(const Flags& flags);
+absl::StatusOr<Loaded> Load(const Flags& flags, Purpose purpose);
+
+// Refuses a `flag` whose `path` is one of the files that the command reads.
+absl::Status CheckDestination(const Flags& flags, const std::string& flag, const std::string& path);
 
 absl::Status CreateFolder(const std::string& path);
 

@@ -1,7 +1,6 @@
 // modelc compile and modelc run.
 
 #include <cmath>
-#include <filesystem>
 #include <iostream>
 
 #include "absl/strings/str_format.h"
@@ -10,6 +9,8 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/loading.h"
 #include "tools/cli/npy.h"
+#include "tools/cli/printable.h"
+#include "tools/cli/profiling/table.h"
 
 namespace modelc::cli {
 namespace {
@@ -57,9 +58,7 @@ absl::Status WriteOutputs(const std::string& folder, const HostTensors& outputs)
 
 absl::Status Compile(const Flags& flags) {
   if (flags.output.empty()) return UsageError("compile needs -o OUT.mcx");
-  if (std::error_code ignored; std::filesystem::equivalent(flags.model, flags.output, ignored)) {
-    return UsageError("-o " + flags.output + " would overwrite the model");
-  }
+  RETURN_IF_ERROR(CheckDestination(flags, "-o", flags.output));
   ASSIGN_OR_RETURN(const std::unique_ptr<Loader> loader, Loader::Open(flags));
   ASSIGN_OR_RETURN(const auto module, loader->Import());
   ASSIGN_OR_RETURN(CompiledModel compiled, loader->Compile(*module));
@@ -67,14 +66,16 @@ absl::Status Compile(const Flags& flags) {
 }
 
 absl::Status Run(const Flags& flags) {
-  ASSIGN_OR_RETURN(Loaded loaded, Load(flags));
+  ASSIGN_OR_RETURN(Loaded loaded, Load(flags, Purpose::kValues));
   Runner& runner = loaded.runner;
-  RETURN_IF_ERROR(About(flags.model, runner.Run()));
+  Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.simulation());
+  RETURN_IF_ERROR(About(flags.model, runner.Run(profiler.chip() ? &profiler : nullptr)));
   if (!flags.output_dir.empty()) RETURN_IF_ERROR(WriteOutputs(flags.output_dir, runner.outputs()));
   for (auto [port, output] : llvm::zip(runner.manifest().outputs(), runner.outputs())) {
-    std::cout << port.name() << ": " << output.spec().ToString() << " = "
+    std::cout << Printable(port.name()) << ": " << output.spec().ToString() << " = "
               << Summary(output.AsReal()) << '\n';
   }
+  if (profiler.chip()) std::cout << SimulatedTime(*profiler.chip(), profiler.Total().ticks) << '\n';
   return absl::OkStatus();
 }
 

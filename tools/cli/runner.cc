@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "runtime/liveness.h"
 #include "runtime/status_macros.h"
 
 namespace modelc::cli {
@@ -18,38 +19,63 @@ std::vector<modelc_buffer> BuffersOf(const HostTensors& tensors) {
 }  // namespace
 
 absl::StatusOr<Runner> Runner::Create(Artifact artifact, HostTensors inputs, int threads) {
-  Runner runner;
-  ASSIGN_OR_RETURN(runner.model_, Model::Load(std::move(artifact)));
-  ASSIGN_OR_RETURN(runner.context_, Context::Create(runner.model_, {.threads = threads}));
-  runner.inputs_ = std::move(inputs);
-  for (const format::Port& port : runner.manifest().outputs()) {
-    runner.outputs_.push_back(HostTensor::Zeros(SpecOf(port)));
-  }
-  for (int i = 0; i < runner.manifest().inputs_size(); ++i) {
-    if (!runner.manifest().inputs(i).has_donated_to()) continue;
-    const HostTensor& state = runner.outputs_[runner.manifest().inputs(i).donated_to()];
-    std::ranges::copy(runner.inputs_[i].bytes(), state.data());
-    runner.inputs_[i] = state;
-  }
-  runner.input_buffers_ = BuffersOf(runner.inputs_);
-  runner.output_buffers_ = BuffersOf(runner.outputs_);
+  ASSIGN_OR_RETURN(Runner runner, Open(std::move(artifact), threads, Purpose::kValues));
+  RETURN_IF_ERROR(runner.SetInputs(std::move(inputs)));
   return runner;
 }
 
-HostTensors RandomInputs(std::span<const TensorSpec> specs) {
-  std::mt19937_64 random(0);
-  std::normal_distribution<double> normal;
-  HostTensors inputs;
-  for (const TensorSpec& spec : specs) {
-    const HostTensor tensor = inputs.emplace_back(HostTensor::Zeros(spec)).AsReal();
-    VisitDType(tensor.dtype(), [&]<typename T>(T) {
-      for (T& element : tensor.elements<T>()) {
-        element = static_cast<T>(IsFloat(tensor.dtype()) ? normal(random)
-                                                         : static_cast<double>(random() % 2));
-      }
-    });
+absl::StatusOr<Runner> Runner::Open(Artifact artifact, int threads, Purpose purpose) {
+  Runner runner;
+  ASSIGN_OR_RETURN(runner.model_, Model::Load(std::move(artifact)));
+  ASSIGN_OR_RETURN(runner.context_, Context::Create(runner.model_, {.threads = threads}));
+  runner.needed_inputs_.assign(runner.manifest().inputs_size(), true);
+  runner.timing_only_ = purpose == Purpose::kTime && runner.simulation() != nullptr;
+  if (runner.timing_only_) {
+    NeededValues needed = ValuesNeededForTiming(runner.manifest());
+    runner.context_->ComputeOnly(std::move(needed.steps));
+    runner.needed_inputs_ = std::move(needed.inputs);
   }
-  return inputs;
+  return runner;
+}
+
+absl::StatusOr<HostTensor> Runner::Untouched(const format::Port& port) const {
+  if (!timing_only_) return HostTensor::Zeros(SpecOf(port));
+  // The heap may clear what it hands out, and refuses more than the host has.
+  ASSIGN_OR_RETURN(const std::shared_ptr<char> memory, model_->Allocate(port.bytes()));
+  return HostTensor::View(SpecOf(port), memory.get(), memory);
+}
+
+absl::Status Runner::SetInputs(HostTensors inputs) {
+  inputs_ = std::move(inputs);
+  for (const format::Port& port : manifest().outputs()) {
+    ASSIGN_OR_RETURN(outputs_.emplace_back(), Untouched(port));
+  }
+  for (int i = 0; i < manifest().inputs_size(); ++i) {
+    const format::Port& port = manifest().inputs(i);
+    if (port.has_donated_to()) {
+      const HostTensor& state = outputs_[port.donated_to()];
+      if (needed_inputs_[i]) std::ranges::copy(inputs_[i].bytes(), state.data());
+      inputs_[i] = state;
+    } else if (!needed_inputs_[i]) {
+      ASSIGN_OR_RETURN(inputs_[i], Untouched(port));
+    }
+  }
+  input_buffers_ = BuffersOf(inputs_);
+  output_buffers_ = BuffersOf(outputs_);
+  return absl::OkStatus();
+}
+
+HostTensor RandomTensor(const TensorSpec& spec, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::normal_distribution<double> normal;
+  const HostTensor tensor = HostTensor::Zeros(spec), real = tensor.AsReal();
+  VisitDType(real.dtype(), [&]<typename T>(T) {
+    for (T& element : real.elements<T>()) {
+      element = static_cast<T>(IsFloat(real.dtype()) ? normal(random)
+                                                     : static_cast<double>(random() % 2));
+    }
+  });
+  return tensor;
 }
 
 }  // namespace modelc::cli

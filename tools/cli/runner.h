@@ -3,8 +3,8 @@
 #ifndef MODELC_TOOLS_CLI_RUNNER_H_
 #define MODELC_TOOLS_CLI_RUNNER_H_
 
+#include <cstdint>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "compiler/host_tensor.h"
@@ -12,28 +12,41 @@
 
 namespace modelc::cli {
 
+// For its time alone, a simulator computes only the values that can change it.
+enum class Purpose { kValues, kTime };
+
 class Runner {
  public:
+  // Open and SetInputs in one, for values.
   static absl::StatusOr<Runner> Create(Artifact artifact, HostTensors inputs, int threads);
+  static absl::StatusOr<Runner> Open(Artifact artifact, int threads, Purpose purpose);
 
   const format::Manifest& manifest() const { return model_->manifest(); }
+  Simulation* simulation() const { return context_->simulation(); }
+  const std::vector<bool>& needed_inputs() const { return needed_inputs_; }
   const HostTensors& outputs() const { return outputs_; }
 
+  // Call it once, with an entry for each input. Those that are not needed are ignored.
+  absl::Status SetInputs(HostTensors inputs);
+
   // A donated input starts as given, and from then on is what the last run left in its output.
-  absl::Status Run(std::span<StepTime> times = {}) {
-    return context_->Run(input_buffers_, output_buffers_, times);
+  absl::Status Run(Profiler* profiler = nullptr) {
+    return context_->Run(input_buffers_, output_buffers_, profiler);
   }
 
  private:
+  absl::StatusOr<HostTensor> Untouched(const format::Port& port) const;
+
   std::shared_ptr<const Model> model_;
   std::unique_ptr<Context> context_;
+  bool timing_only_ = false;
+  std::vector<bool> needed_inputs_;
   HostTensors inputs_, outputs_;
   std::vector<modelc_buffer> input_buffers_, output_buffers_;
 };
 
-// The same on every call. Floats are normally distributed. Integers are 0 or 1, which are valid as
-// token ids and as masks.
-HostTensors RandomInputs(std::span<const TensorSpec> specs);
+// Floats are normally distributed. Integers are 0 or 1, which are valid as token ids and as masks.
+HostTensor RandomTensor(const TensorSpec& spec, uint64_t seed);
 
 }  // namespace modelc::cli
 

@@ -1,0 +1,115 @@
+#include "runtime/profiler.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace modelc {
+namespace {
+
+// Cost and Activity both have these fields.
+void AddWork(const auto& work, Cost& sum) {
+  sum.busy.resize(std::max(sum.busy.size(), work.busy.size()));
+  for (size_t unit = 0; unit < work.busy.size(); ++unit) sum.busy[unit] += work.busy[unit];
+  sum.useful_products += work.useful_products;
+  sum.issued_products += work.issued_products;
+  sum.useful_hbm_bytes += work.useful_hbm_bytes;
+  sum.hbm_bytes += work.hbm_bytes;
+  sum.vmem_bytes = std::max(sum.vmem_bytes, work.vmem_bytes);
+}
+
+}  // namespace
+
+Cost& Cost::operator+=(const Cost& other) {
+  count += other.count;
+  ticks += other.ticks;
+  AddWork(other, *this);
+  return *this;
+}
+
+double MatrixUtilization(const SimulatedChip& chip, const Cost& cost) {
+  double busy = 0, all = 0;
+  for (size_t unit = 0; unit < cost.busy.size(); ++unit) {
+    if (!chip.units[unit].is_matrix) continue;
+    busy += cost.busy[unit];
+    all += cost.ticks;
+  }
+  return all > 0 ? busy / all : 0;
+}
+
+Profiler::Profiler(const format::Manifest& manifest, Simulation* simulation, TimelineLimits limits)
+    : manifest_(manifest),
+      simulation_(simulation),
+      limits_(limits),
+      steps_(manifest.steps_size()) {}
+
+void Profiler::BeginRun() {
+  current_ = {};
+  seen_.assign(steps_.size(), false);
+}
+
+void Profiler::BeginStep(int step) {
+  const bool has_room =
+      current_.events.size() < limits_.events && current_.spans.size() < limits_.spans;
+  records_step_ = limits_.events > 0 && (has_room || !seen_[step]);
+  seen_[step] = true;
+  if (simulation_) simulation_->set_records_spans(records_step_);
+  step_start_ = Clock::now();
+}
+
+void Profiler::EndStep(int step) {
+  int64_t ticks = std::chrono::nanoseconds(Clock::now() - step_start_).count();
+  Cost& cost = steps_[step];
+  if (simulation_) {
+    // The host takes branches, which costs the chip nothing.
+    if (manifest_.steps(step).has_branch()) return;
+    const Activity& activity = simulation_->last_step();
+    ticks = activity.cycles;
+    AddWork(activity, cost);
+    if (records_step_) AddSpans(activity);
+  }
+  ++cost.count;
+  cost.ticks += ticks;
+  if (records_step_) current_.events.push_back({step, current_.ticks, current_.ticks + ticks});
+  current_.omitted_events += !records_step_;
+  current_.ticks += ticks;
+}
+
+void Profiler::EndRun() {
+  if (runs_++ == 0 || current_.ticks < fastest_.ticks) fastest_ = std::move(current_);
+}
+
+// Each unit of each step has an equal share of the limit. With more spans than that, the step is
+// cut into as many slots, and the spans that begin in one slot are joined.
+void Profiler::AddSpans(const Activity& activity) {
+  if (activity.spans.empty()) return;
+  const size_t units = chip()->units.size();
+  const int64_t share = std::max<int64_t>(1, limits_.spans / (steps_.size() * units));
+  std::vector<std::vector<Activity::Span>> by_unit(units);
+  for (const Activity::Span& span : activity.spans) by_unit[span.unit].push_back(span);
+
+  for (std::vector<Activity::Span>& spans : by_unit) {
+    std::ranges::sort(spans, {}, &Activity::Span::begin);
+    const int64_t slot = std::ssize(spans) > share ? activity.cycles / share + 1 : 1;
+    std::vector<Activity::Span> joined;
+    for (const Activity::Span& span : spans) {
+      if (joined.empty() ||
+          (span.begin >= joined.back().end && span.begin / slot > joined.back().begin / slot)) {
+        joined.push_back(span);
+      } else {
+        joined.back().end = std::max(joined.back().end, span.end);
+        joined.back().busy += span.busy;
+      }
+    }
+    for (const auto& [unit, begin, end, busy] : joined) {
+      current_.spans.push_back({unit, current_.ticks + begin, current_.ticks + end, busy});
+    }
+  }
+}
+
+Cost Profiler::Total() const {
+  Cost total;
+  for (const Cost& cost : steps_) total += cost;
+  return total;
+}
+
+}  // namespace modelc

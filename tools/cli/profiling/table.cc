@@ -1,0 +1,80 @@
+#include "tools/cli/profiling/table.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "tools/cli/printable.h"
+
+namespace modelc::cli {
+namespace {
+
+using Row = ProfileSummary::Row;
+
+constexpr size_t kNodesWidth = 60;
+
+std::string Percent(double part, double whole) {
+  return whole > 0 ? absl::StrFormat("%.1f%%", 100 * part / whole) : "";
+}
+
+std::string Rate(double amount, double seconds) {
+  return amount > 0 && seconds > 0 ? absl::StrFormat("%.1f", amount / seconds) : "";
+}
+
+// The name, and the first result without its layout.
+std::string Label(const Row& row) {
+  if (row.kernel == nullptr || row.kernel->output_types().empty()) return row.name;
+  const std::string& type = row.kernel->output_types(0);
+  return row.name + " " + Printable(type.substr(0, type.find('{')));
+}
+
+std::string Figures(const ProfileSummary& summary, const Row& row) {
+  const Cost& cost = row.cost;
+  const double runs = summary.profiler.runs();
+  const double seconds = cost.ticks / summary.profiler.ticks_per_second();
+  const std::string share = Percent(cost.ticks, summary.total.ticks);
+  const SimulatedChip* chip = summary.profiler.chip();
+  if (chip == nullptr) {
+    return absl::StrFormat("%9.3f %6s %9.8g %8s %7s", 1e3 * seconds / runs, share,
+                           cost.count / runs, Rate(row.flops / 1e9, seconds),
+                           Rate(row.bytes / 1e9, seconds));
+  }
+  return absl::StrFormat(
+      "%11.0f %6s %9.0f %8s %7s %7s %7s", cost.ticks / runs, share, cost.count / runs,
+      Rate(row.flops / 1e12, seconds), Rate(row.bytes / 1e9, seconds),
+      cost.issued_products > 0 ? Percent(MatrixUtilization(*chip, cost), 1) : "",
+      Percent(cost.issued_products - cost.useful_products, cost.issued_products));
+}
+
+}  // namespace
+
+std::string KernelTable(const ProfileSummary& summary) {
+  const Profiler& profiler = summary.profiler;
+  int width = 6;
+  for (const Row& row : summary.rows) width = std::max<int>(width, Label(row).size());
+  std::string text;
+  auto add_line = [&](const std::string& figures, const std::string& label,
+                      const std::string& nodes) {
+    absl::StrAppendFormat(&text, "%s  %-*s%s\n", figures, nodes.empty() ? 0 : width + 2, label,
+                          nodes);
+  };
+  add_line(profiler.chip() ? "     cycles  share  launches  TFLOP/s    GB/s  matrix padding"
+                           : "       ms  share  launches  GFLOP/s    GB/s",
+           "kernel", "nodes");
+  for (const Row& row : summary.rows) {
+    add_line(Figures(summary, row), Label(row), SomeOf(row.nodes, kNodesWidth));
+  }
+  if (const SimulatedChip* chip = profiler.chip()) {
+    return text + SimulatedTime(*chip, summary.total.ticks / profiler.runs()) + "\n";
+  }
+  return text +
+         absl::StrFormat("%9.3f in all, the mean of %d runs\n",
+                         1e3 * summary.total.ticks / profiler.ticks_per_second() / profiler.runs(),
+                         profiler.runs());
+}
+
+std::string SimulatedTime(const SimulatedChip& chip, int64_t cycles) {
+  return absl::StrFormat("%d cycles, %.4g ms on a simulated %s", cycles,
+                         1e3 * cycles / chip.clock_hz, Printable(chip.name));
+}
+
+}  // namespace modelc::cli
