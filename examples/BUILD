@@ -7,7 +7,7 @@ MODELS = {
     "tiny_cnn": "tiny_cnn.onnx",
 }
 
-exports_files(MODELS.values())
+exports_files(MODELS.values() + ["sweep_tpu.py"])
 
 filegroup(
     name = "training_sources",

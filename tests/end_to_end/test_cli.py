@@ -150,6 +150,8 @@ def test_flags_fix_open_sizes(modelc, flags):
             "is f32[2x3], but long.npy gives f32[4x3]",
         ),
         ("run model.mcx --dim n=3", 2, "compiled already"),
+        ("run model.mcx --target tpu", 2, "compiled already with --target cpu"),
+        ("run model.mcx --precision bf16", 2, "compiled already with --precision f32"),
         ("run model.onnx --thread 2", 2, "did you mean --threads?"),
         ("run model.onnx --threads 0", 2, "--threads"),
         ("run model.onnx --arch pentium", 2, "x86-64-v3"),
@@ -170,6 +172,23 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(modelc, arguments, status, m
     assert message in error
     assert error.count("\n") == 1
     assert set(folder.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("compiled", "agreeing", "contradicting"),
+    [
+        ("", "--target=cpu --precision=f32", "--target=tpu --precision=bf16"),
+        ("--target=tpu", "--target=tpu --precision=bf16", "--target=cpu --precision=f32"),
+        ("--target=tpu --precision=f32", "--precision=f32", "--precision=bf16"),
+    ],
+)
+def test_flags_must_agree_with_an_artifact(modelc, compiled, agreeing, contradicting):
+    modelc("compile", TINY_CNN, *compiled.split(), "-o", "tiny.mcx")
+    printed = modelc("run", "tiny.mcx").stdout
+    for flag in agreeing.split():
+        assert modelc("run", "tiny.mcx", flag).stdout == printed
+    for flag in contradicting.split():
+        assert "compiled already with" in modelc("run", "tiny.mcx", flag, status=2).stderr
 
 
 def test_a_failed_compile_keeps_the_old_artifact(modelc):
