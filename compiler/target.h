@@ -3,6 +3,7 @@
 #ifndef MODELC_COMPILER_TARGET_H_
 #define MODELC_COMPILER_TARGET_H_
 
+#include <cmath>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -23,6 +24,8 @@ struct Costs {
   double min_parallelism;
   // A reduction along rows, or down columns, that combines more elements than this has two stages.
   int64_t longest_row, longest_column;
+  // The most elements that a kernel's reductions together may need at hand for one of its results.
+  double most_reduced = INFINITY;
   // If not, only ops that move elements join their readers.
   bool fuses = true;
 };

@@ -116,8 +116,23 @@ class Reader {
   double trips_;
 };
 
+// Run by run of equal products, so that a coordinate beyond its dimension disturbs no other run.
 Point Reshaped(PointRef point, Value from, Value to) {
-  return Delinearize(Linearize(point, ShapeOf(from)), ShapeOf(to));
+  ShapeRef source = ShapeOf(from), target = ShapeOf(to);
+  Point moved;
+  while (!source.empty() && !target.empty()) {
+    // A dimension of size 1 is a run by itself.
+    size_t taken = source[0] == 1 || target[0] != 1, given = source[0] != 1;
+    for (int64_t have = taken ? source[0] : 1, want = given ? target[0] : 1; have != want;) {
+      have < want ? have *= source[taken++] : want *= target[given++];
+    }
+    moved.append(Delinearize(Linearize(point.take_front(taken), source.take_front(taken)),
+                             target.take_front(given)));
+    point = point.drop_front(taken), source = source.drop_front(taken),
+    target = target.drop_front(given);
+  }
+  moved.resize(graph::RankOf(to));
+  return moved;
 }
 
 bool VariesAlong(mlir::Value index, int64_t dim) {

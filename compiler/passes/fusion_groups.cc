@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "compiler/indexing/access.h"
+#include "compiler/indexing/loop_nest.h"
 #include "compiler/passes/fusion_cost.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -27,6 +27,7 @@ struct Group : FusionGroup {
   Value domain;
   Point point;
   size_t evaluations = 0;
+  double reduced = 0;  // Elements, for one point of the domain.
   bool has_contraction = false, has_reduction = false;
 };
 
@@ -44,6 +45,21 @@ struct Demand {
   const char* reason = nullptr;
   Operation* needed_by = nullptr;
 };
+
+// Whether the read stands in a loop of some op's own, within those of its group.
+bool IsNested(const Read& read) {
+  auto only_inner = [&](const Atom* atom) {
+    return llvm::is_contained(read.group->point, Index(atom)) ? Index() : Index(atom);
+  };
+  return llvm::any_of(read.point, [&](const Index& index) {
+    return !index.Substitute(only_inner).terms().empty();
+  });
+}
+
+// The elements that a reduction combines for one point of its group's domain, at most.
+double Reduced(Operation* op, const Read& read) {
+  return ElementCost(op) * (IsNested(read) ? CountOf(op->getResult(0)) : 1);
+}
 
 class Grouper {
  public:
@@ -135,13 +151,9 @@ class Grouper {
     const Group& group = *read.group;
     if (group.has_contraction) return "a reduction cannot be part of a contraction's epilogue";
     if (!group.has_free_order()) return "its reader works in an order of its own";
-    const bool is_nested = llvm::any_of(read.point, [&](const Index& index) {
-      auto only_inner = [&](const Atom* atom) {
-        return llvm::is_contained(group.point, Index(atom)) ? Index() : Index(atom);
-      };
-      return !index.Substitute(only_inner).terms().empty();
-    });
-    if (is_nested && cost_.WorkOf(op) > costs_.per_launch) {
+    if (group.reduced + Reduced(op, read) > costs_.most_reduced)
+      return "its reader would not fit the device's fast memory";
+    if (IsNested(read) && cost_.WorkOf(op) > costs_.per_launch) {
       return "inside its reader's inner loop it would not be shared between threads";
     }
     if (TripsOf(read.point) < costs_.min_parallelism && CountOf(group.domain) > costs_.per_launch) {
@@ -204,6 +216,7 @@ class Grouper {
     if (group.ops.empty() || group.ops.back() != op) group.ops.push_back(op);
     group.evaluations += IsMove(op) || IsFreeToCompute(op) ? 0 : 1;
     group.has_reduction |= IsInlineReduction(op);
+    if (IsInlineReduction(op)) group.reduced += Reduced(op, read);
     group.has_contraction |= IsContraction(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       if (!IsReadFromMemory(operand)) continue;

@@ -113,5 +113,5 @@ def named(name: str, stores_reductions: bool) -> str:
         layers = Layers(iter(inputs))
         return build(name, layers), layers.reductions if stores_reductions else []
 
-    inputs = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in sizing.shapes]
-    return jax.export.export(jax.jit(program), platforms=["tpu"])(*inputs).mlir_module()
+    inputs = jax.eval_shape(lambda: [jnp.zeros(shape, jnp.float32) for shape in sizing.shapes])
+    return str(jax.export.export(jax.jit(program), platforms=["tpu"])(*inputs).mlir_module())

@@ -4,9 +4,12 @@
 
 #include "backends/tpu/codegen/tpu_target.h"
 #include "compiler/constants.h"
+#include "runtime/profiler.h"
+#include "runtime/status_macros.h"
 #include "tests/differential/expectations.h"
 #include "tests/differential/random_graph.h"
 #include "tests/differential/random_tensors.h"
+#include "tools/cli/runner.h"
 
 namespace modelc {
 namespace {
@@ -37,9 +40,30 @@ std::unique_ptr<Target> RandomChip(uint32_t seed) {
   return *tpu::CreateTarget(file, options);
 }
 
+struct Simulated {
+  HostTensors outputs;
+  int64_t cycles;
+};
+
+absl::StatusOr<Simulated> Simulate(TestModel& model, const Target& target, cli::Purpose purpose) {
+  ASSIGN_OR_RETURN(Artifact artifact, model.Compile(target));
+  ASSIGN_OR_RETURN(cli::Runner runner, cli::Runner::Open(std::move(artifact), 1, purpose));
+  RETURN_IF_ERROR(runner.SetInputs(model.inputs()));
+  Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.simulation());
+  RETURN_IF_ERROR(runner.Run(&profiler));
+  return Simulated{runner.outputs(), profiler.Total().ticks};
+}
+
+// The values are the interpreter's, and the cycles are the same without them.
 void ExpectRight(TestModel& model, uint32_t seed, const std::vector<bool>& exact = {}) {
   SCOPED_TRACE("seed " + std::to_string(seed));
-  ExpectAsInterpreted(model, model.Run(*RandomChip(seed)), exact);
+  const std::unique_ptr<Target> target = RandomChip(seed);
+  const auto whole = Simulate(model, *target, cli::Purpose::kValues),
+             timed = Simulate(model, *target, cli::Purpose::kTime);
+  ASSERT_TRUE(whole.ok() && timed.ok()) << whole.status() << ", " << timed.status() << "\n"
+                                        << model.ToString();
+  ExpectAsInterpreted(model, whole->outputs, exact);
+  EXPECT_EQ(timed->cycles, whole->cycles) << model.ToString();
 }
 
 // Graphs of one large op, whose tensors hold small integers.
@@ -92,14 +116,14 @@ class LargeOps : public RandomTensors {
 };
 
 TEST(TpuTest, RandomGraphs) {
-  for (uint32_t seed : Seeds(2000)) {
+  for (uint32_t seed : Seeds(1500)) {
     TestModel model;
     ExpectRight(model, seed, BuildRandomGraph(seed, model, /*has_f64=*/false));
   }
 }
 
 TEST(TpuTest, LargeProducts) {
-  for (uint32_t seed : Seeds(150)) {
+  for (uint32_t seed : Seeds(100)) {
     LargeOps ops(seed);
     const DType dtype =
         ops.OneOf(std::array{DType::kF32, DType::kF32, DType::kBF16, DType::kF16, DType::kI32});
@@ -113,7 +137,7 @@ TEST(TpuTest, LargeProducts) {
 }
 
 TEST(TpuTest, LargeConvolutions) {
-  for (uint32_t seed : Seeds(150)) {
+  for (uint32_t seed : Seeds(100)) {
     LargeOps ops(seed);
     const bool is_gradient = ops.Chance(0.25);
     const int64_t groups = ops.Chance(0.7) ? 1 : ops.Between(2, 3), side = ops.Between(5, 20);

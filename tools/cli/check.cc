@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "compiler/diagnostics.h"
+#include "compiler/indexing/access.h"
 #include "compiler/interpreter/interpreter.h"
 #include "llvm/ADT/SetVector.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -22,14 +23,16 @@ using Ops = llvm::SetVector<mlir::Operation*>;
 FuncOp FunctionOf(mlir::ModuleOp module) { return *module.getOps<FuncOp>().begin(); }
 
 // A result is only as exact as the narrowest float on its way.
-double ToleranceOf(mlir::ModuleOp module) {
+double ToleranceOf(mlir::ModuleOp module, const Target& target) {
   double tolerance = 1e-9;
   module.walk([&](graph::Primitive op) {
     const mlir::Type element = graph::ElementOf(op->getResult(0));
-    tolerance = std::max(tolerance, element.isBF16()  ? 5e-2
-                                    : element.isF16() ? 1e-2
-                                    : element.isF32() ? 1e-3
-                                                      : 0);
+    const bool is_rounded = element.isF32() && IsContraction(op) && !op->hasAttr("highest") &&
+                            target.precision() == "bf16";
+    tolerance = std::max(tolerance, element.isBF16() || is_rounded ? 5e-2
+                                    : element.isF16()              ? 1e-2
+                                    : element.isF32()              ? 1e-3
+                                                                   : 0);
   });
   return tolerance;
 }
@@ -49,7 +52,10 @@ Ops Ancestry(mlir::Operation* op) {
 class Checker {
  public:
   Checker(const Flags& flags, Loader& loader, mlir::ModuleOp module)
-      : flags_(flags), loader_(loader), module_(module), tolerance_(ToleranceOf(module)) {}
+      : flags_(flags),
+        loader_(loader),
+        module_(module),
+        tolerance_(ToleranceOf(module, loader.target())) {}
 
   absl::Status Run() {
     ASSIGN_OR_RETURN(const std::vector<Comparison> comparisons, Compare(module_.clone()));

@@ -13,6 +13,8 @@ class Loader {
  public:
   static absl::StatusOr<std::unique_ptr<Loader>> Open(const Flags& flags);
 
+  // Only once Import has succeeded.
+  const Target& target() const { return *target_; }
   // Zero for an artifact.
   double compile_seconds() const { return compile_seconds_; }
 

@@ -22,7 +22,9 @@ constexpr double kResidentShare = 0.75;
 class Operand {
  public:
   Operand(mlir::Value value, PointRef point, PointRef axes)
-      : type_(graph::TypeOf(value)), element_bytes_(graph::ElementBytes(type_.getElementType())) {
+      : type_(graph::TypeOf(value)),
+        element_bytes_(graph::ElementBytes(type_.getElementType())),
+        is_tiled_(!graph::LayoutOf(type_).tiled_dims.empty()) {
     for (const Index& coordinate : point) {
       steps_.push_back(llvm::map_to_vector<6>(axes, [&](const Index& axis) {
         return axis.AsAtom() ? *coordinate.FactorOf(axis.AsAtom()) : 0;
@@ -53,10 +55,9 @@ class Operand {
       int64_t extent = 1;
       for (auto [step, count] : llvm::zip(steps, counts)) extent += step * (count - 1);
       const int64_t size = type_.getDimSize(dim), inside = std::min(extent, size);
-      held *= extent;
-      moved *= static_cast<int64_t>(dim) == minor_ && (inside < size || type_.getEncoding())
-                   ? llvm::alignTo(inside, kLanes)
-                   : inside;
+      const bool is_minor = static_cast<int64_t>(dim) == minor_;
+      held *= is_minor && is_tiled_ ? llvm::alignTo(extent, kLanes) : extent;
+      moved *= is_minor && (is_tiled_ || inside < size) ? llvm::alignTo(inside, kLanes) : inside;
     }
     return {held, moved};
   }
@@ -64,6 +65,7 @@ class Operand {
  private:
   mlir::RankedTensorType type_;
   int64_t element_bytes_;
+  bool is_tiled_;
   llvm::SmallVector<Shape> steps_;  // By dimension, then by axis.
   int64_t minor_ = kNoDim;
 };
@@ -245,12 +247,10 @@ class Planner {
     const double blocks = steps / grid.Period([&](int64_t axis) {
       return !llvm::is_contained(contraction_.depth, axis);
     });
-    double sums = 1;
-    for (int64_t axis : Join(roles_.batch, roles_.rows, roles_.column)) sums *= grid.blocks[axis];
-    const double lanes = llvm::alignTo(grid.blocks[roles_.column], kLanes) /
-                         static_cast<double>(grid.blocks[roles_.column]);
-    const double epilogue = sums * lanes / (kSublanes * kLanes) * epilogue_cycles_,
-                 output = sums * lanes * epilogue_bytes_ / rate;
+    double sums = llvm::alignTo(grid.blocks[roles_.column], kLanes);
+    for (int64_t axis : Join(roles_.batch, roles_.rows)) sums *= grid.blocks[axis];
+    const double epilogue = sums / (kSublanes * kLanes) * epilogue_cycles_,
+                 output = sums * epilogue_bytes_ / rate;
 
     double bytes = sums * (sizeof(float) + epilogue_bytes_) * (blocks > 1 ? slots_ : 1);
     double before = 0, dma = output * (blocks - 1) / steps;
@@ -270,7 +270,8 @@ class Planner {
         compute + chip_.array_rows() + chip_.array_columns() + DmaLatency(chip_) + dma;
     // A slot is refilled only once the next step's data is there, and its work is queued.
     const double refill = streams ? issue + DmaLatency(chip_) + dma : dma;
-    const double step = slots_ == 1 ? round_trip + core : std::max({compute, refill, core, round_trip / 2});
+    const double step =
+        slots_ == 1 ? round_trip + core : std::max({compute, refill, core, round_trip / 2});
     const double last = std::max(compute, issue) + epilogue + output;
     return {before + std::max(step * (steps - 1), dma * steps) + last, bytes};
   }

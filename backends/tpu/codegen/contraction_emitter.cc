@@ -102,8 +102,10 @@ class ContractionEmitter {
     const Grid& grid = results_.grid();
     Matrix& sums = matrices_[kSums];
     sums.strides.resize(grid.sizes.size());
-    for (int64_t axis : llvm::reverse(sum_axes_))
-      sums.strides[axis] = std::exchange(sums_size_, sums_size_ * grid.blocks[axis]);
+    for (int64_t axis : llvm::reverse(sum_axes_)) {
+      sums.strides[axis] = sums_size_;
+      sums_size_ *= llvm::alignTo(grid.blocks[axis], axis == roles_.column ? kLanes : 1);
+    }
     sum_slots_ = slots;
     sums.memory = builder_.Allocate(DType::kF32, sums_size_ * slots);
   }

@@ -120,13 +120,8 @@ std::optional<Val> Indices::Inside(const Grid& grid, PointRef point) {
 
 Vals Indices::TestRange(const Index& index, int64_t size, const Vals& otherwise,
                         llvm::function_ref<Vals(const Index&)> then) {
-  auto blend = [&] {
-    // What depends on these copies of the variables cannot move out of the branch.
-    llvm::SmallDenseMap<const Atom*, Index> copies;
-    Vals results = then(index.Substitute([&](const Atom* atom) {
-      if (IsFixed(atom)) return Index(atom);
-      return (copies.contains(atom) ? copies[atom] : copies[atom] = Bind(Emit(atom), atom->size));
-    }));
+  auto blend = [&](const Index& tested) {
+    Vals results = then(tested);
     if (index.lanes() == 1) return results;
     const Val value = Emit(index, size <= INT32_MAX ? TypeFor(index) : DType::kI64);
     const Val inside = Bitcast(value, UnsignedLike(value.dtype)) < size;
@@ -135,8 +130,16 @@ Vals Indices::TestRange(const Index& index, int64_t size, const Vals& otherwise,
     return results;
   };
   const auto [least, count] = index.Hull([](const Atom* atom) { return atom->lanes > 1; });
-  const Val last = Emit(least + (count - 1));
-  return builder_.If(Bitcast(last, DType::kU64) < size + count - 1, blend, otherwise);
+  if (least.min() + count > 0 && least.max() < size) return blend(index);
+
+  // A whole vector may be outside. What depends on copies of the variables stays in the branch.
+  llvm::SmallDenseMap<const Atom*, Index> copies;
+  auto copy = [&](const Atom* atom) {
+    if (IsFixed(atom)) return Index(atom);
+    return copies.contains(atom) ? copies[atom] : copies[atom] = Bind(Emit(atom), atom->size);
+  };
+  const Val overlaps = Bitcast(Emit(least + (count - 1)), DType::kU64) < size + count - 1;
+  return builder_.If(overlaps, [&] { return blend(index.Substitute(copy)); }, otherwise);
 }
 
 }  // namespace modelc::tpu

@@ -22,7 +22,7 @@ std::optional<Place> Memory::Find(Use use, int64_t buffer, PointRef point,
     const Chip& chip = kernel_.chip();
     const double each =
         DmaLatency(chip) * DmaBytesPerCycle(chip) + builder_.rows() * kLanes * sizeof(int64_t);
-    most_bytes = std::min<double>(most_bytes / 2.0, *vectors * each);
+    if (*vectors * each < most_bytes) most_bytes = *vectors * each;
   }
   // A reshape may wrap around a dimension, which makes its box far larger than its range of
   // offsets.

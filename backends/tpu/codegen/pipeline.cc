@@ -1,6 +1,7 @@
 #include "backends/tpu/codegen/pipeline.h"
 
 #include "compiler/constants.h"
+#include "dialects/graph/layout.h"
 
 namespace modelc::tpu {
 namespace {
@@ -78,8 +79,16 @@ std::optional<Place> Pipeline::Locate(Use use, int64_t buffer, const View& view,
                                       int64_t most_bytes) {
   Window wanted = Bound(use, view, point);
   wanted.buffer = buffer;
-  const int64_t size = graph::BoundedProduct(wanted.counts);
-  const int64_t bytes = size * graph::ElementBytes(kernel_.TypeOfBuffer(buffer).getElementType());
+  const mlir::RankedTensorType type = kernel_.TypeOfBuffer(buffer);
+  wanted.padded = wanted.counts;
+  // Tiles keep their lanes, unless a reshape reads on from the end of one row into the next.
+  auto is_plain = [](const Index::Term& term) { return term.atom->IsLeaf(); };
+  if (!graph::LayoutOf(type).tiled_dims.empty() && !wanted.counts.empty() &&
+      llvm::all_of(point[wanted.view.dims.back().coordinate].terms(), is_plain)) {
+    wanted.padded.back() = llvm::alignTo(wanted.padded.back(), kLanes);
+  }
+  const int64_t size = graph::BoundedProduct(wanted.padded),
+                bytes = size * graph::ElementBytes(type.getElementType());
   if (bytes > most_bytes) return std::nullopt;
   Usage& usage = kernel_.usage();
   if (most_bytes < INT64_MAX)
@@ -87,7 +96,7 @@ std::optional<Place> Pipeline::Locate(Use use, int64_t buffer, const View& view,
 
   auto found = llvm::find_if(windows_, [&](const Window& other) {
     return other.buffer == buffer && other.view == wanted.view && other.start == wanted.start &&
-           other.counts == wanted.counts;
+           other.counts == wanted.counts && other.padded == wanted.padded;
   });
   Window& window = found != windows_.end() ? *found : windows_.emplace_back(std::move(wanted));
   if (!window.memory.value) {
@@ -97,13 +106,13 @@ std::optional<Place> Pipeline::Locate(Use use, int64_t buffer, const View& view,
   Point inner;
   for (const View::Dim& dim : window.view.dims) inner.push_back(point[dim.coordinate]);
   // Subtracting afterwards lets the quotients and remainders of a reshape cancel.
-  const Index offset = Linearize(inner, window.counts) - Linearize(window.start, window.counts);
+  const Index offset = Linearize(inner, window.padded) - Linearize(window.start, window.padded);
   return Place{window.memory, window.slot * size, offset, size};
 }
 
 void Pipeline::Open(Window& window) {
   const DType dtype = DTypeOf(kernel_.TypeOfBuffer(window.buffer).getElementType());
-  window.memory = builder_.Allocate(dtype, graph::BoundedProduct(window.counts) * window.slots);
+  window.memory = builder_.Allocate(dtype, graph::BoundedProduct(window.padded) * window.slots);
   window.semaphore = builder_.NewSemaphores(window.slots);
   const bool reads = window.use == Use::kRead || window.use == Use::kResident;
   if (reads) {
@@ -150,9 +159,9 @@ void Pipeline::Move(const Window& window, Direction direction, Val step) {
   }
   const Val slot = SlotOf(window, step), semaphore = slot + window.semaphore;
   builder_.Do<DmaOp>(window.memory.value, semaphore.value,
-                     (slot * graph::BoundedProduct(window.counts)).value, starts, direction,
+                     (slot * graph::BoundedProduct(window.padded)).value, starts, direction,
                      window.buffer, sizes, builder_.ops().getArrayAttr(digits), window.counts,
-                     graph::RowMajorStrides(window.counts));
+                     graph::RowMajorStrides(window.padded));
 }
 
 void Pipeline::Leave(Val step) {

@@ -62,7 +62,8 @@ class Pipeline {
     View view;
     Point start;
     graph::Shape counts;
-    int64_t period;  // In steps.
+    graph::Shape padded;  // The counts, as VMEM holds them.
+    int64_t period;       // In steps.
     int64_t slots, semaphore;
     Buffer memory;
     Index slot;  // Of the current step.

@@ -60,6 +60,7 @@ class TpuTarget : public Target {
             .min_parallelism = static_cast<double>(chip.cores()),
             .longest_row = std::max<int64_t>(floats / kSublanes, 1024),
             .longest_column = std::max<int64_t>(floats / kLanes, 64),
+            .most_reduced = static_cast<double>(floats),
             .fuses = fusion_};
   }
 
