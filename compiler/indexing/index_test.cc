@@ -23,6 +23,15 @@ TEST(IndexTest, LinearizeUndoesDelinearize) {
   EXPECT_EQ(Linearize(Delinearize(position, shape), shape), position);
 }
 
+TEST(IndexTest, TheHullOfAWindowIsTight) {
+  IndexSpace space;
+  const Index block = space.Variable(10), row = space.Variable(64), tap = space.Variable(3);
+  auto within_block = [&](const Atom* atom) { return atom != block.AsAtom(); };
+  EXPECT_EQ(((block * 64 + row) * 2 + tap - 1).Hull(within_block),
+            std::pair(block * 128 - 1, int64_t{129}));
+  EXPECT_EQ(((block * 64 + row) / 16).Hull(within_block), std::pair(block * 4, int64_t{4}));
+}
+
 TEST(IndexTest, SimplifiesWithoutChangingValuesOrLeavingRanges) {
   std::mt19937 random(1);
   auto between = [&](int low, int high) {
@@ -51,6 +60,10 @@ TEST(IndexTest, SimplifiesWithoutChangingValuesOrLeavingRanges) {
       ASSERT_EQ(computed.constant(), value) << index.ToString();
       ASSERT_LE(index.min(), value) << index.ToString();
       ASSERT_GE(index.max(), value) << index.ToString();
+      const auto [least, count] = index.Hull([](const Atom* atom) { return atom->id > 0; });
+      const int64_t first =
+          least.Substitute([&](const Atom*) { return known[0].second; }).constant();
+      ASSERT_TRUE(first <= value && value < first + count) << index.ToString();
     }
   }
 }

@@ -16,8 +16,9 @@ STEPS = 200
 pytestmark = pytest.mark.parametrize("example", [resnet, transformer_xl])
 
 
-def load(modelc, jitted, *arguments):
-    modelc("compile", modelc.write(export(jitted, *arguments)), "-o", "model.mcx")
+def load(modelc, jitted, *arguments, target="cpu"):
+    model = modelc.write(export(jitted, *arguments))
+    modelc("compile", model, "--target", target, "-o", "model.mcx")
     return Artifact(modelc.folder / "model.mcx", threads=2)
 
 
@@ -36,10 +37,12 @@ def test_the_loss_and_every_gradient_match(modelc, example):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-9 * np.abs(wanted).max())
 
 
-def test_the_loss_falls_as_it_does_with_xla(modelc, example):
+# A TPU multiplies in bf16, so its first losses are further from XLA's.
+@pytest.mark.parametrize(("target", "first_losses"), [("cpu", 1e-3), ("tpu", 1e-2)])
+def test_the_loss_falls_as_it_does_with_xla(modelc, example, target, first_losses):
     workload = example.create(small=True)
     step = workload.jitted_step()
-    artifact = load(modelc, step, workload.state, workload.batch(0))
+    artifact = load(modelc, step, workload.state, workload.batch(0), target=target)
     our_state = [np.copy(leaf) for leaf in jax.tree.leaves(workload.state)]
     their_state, ours, theirs = jax.tree.map(np.copy, workload.state), [], []
     for index in range(STEPS):
@@ -48,7 +51,7 @@ def test_the_loss_falls_as_it_does_with_xla(modelc, example):
         their_state, loss = step(their_state, batch)
         theirs.append(float(loss))
     print(f"from {ours[0]:.3f} to {np.mean(ours[-20:]):.3f}, or {np.mean(theirs[-20:]):.3f} in XLA")
-    np.testing.assert_allclose(ours[:3], theirs[:3], rtol=1e-3)
+    np.testing.assert_allclose(ours[:3], theirs[:3], rtol=first_losses)
     fall = theirs[0] - np.mean(theirs[-20:])
     assert fall > theirs[0] / 3
     assert ours[0] - np.mean(ours[-20:]) == pytest.approx(fall, rel=0.03)

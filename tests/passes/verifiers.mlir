@@ -136,3 +136,11 @@ func.func @case(%index: tensor<i32>) {
   }
   return
 }
+
+// -----
+
+func.func @sum_type(%x: tensor<4xf32>) -> tensor<f64> {
+  // expected-error @+1 {{cannot sum products of 'f32' in 'f64'}}
+  %0 = graph.dot %x, %x batch [] x [] contract [0] x [0] : tensor<4xf32>, tensor<4xf32> -> tensor<f64>
+  return %0 : tensor<f64>
+}
