@@ -22,6 +22,7 @@ module(
     name = "targets",
     deps = [
         "//backends/cpu/codegen:cpu_target",
+        "//backends/cuda/codegen:cuda_target",
         "//backends/tpu/codegen:tpu_target",
         "//compiler:target",
     ],

@@ -1,4 +1,5 @@
 #include "backends/cpu/codegen/cpu_target.h"
+#include "backends/cuda/codegen/cuda_target.h"
 #include "backends/tpu/codegen/tpu_target.h"
 #include "compiler/target.h"
 #include "runtime/status_macros.h"
@@ -9,8 +10,6 @@ namespace {
 absl::StatusOr<std::unique_ptr<Target>> CreateCpuTarget(const TargetOptions& options) {
   ASSIGN_OR_RETURN(cpu::Description cpu,
                    cpu::Description::Of(options.arch.empty() ? "host" : options.arch));
-  if (!options.double_buffering)
-    return absl::NotFoundError("--no-double-buffering needs --target tpu");
   if (!options.precision.empty() && options.precision != "f32") {
     return absl::UnimplementedError("the cpu target has no --precision " + options.precision +
                                     ": use f32");
@@ -21,15 +20,20 @@ absl::StatusOr<std::unique_ptr<Target>> CreateCpuTarget(const TargetOptions& opt
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Target>> CreateTarget(const TargetOptions& options) {
-  if (options.name == cpu::kTargetName) return CreateCpuTarget(options);
   if (options.name == tpu::kTargetName) {
     ASSIGN_OR_RETURN(tpu::ChipFile chip,
                      tpu::ChipFile::Of(options.arch.empty() ? "v6e" : options.arch));
     return tpu::CreateTarget(std::move(chip), options);
   }
-  if (options.name == "cuda")
-    return absl::UnimplementedError("this modelc has no cuda back end: use --target cpu or tpu");
-  return absl::NotFoundError("there is no --target '" + options.name + "': use cpu or tpu");
+  if (!options.double_buffering)
+    return absl::NotFoundError("--no-double-buffering needs --target tpu");
+  if (options.name == cpu::kTargetName) return CreateCpuTarget(options);
+  if (options.name == cuda::kTargetName) {
+    ASSIGN_OR_RETURN(cuda::Description gpu,
+                     cuda::Description::Of(options.arch.empty() ? "sm_80" : options.arch));
+    return cuda::CreateTarget(std::move(gpu), options);
+  }
+  return absl::NotFoundError("there is no --target '" + options.name + "': use cpu, cuda or tpu");
 }
 
 }  // namespace modelc

@@ -24,6 +24,10 @@ std::string TypeText(mlir::Type type) {
 }
 
 double FlopsOf(mlir::Operation* op) {
+  if (auto attention = mlir::dyn_cast<graph::AttentionOp>(op)) {
+    const graph::ShapeRef keys = graph::ShapeOf(attention.getKeys()).take_back(2);
+    return 2.0 * keys[0] * (graph::CountOf(attention.getQueries()) + graph::CountOf(attention));
+  }
   double depth = 0;
   if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) {
     depth = graph::Product(graph::Pick(graph::ShapeOf(dot.getLhs()), dot.getLhsContracting()));
@@ -63,10 +67,18 @@ void Describe(auto op, format::Port& port) {
 
 class Serializer {
  public:
-  explicit Serializer(CompiledModel& model) : model_(model), manifest_(model.writer.manifest()) {}
+  explicit Serializer(CompiledModel& model)
+      : model_(model),
+        manifest_(model.writer.manifest()),
+        scratch_offset_(format::AlignUp(manifest_.arena_bytes(), format::kBufferAlignment)) {}
 
   void AddKernel(plan::KernelOp op, const Code::Kernel& code) {
     kernels_[op.getSymNameAttr()] = manifest_.kernels_size();
+    scratch_bytes_.push_back(code.scratch_bytes);
+    if (code.scratch_bytes > 0) {
+      manifest_.set_arena_bytes(
+          std::max(manifest_.arena_bytes(), scratch_offset_ + code.scratch_bytes));
+    }
     Describe(op, code, *manifest_.add_kernels());
   }
 
@@ -145,6 +157,11 @@ class Serializer {
   void Add(plan::LaunchOp op, format::Launch& launch) {
     launch.set_kernel(kernels_.lookup(op.getKernelAttr().getAttr()));
     for (mlir::Value buffer : op.getOperands()) *launch.add_buffers() = buffers_[buffer];
+    if (const int64_t bytes = scratch_bytes_[launch.kernel()]; bytes > 0) {
+      format::Buffer& scratch = *launch.add_buffers();
+      scratch.set_arena_offset(scratch_offset_);
+      scratch.set_bytes(bytes);
+    }
     launch.set_refusal(op.getRefusal().value_or("").str());
     llvm::SetVector<llvm::StringRef> nodes;
     op.getLoc()->walk([&](mlir::Location location) {
@@ -157,6 +174,8 @@ class Serializer {
 
   CompiledModel& model_;
   format::Manifest& manifest_;
+  uint64_t scratch_offset_;  // All kernels share the end of the arena.
+  std::vector<int64_t> scratch_bytes_;
   llvm::DenseMap<mlir::StringAttr, uint32_t> kernels_;
   llvm::DenseMap<mlir::Value, format::Buffer> buffers_;
   bool ok_ = true;

@@ -6,6 +6,20 @@
 
 namespace modelc {
 
+graph::Layout KeptOr(mlir::Value operand, graph::ShapeRef minors, const graph::Layout& wanted) {
+  const graph::Shape stored = graph::IterationOrder(graph::TypeOf(operand));
+  const bool serves = stored.empty() || llvm::is_contained(minors, stored.back());
+  return serves && !operand.getDefiningOp<graph::ConstantOp>()
+             ? graph::LayoutOf(graph::TypeOf(operand))
+             : wanted;
+}
+
+std::string TextOf(mlir::Operation* op) {
+  std::string text;
+  llvm::raw_string_ostream(text) << *op << '\n';
+  return text;
+}
+
 mlir::LogicalResult CompileEach(llvm::ArrayRef<plan::KernelOp> kernels,
                                 const CodegenOptions& options,
                                 llvm::function_ref<mlir::LogicalResult(size_t)> compile) {

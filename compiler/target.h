@@ -35,6 +35,10 @@ struct OpLayouts {
   graph::Layout result;
 };
 
+// The operand's own layout if one of `minors` is its minor dimension. Otherwise, and for a
+// constant, which is packed for free, `wanted`.
+graph::Layout KeptOr(mlir::Value operand, graph::ShapeRef minors, const graph::Layout& wanted);
+
 struct CodegenOptions {
   // If set, receives files of intermediate code. It may be called from several threads.
   std::function<void(const std::string& name, std::string_view text)> dump;
@@ -42,10 +46,14 @@ struct CodegenOptions {
   std::function<void(size_t done, size_t total)> progress;
 };
 
+// For dumping.
+std::string TextOf(mlir::Operation* op);
+
 struct Code {
   struct Kernel {
     uint64_t entry = 0, work_items = 1, grain = 1;
     std::vector<uint32_t> steering_inputs;
+    int64_t scratch_bytes = 0;  // If any, a part of the arena follows its other buffers.
   };
 
   std::string image;
@@ -63,6 +71,13 @@ class Target {
   virtual Costs costs() const = 0;
   // The device's memory, if it is known when compiling.
   virtual std::optional<int64_t> memory_bytes() const { return std::nullopt; }
+
+  // Whether f32 contractions take their operands from memory as bf16.
+  virtual bool stores_rounded_operands() const { return false; }
+  // Whether it can compute graph.attention with keys and values of this type and these widths.
+  virtual bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const {
+    return false;
+  }
 
   // The layouts that `op` has to have, if it is particular. Its operands have theirs already.
   virtual std::optional<OpLayouts> Anchor(mlir::Operation* op) const = 0;

@@ -52,6 +52,14 @@ module(
 )
 
 module(
+    name = "pointer_elements",
+    deps = [
+        ":element_emitter",
+        "//compiler/indexing:loop_nest",
+    ],
+)
+
+module(
     name = "to_llvm",
     deps = ["//third_party:mlir"],
 )

@@ -100,6 +100,19 @@ ElementEmitter::Update ElementEmitter::PlaceUpdate(graph::ScatterOp scatter, Poi
   return update;
 }
 
+Val ElementEmitter::Precedes(graph::SortOp sort, PointRef row, Val a, Val b) {
+  const int64_t length = ShapeOf(sort.getKeys()[0])[sort.getDim()];
+  auto keys_at = [&](Val position) {
+    Point point(row);
+    point[sort.getDim()] = indices_.BindClamped(position, length);
+    return EvaluateAll(sort.getKeys(), point, 1);
+  };
+  // Only if the later position is strictly before the earlier do they change places.
+  const Val later = Max(a, b);
+  const Vals first = keys_at(later), second = keys_at(Min(a, b));
+  return (EmitCombiner(sort.getComparator(), first, second)[0] & (later < length)) ^ (a < b);
+}
+
 Index ElementEmitter::BindStart(Val start, int64_t choices) {
   const KernelBuilder::Hoist hoist(builder_, start.value.getParentBlock());
   return indices_.BindClamped(start, choices);

@@ -32,6 +32,9 @@ class ElementEmitter {
   // At least `lanes` wide.
   Vals EvaluateAll(mlir::ValueRange values, PointRef point, int lanes);
   Update PlaceUpdate(graph::ScatterOp scatter, PointRef point);
+  // Whether position `a` of a row comes before `b`. Ties go by position, and so do positions beyond
+  // the row's end. It gives the opposite for `b` and `a`, whatever the comparator answers.
+  Val Precedes(graph::SortOp sort, PointRef row, Val a, Val b);
 
   // Supplies a value that the caller has computed: at one point, or wherever it is asked for.
   void Provide(const Access& access, Val value) { known_[access] = value; }

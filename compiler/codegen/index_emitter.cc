@@ -1,6 +1,7 @@
 #include "compiler/codegen/index_emitter.h"
 
 #include <limits>
+#include <numeric>
 
 namespace modelc {
 namespace {
@@ -9,10 +10,10 @@ Val AsUnsigned(Val value) { return Bitcast(value, UnsignedLike(value.dtype)); }
 
 }  // namespace
 
-DType IndexEmitter::TypeFor(const Index& index) {
+DType IndexEmitter::TypeFor(const Index& index) const {
   using Limits = std::numeric_limits<int32_t>;
   const bool fits = index.min() >= Limits::min() && index.max() <= Limits::max();
-  return index.lanes() > 1 && fits ? DType::kI32 : DType::kI64;
+  return (index.lanes() > 1 || narrows_scalars_) && fits ? DType::kI32 : DType::kI64;
 }
 
 Index IndexEmitter::Bind(Val value, int64_t size) {
@@ -33,7 +34,7 @@ Val IndexEmitter::Emit(const Atom* atom) {
   if (auto found = bindings_.find(atom); found != bindings_.end()) return found->second.value;
   mlir::Block* scope = ScopeOf(atom->dividend, builder_.entry());
   const KernelBuilder::Hoist hoist(builder_, scope);
-  const Val dividend = AsUnsigned(Emit(atom->dividend, TypeFor(atom->dividend)));
+  const Val dividend = AsUnsigned(EmitNarrow(atom->dividend));
   const Val value =
       atom->kind == Atom::Kind::kQuotient ? dividend / atom->divisor : dividend % atom->divisor;
   return (bindings_[atom] = {value, scope}).value;
@@ -78,12 +79,18 @@ std::pair<Pointer, Val> IndexEmitter::SplitLanes(Pointer base, const Index& offs
   for (auto [atom, factor] : offset.terms()) {
     if (atom->lanes > 1) varying = varying + Index(atom) * factor;
   }
-  return {builder_.Advance(base, Emit(offset - varying)), Emit(varying, TypeFor(varying))};
+  return {Advance(base, offset - varying), EmitNarrow(varying)};
+}
+
+Pointer IndexEmitter::Advance(Pointer base, const Index& offset) {
+  Pointer advanced = builder_.Advance(base, EmitNarrow(offset));
+  advanced.alignment = std::gcd(base.alignment, offset.Multiple() * SizeOf(base.dtype));
+  return advanced;
 }
 
 Val IndexEmitter::Load(Pointer base, const Index& offset) {
   const int lanes = offset.lanes();
-  if (lanes == 1) return builder_.Load(builder_.Advance(base, Emit(offset)));
+  if (lanes == 1) return builder_.Load(Advance(base, offset));
   const int64_t stride = offset.FactorOf(Lane(lanes).AsAtom()).value_or(0);
   const Index first = offset - Lane(lanes) * stride;
   if (first.lanes() > 1) {
@@ -96,22 +103,23 @@ Val IndexEmitter::Load(Pointer base, const Index& offset) {
   }
   // Loads everything from the lowest element to the highest, and picks from that.
   const int span = (lanes - 1) * std::abs(stride), below = stride < 0 ? span : 0;
-  const Val all = builder_.Load(builder_.Advance(base, Emit(first - below)), span + 1);
+  const Val all = builder_.Load(Advance(base, first - below), span + 1);
   auto pick = [&](int lane) { return below + lane * static_cast<int>(stride); };
   return stride == 1 ? all : Shuffle(all, all, llvm::map_to_vector(llvm::seq(lanes), pick));
 }
 
 void IndexEmitter::Store(Pointer base, const Index& offset, Val value) {
   const std::optional<Index> first = offset.lanes() == 1 ? offset : offset.ConsecutiveFrom();
-  if (first)
-    return builder_.Store(builder_.Advance(base, Emit(*first)), Splat(value, offset.lanes()));
+  if (first) return builder_.Store(Advance(base, *first), Splat(value, offset.lanes()));
   const auto [start, offsets] = SplitLanes(base, offset);
   builder_.Scatter(start, offsets, value);
 }
 
 Vals IndexEmitter::For(int64_t size, const Vals& initial, Body body) {
   if (size == 0) return initial;
-  if (size > 1) return For(builder_.Integer(0), builder_.Integer(size), size, initial, body);
+  const DType counter = TypeFor(size);
+  if (size > 1)
+    return For(builder_.Integer(0, counter), builder_.Integer(size, counter), size, initial, body);
   Vals results = body(0, initial);
   for (auto [result, like] : llvm::zip(results, initial)) result = Splat(result, like.lanes());
   return results;
@@ -162,7 +170,7 @@ Vals IndexEmitter::TestRange(const Index& index, int64_t size, const Vals& other
                              llvm::function_ref<Vals(const Index&)> then) {
   const int lanes = index.lanes();
   if (lanes == 1) {
-    const Val value = Emit(index);
+    const Val value = size <= INT32_MAX ? EmitNarrow(index) : Emit(index);
     return builder_.If(
         AsUnsigned(value) < size, [&] { return then(Bind(value, size)); }, otherwise);
   }

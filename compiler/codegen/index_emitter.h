@@ -12,7 +12,9 @@ class IndexEmitter {
  public:
   using Body = llvm::function_ref<Vals(const Index&, const Vals& carried)>;
 
-  explicit IndexEmitter(KernelBuilder& builder) : builder_(builder) {}
+  // `narrows_scalars` is for devices on which all 32-bit integers are faster, not only vectors.
+  explicit IndexEmitter(KernelBuilder& builder, bool narrows_scalars = false)
+      : builder_(builder), narrows_scalars_(narrows_scalars) {}
   virtual ~IndexEmitter() = default;
 
   KernelBuilder& builder() { return builder_; }
@@ -24,6 +26,11 @@ class IndexEmitter {
   Index BindClamped(Val value, int64_t size);
   Index Lane(int lanes) { return space_.Lane(lanes); }
   Val Emit(const Index& index, DType dtype = DType::kI64);
+  // The fastest type that holds it.
+  DType TypeFor(const Index& index) const;
+  Val EmitNarrow(const Index& index) { return Emit(index, TypeFor(index)); }
+  // Keeps as much of the alignment as the offset does.
+  Pointer Advance(Pointer base, const Index& offset);
 
   // Whether each of its variables came from Bind.
   bool IsBound(const Index& index) const;
@@ -49,8 +56,6 @@ class IndexEmitter {
                  llvm::function_ref<Vals(const Index&)> then);
 
  protected:
-  // Vectors of 32-bit integers are much faster than those of 64.
-  static DType TypeFor(const Index& index);
   Val Emit(const Atom* atom);
   // The same for an index that may or may not be in range. Here `then` gets one that is.
   virtual Vals TestRange(const Index& index, int64_t size, const Vals& otherwise,
@@ -66,6 +71,7 @@ class IndexEmitter {
   std::pair<Pointer, Val> SplitLanes(Pointer base, const Index& offset);
 
   KernelBuilder& builder_;
+  bool narrows_scalars_;
   IndexSpace space_;
   llvm::DenseMap<const Atom*, Binding> bindings_;
 };

@@ -99,14 +99,15 @@ Pointer KernelBuilder::LoadPointer(Pointer array, int64_t index, DType dtype) {
 
 Val KernelBuilder::Load(Pointer pointer, int lanes) {
   const DType dtype = InMemory(pointer.dtype);
-  const mlir::Value loaded = ir::LoadOp::create(
-      ops_, location_, RegisterType(context(), dtype, lanes), pointer.address, SizeOf(dtype));
+  const mlir::Value loaded =
+      ir::LoadOp::create(ops_, location_, RegisterType(context(), dtype, lanes), pointer.address,
+                         std::max(pointer.alignment, SizeOf(dtype)));
   return FromMemory({this, loaded, dtype}, pointer.dtype);
 }
 
 void KernelBuilder::Store(Pointer pointer, Val value) {
   ir::StoreOp::create(ops_, location_, Cast(value, InMemory(value.dtype)).value, pointer.address,
-                      SizeOf(pointer.dtype));
+                      std::max(pointer.alignment, SizeOf(pointer.dtype)));
 }
 
 Val KernelBuilder::Gather(Pointer base, Val offsets) {

@@ -21,6 +21,7 @@ enum class Opcode;
 struct Pointer {
   mlir::Value address;
   DType dtype;
+  int64_t alignment = 1;  // In bytes, where more is known.
 };
 
 class KernelBuilder {

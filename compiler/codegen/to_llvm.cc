@@ -1,5 +1,6 @@
 #include "compiler/codegen/to_llvm.h"
 
+#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
@@ -69,6 +70,16 @@ std::unique_ptr<llvm::Module> LowerToLlvm(mlir::ModuleOp kernel, llvm::LLVMConte
   module->setDataLayout(machine.createDataLayout());
   Optimise(*module, machine);
   return module;
+}
+
+std::string EmitFile(llvm::Module& module, llvm::TargetMachine& machine,
+                     llvm::CodeGenFileType type) {
+  llvm::SmallString<0> output;
+  llvm::raw_svector_ostream stream(output);
+  llvm::legacy::PassManager passes;
+  machine.addPassesToEmitFile(passes, stream, nullptr, type);
+  passes.run(module);
+  return std::string(output);
 }
 
 }  // namespace modelc

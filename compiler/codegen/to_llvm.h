@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "llvm/Support/CodeGen.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace llvm {
@@ -21,6 +22,10 @@ void PrepareForLowering(mlir::MLIRContext* context);
 // Changes `kernel` on the way. Gives null after a diagnostic.
 std::unique_ptr<llvm::Module> LowerToLlvm(mlir::ModuleOp kernel, llvm::LLVMContext& context,
                                           llvm::TargetMachine& machine);
+
+// Assembly, or an object file. It changes `module` on the way.
+std::string EmitFile(llvm::Module& module, llvm::TargetMachine& machine,
+                     llvm::CodeGenFileType type);
 
 }  // namespace modelc
 

@@ -80,6 +80,15 @@ class Reader {
 
   Accesses Read(graph::ScanOp scan) { return Combined(scan, Point(point_)); }
 
+  // Only the extras. Each score serves a whole row of the result.
+  Accesses Read(graph::AttentionOp attention) {
+    Point score(point_.drop_back());
+    trips_ = TripsOf(score);
+    score.push_back(Loop(ShapeOf(attention.getKeys()).drop_back().back()));
+    return llvm::map_to_vector(attention.getExtras(),
+                               [&](Value extra) { return Access{extra, score}; });
+  }
+
   // Its points are those of the updates.
   Accesses Read(graph::ScatterOp scatter) {
     return llvm::map_to_vector(scatter.getOperands().drop_front(scatter.getNumResults()),
@@ -164,10 +173,14 @@ bool IsContraction(mlir::Operation* op) {
 }
 
 bool IsAlwaysRoot(mlir::Operation* op) {
-  return mlir::isa<graph::ScanOp, graph::ScatterOp, graph::SortOp, graph::AssertOp>(op);
+  return mlir::isa<graph::ScanOp, graph::ScatterOp, graph::SortOp, graph::AttentionOp,
+                   graph::AssertOp>(op);
 }
 
 bool IsReadFromMemory(mlir::OpOperand& operand) {
+  constexpr unsigned kMatrices = 3;
+  if (mlir::isa<graph::AttentionOp>(operand.getOwner()))
+    return operand.getOperandNumber() < kMatrices;
   return IsContraction(operand.getOwner()) || mlir::isa<graph::SortOp>(operand.getOwner()) ||
          IsUpdatedInPlace(operand);
 }
@@ -284,7 +297,7 @@ Accesses OperandAccesses(mlir::Operation* op, PointRef point, IndexSpace& space)
   if (IsContraction(op)) return reader.ReadAll(op);
   return llvm::TypeSwitch<mlir::Operation*, Accesses>(op)
       .Case<graph::PadOp, graph::ConcatOp, graph::GatherOp, graph::ReduceOp, graph::ReduceWindowOp,
-            graph::ConvOp, graph::ScanOp, graph::ScatterOp>(
+            graph::ConvOp, graph::ScanOp, graph::ScatterOp, graph::AttentionOp>(
           [&](auto typed) { return reader.Read(typed); })
       .Default([&](mlir::Operation*) { return reader.ReadAll(op); });
 }
@@ -332,7 +345,7 @@ std::optional<unsigned> InitialValueOf(mlir::Block& body, unsigned result) {
 
 bool MayOverwrite(mlir::Block& body, unsigned argument, unsigned result) {
   if (const auto initial = InitialValueOf(body, result)) return argument == *initial;
-  if (mlir::isa<graph::SortOp>(body.back().getPrevNode())) return false;
+  if (mlir::isa<graph::SortOp, graph::AttentionOp>(body.back().getPrevNode())) return false;
   const Value old = body.getArgument(argument), fresh = body.back().getOperand(result);
   if (graph::ElementBytes(graph::ElementOf(old)) != graph::ElementBytes(graph::ElementOf(fresh))) {
     return false;

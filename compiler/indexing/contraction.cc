@@ -77,6 +77,12 @@ void Contraction::Describe(graph::ConvOp conv) {
   }
 }
 
+std::pair<Point, Contraction::Points> Contraction::Symbolic(IndexSpace& space) const {
+  const Point axes =
+      llvm::map_to_vector<4>(sizes, [&](int64_t size) { return space.Variable(size); });
+  return {axes, At(axes)};
+}
+
 Point Contraction::AxesOf(PointRef point) const {
   Point axes(point);
   axes.resize(sizes.size());

@@ -31,6 +31,8 @@ class Contraction {
   Points At(PointRef axes) const;
   // The axes of a point of the result, with a depth of 0.
   Point AxesOf(PointRef point) const;
+  // The points at a variable for each axis, which show how they follow it.
+  std::pair<Point, Points> Symbolic(IndexSpace& space) const;
   int64_t Count(graph::ShapeRef axes) const { return graph::Product(graph::Pick(sizes, axes)); }
 
   mlir::Value a, b, result;

@@ -22,6 +22,12 @@ int64_t Index::min() const {
 
 int64_t Index::max() const { return -(*this * -1).min(); }
 
+int64_t Index::Multiple() const {
+  int64_t common = std::abs(constant_);
+  for (const Term& term : terms_) common = std::gcd(common, term.factor);
+  return common;
+}
+
 int Index::lanes() const {
   int lanes = 1;
   for (const Term& term : terms_) lanes = std::max(lanes, term.atom->lanes);

@@ -46,6 +46,8 @@ class Index {
 
   int64_t min() const;
   int64_t max() const;
+  // A number that divides all its values, or 0 if it is 0.
+  int64_t Multiple() const;
   // The width of the vector across which it varies, or 1.
   int lanes() const;
   // How many times a kernel computes it, if it does so outside every loop that it can.

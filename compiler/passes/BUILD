@@ -9,6 +9,8 @@ module(
         "assign_buffers.cc",
         "assign_layouts.cc",
         "fuse.cc",
+        "fuse_attention.cc",
+        "round_operands.cc",
         "schedule.cc",
         "sibling_reductions.cc",
         "sibling_reductions.h",

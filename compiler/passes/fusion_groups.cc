@@ -221,7 +221,8 @@ class Grouper {
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       if (!IsReadFromMemory(operand)) continue;
       Store(operand.get(),
-            IsContraction(op) ? "a contraction reads it" : "a scatter or a sort reads it",
+            mlir::isa<graph::ScatterOp, graph::SortOp>(op) ? "a scatter or a sort reads it"
+                                                           : "a contraction reads it",
             group.root());
     }
     if (IsContraction(op) || mlir::isa<graph::SortOp>(op)) return;

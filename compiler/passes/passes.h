@@ -10,11 +10,16 @@ namespace modelc {
 
 // Each works on the model's function, which is the module's only one.
 mlir::LogicalResult Simplify(mlir::func::FuncOp function, const Target& target);
+mlir::LogicalResult RoundOperands(mlir::func::FuncOp function, const Target& target);
+mlir::LogicalResult FuseAttention(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult ArrangeReductions(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult AssignLayouts(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult Fuse(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult Schedule(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult AssignBuffers(mlir::func::FuncOp function, const Target& target);
+
+// Simplify, except that it merges no equal ops: later, the barriers against that are gone.
+mlir::LogicalResult ApplyRewrites(mlir::func::FuncOp function);
 
 struct Pass {
   mlir::LogicalResult RunOn(mlir::ModuleOp module, const Target& target) const;
@@ -27,6 +32,10 @@ struct Pass {
 // In the order in which they run.
 inline constexpr Pass kPasses[] = {
     {"graph-simplify", "Folds constants and removes needless work", Simplify},
+    {"graph-round-operands", "Stores the operands of f32 contractions as bf16, if the target does",
+     RoundOperands},
+    {"graph-fuse-attention", "Makes one op of two products around a softmax, if the target can",
+     FuseAttention},
     {"graph-arrange-reductions", "Merges sibling reductions, and splits long ones",
      ArrangeReductions},
     {"graph-assign-layouts", "Chooses each tensor's layout, and packs weights", AssignLayouts},

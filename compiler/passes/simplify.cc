@@ -47,8 +47,7 @@ mlir::LogicalResult RemoveTrueAssertion(graph::AssertOp op, mlir::PatternRewrite
 
 }  // namespace
 
-mlir::LogicalResult Simplify(mlir::func::FuncOp function, const Target&) {
-  constexpr int kMaxRounds = 4;
+mlir::LogicalResult ApplyRewrites(mlir::func::FuncOp function) {
   mlir::RewritePatternSet set(function.getContext());
   set.add<Rewrite>(function.getContext()).add(RemoveTrueAssertion);
   const mlir::FrozenRewritePatternSet patterns(std::move(set));
@@ -57,10 +56,15 @@ mlir::LogicalResult Simplify(mlir::func::FuncOp function, const Target&) {
                           .enableConstantCSE(false)
                           .setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Disabled)
                           .setMaxIterations(mlir::GreedyRewriteConfig::kNoLimit);
+  return mlir::applyPatternsGreedily(function, patterns, config);
+}
+
+mlir::LogicalResult Simplify(mlir::func::FuncOp function, const Target&) {
+  constexpr int kMaxRounds = 4;
   mlir::IRRewriter rewriter(function.getContext());
   bool merged = true;
   for (int round = 0; merged && round < kMaxRounds; ++round) {
-    if (failed(mlir::applyPatternsGreedily(function, patterns, config))) return mlir::failure();
+    if (failed(ApplyRewrites(function))) return mlir::failure();
     mlir::DominanceInfo dominance;
     merged = false;
     mlir::eliminateCommonSubExpressions(rewriter, dominance, function, &merged);

@@ -209,6 +209,25 @@ def Graph_ConvOp : Graph_ContractionOp<"conv",
   }];
 }
 
+def Graph_AttentionOp : Graph_PrimitiveOp<"attention", [IsolatedFromAbove,
+    AllElementTypesMatch<["queries", "keys", "values"]>]> {
+  let summary = "softmax(score(queries · keysᵀ, extras...)) · values, without the scores in memory";
+  let description = [{
+    The queries are [batch..., Q, D], the keys [batch..., K, D], the values [batch..., K, V], and
+    the extras [batch..., Q, K]. `score` takes one product and an element of each extra, all
+    scalars. Only graph-fuse-attention makes this op, for a target that asks for it.
+  }];
+  let arguments = (ins Graph_FloatTensor:$queries, Graph_FloatTensor:$keys, Graph_FloatTensor:$values,
+                       Variadic<Graph_Tensor>:$extras, UnitAttr:$highest);
+  let results = (outs Graph_FloatTensor:$result);
+  let regions = (region SizedRegion<1>:$score);
+  let assemblyFormat = [{
+    $queries `,` $keys `,` $values `with` `(` $extras `)` (`highest` $highest^)? attr-dict
+    `:` functional-type(operands, $result) `by` $score
+  }];
+  let hasRegionVerifier = 1;
+}
+
 def Graph_AssertOp : Graph_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let summary = "Fails the run with `message` unless every element is true";
   let arguments = (ins Graph_BoolTensor:$condition, StrAttr:$message);

@@ -89,18 +89,22 @@ mlir::Type ScalarBool(mlir::Operation* op) {
 }
 
 // Checks a region of scalar ops that takes an element of each of `inputs`, twice.
-LogicalResult VerifyScalarRegion(mlir::Operation* op, mlir::ValueRange inputs,
-                                 mlir::TypeRange results) {
-  llvm::SmallVector<mlir::Type> arguments = ScalarsLike(inputs);
-  arguments.append(ScalarsLike(inputs));
-  mlir::Block& body = op->getRegion(0).front();
-  if (failed(VerifyBody(op, body, arguments, results))) return failure();
+LogicalResult VerifyScalarOps(mlir::Block& body) {
   for (mlir::Operation& inner : body.without_terminator()) {
     if (!mlir::isa<Elementwise, ConstantOp>(inner) || RankOf(inner.getResult(0)) != 0) {
       return inner.emitOpError("is not a scalar op, so it cannot be in a combiner or a comparator");
     }
   }
   return success();
+}
+
+LogicalResult VerifyScalarRegion(mlir::Operation* op, mlir::ValueRange inputs,
+                                 mlir::TypeRange results) {
+  llvm::SmallVector<mlir::Type> arguments = ScalarsLike(inputs);
+  arguments.append(ScalarsLike(inputs));
+  mlir::Block& body = op->getRegion(0).front();
+  if (failed(VerifyBody(op, body, arguments, results))) return failure();
+  return VerifyScalarOps(body);
 }
 
 template <typename Op>
@@ -424,6 +428,39 @@ FailureOr<Shape> ConvOp::inferShape() {
   FailureOr<Shape> shape = WindowPositions(*this, input.drop_front(2), kernel.drop_front(2));
   if (succeeded(shape)) shape->insert(shape->begin(), {input[0], kernel[0]});
   return shape;
+}
+
+FailureOr<Shape> AttentionOp::inferShape() {
+  const ShapeRef queries = ShapeOf(getQueries()), keys = ShapeOf(getKeys()),
+                 values = ShapeOf(getValues());
+  if (queries.size() < 2 || keys.size() != queries.size() || values.size() != queries.size() ||
+      queries.drop_back(2) != keys.drop_back(2) || queries.back() != keys.back() ||
+      keys.drop_back() != values.drop_back()) {
+    return emitOpError() << "cannot attend with " << Show(queries) << " to " << Show(keys)
+                         << " and " << Show(values);
+  }
+  const Shape scores = Join(queries.drop_back(), keys.drop_back().back());
+  for (mlir::Value extra : getExtras()) {
+    if (ShapeOf(extra) != ShapeRef(scores))
+      return emitOpError() << "has scores of " << Show(scores) << ", but an extra of "
+                           << Show(ShapeOf(extra));
+  }
+  return Join(queries.drop_back(), values.back());
+}
+
+LogicalResult AttentionOp::verifyRegions() {
+  mlir::Block& body = getScore().front();
+  auto is_one_float = [](mlir::TypeRange types) {
+    auto scalar = types.size() == 1 ? mlir::dyn_cast<mlir::RankedTensorType>(types[0]) : nullptr;
+    return scalar && scalar.getRank() == 0 && scalar.getElementType().isFloat();
+  };
+  const mlir::TypeRange arguments = body.getArgumentTypes();
+  if (!is_one_float(arguments.take_front(1)) ||
+      !llvm::equal(arguments.drop_front(), ScalarsLike(getExtras())) ||
+      !mlir::isa<YieldOp>(body.back()) || !is_one_float(body.back().getOperandTypes())) {
+    return emitOpError("needs a score from a float and its extras to a float");
+  }
+  return VerifyScalarOps(body);
 }
 
 LogicalResult WhileOp::verifyRegions() {

@@ -30,6 +30,14 @@ module(
 )
 
 module(
+    name = "large_graphs",
+    deps = [
+        ":harness",
+        ":random_tensors",
+    ],
+)
+
+module(
     name = "random_tensors",
     deps = ["//compiler/interpreter"],
 )
@@ -50,7 +58,20 @@ unit_test(
     size = "large",
     deps = [
         ":expectations",
+        ":large_graphs",
         ":random_graph",
         "//backends/tpu/codegen:tpu_target",
+    ],
+)
+
+unit_test(
+    name = "cuda_test",
+    size = "large",
+    deps = [
+        ":expectations",
+        ":large_graphs",
+        ":random_graph",
+        "//backends/cuda/codegen:cuda_target",
+        "//backends/cuda/device:emulated_driver",
     ],
 )

@@ -41,7 +41,8 @@ absl::StatusOr<Artifact> TestModel::Compile(const Target& target, const CodegenO
 absl::StatusOr<HostTensors> TestModel::Run(const Target& target, int threads,
                                            const CodegenOptions& options) {
   ASSIGN_OR_RETURN(Artifact artifact, Compile(target, options));
-  ASSIGN_OR_RETURN(cli::Runner runner, cli::Runner::Create(std::move(artifact), inputs_, threads));
+  ASSIGN_OR_RETURN(cli::Runner runner, cli::Runner::Create(std::move(artifact), inputs_, threads,
+                                                           {.emulate = target.name() == "cuda"}));
   RETURN_IF_ERROR(runner.Run());
   return runner.outputs();
 }

@@ -24,6 +24,7 @@ class TestModel {
   std::string ToString();
 
   absl::StatusOr<Artifact> Compile(const Target& target, const CodegenOptions& options = {});
+  // A GPU is emulated.
   absl::StatusOr<HostTensors> Run(const Target& target, int threads = 2,
                                   const CodegenOptions& options = {});
 

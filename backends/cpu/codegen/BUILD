@@ -47,18 +47,10 @@ module(
     ],
     deps = [
         ":description",
-        ":elements",
         ":tiling",
+        "//compiler/codegen:pointer_elements",
         "//dialects/plan:ops",
         "//runtime:device",
-    ],
-)
-
-module(
-    name = "elements",
-    deps = [
-        "//compiler/codegen:element_emitter",
-        "//compiler/indexing:loop_nest",
     ],
 )
 

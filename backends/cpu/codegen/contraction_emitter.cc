@@ -243,10 +243,10 @@ class ContractionEmitter {
   void EmitEpilogue(const Index& position, const Index& row) {
     Place(rows_, position);
     const Point point = EpiloguePoint(contraction_.result, contraction_.At(axes_).result);
-    Elements elements = kernel_.NewElementEmitter();
+    PointerElements elements = kernel_.NewElementEmitter();
     elements.ProvideEverywhere(contraction_.result, Convert(indices_.Load(sums_, SumOffset(row)),
                                                             DTypeOf(contraction_.result)));
-    kernel_.Finish(elements, point);
+    elements.Finish(point);
   }
 
   Kernel& kernel_;

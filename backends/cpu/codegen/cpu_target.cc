@@ -23,6 +23,8 @@ void Emit(graph::FusionKind kind, Kernel& kernel) {
       return EmitScatter(kernel);
     case graph::FusionKind::kSort:
       return EmitSort(kernel);
+    case graph::FusionKind::kAttention:
+      llvm_unreachable("this target does not ask for it");
   }
 }
 

@@ -4,7 +4,7 @@
 #define MODELC_BACKENDS_CPU_CODEGEN_KERNEL_H_
 
 #include "backends/cpu/codegen/description.h"
-#include "backends/cpu/codegen/elements.h"
+#include "compiler/codegen/pointer_elements.h"
 #include "dialects/plan/ops.h"
 
 namespace modelc::cpu {
@@ -17,8 +17,8 @@ class Kernel {
   mlir::Block& body() { return op_.getBlock(); }
   KernelBuilder& builder() { return builder_; }
   IndexEmitter& indices() { return indices_; }
-  Pointer MemoryOf(mlir::Value argument) const;
-  llvm::ArrayRef<Pointer> results() const { return results_; }
+  Pointer MemoryOf(mlir::Value argument) const { return memory_.Of(argument); }
+  llvm::ArrayRef<Pointer> results() const { return memory_.results; }
   mlir::Operation* root() { return op_.getRoot(); }
   // Of one vector in a loop over this body.
   int lanes() const { return lanes_; }
@@ -30,19 +30,14 @@ class Kernel {
   int64_t grain() const { return grain_; }
 
   // An emitter that moves no code out of the current block.
-  Elements NewElementEmitter() { return {indices_, arguments_, lanes_}; }
-
-  // Does what the body does at one point of its domain: stores its results, or checks its
-  // assertion.
-  void Finish(ElementEmitter& elements, PointRef point);
+  PointerElements NewElementEmitter() { return {indices_, memory_, lanes_}; }
 
  private:
   plan::KernelOp op_;
-  uint32_t index_;
   const Description& cpu_;
   KernelBuilder builder_;
   IndexEmitter indices_;
-  llvm::SmallVector<Pointer> arguments_, results_;
+  KernelMemory memory_;
   int lanes_;
   int64_t work_items_ = 0, grain_ = 1;
 };

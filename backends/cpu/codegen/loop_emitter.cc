@@ -43,11 +43,11 @@ void EmitLoops(Kernel& kernel) {
   items.push_back(chunks);
 
   IndexEmitter& indices = kernel.indices();
-  Elements elements = kernel.NewElementEmitter();
+  PointerElements elements = kernel.NewElementEmitter();
   Point point(domain.getRank());
   auto finish_vector = [&](const Index& first, int width) {
     PlaceRun(inner, first + indices.Lane(width), domain.getShape(), point);
-    kernel.Finish(elements, point);
+    elements.Finish(point);
   };
   auto walk_chunk = [&](const Index& which) {
     auto whole = [&](const Index& vector) { finish_vector(vector * lanes, lanes); };

@@ -5,7 +5,6 @@
 #include "compiler/codegen/to_llvm.h"
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
-#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Object/ELFObjectFile.h"
@@ -41,16 +40,6 @@ void SetAttributes(llvm::Function& function, const Description& cpu) {
   function.addFnAttr("tune-cpu", cpu.tuning);
   function.addFnAttr("prefer-vector-width", std::to_string(8 * cpu.vector_bytes));
   function.addFnAttr("probe-stack", "inline-asm");  // Scratch must not jump a guard page.
-}
-
-std::string Generate(llvm::Module& module, llvm::TargetMachine& machine,
-                     llvm::CodeGenFileType type) {
-  llvm::SmallString<0> output;
-  llvm::raw_svector_ostream stream(output);
-  llvm::legacy::PassManager passes;
-  machine.addPassesToEmitFile(passes, stream, nullptr, type);
-  passes.run(module);
-  return std::string(output);
 }
 
 llvm::Expected<Image> LinkIn(const std::string& folder, llvm::ArrayRef<std::string> objects) {
@@ -96,21 +85,17 @@ llvm::Expected<Image> LinkIn(const std::string& folder, llvm::ArrayRef<std::stri
 
 mlir::FailureOr<std::string> CompileKernel(mlir::ModuleOp kernel, const std::string& name,
                                            const Description& cpu, const CodegenOptions& options) {
-  if (options.dump) {
-    std::string text;
-    llvm::raw_string_ostream(text) << kernel;
-    options.dump(name + ".mlir", text);
-  }
+  if (options.dump) options.dump(name + ".mlir", TextOf(kernel));
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::TargetMachine> machine = CreateMachine(cpu);
   const std::unique_ptr<llvm::Module> module = LowerToLlvm(kernel, context, *machine);
   if (!module) return mlir::failure();
   SetAttributes(*module->getFunction(name), cpu);
   if (options.dump) {
-    options.dump(name + ".s", Generate(*llvm::CloneModule(*module), *machine,
+    options.dump(name + ".s", EmitFile(*llvm::CloneModule(*module), *machine,
                                        llvm::CodeGenFileType::AssemblyFile));
   }
-  return Generate(*module, *machine, llvm::CodeGenFileType::ObjectFile);
+  return EmitFile(*module, *machine, llvm::CodeGenFileType::ObjectFile);
 }
 
 mlir::FailureOr<Image> Link(llvm::ArrayRef<std::string> objects, mlir::Location location) {

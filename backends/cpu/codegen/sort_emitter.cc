@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "backends/cpu/codegen/kernel.h"
-#include "compiler/codegen/arithmetic.h"
 #include "compiler/indexing/loop_nest.h"
 #include "dialects/graph/layout.h"
 
@@ -80,15 +79,7 @@ class SortEmitter {
     indices_.Store(kernel_.results()[0], OffsetAt(sort_, slot), Cast(position, DType::kI32));
   }
 
-  Val Precedes(Val a, Val b) {
-    // Only if the later position is strictly before the earlier do they change places.
-    Vals keys;
-    for (const Val& position : {Max(a, b), Min(a, b)}) {
-      for (mlir::Value key : sort_.getKeys())
-        keys.push_back(indices_.Load(kernel_.MemoryOf(key), OffsetAt(key, position)));
-    }
-    return EmitScalarRegion(sort_.getComparator(), keys)[0] ^ (a < b);
-  }
+  Val Precedes(Val a, Val b) { return kernel_.NewElementEmitter().Precedes(sort_, row_, a, b); }
 
   Kernel& kernel_;
   KernelBuilder& builder_;

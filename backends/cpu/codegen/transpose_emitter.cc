@@ -81,14 +81,14 @@ class TransposeEmitter {
     indices_.For(height, [&](const Index& row) {
       PlaceRun(down_, top + row, shape_, point_);
       PlaceRun(across_, left + indices_.Lane(width), shape_, point_);
-      Elements elements = kernel_.NewElementEmitter();
+      PointerElements elements = kernel_.NewElementEmitter();
       staged_ = 0;
       for (const Access& access : TraceAccesses(kernel_.body(), point_, indices_.space())) {
         if (height == 1 || width == 1 || !ShouldStage(access, row, width)) continue;
         const Pointer stage = Stage(access, row, height, width, tile);
         elements.Provide(access, indices_.Load(stage, row * kTile + indices_.Lane(width)));
       }
-      kernel_.Finish(elements, point_);
+      elements.Finish(point_);
     });
   }
 

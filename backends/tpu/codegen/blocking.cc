@@ -292,9 +292,8 @@ class Planner {
 
 Blocking Blocking::Of(Kernel& kernel, const Contraction& contraction, int passes) {
   IndexSpace space;
-  const Point axes =
-      llvm::map_to_vector<4>(contraction.sizes, [&](int64_t size) { return space.Variable(size); });
-  return Planner(kernel, contraction, passes, contraction.At(axes), axes).Run();
+  const auto [axes, points] = contraction.Symbolic(space);
+  return Planner(kernel, contraction, passes, points, axes).Run();
 }
 
 int64_t Blocking::Tiles(const Chip& chip) const {

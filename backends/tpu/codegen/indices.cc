@@ -112,7 +112,7 @@ std::optional<Val> Indices::Inside(const Grid& grid, PointRef point) {
     const Index& index = point[axis];
     const int64_t size = grid.sizes[axis];
     if (index.max() < size && (index.lanes() == 1 || size % grid.spread.Unit(axis) == 0)) continue;
-    const Val holds = Emit(index, TypeFor(index)) < size;
+    const Val holds = EmitNarrow(index) < size;
     inside = inside ? *inside & holds : holds;
   }
   return inside;

@@ -26,8 +26,6 @@ class Indices : public IndexEmitter {
 
   explicit Indices(Builder& builder) : IndexEmitter(builder), builder_(builder) {}
 
-  using IndexEmitter::TypeFor;
-
   // A variable that says which step, or which core, this is.
   Index BindPosition(Val value, int64_t size);
   // Whether the variable keeps its value for a whole step, and is known before the step begins.

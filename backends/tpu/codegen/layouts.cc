@@ -41,15 +41,6 @@ Layout Tiled(Value value, ShapeRef rows, ShapeRef lanes) {
   return layout;
 }
 
-// As it is, if that has one of `minors` along the lanes, and otherwise `wanted`.
-Layout KeptOr(Value operand, ShapeRef minors, const Layout& wanted) {
-  const Shape stored = graph::IterationOrder(graph::TypeOf(operand));
-  const bool serves = stored.empty() || llvm::is_contained(minors, stored.back());
-  return serves && !operand.getDefiningOp<graph::ConstantOp>()
-             ? graph::LayoutOf(graph::TypeOf(operand))
-             : wanted;
-}
-
 struct DotSide {
   int64_t Columns() const {
     const int64_t dim = BestFilled(value, free, kLanes);

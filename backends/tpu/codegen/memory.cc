@@ -71,7 +71,7 @@ void Memory::Update(PointRef point, Val valid, int64_t vectors,
 }
 
 Val Memory::Places(const Index& offset, std::optional<Val> valid) {
-  const Val places = builder_.Vector(indices_.Emit(offset, Indices::TypeFor(offset)));
+  const Val places = builder_.Vector(indices_.EmitNarrow(offset));
   return valid ? Select(*valid, places, -1) : places;
 }
 

@@ -6,7 +6,6 @@
 // position.
 
 #include "backends/tpu/codegen/elements.h"
-#include "compiler/codegen/arithmetic.h"
 #include "dialects/graph/layout.h"
 
 namespace modelc::tpu {
@@ -81,20 +80,9 @@ class SortEmitter {
       const Val own = Get(half, place),
                 other = Get(half, indices_.BindClamped(here ^ distance, padded_));
       const Val keeps_earlier = Equal(Equal(here & distance, 0), Equal(here & run, 0));
-      Set(Index(1) - half, place, Select(Equal(Precedes(own, other), keeps_earlier), own, other));
+      Set(Index(1) - half, place,
+          Select(Equal(elements_.Precedes(sort_, point_, own, other), keeps_earlier), own, other));
     });
-  }
-
-  Val Precedes(Val a, Val b) {
-    // Only if the later position is strictly before the earlier do they change places.
-    auto keys_at = [&](Val position) {
-      Point point = point_;
-      point[dim_] = indices_.BindClamped(position, length_);
-      return elements_.EvaluateAll(sort_.getKeys(), point, 1);
-    };
-    const Val later = Max(a, b);
-    const Vals first = keys_at(later), second = keys_at(Min(a, b));
-    return (EmitCombiner(sort_.getComparator(), first, second)[0] & (later < length_)) ^ (a < b);
   }
 
   Builder& builder_;

@@ -103,9 +103,7 @@ class TpuTarget : public Target {
     described.steering_inputs.assign(steering.buffers.begin(),
                                      steering.buffers.lower_bound(kernel->ResultBuffer(0)));
     if (options.dump) {
-      std::string text;
-      llvm::raw_string_ostream(text) << *op.get().getOperation() << '\n';
-      options.dump(source.getSymName().str() + ".mlir", text);
+      options.dump(source.getSymName().str() + ".mlir", TextOf(*op));
       options.dump(source.getSymName().str() + ".s", Disassemble(routine));
     }
     if (const absl::Status status = Verify(routine); !status.ok())

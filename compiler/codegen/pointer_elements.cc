@@ -1,22 +1,13 @@
-#include "backends/cpu/codegen/elements.h"
+#include "compiler/codegen/pointer_elements.h"
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/indexing/loop_nest.h"
 #include "dialects/graph/layout.h"
 
-namespace modelc::cpu {
+namespace modelc {
 namespace {
 
 Vals MapAll(const Vals& values, auto function) { return llvm::map_to_vector<2>(values, function); }
-
-// Combines the lanes, whose count is a power of two.
-Vals CombineLanes(mlir::Region& combiner, Vals sums, int lanes) {
-  for (int half = lanes / 2; half > 0; half /= 2) {
-    sums = EmitCombiner(combiner, MapAll(sums, [&](Val sum) { return LanesOf(sum, 0, half); }),
-                        MapAll(sums, [&](Val sum) { return LanesOf(sum, half, half); }));
-  }
-  return sums;
-}
 
 // Long rows get several vectors of accumulators, to hide the latency of combining.
 int RowLanes(int64_t length, int native_lanes) {
@@ -27,14 +18,37 @@ int RowLanes(int64_t length, int native_lanes) {
 
 }  // namespace
 
-Val Elements::Load(const Access& argument) {
-  const unsigned number = mlir::cast<mlir::BlockArgument>(argument.value).getArgNumber();
-  return indices_.Load(arguments_[number], OffsetOf(argument));
+Vals PointerElements::CombineLanes(mlir::Region& combiner, Vals sums, int lanes) {
+  for (int half = lanes / 2; half > 0; half /= 2) {
+    sums = EmitCombiner(combiner, MapAll(sums, [&](Val sum) { return LanesOf(sum, 0, half); }),
+                        MapAll(sums, [&](Val sum) { return LanesOf(sum, half, half); }));
+  }
+  return sums;
+}
+
+Val PointerElements::Load(const Access& argument) {
+  return indices_.Load(memory_.Of(argument.value), OffsetOf(argument));
+}
+
+void PointerElements::Finish(PointRef point) {
+  KernelBuilder& builder = indices_.builder();
+  mlir::Operation& yield = memory_.body->back();
+  if (auto assertion = mlir::dyn_cast<graph::AssertOp>(yield.getPrevNode())) {
+    builder.When(Any(~Evaluate(assertion.getCondition(), point)), [&] {
+      builder.StoreIfZero(memory_.status, builder.Integer(memory_.failure, DType::kU32));
+    });
+    return;
+  }
+  // A result may overwrite an argument, so all are computed before any is stored.
+  const Vals values = EvaluateAll(yield.getOperands(), point, 1);
+  for (auto [result, memory, value] : llvm::zip(yield.getOperands(), memory_.results, values)) {
+    indices_.Store(memory, OffsetOf(graph::TypeOf(result), point), value);
+  }
 }
 
 // If the results lie in lanes, each lane accumulates its own. If there is one result, the lanes lie
 // along its row instead, and are combined at the end.
-Vals Elements::Reduce(graph::ReduceOp reduce, PointRef point) {
+Vals PointerElements::Reduce(graph::ReduceOp reduce, PointRef point) {
   constexpr int64_t kLongEnough = 64;
   const mlir::RankedTensorType type = graph::TypeOf(reduce.getInputs()[0]);
   const graph::Shape stored = graph::IterationOrder(type), order = ReducedOrder(reduce);
@@ -65,4 +79,4 @@ Vals Elements::Reduce(graph::ReduceOp reduce, PointRef point) {
   return by_rows ? CombineLanes(reduce.getCombiner(), sums, lanes) : sums;
 }
 
-}  // namespace modelc::cpu
+}  // namespace modelc

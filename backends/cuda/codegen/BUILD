@@ -1,0 +1,77 @@
+load("//tools/build_rules:cc.bzl", "module")
+
+module(
+    name = "cuda_target",
+    visibility = [
+        "//backends:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":kernel",
+        ":layouts",
+        ":ptx",
+        "//compiler:diagnostics",
+        "//compiler:target",
+    ],
+)
+
+module(
+    name = "description",
+    deps = ["//third_party:abseil"],
+)
+
+module(
+    name = "layouts",
+    deps = [
+        "//backends/cuda:abi",
+        "//compiler:target",
+        "//compiler/indexing:access",
+    ],
+)
+
+module(
+    name = "builder",
+    deps = [
+        "//backends/cuda:abi",
+        "//compiler/codegen:kernel_builder",
+        "//dialects/graph:ops",
+        "//third_party:llvm_nvptx",
+    ],
+)
+
+# The emitters, and what they share.
+module(
+    name = "kernel",
+    srcs = [
+        "attention_emitter.cc",
+        "contraction_emitter.cc",
+        "gemm.cc",
+        "gemm.h",
+        "loop_emitter.cc",
+        "scan_emitter.cc",
+        "scatter_emitter.cc",
+        "shared_tile.cc",
+        "shared_tile.h",
+        "sort_emitter.cc",
+        "tile_product.cc",
+        "tile_product.h",
+        "transpose_emitter.cc",
+    ],
+    deps = [
+        ":builder",
+        ":description",
+        "//compiler/codegen:pointer_elements",
+        "//compiler/indexing:contraction",
+        "//dialects/plan:ops",
+        "//runtime:device",
+    ],
+)
+
+module(
+    name = "ptx",
+    deps = [
+        ":description",
+        "//compiler/codegen:to_llvm",
+        "//third_party:llvm_nvptx",
+    ],
+)

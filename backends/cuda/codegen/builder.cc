@@ -1,0 +1,169 @@
+#include "backends/cuda/codegen/builder.h"
+
+#include "dialects/graph/ops.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+
+namespace modelc::cuda {
+namespace {
+
+namespace ir = mlir::LLVM;
+namespace nvvm = mlir::NVVM;
+
+constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
+constexpr char kSharedName[] = "shared_memory";
+
+mlir::Type StructureOf(mlir::Type member, int count) {
+  return ir::LLVMStructType::getLiteral(member.getContext(),
+                                        llvm::SmallVector<mlir::Type>(count, member));
+}
+
+}  // namespace
+
+void Builder::LoadDialects(mlir::MLIRContext* context) {
+  KernelBuilder::LoadDialects(context);
+  mlir::registerNVVMDialectTranslation(*context);
+  context->loadDialect<nvvm::NVVMDialect>();
+}
+
+Builder::Builder(mlir::MLIRContext* context, llvm::StringRef name, size_t pointers, int threads)
+    : KernelBuilder(mlir::UnknownLoc::get(context), name,
+                    llvm::SmallVector<Parameter>(pointers, Parameter::kPointer)),
+      threads_(threads) {
+  mlir::Operation* function = entry()->getParentOp();
+  function->setAttr(nvvm::NVVMDialect::getKernelFuncAttrName(), ops().getUnitAttr());
+  function->setAttr(nvvm::NVVMDialect::getMaxntidAttrName(),
+                    ops().getDenseI32ArrayAttr({threads, 1, 1}));
+}
+
+std::optional<Val> Builder::Native(graph::Opcode opcode, const Vals& operands, DType dtype) {
+  if (opcode != graph::Opcode::kConvert || operands[0].dtype != DType::kF32 ||
+      dtype != DType::kBF16)
+    return std::nullopt;
+  const int lanes = operands[0].lanes();
+  const mlir::Type bfloat = lanes == 1 ? mlir::Type(ops().getBF16Type())
+                                       : mlir::VectorType::get(lanes, ops().getBF16Type());
+  const mlir::Value rounded = ir::FPTruncOp::create(ops(), location(), bfloat, operands[0].value);
+  return Val{
+      this,
+      ir::BitcastOp::create(ops(), location(), RegisterType(context(), dtype, lanes), rounded),
+      dtype};
+}
+
+Val Builder::ThreadId() {
+  const auto range = ir::ConstantRangeAttr::get(context(), 32, 0, threads_);
+  return {this, nvvm::ThreadIdXOp::create(ops(), location(), ops().getI32Type(), range),
+          DType::kI32};
+}
+
+Val Builder::BlockId() {
+  return {this, nvvm::BlockIdXOp::create(ops(), location(), ops().getI32Type()), DType::kI32};
+}
+
+void Builder::Barrier() { nvvm::Barrier0Op::create(ops(), location()); }
+
+Val Builder::ExchangeWith(Val value, int lane_bits) { return Exchange(value, true, lane_bits); }
+Val Builder::FromLowerLane(Val value, int distance) { return Exchange(value, false, distance); }
+
+// The instruction moves one word.
+Val Builder::Exchange(Val value, bool by_bits, int distance) {
+  auto exchange = [&](Val part) { return Exchange(part, by_bits, distance); };
+  if (value.lanes() > 1) {
+    return FromLanes(llvm::map_to_vector(
+        llvm::seq(value.lanes()), [&](int lane) { return exchange(LanesOf(value, lane, 1)); }));
+  }
+  if (value.dtype == DType::kBool) return NotEqual(exchange(Cast(value, DType::kU32)), 0);
+  const DType bits = UnsignedLike(value.dtype);
+  if (value.bits() == 64) {
+    const Val whole = Bitcast(value, bits);
+    auto half = [&](int shift) {
+      return Cast(exchange(Cast(whole >> shift, DType::kU32)), bits) << shift;
+    };
+    const Val low = half(0);
+    return Bitcast(low | half(32), value.dtype);
+  }
+  auto word = [&](int64_t number) { return Integer(number, DType::kI32).value; };
+  const auto kind =
+      nvvm::ShflKindAttr::get(context(), by_bits ? nvvm::ShflKind::bfly : nvvm::ShflKind::up);
+  const mlir::Value sent = Cast(Bitcast(value, bits), DType::kU32).value;
+  const mlir::Value got =
+      nvvm::ShflOp::create(ops(), location(), ops().getI32Type(), word(-1), sent, word(distance),
+                           word(by_bits ? kWarpSize - 1 : 0), kind, nullptr);
+  return Bitcast(Cast({this, got, DType::kU32}, bits), value.dtype);
+}
+
+Pointer Builder::Shared(DType dtype, int64_t byte) {
+  const Hoist hoist(*this, entry());
+  if (!std::exchange(has_shared_, true)) {
+    mlir::OpBuilder globals(entry()->getParentOp());
+    ir::GlobalOp::create(globals, location(), ir::LLVMArrayType::get(ops().getI8Type(), 0),
+                         /*isConstant=*/false, ir::Linkage::External, kSharedName,
+                         mlir::Attribute(), kAlignment, kSharedSpace);
+  }
+  const mlir::Value start = ir::AddressOfOp::create(
+      ops(), location(), ir::LLVMPointerType::get(context(), kSharedSpace), kSharedName);
+  return {Advance({start, DType::kU8}, Integer(byte, DType::kI32)).address, dtype, kAlignment};
+}
+
+void Builder::CopyAsync(Pointer shared, Pointer global, int bytes, Val reads) {
+  const mlir::Value source = ir::AddrSpaceCastOp::create(
+      ops(), location(), ir::LLVMPointerType::get(context(), kGlobalSpace), global.address);
+  // Only whole 16 bytes can bypass the first-level cache.
+  const auto caching =
+      bytes == kAlignment ? nvvm::LoadCacheModifierKind::CG : nvvm::LoadCacheModifierKind::CA;
+  nvvm::CpAsyncOp::create(ops(), location(), shared.address, source, ops().getI32IntegerAttr(bytes),
+                          nvvm::LoadCacheModifierKindAttr::get(context(), caching),
+                          Select(reads, Integer(bytes, DType::kI32), 0).value);
+}
+
+void Builder::CommitCopies() { nvvm::CpAsyncCommitGroupOp::create(ops(), location()); }
+void Builder::WaitForCopies(int pending) {
+  nvvm::CpAsyncWaitGroupOp::create(ops(), location(), ops().getI32IntegerAttr(pending));
+}
+
+Vals Builder::Members(mlir::Value structure, DType dtype) {
+  return llvm::map_to_vector<2>(llvm::seq<int64_t>(4), [&](int64_t member) {
+    return Val{this, ir::ExtractValueOp::create(ops(), location(), structure, member), dtype};
+  });
+}
+
+Vals Builder::LoadMatrices(Pointer row, bool transposed) {
+  return Members(nvvm::LdMatrixOp::create(
+                     ops(), location(), StructureOf(ops().getI32Type(), 4), row.address,
+                     ops().getI32IntegerAttr(4),
+                     nvvm::MMALayoutAttr::get(
+                         context(), transposed ? nvvm::MMALayout::col : nvvm::MMALayout::row),
+                     nvvm::LdStMatrixShapeAttr::get(context(), 8, 8),
+                     nvvm::LdStMatrixEltTypeAttr::get(context(), nvvm::LdStMatrixEltType::B16)),
+                 DType::kI32);
+}
+
+Val Builder::RoundToTf32(Val single) {
+  const auto nearest = nvvm::FPRoundingModeAttr::get(context(), nvvm::FPRoundingMode::RNA);
+  return {this,
+          nvvm::ConvertFloatToTF32Op::create(ops(), location(), ops().getI32Type(), single.value,
+                                             nearest),
+          DType::kI32};
+}
+
+Vals Builder::Mma(DType dtype, llvm::ArrayRef<Val> a, llvm::ArrayRef<Val> b,
+                  llvm::ArrayRef<Val> sums) {
+  auto operands = [&](llvm::ArrayRef<Val> words) {
+    return llvm::map_to_vector(words, [&](Val word) -> mlir::Value {
+      if (dtype != DType::kF16 || word.dtype == DType::kF32) return word.value;
+      return ir::BitcastOp::create(ops(), location(), mlir::VectorType::get(2, ops().getF16Type()),
+                                   word.value);
+    });
+  };
+  const auto type = dtype == DType::kF16    ? nvvm::MMATypes::f16
+                    : dtype == DType::kBF16 ? nvvm::MMATypes::bf16
+                                            : nvvm::MMATypes::tf32;
+  const auto rows = operands(a), columns = operands(b);
+  return Members(nvvm::MmaOp::create(ops(), location(), StructureOf(ops().getF32Type(), 4), rows,
+                                     columns, operands(sums), {16, 8, 32 / SizeOf(dtype)},
+                                     std::nullopt, std::nullopt, std::array{type, type},
+                                     std::array{nvvm::MMALayout::row, nvvm::MMALayout::col}),
+                 DType::kF32);
+}
+
+}  // namespace modelc::cuda

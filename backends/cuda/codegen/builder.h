@@ -1,0 +1,53 @@
+// Builds one entry of a PTX module: the shared emitters' code, among ops of the NVVM dialect.
+
+#ifndef MODELC_BACKENDS_CUDA_CODEGEN_BUILDER_H_
+#define MODELC_BACKENDS_CUDA_CODEGEN_BUILDER_H_
+
+#include "backends/cuda/abi.h"
+#include "compiler/codegen/kernel_builder.h"
+
+namespace modelc::cuda {
+
+class Builder : public KernelBuilder {
+ public:
+  // Call this before entries are built in parallel.
+  static void LoadDialects(mlir::MLIRContext* context);
+
+  Builder(mlir::MLIRContext* context, llvm::StringRef name, size_t pointers, int threads);
+
+  std::optional<Val> Native(graph::Opcode opcode, const Vals& operands, DType dtype) override;
+
+  Val ThreadId();
+  Val BlockId();
+  void Barrier();
+  // From the thread of the warp whose lane differs by these bits, or is this much lower. All of the
+  // warp's threads must take part.
+  Val ExchangeWith(Val value, int lane_bits);
+  Val FromLowerLane(Val value, int distance);
+
+  // The block's shared memory, from this byte on.
+  Pointer Shared(DType dtype, int64_t byte);
+
+  // Starts a copy of 4, 8 or 16 bytes to shared memory. Unless `reads`, it writes zeros.
+  void CopyAsync(Pointer shared, Pointer global, int bytes, Val reads);
+  void CommitCopies();
+  // Until at most this many groups of this thread's copies are under way.
+  void WaitForCopies(int pending);
+
+  // Four matrices of 8 rows of 16 bytes. Each thread points at a row, and gets a word of each.
+  Vals LoadMatrices(Pointer row, bool transposed);
+  Val RoundToTf32(Val single);
+  // One 16×8 product over 32 bytes of depth. `a` is four words and `b` two; f32 stands for tf32.
+  Vals Mma(DType dtype, llvm::ArrayRef<Val> a, llvm::ArrayRef<Val> b, llvm::ArrayRef<Val> sums);
+
+ private:
+  Val Exchange(Val value, bool by_bits, int distance);
+  Vals Members(mlir::Value structure, DType dtype);
+
+  int threads_;
+  bool has_shared_ = false;
+};
+
+}  // namespace modelc::cuda
+
+#endif  // MODELC_BACKENDS_CUDA_CODEGEN_BUILDER_H_

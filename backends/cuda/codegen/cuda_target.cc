@@ -1,0 +1,120 @@
+#include "backends/cuda/codegen/cuda_target.h"
+
+#include "backends/cuda/codegen/kernel.h"
+#include "backends/cuda/codegen/layouts.h"
+#include "backends/cuda/codegen/ptx.h"
+#include "compiler/codegen/to_llvm.h"
+#include "compiler/constants.h"
+#include "compiler/diagnostics.h"
+
+namespace modelc::cuda {
+namespace {
+
+void Emit(graph::FusionKind kind, Kernel& kernel) {
+  switch (kind) {
+      // clang-format off
+    case graph::FusionKind::kLoop: case graph::FusionKind::kReduction: return EmitLoops(kernel);
+    case graph::FusionKind::kTranspose: return EmitTranspose(kernel);
+    case graph::FusionKind::kContraction: return EmitContraction(kernel);
+    case graph::FusionKind::kAttention: return EmitAttention(kernel);
+    case graph::FusionKind::kScan: return EmitScan(kernel);
+    case graph::FusionKind::kScatter: return EmitScatter(kernel);
+    case graph::FusionKind::kSort: return EmitSort(kernel);
+      // clang-format on
+  }
+}
+
+class CudaTarget : public Target {
+ public:
+  CudaTarget(Description gpu, const TargetOptions& options)
+      : precision_(options.precision.empty() ? "f32" : options.precision),
+        settings_{std::move(gpu), precision_ == "tf32"},
+        fusion_(options.fusion) {}
+
+  std::string name() const override { return kTargetName; }
+  std::string arch() const override { return settings_.gpu.arch; }
+  std::string precision() const override { return precision_; }
+  bool stores_rounded_operands() const override { return precision_ == "bf16"; }
+
+  // A GPU does about ten operations for each byte from memory. The launch counts for less than its
+  // time, since what is fused to save one may be left to a single thread.
+  Costs costs() const override {
+    constexpr int64_t kLongestRow = 64 * kBlockThreads;
+    return {.per_byte = 10,
+            .per_launch = 16.0 * kBlockThreads,
+            .min_parallelism = 8,
+            .longest_row = kLongestRow,
+            .longest_column = 2048,
+            .most_reduced = 8.0 * kLongestRow,
+            .fuses = fusion_};
+  }
+
+  // Wider values would not fit the registers.
+  bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const override {
+    constexpr int64_t kWidestValues = 128;
+    return !element.isF64() && value_width <= kWidestValues &&
+           AttentionSharedBytes(DTypeOf(element), key_width, value_width) <=
+               settings_.gpu.shared_bytes;
+  }
+
+  std::optional<OpLayouts> Anchor(mlir::Operation* op) const override { return AnchorLayouts(op); }
+
+  mlir::FailureOr<Code> Generate(llvm::ArrayRef<plan::KernelOp> ops,
+                                 const CodegenOptions& options) const override {
+    if (!ops.empty()) {
+      Builder::LoadDialects(ops[0]->getContext());
+      PrepareForLowering(ops[0]->getContext());
+    }
+    Code code{.kernels = std::vector<Code::Kernel>(ops.size())};
+    Program program;
+    program.set_compute_capability(settings_.gpu.compute_capability);
+    program.set_driver_version(kLeastDriverVersion);
+    for (size_t i = 0; i < ops.size(); ++i) program.add_routines();
+    auto compile = [&](size_t index) {
+      return Compile(ops[index], index, options, *program.mutable_routines(index),
+                     code.kernels[index]);
+    };
+    if (failed(CompileEach(ops, options, compile))) return mlir::failure();
+    code.image = program.SerializeAsString();
+    return code;
+  }
+
+ private:
+  mlir::LogicalResult Compile(plan::KernelOp op, size_t index, const CodegenOptions& options,
+                              Routine& routine, Code::Kernel& described) const {
+    constexpr size_t kMostParameters = 4095;
+    Kernel kernel(op, index, settings_);
+    Emit(op.getKind(), kernel);
+    mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(op.getLoc());
+    for (Function& function : kernel.functions()) {
+      if (function.entry().blocks() > INT32_MAX ||
+          function.builder().entry()->getNumArguments() > kMostParameters) {
+        return EmitUnsupported(op.getLoc())
+               << "this needs more blocks or more buffers than a CUDA kernel can have";
+      }
+      *routine.add_entries() = function.entry();
+      auto& all = module->getBody()->getOperations();
+      all.splice(all.end(), function.builder().Finish()->getBody()->getOperations());
+    }
+    if (options.dump) options.dump(op.getSymName().str() + ".mlir", TextOf(*module));
+    mlir::FailureOr<std::string> ptx = CompileToPtx(*module, settings_.gpu);
+    if (failed(ptx)) return mlir::failure();
+    if (options.dump) options.dump(op.getSymName().str() + ".ptx", *ptx);
+    routine.set_ptx(std::move(*ptx));
+    described.work_items = routine.entries(0).blocks();
+    described.scratch_bytes = kernel.scratch_bytes();
+    return mlir::success();
+  }
+
+  std::string precision_;
+  Settings settings_;
+  bool fusion_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> CreateTarget(Description gpu, const TargetOptions& options) {
+  return std::make_unique<CudaTarget>(std::move(gpu), options);
+}
+
+}  // namespace modelc::cuda

@@ -1,0 +1,31 @@
+// A contraction as a batch of matrix products, and how a GPU shares those out.
+//
+// Each of batch, rows, columns and depth is a run of the contraction's axes, so a convolution needs
+// no im2col copy: a tile's elements are fetched from where they lie in the image.
+
+#ifndef MODELC_BACKENDS_CUDA_CODEGEN_GEMM_H_
+#define MODELC_BACKENDS_CUDA_CODEGEN_GEMM_H_
+
+#include "backends/cuda/codegen/kernel.h"
+#include "compiler/indexing/contraction.h"
+#include "compiler/indexing/loop_nest.h"
+
+namespace modelc::cuda {
+
+struct Gemm {
+  Gemm(const Contraction& contraction, const Description& gpu, bool allows_tf32);
+
+  LoopRun batch, rows, columns, depth;
+  bool a_by_depth, b_by_depth;  // Whether that is what is contiguous in each operand.
+
+  // Of one block.
+  int64_t tile_rows, tile_columns, tile_depth;
+  int threads;
+  int64_t stages;
+  // With too few tiles for the GPU, several blocks each sum a part of the depth.
+  int64_t splits, steps;
+};
+
+}  // namespace modelc::cuda
+
+#endif  // MODELC_BACKENDS_CUDA_CODEGEN_GEMM_H_

@@ -1,0 +1,84 @@
+#include "backends/cuda/codegen/kernel.h"
+
+#include <numeric>
+
+#include "compiler/constants.h"
+#include "runtime/device.h"
+
+namespace modelc::cuda {
+
+Function::Function(plan::KernelOp op, uint32_t failure, const std::string& name, int64_t blocks,
+                   int threads, bool has_scratch)
+    : builder_(op.getContext(), name,
+               op.getBlock().getNumArguments() + op.getYielded().size() + has_scratch + 1, threads),
+      indices_(builder_, /*narrows_scalars=*/true),
+      memory_{
+          .body = &op.getBlock(),
+          .status = builder_.PointerParameter(builder_.entry()->getNumArguments() - 1, DType::kU32),
+          .failure = failure},
+      thread_(indices_.Bind(builder_.ThreadId(), threads)),
+      block_(indices_.Bind(builder_.BlockId(), blocks)) {
+  entry_.set_name(name);
+  entry_.set_blocks(std::min<int64_t>(blocks, UINT32_MAX));
+  entry_.set_threads(threads);
+  size_t slot = 0;
+  for (mlir::Value argument : op.getBlock().getArguments())
+    memory_.arguments.push_back(Parameter(slot++, DTypeOf(argument)));
+  for (mlir::Value result : op.getYielded())
+    memory_.results.push_back(Parameter(slot++, DTypeOf(result)));
+}
+
+Pointer Function::AllocateShared(DType dtype, int64_t count) {
+  constexpr int64_t kAllBanks = 128;
+  const Pointer memory = builder_.Shared(dtype, shared_mark_);
+  shared_mark_ += llvm::alignTo(count * SizeOf(dtype), kAllBanks);
+  entry_.set_shared_bytes(std::max<int64_t>(entry_.shared_bytes(), shared_mark_));
+  return memory;
+}
+
+Vals Function::ForShare(const Index& member, int64_t members, int64_t size, const Vals& initial,
+                        IndexEmitter::Body body) {
+  const int64_t rounds = llvm::divideCeil(size, members);
+  const Val first = indices_.Emit(member, indices_.TypeFor(size + members));
+  const Val own = size % members == 0 ? first.Like(rounds) : (size + members - 1 - first) / members;
+  return builder_.For(first.Like(0), own, initial, [&](Val round, const Vals& carried) {
+    return body(indices_.Bind(round * members + first, size), carried);
+  });
+}
+
+void Function::ForShare(const Index& member, int64_t members, int64_t size,
+                        llvm::function_ref<void(const Index&)> body) {
+  ForShare(member, members, size, {},
+           [&](const Index& index, const Vals& none) { return body(index), none; });
+}
+
+void Function::IfBelow(const Index& index, int64_t size,
+                       llvm::function_ref<void(const Index&)> body) {
+  indices_.IfInRange(index, size, {}, [&](const Index& inside) { return body(inside), Vals(); });
+}
+
+Index Function::Limited(const Index& index, int64_t size) {
+  return index.max() < size ? index
+                            : indices_.Bind(Min(indices_.EmitNarrow(index), size - 1), size);
+}
+
+Function& Kernel::AddFunction(int64_t blocks, int threads) {
+  const std::string name = op_.getSymName().str() + (functions_.empty() ? "" : "_then");
+  return functions_.emplace_back(op_, AssertionStatus(index_), name, blocks, threads,
+                                 scratch_bytes_ > 0);
+}
+
+int Kernel::LanesFor(int64_t length, llvm::ArrayRef<mlir::Value> ignored) {
+  constexpr int64_t kMostLanes = 8;
+  const int64_t large = graph::CountOf(DomainOf(body())) / kMostLanes;
+  llvm::SmallVector<mlir::Value> buffers(op_.getYielded());
+  llvm::append_range(buffers, body().getArguments());
+  int64_t lanes = kMostLanes;
+  for (mlir::Value buffer : buffers) {
+    if (graph::CountOf(buffer) <= large || llvm::is_contained(ignored, buffer)) continue;
+    lanes = std::min(lanes, kAlignment / SizeOf(DTypeOf(buffer)));
+  }
+  return std::gcd(lanes, length);
+}
+
+}  // namespace modelc::cuda

@@ -1,0 +1,115 @@
+// A fusion that is being emitted, as one or more entries that are launched in turn.
+
+#ifndef MODELC_BACKENDS_CUDA_CODEGEN_KERNEL_H_
+#define MODELC_BACKENDS_CUDA_CODEGEN_KERNEL_H_
+
+#include <deque>
+
+#include "backends/cuda/codegen/builder.h"
+#include "backends/cuda/codegen/description.h"
+#include "compiler/codegen/pointer_elements.h"
+#include "dialects/plan/ops.h"
+
+namespace modelc::cuda {
+
+// The threads of a block, where nothing else decides it.
+inline constexpr int kBlockThreads = 256;
+
+struct Settings {
+  Description gpu;
+  bool uses_tf32;  // For f32 contractions.
+};
+
+class Function {
+ public:
+  Function(plan::KernelOp op, uint32_t failure, const std::string& name, int64_t blocks,
+           int threads, bool has_scratch);
+
+  const Entry& entry() const { return entry_; }
+  Builder& builder() { return builder_; }
+  IndexEmitter& indices() { return indices_; }
+  const KernelMemory& memory() const { return memory_; }
+  Pointer Scratch(DType dtype) {
+    return Parameter(memory_.arguments.size() + memory_.results.size(), dtype);
+  }
+
+  const Index& thread() const { return thread_; }
+  const Index& block() const { return block_; }
+  int threads() const { return entry_.threads(); }
+
+  // Shared memory. What is allocated after a call of ReuseShared overlays what was before.
+  Pointer AllocateShared(DType dtype, int64_t count);
+  int64_t shared_mark() const { return shared_mark_; }
+  void ReuseShared(int64_t mark = 0) { shared_mark_ = mark; }
+
+  // Shares 0 to size - 1 between `members` threads, of which this is `member`, in turn. Threads
+  // may diverge in `body`, so it is always a block of its own.
+  Vals ForShare(const Index& member, int64_t members, int64_t size, const Vals& initial,
+                IndexEmitter::Body body);
+  void ForShare(const Index& member, int64_t members, int64_t size,
+                llvm::function_ref<void(const Index&)> body);
+  // The same between all threads of the block.
+  void ForShare(int64_t size, llvm::function_ref<void(const Index&)> body) {
+    ForShare(thread_, threads(), size, body);
+  }
+  // Runs `body` if the index is below `size`.
+  void IfBelow(const Index& index, int64_t size, llvm::function_ref<void(const Index&)> body);
+  // The index, or size - 1 if that is less.
+  Index Limited(const Index& index, int64_t size);
+
+ private:
+  Pointer Parameter(size_t index, DType dtype) {
+    return {builder_.PointerParameter(index, dtype).address, dtype, kAlignment};
+  }
+
+  Entry entry_;
+  Builder builder_;
+  IndexEmitter indices_;
+  KernelMemory memory_;
+  Index thread_, block_;
+  int64_t shared_mark_ = 0;
+};
+
+class Kernel {
+ public:
+  Kernel(plan::KernelOp op, uint32_t index, const Settings& settings)
+      : op_(op), index_(index), settings_(settings) {}
+
+  const Settings& settings() const { return settings_; }
+  const Description& gpu() const { return settings_.gpu; }
+  mlir::Block& body() { return op_.getBlock(); }
+  mlir::Operation* root() { return op_.getRoot(); }
+
+  // Memory for the functions to pass on to each other. Ask for it before adding any.
+  void NeedScratch(int64_t bytes) { scratch_bytes_ = bytes; }
+  int64_t scratch_bytes() const { return scratch_bytes_; }
+  Function& AddFunction(int64_t blocks, int threads = kBlockThreads);
+  std::deque<Function>& functions() { return functions_; }
+
+  // The lanes with which a thread moves 128 bits of the widest large buffer, but for `ignored`
+  // arguments, or fewer so that they divide `length`.
+  int LanesFor(int64_t length, llvm::ArrayRef<mlir::Value> ignored = {});
+
+ private:
+  plan::KernelOp op_;
+  uint32_t index_;
+  const Settings& settings_;
+  int64_t scratch_bytes_ = 0;
+  std::deque<Function> functions_;
+};
+
+// One for each graph::FusionKind, except that loops serve reductions too.
+void EmitLoops(Kernel& kernel);
+void EmitTranspose(Kernel& kernel);
+void EmitContraction(Kernel& kernel);
+void EmitAttention(Kernel& kernel);
+void EmitScan(Kernel& kernel);
+void EmitScatter(Kernel& kernel);
+void EmitSort(Kernel& kernel);
+
+// Of one block of EmitAttention's.
+int64_t AttentionSharedBytes(DType dtype, int64_t key_width, int64_t value_width);
+
+}  // namespace modelc::cuda
+
+#endif  // MODELC_BACKENDS_CUDA_CODEGEN_KERNEL_H_

@@ -1,0 +1,166 @@
+// Emits loop and reduction fusions. A team of threads works on each item of the domain.
+//
+//   loop               an item is a vector, and its team one thread
+//   row reduction      an item is a result, or a row of softmax; its team's threads are neighbours
+//   column reduction   an item is a vector of results; neighbouring threads have neighbouring items
+//
+// The element emitter moves a reduction out to where its point is known. If that is the item's own
+// block, where a whole team is together, they share it. Anywhere deeper, each thread does its own.
+
+#include "backends/cuda/codegen/kernel.h"
+#include "compiler/codegen/arithmetic.h"
+#include "compiler/indexing/loop_nest.h"
+#include "dialects/graph/layout.h"
+
+namespace modelc::cuda {
+namespace {
+
+using graph::Shape;
+
+// Its members are `stride` threads apart. Both are powers of two.
+struct Team {
+  int64_t size = 1, stride = 1;
+};
+
+class TeamElements : public PointerElements {
+ public:
+  TeamElements(Kernel& kernel, Function& function, Team team)
+      : PointerElements(function.indices(), function.memory(), 1),
+        kernel_(kernel),
+        function_(function),
+        builder_(function.builder()),
+        team_(team),
+        member_(function.thread() / team.stride % team.size) {}
+
+  const Index& member() const { return member_; }
+
+ private:
+  Vals Reduce(graph::ReduceOp reduce, PointRef point) override {
+    const mlir::RankedTensorType type = graph::TypeOf(reduce.getInputs()[0]);
+    const Shape order = ReducedOrder(reduce);
+    if (builder_.block() != builder_.entry() || team_.size == 1 || order.empty())
+      return PointerElements::Reduce(reduce, point);
+    const LoopRun run{order, graph::Product(graph::Pick(type.getShape(), order))};
+    const bool by_rows = LanesOf(point) == 1 && order.back() == graph::IterationOrder(type).back();
+    const int width = by_rows ? kernel_.LanesFor(type.getDimSize(order.back())) : 1,
+              lanes = std::max(width, LanesOf(point));
+
+    Point inner = UnreducedPoint(reduce, point);
+    Vals sums = function_.ForShare(
+        member_, team_.size, run.size / width, EvaluateAll(reduce.getInits(), {}, lanes),
+        [&](const Index& vector, const Vals& partial) {
+          PlaceRun(run, vector * width + function_.indices().Lane(width), type.getShape(), inner);
+          return EmitCombiner(reduce.getCombiner(), partial,
+                              EvaluateAll(reduce.getInputs(), inner, 1));
+        });
+    return CombineTeam(reduce.getCombiner(), CombineLanes(reduce.getCombiner(), sums, width));
+  }
+
+  // Within a warp by shuffles, and between warps through shared memory.
+  Vals CombineTeam(mlir::Region& combiner, Vals sums) {
+    const int64_t span = team_.size * team_.stride,
+                  apart = std::max<int64_t>(team_.stride, kWarpSize);
+    for (int distance = team_.stride; distance < std::min(span, apart); distance *= 2) {
+      const Vals others = llvm::map_to_vector<2>(
+          sums, [&](Val sum) { return builder_.ExchangeWith(sum, distance); });
+      sums = EmitCombiner(combiner, sums, others);
+    }
+    if (span <= apart) return sums;
+
+    IndexEmitter& indices = function_.indices();
+    const Index& thread = function_.thread();
+    function_.ReuseShared();
+    const auto cells = llvm::map_to_vector(sums, [&](Val sum) {
+      return function_.AllocateShared(sum.dtype, kBlockThreads * sum.lanes());
+    });
+    auto offset = [&](const Index& of, Val like) {
+      return of * like.lanes() + indices.Lane(like.lanes());
+    };
+    for (auto [memory, sum] : llvm::zip(cells, sums))
+      indices.Store(memory, offset(thread, sum), sum);
+    builder_.Barrier();
+    auto part = [&](int64_t warp) {
+      Vals parts;
+      const Index from = thread / span * span + thread % team_.stride + warp * apart;
+      for (auto [memory, sum] : llvm::zip(cells, sums))
+        parts.push_back(indices.Load(memory, offset(from, sum)));
+      return parts;
+    };
+    Vals total = part(0);
+    for (int64_t warp = 1; warp < span / apart; ++warp)
+      total = EmitCombiner(combiner, total, part(warp));
+    builder_.Barrier();
+    return total;
+  }
+
+  Kernel& kernel_;
+  Function& function_;
+  Builder& builder_;
+  Team team_;
+  Index member_;
+};
+
+int64_t PowerOfTwo(int64_t at_least) {
+  return llvm::bit_ceil<uint64_t>(std::clamp<int64_t>(at_least, 1, kBlockThreads));
+}
+
+// `length` counts the vectors that an item's longest loop has.
+Team ChooseTeam(const Description& gpu, int64_t items, int64_t length, bool by_rows) {
+  constexpr int64_t kVectorsEach = 4, kLeastNeighbours = 8;
+  const int64_t to_fill = PowerOfTwo(gpu.WantedThreads() / items);
+  if (by_rows)
+    return {std::min(std::max({to_fill, PowerOfTwo(length / kVectorsEach), int64_t{kWarpSize}}),
+                     PowerOfTwo(length))};
+  const int64_t most = kBlockThreads / std::min(kLeastNeighbours, PowerOfTwo(items));
+  const int64_t size = std::min({to_fill, PowerOfTwo(length / kVectorsEach), most});
+  return {size, size == 1 ? 1 : kBlockThreads / size};
+}
+
+LoopRun Joined(llvm::ArrayRef<LoopRun> runs) {
+  LoopRun all;
+  for (const LoopRun& run : runs) all.dims.append(run.dims), all.size *= run.size;
+  return all;
+}
+
+}  // namespace
+
+void EmitLoops(Kernel& kernel) {
+  const graph::ShapeRef shape = graph::ShapeOf(DomainOf(kernel.body()));
+  const LoopNest nest = LoopNest::Of(kernel.body());
+  const llvm::ArrayRef<LoopRun> runs = nest.runs;
+  const size_t outer_runs =
+      nest.vectorized ? nest.parallel_runs.value_or(runs.size()) : runs.size();
+  const LoopRun outer = Joined(runs.take_front(outer_runs)),
+                inner = Joined(runs.drop_front(outer_runs));
+  const int lanes = nest.vectorized ? kernel.LanesFor(runs.back().size) : 1;
+  const int item_lanes = inner.size == 1 ? lanes : 1, inner_lanes = lanes / item_lanes;
+  const int64_t items = outer.size / item_lanes;
+
+  const bool by_rows = !nest.vectorized || inner.size > 1 || items * item_lanes == 1;
+  int64_t length = inner.size / inner_lanes;
+  for (graph::ReduceOp reduce : kernel.body().getOps<graph::ReduceOp>()) {
+    const int64_t count = ElementCost(reduce);
+    length = std::max(length, count / (by_rows ? kernel.LanesFor(count) : 1));
+  }
+  const Team team = ChooseTeam(kernel.gpu(), items, length, by_rows);
+  const int64_t teams = kBlockThreads / team.size;
+
+  Function& function = kernel.AddFunction(llvm::divideCeil(items, teams));
+  IndexEmitter& indices = function.indices();
+  TeamElements elements(kernel, function, team);
+  // A team beyond the last item repeats that one, since shuffles and barriers need every thread.
+  const Index item = function.block() * teams +
+                     (team.stride == 1 ? function.thread() / team.size : function.thread() % teams);
+  Point point(shape.size());
+  PlaceRun(outer, function.Limited(item, items) * item_lanes + indices.Lane(item_lanes), shape,
+           point);
+  function.IfBelow(item, items, [&](const Index&) {
+    function.ForShare(
+        elements.member(), team.size, inner.size / inner_lanes, [&](const Index& vector) {
+          PlaceRun(inner, vector * inner_lanes + indices.Lane(inner_lanes), shape, point);
+          elements.Finish(point);
+        });
+  });
+}
+
+}  // namespace modelc::cuda

@@ -1,0 +1,88 @@
+#include "backends/cuda/codegen/shared_tile.h"
+
+namespace modelc::cuda {
+
+SharedTile::SharedTile(Function& function, DType dtype, int64_t lines, int64_t depth,
+                       bool depth_is_minor, int64_t stages)
+    : function_(&function),
+      memory_(function.AllocateShared(dtype, stages * lines * depth)),
+      lines_(lines),
+      depth_(depth),
+      depth_is_minor_(depth_is_minor) {}
+
+SharedTile SharedTile::Stage(const Index& stage) const {
+  SharedTile tile = *this;
+  tile.start_ = stage * (lines_ * depth_);
+  return tile;
+}
+
+Index SharedTile::OffsetOf(const Index& line, const Index& depth) const {
+  constexpr int64_t kChunks = kRowBytes / kAlignment;
+  const Index &row = depth_is_minor_ ? line : depth, &column = depth_is_minor_ ? depth : line;
+  const int64_t width = depth_is_minor_ ? depth_ : lines_, chunk = kAlignment / SizeOf(dtype());
+  if (width < kChunks * chunk) return start_ + row * width + column;
+  // ldmatrix cannot transpose words, so those are read four rows by two chunks at a time.
+  const Index key =
+      SizeOf(dtype()) == sizeof(float) && !depth_is_minor_ ? row % 4 * 2 : row % kChunks;
+  IndexEmitter& indices = function_->indices();
+  const Val swizzled = indices.Emit(column / chunk, DType::kI32) ^ indices.Emit(key, DType::kI32);
+  return start_ + row * width + indices.Bind(swizzled, width / chunk) * chunk + column % chunk;
+}
+
+Pointer SharedTile::At(const Index& line, const Index& depth) const {
+  return function_->indices().Advance(memory_, OffsetOf(line, depth));
+}
+
+int SharedTile::CopyLanes(const Matrix& matrix) const {
+  IndexSpace& space = function_->indices().space();
+  const int64_t length = depth_is_minor_ ? matrix.depth : matrix.lines;
+  const Index other = space.Variable(depth_is_minor_ ? matrix.lines : matrix.depth);
+  int lanes = kAlignment / SizeOf(dtype());
+  for (; lanes > 1; lanes /= 2) {
+    if (length % lanes != 0) continue;
+    const Index along = space.Variable(length / lanes) * lanes + space.Lane(lanes);
+    const Matrix::Place place =
+        depth_is_minor_ ? matrix.locate(other, along) : matrix.locate(along, other);
+    const std::optional<Index> first = place.offset.ConsecutiveFrom();
+    if (first && first->Multiple() % lanes == 0 &&
+        llvm::all_of(place.bounds, [](const auto& bound) { return bound.first.lanes() == 1; }))
+      break;
+  }
+  return lanes;
+}
+
+void SharedTile::Fetch(const Matrix& matrix, const Index& first_line,
+                       const Index& first_depth) const {
+  constexpr int64_t kMostUnrolled = 8;
+  Builder& builder = function_->builder();
+  IndexEmitter& indices = function_->indices();
+  const int lanes = CopyLanes(matrix), bytes = lanes * SizeOf(dtype());
+  const int64_t width = (depth_is_minor_ ? depth_ : lines_) / lanes,
+                copies = lines_ * depth_ / lanes;
+  auto copy = [&](const Index& number) {
+    const Index row = number / width, column = number % width * lanes;
+    const Index &line = depth_is_minor_ ? row : column, &depth = depth_is_minor_ ? column : row;
+    Matrix::Place place = matrix.locate(first_line + line, first_depth + depth);
+    place.bounds.append({{first_line + line, matrix.lines}, {first_depth + depth, matrix.depth}});
+    Val exists = builder.Integer(1, DType::kBool);
+    for (const auto& [coordinate, size] : place.bounds) {
+      if (coordinate.min() >= 0 && coordinate.max() < size) continue;
+      const Val value =
+          size <= INT32_MAX ? indices.EmitNarrow(coordinate) : indices.Emit(coordinate);
+      exists = exists & (Bitcast(value, UnsignedLike(value.dtype)) < size);
+    }
+    // Even a copy of nothing is given an address that exists.
+    const Pointer source =
+        builder.Advance(matrix.memory, Select(exists, indices.EmitNarrow(place.offset), 0));
+    if (bytes >= 4) return builder.CopyAsync(At(line, depth), source, bytes, exists);
+    const Val zero = builder.Zero(dtype(), lanes);
+    builder.Store(At(line, depth),
+                  builder.If(exists, [&] { return Vals{builder.Load(source, lanes)}; }, {zero})[0]);
+  };
+  const int64_t threads = function_->threads();
+  if (copies % threads != 0 || copies > kMostUnrolled * threads)
+    return function_->ForShare(copies, copy);
+  for (int64_t first = 0; first < copies; first += threads) copy(function_->thread() + first);
+}
+
+}  // namespace modelc::cuda

@@ -1,0 +1,71 @@
+// One operand of a block's product, in shared memory, and how it gets there.
+//
+// It has lines (the rows of `a`, or the columns of `b`) and a depth. Whichever is contiguous in
+// global memory is so here too, in rows of whole 128 bytes. The 16-byte chunks of each row are
+// permuted by the row's number, so that eight rows of one chunk lie in different banks:
+//
+//   row 0:  0 1 2 3 4 5 6 7
+//   row 1:  1 0 3 2 5 4 7 6
+//   row 2:  2 3 0 1 6 7 4 5
+
+#ifndef MODELC_BACKENDS_CUDA_CODEGEN_SHARED_TILE_H_
+#define MODELC_BACKENDS_CUDA_CODEGEN_SHARED_TILE_H_
+
+#include "backends/cuda/codegen/kernel.h"
+
+namespace modelc::cuda {
+
+inline constexpr int64_t kRowBytes = 128;
+
+// A matrix in global memory, which may be a view of an image with padding.
+struct Matrix {
+  // Of an element, and the coordinates that have to be below their sizes for it to exist.
+  struct Place {
+    Index offset;
+    llvm::SmallVector<std::pair<Index, int64_t>> bounds;
+  };
+
+  Pointer memory;
+  int64_t lines, depth;
+  std::function<Place(const Index& line, const Index& depth)> locate;
+};
+
+class SharedTile {
+ public:
+  // Has room for several `stages`, of which Stage picks one.
+  SharedTile(Function& function, DType dtype, int64_t lines, int64_t depth, bool depth_is_minor,
+             int64_t stages = 1);
+
+  SharedTile Stage(const Index& stage) const;
+
+  DType dtype() const { return memory_.dtype; }
+  int64_t depth() const { return depth_; }
+  bool depth_is_minor() const { return depth_is_minor_; }
+
+  // An element's lanes have to lie in one chunk.
+  Pointer At(const Index& line, const Index& depth) const;
+  Val Load(const Index& line, const Index& depth) const {
+    return function_->indices().Load(memory_, OffsetOf(line, depth));
+  }
+  void Store(const Index& line, const Index& depth, Val value) const {
+    function_->indices().Store(memory_, OffsetOf(line, depth), value);
+  }
+
+  // All threads start copying a part of the matrix, with zeros for what it lacks.
+  void Fetch(const Matrix& matrix, const Index& first_line, const Index& first_depth) const;
+
+ private:
+  Index OffsetOf(const Index& line, const Index& depth) const;
+  // The most neighbours that one aligned copy can move.
+  int CopyLanes(const Matrix& matrix) const;
+
+  Function* function_;
+  Pointer memory_;
+  int64_t lines_, depth_;
+  bool depth_is_minor_;
+  Index start_;
+};
+
+}  // namespace modelc::cuda
+
+#endif  // MODELC_BACKENDS_CUDA_CODEGEN_SHARED_TILE_H_

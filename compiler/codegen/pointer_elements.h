@@ -1,0 +1,47 @@
+// The element emitter for devices that reach their buffers through pointers, with vectors along one
+// dimension.
+
+#ifndef MODELC_COMPILER_CODEGEN_POINTER_ELEMENTS_H_
+#define MODELC_COMPILER_CODEGEN_POINTER_ELEMENTS_H_
+
+#include "compiler/codegen/element_emitter.h"
+
+namespace modelc {
+
+// The memory of a fusion's body.
+struct KernelMemory {
+  Pointer Of(mlir::Value argument) const {
+    return arguments[mlir::cast<mlir::BlockArgument>(argument).getArgNumber()];
+  }
+
+  mlir::Block* body;
+  llvm::SmallVector<Pointer> arguments, results;
+  Pointer status;
+  uint32_t failure;  // What a failed assertion stores there.
+};
+
+class PointerElements : public ElementEmitter {
+ public:
+  PointerElements(IndexEmitter& indices, const KernelMemory& memory, int native_lanes)
+      : ElementEmitter(indices), indices_(indices), memory_(memory), native_lanes_(native_lanes) {}
+
+  // Does what the body does at one point of its domain: stores its results, or checks its
+  // assertion.
+  void Finish(PointRef point);
+
+ protected:
+  Vals Reduce(graph::ReduceOp reduce, PointRef point) override;
+  // Their count is a power of two.
+  static Vals CombineLanes(mlir::Region& combiner, Vals sums, int lanes);
+
+ private:
+  Val Load(const Access& argument) override;
+
+  IndexEmitter& indices_;
+  const KernelMemory& memory_;
+  int native_lanes_;
+};
+
+}  // namespace modelc
+
+#endif  // MODELC_COMPILER_CODEGEN_POINTER_ELEMENTS_H_
