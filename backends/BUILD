@@ -4,6 +4,7 @@ load("//tools/build_rules:cc.bzl", "module")
 
 package(default_visibility = [
     "//:__pkg__",
+    "//backends/cuda/device:__pkg__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
 ])
@@ -12,6 +13,7 @@ module(
     name = "devices",
     deps = [
         "//backends/cpu/device:cpu_device",
+        "//backends/cuda/device:cuda_device",
         "//backends/tpu/device:tpu_device",
         "//runtime:device",
     ],

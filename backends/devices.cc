@@ -1,11 +1,18 @@
 #include "backends/cpu/device/cpu_device.h"
+#include "backends/cuda/device/cuda_device.h"
 #include "backends/tpu/device/tpu_device.h"
 #include "runtime/device.h"
 
 namespace modelc {
 
-absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact) {
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
+                                                   const DeviceOptions& options) {
   const std::string& target = artifact.manifest().target();
+  if (target == cuda::kTargetName) return cuda::OpenDevice(artifact, options);
+  if (options.emulate) {
+    return absl::InvalidArgumentError("only cuda is emulated, and the artifact is for '" + target +
+                                      "'");
+  }
   if (target == cpu::kTargetName) return cpu::OpenDevice(artifact);
   if (target == tpu::kTargetName) return tpu::OpenDevice(artifact);
   return absl::UnimplementedError("the artifact is for the target '" + target +

@@ -61,10 +61,17 @@ module(
 )
 
 module(
-    name = "context",
+    name = "port_memory",
     deps = [
         ":model",
         ":modelc",
+    ],
+)
+
+module(
+    name = "context",
+    deps = [
+        ":port_memory",
         ":profiler",
     ],
 )

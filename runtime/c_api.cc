@@ -17,10 +17,12 @@ struct modelc_error {
 struct modelc_model {
   std::shared_ptr<const modelc::Model> model;
   std::vector<modelc_port> inputs, outputs;
+  modelc_device device;
 };
 
 struct modelc_context {
   std::unique_ptr<modelc::Context> context;
+  modelc::DeviceTraits device;
   std::vector<modelc_buffer> inputs,
       outputs;  // For a run on tensors, so that it allocates nothing.
 };
@@ -87,10 +89,24 @@ std::vector<modelc_port> Describe(const google::protobuf::RepeatedPtrField<forma
   return described;
 }
 
-absl::Status Load(Artifact artifact, modelc_model** handle) {
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, Model::Load(std::move(artifact)));
-  *handle = new modelc_model{model, Describe(model->manifest().inputs()),
-                             Describe(model->manifest().outputs())};
+absl::StatusOr<DeviceOptions> ReadOptions(const modelc_load_options* options) {
+  if (options == nullptr) return DeviceOptions();
+  if (options->struct_size < offsetof(modelc_load_options, emulate) + sizeof(options->emulate)) {
+    return absl::InvalidArgumentError("set options->struct_size to sizeof(modelc_load_options)");
+  }
+  return DeviceOptions{.emulate = options->emulate != 0};
+}
+
+absl::Status Load(Artifact artifact, const modelc_load_options* options, modelc_model** handle) {
+  ASSIGN_OR_RETURN(const DeviceOptions device_options, ReadOptions(options));
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
+                   Model::Load(std::move(artifact), device_options));
+  const DeviceTraits traits = model->device().traits();
+  *handle = new modelc_model{
+      model,
+      Describe(model->manifest().inputs()),
+      Describe(model->manifest().outputs()),
+      {model->manifest().target().c_str(), traits.name, traits.emulated, traits.alignment}};
   return absl::OkStatus();
 }
 
@@ -111,14 +127,25 @@ absl::Status CheckTransfer(const modelc_tensor* tensor, const void* data, size_t
   return bytes > 0 ? Require(data, "data") : absl::OkStatus();
 }
 
+absl::Status CheckRun(const modelc_context* context, const modelc_buffer* inputs,
+                      size_t input_count, const modelc_buffer* outputs, size_t output_count) {
+  RETURN_IF_ERROR(Require(context, "context"));
+  if (input_count > 0) RETURN_IF_ERROR(Require(inputs, "inputs"));
+  return output_count > 0 ? Require(outputs, "outputs") : absl::OkStatus();
+}
+
 absl::Status PointAt(const char* kind, modelc_tensor* const* tensors, size_t count,
-                     std::span<modelc_buffer> buffers) {
+                     const DeviceTraits& device, std::span<modelc_buffer> buffers) {
   if (count != buffers.size()) {
     return absl::InvalidArgumentError(absl::StrCat("the model has ", buffers.size(), " ", kind,
                                                    ", but got ", count, " tensor(s)"));
   }
   for (size_t i = 0; i < count; ++i) {
     RETURN_IF_ERROR(Require(tensors ? tensors[i] : nullptr, "a tensor"));
+    const DeviceTraits home = tensors[i]->model->device().traits();
+    if (home.has_own_memory != device.has_own_memory || home.emulated != device.emulated) {
+      return absl::InvalidArgumentError("a tensor is on another device than the context's model");
+    }
     buffers[i] = {tensors[i]->memory.get(), tensors[i]->bytes};
   }
   return absl::OkStatus();
@@ -141,23 +168,34 @@ void modelc_error_release(modelc_error* error) {
 }
 
 modelc_error* modelc_model_load(const char* path, modelc_model** model) {
+  return modelc_model_load_with_options(path, nullptr, model);
+}
+
+modelc_error* modelc_model_load_with_options(const char* path, const modelc_load_options* options,
+                                             modelc_model** model) {
   return Guarded([&] {
     RETURN_IF_ERROR(Require(model, "model"));
     *model = nullptr;
     RETURN_IF_ERROR(Require(path, "path"));
     ASSIGN_OR_RETURN(modelc::Artifact artifact, modelc::Artifact::Open(path));
-    return modelc::About(path, modelc::Load(std::move(artifact), model));
+    return modelc::About(path, modelc::Load(std::move(artifact), options, model));
   });
 }
 
 modelc_error* modelc_model_load_bytes(const void* data, size_t bytes, modelc_model** model) {
+  return modelc_model_load_bytes_with_options(data, bytes, nullptr, model);
+}
+
+modelc_error* modelc_model_load_bytes_with_options(const void* data, size_t bytes,
+                                                   const modelc_load_options* options,
+                                                   modelc_model** model) {
   return Guarded([&] {
     RETURN_IF_ERROR(Require(model, "model"));
     *model = nullptr;
     RETURN_IF_ERROR(Require(data, "data"));
     const std::string_view whole(static_cast<const char*>(data), bytes);
     ASSIGN_OR_RETURN(modelc::Artifact artifact, modelc::Artifact::CopyOf({&whole, 1}));
-    return modelc::Load(std::move(artifact), model);
+    return modelc::Load(std::move(artifact), options, model);
   });
 }
 
@@ -179,6 +217,10 @@ const modelc_port* modelc_model_output(const modelc_model* model, size_t index) 
   return index < modelc_model_output_count(model) ? &model->outputs[index] : nullptr;
 }
 
+const modelc_device* modelc_model_device(const modelc_model* model) {
+  return model ? &model->device : nullptr;
+}
+
 modelc_memory modelc_model_memory(const modelc_model* model) {
   const modelc::MemoryUse use = model ? model->model->memory_use() : modelc::MemoryUse();
   return {use.live_bytes, use.peak_bytes};
@@ -198,6 +240,10 @@ modelc_error* modelc_tensor_create(const modelc_model* model, const void* data, 
 }
 
 void modelc_tensor_release(modelc_tensor* tensor) { delete tensor; }
+
+void* modelc_tensor_data(const modelc_tensor* tensor) {
+  return tensor ? tensor->memory.get() : nullptr;
+}
 
 modelc_error* modelc_tensor_read(const modelc_tensor* tensor, void* data, size_t bytes) {
   return Guarded([&] {
@@ -222,9 +268,9 @@ modelc_error* modelc_context_create(const modelc_model* model,
     RETURN_IF_ERROR(Require(model, "model"));
     ASSIGN_OR_RETURN(const modelc::QueueOptions queue_options, modelc::ReadOptions(options));
     ASSIGN_OR_RETURN(auto created, modelc::Context::Create(model->model, queue_options));
-    *context =
-        new modelc_context{std::move(created), std::vector<modelc_buffer>(model->inputs.size()),
-                           std::vector<modelc_buffer>(model->outputs.size())};
+    *context = new modelc_context{std::move(created), model->model->device().traits(),
+                                  std::vector<modelc_buffer>(model->inputs.size()),
+                                  std::vector<modelc_buffer>(model->outputs.size())};
     return absl::OkStatus();
   });
 }
@@ -235,9 +281,7 @@ modelc_error* modelc_context_run(modelc_context* context, const modelc_buffer* i
                                  size_t input_count, const modelc_buffer* outputs,
                                  size_t output_count) {
   return Guarded([&] {
-    RETURN_IF_ERROR(Require(context, "context"));
-    if (input_count > 0) RETURN_IF_ERROR(Require(inputs, "inputs"));
-    if (output_count > 0) RETURN_IF_ERROR(Require(outputs, "outputs"));
+    RETURN_IF_ERROR(modelc::CheckRun(context, inputs, input_count, outputs, output_count));
     return context->context->Run({inputs, input_count}, {outputs, output_count});
   });
 }
@@ -247,8 +291,20 @@ modelc_error* modelc_context_run_tensors(modelc_context* context, modelc_tensor*
                                          size_t output_count) {
   return Guarded([&] {
     RETURN_IF_ERROR(Require(context, "context"));
-    RETURN_IF_ERROR(modelc::PointAt("input(s)", inputs, input_count, context->inputs));
-    RETURN_IF_ERROR(modelc::PointAt("output(s)", outputs, output_count, context->outputs));
-    return context->context->Run(context->inputs, context->outputs);
+    RETURN_IF_ERROR(
+        modelc::PointAt("input(s)", inputs, input_count, context->device, context->inputs));
+    RETURN_IF_ERROR(
+        modelc::PointAt("output(s)", outputs, output_count, context->device, context->outputs));
+    return context->context->RunOnDevice(context->inputs, context->outputs);
+  });
+}
+
+modelc_error* modelc_context_run_device(modelc_context* context, const modelc_buffer* inputs,
+                                        size_t input_count, const modelc_buffer* outputs,
+                                        size_t output_count, void* stream) {
+  return Guarded([&] {
+    RETURN_IF_ERROR(modelc::CheckRun(context, inputs, input_count, outputs, output_count));
+    return context->context->RunOnDevice({inputs, input_count}, {outputs, output_count}, nullptr,
+                                         stream);
   });
 }

@@ -15,7 +15,7 @@ using Ports = google::protobuf::RepeatedPtrField<format::Port>;
 
 int64_t AlignmentOf(DType dtype) { return SizeOf(dtype) / (IsComplex(dtype) ? 2 : 1); }
 
-absl::Status CheckPorts(const char* kind, const Ports& ports, Buffers buffers) {
+absl::Status CheckPorts(const char* kind, const Ports& ports, Buffers buffers, size_t alignment) {
   if (std::ssize(buffers) != ports.size()) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "the model has %d %s(s), but got %d buffer(s)", ports.size(), kind, buffers.size()));
@@ -31,6 +31,11 @@ absl::Status CheckPorts(const char* kind, const Ports& ports, Buffers buffers) {
     if (port.bytes() > 0 && (address == 0 || address % AlignmentOf(DType{port.dtype()}) != 0)) {
       return absl::InvalidArgumentError(absl::StrFormat(
           "the buffer of %s '%s' is null, or not aligned to its elements", kind, port.name()));
+    }
+    if (port.bytes() > 0 && address % alignment != 0) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("the buffer of %s '%s' must start at a multiple of %d bytes", kind,
+                          port.name(), alignment));
     }
   }
   return absl::OkStatus();
@@ -60,10 +65,10 @@ void Context::ComputeOnly(std::vector<bool> steps) {
   if (simulation() != nullptr) computing_steps_ = std::move(steps);
 }
 
-absl::Status Context::CheckBuffers(Buffers inputs, Buffers outputs) const {
+absl::Status Context::CheckBuffers(Buffers inputs, Buffers outputs, size_t alignment) const {
   const format::Manifest& manifest = model_->manifest();
-  RETURN_IF_ERROR(CheckPorts("input", manifest.inputs(), inputs));
-  RETURN_IF_ERROR(CheckPorts("output", manifest.outputs(), outputs));
+  RETURN_IF_ERROR(CheckPorts("input", manifest.inputs(), inputs, alignment));
+  RETURN_IF_ERROR(CheckPorts("output", manifest.outputs(), outputs, alignment));
   for (size_t i = 0; i < outputs.size(); ++i) {
     auto overlaps = [&](const modelc_buffer& other) { return Overlap(outputs[i], other); };
     auto conflicts = [&](const modelc_buffer& input) {
@@ -129,11 +134,41 @@ absl::Status Context::Finish() {
 }
 
 absl::Status Context::Run(Buffers inputs, Buffers outputs, Profiler* profiler) {
-  RETURN_IF_ERROR(CheckBuffers(inputs, outputs));
+  if (!model_->device().traits().has_own_memory) return RunOnDevice(inputs, outputs, profiler);
+  RETURN_IF_ERROR(CheckBuffers(inputs, outputs, 1));
+  return Exclusively([&] { return RunStaged(inputs, outputs, profiler); });
+}
+
+absl::Status Context::RunOnDevice(Buffers inputs, Buffers outputs, Profiler* profiler,
+                                  std::optional<void*> stream) {
+  const DeviceTraits traits = model_->device().traits();
+  if (!traits.has_own_memory && stream.value_or(nullptr) != nullptr) {
+    return absl::InvalidArgumentError("this device has no streams: pass NULL");
+  }
+  RETURN_IF_ERROR(CheckBuffers(inputs, outputs, traits.alignment));
+  return Exclusively([&] { return Execute(inputs, outputs, profiler, stream); });
+}
+
+absl::Status Context::Exclusively(absl::FunctionRef<absl::Status()> run) {
   if (running_.exchange(true)) {
     return absl::InvalidArgumentError("this context is already running: give each thread its own");
   }
   const absl::Cleanup done = [this] { running_ = false; };
+  return run();
+}
+
+absl::Status Context::RunStaged(Buffers inputs, Buffers outputs, Profiler* profiler) {
+  if (!staging_) {
+    ASSIGN_OR_RETURN(staging_, PortMemory::Allocate(*model_));
+  }
+  RETURN_IF_ERROR(staging_->WriteInputs(inputs));
+  RETURN_IF_ERROR(Execute(staging_->inputs(), staging_->outputs(), profiler));
+  return staging_->ReadOutputs(outputs);
+}
+
+absl::Status Context::Execute(Buffers inputs, Buffers outputs, Profiler* profiler,
+                              std::optional<void*> stream) {
+  queue_->UseStream(stream);
   const auto& steps = model_->manifest().steps();
   if (profiler) profiler->BeginRun();
   for (int next = 0; next < steps.size();) {

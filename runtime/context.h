@@ -5,17 +5,18 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "runtime/device.h"
 #include "runtime/model.h"
 #include "runtime/modelc.h"
+#include "runtime/port_memory.h"
 
 namespace modelc {
-
-using Buffers = std::span<const modelc_buffer>;
 
 class Profiler;
 
@@ -32,13 +33,22 @@ class Context {
   // steps. ValuesNeededForTiming gives the fewest that keep the cycles right.
   void ComputeOnly(std::vector<bool> steps);
 
-  // Allocates nothing, unless it fails or has a profiler.
+  // On the host's memory. A device with its own works on copies, which the first run makes room
+  // for. The executor allocates nothing else, unless it fails or has a profiler.
   absl::Status Run(Buffers inputs, Buffers outputs, Profiler* profiler = nullptr);
+
+  // On the device's memory, and in the caller's `stream` if there is one.
+  absl::Status RunOnDevice(Buffers inputs, Buffers outputs, Profiler* profiler = nullptr,
+                           std::optional<void*> stream = std::nullopt);
 
  private:
   Context() = default;
 
-  absl::Status CheckBuffers(Buffers inputs, Buffers outputs) const;
+  absl::Status CheckBuffers(Buffers inputs, Buffers outputs, size_t alignment) const;
+  absl::Status Exclusively(absl::FunctionRef<absl::Status()> run);
+  absl::Status RunStaged(Buffers inputs, Buffers outputs, Profiler* profiler);
+  absl::Status Execute(Buffers inputs, Buffers outputs, Profiler* profiler,
+                       std::optional<void*> stream = std::nullopt);
   DeviceAddress Resolve(const format::Buffer& buffer, Buffers inputs, Buffers outputs) const;
   bool CopiesInPlace(const format::Step& step, Buffers inputs, Buffers outputs) const;
   // A branch changes `next`.
@@ -47,6 +57,7 @@ class Context {
 
   std::shared_ptr<const Model> model_;
   DeviceMemory arena_;
+  std::optional<PortMemory> staging_;
   std::unique_ptr<Queue> queue_;
   std::vector<DeviceAddress> arguments_;  // Reserved for the widest launch.
   std::vector<bool> computing_steps_;     // Empty if all are.

@@ -158,7 +158,7 @@ TEST_F(ContextTest, TotalsCoverAllRunsAndTheTimelineTheFastest) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact&) {
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact&, const DeviceOptions&) {
   return std::make_unique<FakeDevice>();
 }
 

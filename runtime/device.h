@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "absl/status/statusor.h"
@@ -27,6 +28,20 @@ using DeviceMemory = std::unique_ptr<char, std::function<void(DeviceAddress)>>;
 inline constexpr uint32_t kStatusOk = 0;
 constexpr uint32_t AssertionStatus(uint32_t kernel) { return kernel + 1; }
 
+struct DeviceOptions {
+  bool emulate = false;  // Run a GPU's code on this CPU.
+};
+
+struct DeviceTraits {
+  const char* name = "";  // A GPU's, which lives as long as the device.
+  // Then its addresses are not the host's, and it works in streams.
+  bool has_own_memory = false;
+  // Then its times say nothing of the hardware's.
+  bool emulated = false;
+  // What the buffers of ports need, if that is more than their elements do.
+  size_t alignment = 1;
+};
+
 struct QueueOptions {
   int threads = 0;  // 0 means one for each available CPU.
 };
@@ -36,7 +51,10 @@ class Queue {
  public:
   virtual ~Queue() = default;
 
-  // `buffers` holds the kernel's inputs, then its outputs.
+  // Later work goes to the caller's stream, or with nothing to the queue's own. None may be queued.
+  virtual void UseStream(std::optional<void*> stream) {}
+
+  // `buffers` holds the kernel's inputs, then its outputs, then any scratch memory.
   virtual void Launch(uint32_t kernel, std::span<const DeviceAddress> buffers) = 0;
   virtual void Copy(DeviceAddress source, DeviceAddress destination, size_t bytes) = 0;
 
@@ -50,6 +68,8 @@ class Queue {
 class Device {
  public:
   virtual ~Device() = default;
+
+  virtual DeviceTraits traits() const { return {}; }
 
   // Where the artifact's weights section is.
   virtual DeviceAddress weights() const = 0;
@@ -66,7 +86,8 @@ class Device {
 
 // Loads `artifact`, which must outlive the device, on the back end that it was compiled for.
 // backends/devices.cc defines this, so that the runtime names no back end.
-absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact);
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
+                                                   const DeviceOptions& options);
 
 }  // namespace modelc
 

@@ -4,9 +4,10 @@
 
 namespace modelc {
 
-absl::StatusOr<std::shared_ptr<const Model>> Model::Load(Artifact artifact) {
+absl::StatusOr<std::shared_ptr<const Model>> Model::Load(Artifact artifact,
+                                                         const DeviceOptions& options) {
   std::shared_ptr<Model> model(new Model(std::move(artifact)));
-  ASSIGN_OR_RETURN(model->device_, OpenDevice(model->artifact_));
+  ASSIGN_OR_RETURN(model->device_, OpenDevice(model->artifact_, options));
   return model;
 }
 

@@ -19,7 +19,8 @@ struct MemoryUse {
 
 class Model : public std::enable_shared_from_this<Model> {
  public:
-  static absl::StatusOr<std::shared_ptr<const Model>> Load(Artifact artifact);
+  static absl::StatusOr<std::shared_ptr<const Model>> Load(Artifact artifact,
+                                                           const DeviceOptions& options = {});
 
   const format::Manifest& manifest() const { return artifact_.manifest(); }
   const Device& device() const { return *device_; }

@@ -83,6 +83,21 @@ MODELC_API modelc_error* modelc_model_load(const char* path, modelc_model** mode
 MODELC_API modelc_error* modelc_model_load_bytes(const void* data, size_t bytes,
                                                  modelc_model** model);
 
+typedef struct modelc_load_options {
+  size_t struct_size; /* sizeof(modelc_load_options) */
+  /* If not 0, a cuda artifact runs on an emulator and needs no GPU, and any other is refused. The
+   * environment variable MODELC_EMULATE=1 emulates every cuda artifact, however it is loaded. */
+  int32_t emulate;
+} modelc_load_options;
+
+/* The two above, with `options`, which may be NULL. */
+MODELC_API modelc_error* modelc_model_load_with_options(const char* path,
+                                                        const modelc_load_options* options,
+                                                        modelc_model** model);
+MODELC_API modelc_error* modelc_model_load_bytes_with_options(const void* data, size_t bytes,
+                                                              const modelc_load_options* options,
+                                                              modelc_model** model);
+
 /* Contexts of the model stay usable. Its memory is returned when the last of them is released. */
 MODELC_API void modelc_model_release(modelc_model* model);
 
@@ -93,6 +108,17 @@ MODELC_API size_t modelc_model_output_count(const modelc_model* model);
 MODELC_API const modelc_port* modelc_model_input(const modelc_model* model, size_t index);
 MODELC_API const modelc_port* modelc_model_output(const modelc_model* model, size_t index);
 
+/* Where a model runs. */
+typedef struct modelc_device {
+  const char* target; /* "cpu", "cuda" or "tpu" */
+  const char* name;   /* A GPU's. Otherwise empty. */
+  int32_t emulated;   /* 1 if the GPU is an emulator, whose speed says nothing of a real one's. */
+  size_t alignment;   /* What modelc_context_run_device needs, besides that of the elements. */
+} modelc_device;
+
+/* It lives until modelc_model_release. */
+MODELC_API const modelc_device* modelc_model_device(const modelc_model* model);
+
 typedef struct modelc_memory {
   size_t live_bytes;
   size_t peak_bytes; /* The most that was ever live. */
@@ -102,7 +128,7 @@ typedef struct modelc_memory {
 MODELC_API modelc_memory modelc_model_memory(const modelc_model* model);
 
 /* Tensors. A tensor is memory on a model's device, for state that stays there between runs. It
- * serves any port of its size, of any model for the same target. */
+ * serves any port of its size, of any model on the same device. */
 
 typedef struct modelc_tensor modelc_tensor;
 
@@ -112,6 +138,9 @@ MODELC_API modelc_error* modelc_tensor_create(const modelc_model* model, const v
 
 /* Returns the memory at once. A tensor may outlive the model's handle. */
 MODELC_API void modelc_tensor_release(modelc_tensor* tensor);
+
+/* Its address on the device. On cuda that is a device pointer, which the host cannot follow. */
+MODELC_API void* modelc_tensor_data(const modelc_tensor* tensor);
 
 /* `bytes` is the tensor's whole size. */
 MODELC_API modelc_error* modelc_tensor_read(const modelc_tensor* tensor, void* data, size_t bytes);
@@ -143,7 +172,11 @@ MODELC_API void modelc_context_release(modelc_context* context);
 /* Runs the model once, and allocates nothing. An output may be the very buffer of the input that is
  * donated to it, which is then updated in place. Otherwise inputs are only read, and an output may
  * overlap no other buffer. After an error, outputs hold unspecified values. The calling thread
- * takes part, and needs 128 KiB of free stack. */
+ * takes part, and needs 128 KiB of free stack.
+ *
+ * On cuda the buffers are the host's too, and are copied to and from memory that the context holds
+ * on the GPU. The first runs do allocate there: that memory, and the graphs that later ones replay.
+ */
 MODELC_API modelc_error* modelc_context_run(modelc_context* context, const modelc_buffer* inputs,
                                             size_t input_count, const modelc_buffer* outputs,
                                             size_t output_count);
@@ -154,6 +187,15 @@ MODELC_API modelc_error* modelc_context_run_tensors(modelc_context* context,
                                                     size_t input_count,
                                                     modelc_tensor* const* outputs,
                                                     size_t output_count);
+
+/* The same on the caller's device memory. On cuda, the buffers are device pointers of the first
+ * visible GPU's primary context, aligned to 16 bytes, and `stream` is a CUstream or cudaStream_t of
+ * that context, or NULL for its default stream. The run follows the work that is in the stream, and
+ * has finished when this returns. Elsewhere, device memory is the host's and `stream` is NULL. */
+MODELC_API modelc_error* modelc_context_run_device(modelc_context* context,
+                                                   const modelc_buffer* inputs, size_t input_count,
+                                                   const modelc_buffer* outputs,
+                                                   size_t output_count, void* stream);
 
 /* NOLINTEND(modernize-*, readability-identifier-naming) */
 

@@ -34,10 +34,13 @@ absl::StatusOr<std::vector<double>> Repeat(Runner& runner, size_t least, size_t 
   return times;
 }
 
-// The wall seconds of each run after a warm-up. A simulator is deterministic, and runs once.
+// The wall seconds of each run after a warm-up. A simulator is deterministic, and an emulator's
+// time means little, so they run once.
 absl::StatusOr<std::vector<double>> Measure(Runner& runner, const Flags& flags,
                                             Profiler* profiler = nullptr) {
-  if (runner.simulation()) return About(flags.model, Repeat(runner, 1, 1, 0, profiler));
+  if (runner.simulation() || runner.device().emulated) {
+    return About(flags.model, Repeat(runner, 1, 1, 0, profiler));
+  }
   RETURN_IF_ERROR(About(flags.model, Repeat(runner, 1, 10, 0.3).status()));
   if (flags.runs > 0) return Repeat(runner, flags.runs, flags.runs, 0, profiler);
   return Repeat(runner, 3, 100'000, 3, profiler);
@@ -57,16 +60,29 @@ absl::StatusOr<Results> BenchDevice(Runner& runner, const Flags& flags) {
   auto milliseconds = [&](double share) {
     return 1e3 * times[std::ceil(share * times.size()) - 1];
   };
-  return Results{
+  const bool on_gpu = runner.device().has_own_memory;
+  const std::string gpu = Printable(runner.device().name);
+  Results results{
       llvm::json::Object{{"median_ms", milliseconds(0.5)},
                          {"p90_ms", milliseconds(0.9)},
                          {"p99_ms", milliseconds(0.99)},
                          {"min_ms", 1e3 * times[0]},
-                         {"runs", times.size()},
-                         {"threads", ThreadsOf(flags)}},
-      absl::StrFormat("median %.4g ms, p90 %.4g ms, p99 %.4g ms (%d runs on %d threads)\n",
+                         {"runs", times.size()}},
+      absl::StrFormat("median %.4g ms, p90 %.4g ms, p99 %.4g ms (%d runs on %s)\n",
                       milliseconds(0.5), milliseconds(0.9), milliseconds(0.99), times.size(),
-                      ThreadsOf(flags))};
+                      on_gpu ? gpu : absl::StrCat(ThreadsOf(flags), " threads"))};
+  if (on_gpu) {
+    results.json["gpu"] = gpu;
+  } else {
+    results.json["threads"] = ThreadsOf(flags);
+  }
+  return results;
+}
+
+absl::StatusOr<Results> BenchEmulator(Runner& runner, const Flags& flags) {
+  ASSIGN_OR_RETURN(const std::vector<double> times, Measure(runner, flags));
+  return Results{llvm::json::Object{{"emulated", true}, {"emulation_s", times[0]}},
+                 absl::StrFormat("no GPU was timed (emulating one run took %.3f s)\n", times[0])};
 }
 
 absl::StatusOr<Results> BenchSimulator(Runner& runner, const Flags& flags) {
@@ -118,8 +134,10 @@ absl::Status WriteProfile(const Flags& flags, const ProfileSummary& summary) {
 absl::Status Bench(const Flags& flags) {
   ASSIGN_OR_RETURN(Loaded loaded, Load(flags, Purpose::kTime));
   Runner& runner = loaded.runner;
-  ASSIGN_OR_RETURN(Results results,
-                   (runner.simulation() ? BenchSimulator : BenchDevice)(runner, flags));
+  const auto bench = runner.simulation()        ? BenchSimulator
+                     : runner.device().emulated ? BenchEmulator
+                                                : BenchDevice;
+  ASSIGN_OR_RETURN(Results results, bench(runner, flags));
   const uint64_t arena = runner.manifest().arena_bytes();
   if (flags.json) {
     results.json["compile_s"] = loaded.compile_seconds;
@@ -146,7 +164,8 @@ absl::Status Profile(const Flags& flags) {
   Profiler profiler = writes_files ? Profiler(runner.manifest(), runner.simulation())
                                    : Profiler::TotalsOnly(runner.manifest(), runner.simulation());
   RETURN_IF_ERROR(Measure(runner, flags, &profiler).status());
-  const ProfileSummary summary = Summarize(flags.model, runner.manifest(), profiler);
+  const ProfileSummary summary =
+      Summarize(flags.model, runner.manifest(), runner.device(), profiler);
   RETURN_IF_ERROR(WriteProfile(flags, summary));
   std::cout << KernelTable(summary);
   if (writes_files && profiler.timeline().omitted_events > 0) {

@@ -27,12 +27,11 @@ double ToleranceOf(mlir::ModuleOp module, const Target& target) {
   double tolerance = 1e-9;
   module.walk([&](graph::Primitive op) {
     const mlir::Type element = graph::ElementOf(op->getResult(0));
-    const bool is_rounded = element.isF32() && IsContraction(op) && !op->hasAttr("highest") &&
-                            target.precision() == "bf16";
-    tolerance = std::max(tolerance, element.isBF16() || is_rounded ? 5e-2
-                                    : element.isF16()              ? 1e-2
-                                    : element.isF32()              ? 1e-3
-                                                                   : 0);
+    const bool may_round = element.isF32() && IsContraction(op) && !op->hasAttr("highest");
+    const bool is_bf16 = element.isBF16() || (may_round && target.precision() == "bf16");
+    // tf32 has the significand of f16.
+    const bool is_f16 = element.isF16() || (may_round && target.precision() == "tf32");
+    tolerance = std::max(tolerance, is_bf16 ? 5e-2 : is_f16 ? 1e-2 : element.isF32() ? 1e-3 : 0);
   });
   return tolerance;
 }
@@ -78,7 +77,8 @@ class Checker {
       for (HostTensor& input : *inputs_) input = input.AsReal();
       for (const format::Port& port : artifact.manifest().outputs()) names_.push_back(port.name());
     }
-    ASSIGN_OR_RETURN(Runner runner, Runner::Create(std::move(artifact), *inputs_, flags_.threads));
+    ASSIGN_OR_RETURN(Runner runner, loader_.OpenRunner(std::move(artifact), Purpose::kValues));
+    RETURN_IF_ERROR(runner.SetInputs(*inputs_));
     RETURN_IF_ERROR(About(flags_.model, runner.Run()));
     const FirstError error(module_.getContext());
     const mlir::FailureOr<HostTensors> wanted =

@@ -23,7 +23,8 @@ constexpr Command kCommands[] = {
      "resnet50.mcx --input image=cat.npy --output-dir results", Run},
     {"bench", "MODEL|OUT.mcx", "time it",
      "Prints percentiles of the latency, after a warm-up. On tpu it prints simulated cycles, and\n"
-     "computes only the values that can change them.",
+     "computes only the values that can change them. On cuda the inputs stay on the GPU, and with\n"
+     "--emulate there is no latency to print.",
      "resnet50.mcx --threads 2 --runs 100", Bench},
     {"profile", "MODEL|OUT.mcx", "time each of its kernels",
      "Lists the kernels from the slowest down, with the model's nodes that each computes.",
@@ -38,7 +39,7 @@ constexpr Command kCommands[] = {
 
 std::string Overview() {
   std::string text =
-      "modelc compiles ONNX and StableHLO models for the CPU, or for a TPU that it simulates.\n\n"
+      "modelc compiles ONNX and StableHLO models for the CPU, an NVIDIA GPU or a simulated TPU.\n\n"
       "Usage: modelc COMMAND MODEL [FLAGS]\n\n";
   for (const Command& command : kCommands)
     absl::StrAppendFormat(&text, "  %-9s%s\n", command.name, command.summary);
@@ -49,11 +50,15 @@ Shapes are fixed when compiling. If the model leaves some open, give --dim, --sh
   modelc compile model.onnx --shape image=1x3x224x224 -o model.mcx
   modelc run model.mcx --input image.npy --output-dir results
 
+With --target cuda, a model runs on the GPU, or without one on an emulator:
+
+  modelc run model.onnx --target cuda --emulate
+
 With --target tpu, outputs and cycles come from the simulator:
 
   modelc profile model.onnx --target tpu --arch v4 -o report.html
 
-Exit status: 0 done, 1 bad input or a failed check, 2 bad usage, 3 an unsupported model.
+Exit status: 0 done, 1 bad input or a failed check, 2 bad usage, 3 an unsupported model or machine.
 `modelc COMMAND --help` lists a command's flags.)";
 }
 

@@ -99,6 +99,10 @@ void PrintLaunch(const format::Launch& launch, const format::Kernel& kernel) {
     std::cout << (index++ < kernel.input_types_size() ? "      reads  " : "      writes ") << type
               << " at " << PlaceOf(buffer) << '\n';
   }
+  for (const format::Buffer& scratch : llvm::drop_begin(launch.buffers(), index)) {
+    std::cout << "      uses   " << Size(scratch.bytes()) << " of scratch at " << PlaceOf(scratch)
+              << '\n';
+  }
   if (!launch.refusal().empty()) std::cout << "      stored because " << launch.refusal() << '\n';
 }
 

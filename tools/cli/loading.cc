@@ -41,6 +41,11 @@ class ProgressLine {
   bool shown_ = false;
 };
 
+absl::Status CheckEmulates(const Flags& flags, const std::string& target) {
+  return flags.emulate && target != "cuda" ? UsageError("--emulate needs --target cuda")
+                                           : absl::OkStatus();
+}
+
 absl::Status CheckAgrees(const Flags& flags, const format::Manifest& manifest) {
   auto refuse = [&](const char* flag, const std::string& compiled, const std::string& given) {
     return UsageError(absl::StrFormat(
@@ -54,7 +59,7 @@ absl::Status CheckAgrees(const Flags& flags, const format::Manifest& manifest) {
   if (!flags.target.precision.empty() && flags.target.precision != precision) {
     return refuse("--precision", precision, flags.target.precision);
   }
-  return absl::OkStatus();
+  return CheckEmulates(flags, manifest.target());
 }
 
 }  // namespace
@@ -89,8 +94,8 @@ absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags) {
   loader->is_artifact_ = file.ok() && file->bytes().starts_with(format::kMagic.substr(0, 4));
   if (!loader->is_artifact_) {
     ASSIGN_OR_RETURN(loader->target_, CreateTarget(flags.target));
+    RETURN_IF_ERROR(CheckEmulates(flags, flags.target.name));
   }
-  if (flags.emulate) return UsageError("--emulate needs --target cuda");
   ASSIGN_OR_RETURN(loader->file_, std::move(file));
   if (loader->is_artifact_ && !flags.compile_flag.empty()) {
     return UsageError(flags.model + " is compiled already, so " + flags.compile_flag +
@@ -148,6 +153,17 @@ absl::StatusOr<Artifact> Loader::TakeArtifact() {
   return artifact;
 }
 
+absl::StatusOr<Runner> Loader::OpenRunner(Artifact artifact, Purpose purpose) {
+  ASSIGN_OR_RETURN(Runner runner,
+                   About(flags_.model, Runner::Open(std::move(artifact), flags_.threads, purpose,
+                                                    {.emulate = flags_.emulate})));
+  if (runner.device().emulated && !std::exchange(announced_emulation_, true)) {
+    std::cerr
+        << "modelc: emulating the GPU: the kernels' PTX runs on this CPU, at no GPU's speed\n";
+  }
+  return runner;
+}
+
 absl::StatusOr<HostTensors> Loader::InputsFor(const format::Manifest& manifest,
                                               std::vector<bool> needed) const {
   needed.resize(manifest.inputs_size(), true);
@@ -184,8 +200,7 @@ absl::StatusOr<HostTensors> Loader::InputsFor(const format::Manifest& manifest,
 absl::StatusOr<Loaded> Load(const Flags& flags, Purpose purpose) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Loader> loader, Loader::Open(flags));
   ASSIGN_OR_RETURN(Artifact artifact, loader->TakeArtifact());
-  ASSIGN_OR_RETURN(Runner runner,
-                   About(flags.model, Runner::Open(std::move(artifact), flags.threads, purpose)));
+  ASSIGN_OR_RETURN(Runner runner, loader->OpenRunner(std::move(artifact), purpose));
   ASSIGN_OR_RETURN(HostTensors inputs,
                    loader->InputsFor(runner.manifest(), runner.needed_inputs()));
   RETURN_IF_ERROR(About(flags.model, runner.SetInputs(std::move(inputs))));

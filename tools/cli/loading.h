@@ -24,6 +24,9 @@ class Loader {
   // Compiles the model, unless it is an artifact already. Call it once.
   absl::StatusOr<Artifact> TakeArtifact();
 
+  // The first that is emulated says so.
+  absl::StatusOr<Runner> OpenRunner(Artifact artifact, Purpose purpose);
+
   // In the model's order. Without any --input they are random, and it says so. If `needed` has an
   // entry for each, the others may be left empty.
   absl::StatusOr<HostTensors> InputsFor(const format::Manifest& manifest,
@@ -35,7 +38,7 @@ class Loader {
   const Flags& flags_;
   ImportOptions options_;
   Mapping file_;
-  bool is_artifact_ = false;
+  bool is_artifact_ = false, announced_emulation_ = false;
   std::unique_ptr<Target> target_;  // Null for an artifact.
   Compiler compiler_;
   double compile_seconds_ = 0;

@@ -18,15 +18,17 @@ std::vector<modelc_buffer> BuffersOf(const HostTensors& tensors) {
 
 }  // namespace
 
-absl::StatusOr<Runner> Runner::Create(Artifact artifact, HostTensors inputs, int threads) {
-  ASSIGN_OR_RETURN(Runner runner, Open(std::move(artifact), threads, Purpose::kValues));
+absl::StatusOr<Runner> Runner::Create(Artifact artifact, HostTensors inputs, int threads,
+                                      const DeviceOptions& options) {
+  ASSIGN_OR_RETURN(Runner runner, Open(std::move(artifact), threads, Purpose::kValues, options));
   RETURN_IF_ERROR(runner.SetInputs(std::move(inputs)));
   return runner;
 }
 
-absl::StatusOr<Runner> Runner::Open(Artifact artifact, int threads, Purpose purpose) {
+absl::StatusOr<Runner> Runner::Open(Artifact artifact, int threads, Purpose purpose,
+                                    const DeviceOptions& options) {
   Runner runner;
-  ASSIGN_OR_RETURN(runner.model_, Model::Load(std::move(artifact)));
+  ASSIGN_OR_RETURN(runner.model_, Model::Load(std::move(artifact), options));
   ASSIGN_OR_RETURN(runner.context_, Context::Create(runner.model_, {.threads = threads}));
   runner.needed_inputs_.assign(runner.manifest().inputs_size(), true);
   runner.timing_only_ = purpose == Purpose::kTime && runner.simulation() != nullptr;
@@ -34,6 +36,8 @@ absl::StatusOr<Runner> Runner::Open(Artifact artifact, int threads, Purpose purp
     NeededValues needed = ValuesNeededForTiming(runner.manifest());
     runner.context_->ComputeOnly(std::move(needed.steps));
     runner.needed_inputs_ = std::move(needed.inputs);
+  } else if (purpose == Purpose::kTime && runner.device().has_own_memory) {
+    ASSIGN_OR_RETURN(runner.on_device_, PortMemory::Allocate(*runner.model_));
   }
   return runner;
 }
@@ -46,6 +50,7 @@ absl::StatusOr<HostTensor> Runner::Untouched(const format::Port& port) const {
 }
 
 absl::Status Runner::SetInputs(HostTensors inputs) {
+  if (on_device_) return on_device_->WriteInputs(BuffersOf(inputs));
   inputs_ = std::move(inputs);
   for (const format::Port& port : manifest().outputs()) {
     ASSIGN_OR_RETURN(outputs_.emplace_back(), Untouched(port));
@@ -63,6 +68,11 @@ absl::Status Runner::SetInputs(HostTensors inputs) {
   input_buffers_ = BuffersOf(inputs_);
   output_buffers_ = BuffersOf(outputs_);
   return absl::OkStatus();
+}
+
+absl::Status Runner::Run(Profiler* profiler) {
+  return on_device_ ? context_->RunOnDevice(on_device_->inputs(), on_device_->outputs(), profiler)
+                    : context_->Run(input_buffers_, output_buffers_, profiler);
 }
 
 HostTensor RandomTensor(const TensorSpec& spec, uint64_t seed) {

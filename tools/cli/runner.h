@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "compiler/host_tensor.h"
@@ -12,16 +13,20 @@
 
 namespace modelc::cli {
 
-// For its time alone, a simulator computes only the values that can change it.
+// For its time alone, a simulator computes only the values that can change it, and a GPU keeps the
+// inputs and outputs in its own memory.
 enum class Purpose { kValues, kTime };
 
 class Runner {
  public:
   // Open and SetInputs in one, for values.
-  static absl::StatusOr<Runner> Create(Artifact artifact, HostTensors inputs, int threads);
-  static absl::StatusOr<Runner> Open(Artifact artifact, int threads, Purpose purpose);
+  static absl::StatusOr<Runner> Create(Artifact artifact, HostTensors inputs, int threads,
+                                       const DeviceOptions& options = {});
+  static absl::StatusOr<Runner> Open(Artifact artifact, int threads, Purpose purpose,
+                                     const DeviceOptions& options = {});
 
   const format::Manifest& manifest() const { return model_->manifest(); }
+  DeviceTraits device() const { return model_->device().traits(); }
   Simulation* simulation() const { return context_->simulation(); }
   const std::vector<bool>& needed_inputs() const { return needed_inputs_; }
   const HostTensors& outputs() const { return outputs_; }
@@ -30,9 +35,7 @@ class Runner {
   absl::Status SetInputs(HostTensors inputs);
 
   // A donated input starts as given, and from then on is what the last run left in its output.
-  absl::Status Run(Profiler* profiler = nullptr) {
-    return context_->Run(input_buffers_, output_buffers_, profiler);
-  }
+  absl::Status Run(Profiler* profiler = nullptr);
 
  private:
   absl::StatusOr<HostTensor> Untouched(const format::Port& port) const;
@@ -40,6 +43,7 @@ class Runner {
   std::shared_ptr<const Model> model_;
   std::unique_ptr<Context> context_;
   bool timing_only_ = false;
+  std::optional<PortMemory> on_device_;
   std::vector<bool> needed_inputs_;
   HostTensors inputs_, outputs_;
   std::vector<modelc_buffer> input_buffers_, output_buffers_;

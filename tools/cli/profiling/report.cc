@@ -103,24 +103,29 @@ json::Value ProfileJson(const ProfileSummary& summary, const Roofs& roofs, int t
     steps.push_back(json::Object{
         {"kernel", step.row}, {"nodes", step.nodes}, {"arenaBytes", step.live_arena_bytes}});
   }
-  return json::Object{{"model", summary.model},
-                      {"arch", Printable(manifest.arch())},
-                      {"precision", Printable(manifest.precision())},
-                      {"chip", profiler.chip() ? ChipJson(*profiler.chip()) : nullptr},
-                      {"threads", threads},
-                      {"runs", profiler.runs()},
-                      {"ticksPerSecond", profiler.ticks_per_second()},
-                      {"peakFlops", roofs.flops_per_second},
-                      {"peakBandwidth", roofs.bytes_per_second},
-                      {"arenaBytes", manifest.arena_bytes()},
-                      {"weightsBytes", manifest.weights().bytes()},
-                      {"portBytes", PortBytes(manifest)},
-                      {"kernels", std::move(kernels)},
-                      {"steps", std::move(steps)},
-                      {"timeline", TimelineJson(profiler.timeline())}};
+  return json::Object{
+      {"model", summary.model},
+      {"arch", Printable(manifest.arch())},
+      {"precision", Printable(manifest.precision())},
+      {"chip", profiler.chip() ? ChipJson(*profiler.chip()) : nullptr},
+      {"gpu",
+       summary.device.has_own_memory ? json::Value(Printable(summary.device.name)) : nullptr},
+      {"emulatedNote", summary.device.emulated ? kEmulatedNote : ""},
+      {"threads", threads},
+      {"runs", profiler.runs()},
+      {"ticksPerSecond", profiler.ticks_per_second()},
+      {"peakFlops", roofs.flops_per_second},
+      {"peakBandwidth", roofs.bytes_per_second},
+      {"arenaBytes", manifest.arena_bytes()},
+      {"weightsBytes", manifest.weights().bytes()},
+      {"portBytes", PortBytes(manifest)},
+      {"kernels", std::move(kernels)},
+      {"steps", std::move(steps)},
+      {"timeline", TimelineJson(profiler.timeline())}};
 }
 
 absl::StatusOr<Roofs> RoofsOf(const ProfileSummary& summary, int threads) {
+  if (summary.device.has_own_memory) return Roofs();
   const SimulatedChip* chip = summary.profiler.chip();
   if (chip == nullptr) return MeasureCpuRoofs(summary.manifest, threads);
   return Roofs{chip->peak_flops, chip->hbm_bytes_per_second};

@@ -10,7 +10,7 @@
 
 namespace modelc::cli {
 
-// For a run on the CPU, this measures the roofs of its `threads`.
+// For a run on the CPU, this measures the roofs of its `threads`. A GPU's report has none.
 absl::StatusOr<std::string> ReportHtml(const ProfileSummary& summary, int threads);
 
 }  // namespace modelc::cli

@@ -42,9 +42,10 @@ ProfileSummary::Row RowOf(const ProfileSummary& summary, std::span<const int> st
 }  // namespace
 
 ProfileSummary Summarize(const std::string& path, const format::Manifest& manifest,
-                         const Profiler& profiler) {
+                         const DeviceTraits& device, const Profiler& profiler) {
   ProfileSummary summary{.model = Printable(std::filesystem::path(path).filename().string()),
                          .manifest = manifest,
+                         .device = device,
                          .profiler = profiler,
                          .total = profiler.Total()};
   struct Group {

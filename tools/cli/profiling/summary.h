@@ -8,9 +8,13 @@
 #include <string>
 #include <vector>
 
+#include "runtime/device.h"
 #include "runtime/profiler.h"
 
 namespace modelc::cli {
+
+// Goes with every figure from an emulator.
+inline constexpr char kEmulatedNote[] = "emulated: these are the emulator's times, not a GPU's";
 
 // All its text is printable. Its figures are sums over the profiler's runs.
 struct ProfileSummary {
@@ -31,6 +35,7 @@ struct ProfileSummary {
 
   std::string model;
   const format::Manifest& manifest;
+  DeviceTraits device;
   const Profiler& profiler;
   std::vector<Row> rows;  // Slowest first.
   std::vector<Step> steps;
@@ -38,7 +43,7 @@ struct ProfileSummary {
 };
 
 ProfileSummary Summarize(const std::string& path, const format::Manifest& manifest,
-                         const Profiler& profiler);
+                         const DeviceTraits& device, const Profiler& profiler);
 
 // As many as fit in about `width` bytes: "conv1, relu1 and 3 more".
 std::string SomeOf(std::span<const std::string> nodes, size_t width);

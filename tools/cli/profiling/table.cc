@@ -33,6 +33,9 @@ std::string Figures(const ProfileSummary& summary, const Row& row) {
   const double seconds = cost.ticks / summary.profiler.ticks_per_second();
   const std::string share = Percent(cost.ticks, summary.total.ticks);
   const SimulatedChip* chip = summary.profiler.chip();
+  if (summary.device.emulated) {
+    return absl::StrFormat("%11.3f %6s %9.8g", 1e3 * seconds / runs, share, cost.count / runs);
+  }
   if (chip == nullptr) {
     return absl::StrFormat("%9.3f %6s %9.8g %8s %7s", 1e3 * seconds / runs, share,
                            cost.count / runs, Rate(row.flops / 1e9, seconds),
@@ -58,7 +61,8 @@ std::string KernelTable(const ProfileSummary& summary) {
                           nodes);
   };
   add_line(profiler.chip() ? "     cycles  share  launches  TFLOP/s    GB/s  matrix padding"
-                           : "       ms  share  launches  GFLOP/s    GB/s",
+           : summary.device.emulated ? "emulator ms  share  launches"
+                                     : "       ms  share  launches  GFLOP/s    GB/s",
            "kernel", "nodes");
   for (const Row& row : summary.rows) {
     add_line(Figures(summary, row), Label(row), SomeOf(row.nodes, kNodesWidth));
@@ -66,6 +70,7 @@ std::string KernelTable(const ProfileSummary& summary) {
   if (const SimulatedChip* chip = profiler.chip()) {
     return text + SimulatedTime(*chip, summary.total.ticks / profiler.runs()) + "\n";
   }
+  if (summary.device.emulated) return text + kEmulatedNote + "\n";
   return text +
          absl::StrFormat("%9.3f in all, the mean of %d runs\n",
                          1e3 * summary.total.ticks / profiler.ticks_per_second() / profiler.runs(),

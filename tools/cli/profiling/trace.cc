@@ -30,7 +30,8 @@ class TraceWriter {
       : summary_(summary), profiler_(summary.profiler), out_(out) {}
 
   void WriteSteps() {
-    Describe("process_name", kSteps, json::Object{{"name", summary_.model}});
+    const std::string note = summary_.device.emulated ? absl::StrCat(" (", kEmulatedNote, ")") : "";
+    Describe("process_name", kSteps, json::Object{{"name", summary_.model + note}});
     Describe("thread_name", kSteps, json::Object{{"name", "steps"}});
     std::vector<bool> seen(summary_.steps.size());
     for (const auto& [index, begin, end] : profiler_.timeline().events) {

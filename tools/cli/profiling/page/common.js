@@ -4,7 +4,7 @@
 
 const byId = (id) => document.getElementById(id);
 const profile = JSON.parse(byId('profile').textContent);
-const {chip, kernels} = profile;
+const {chip, gpu, kernels} = profile;
 
 const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
 const most = (items, of) => items.reduce((best, item) => Math.max(best, of(item)), 0);
@@ -91,5 +91,5 @@ function hideTip() {
 }
 
 for (const part of document.querySelectorAll('[data-on]')) {
-  if (part.dataset.on !== (chip ? 'simulator' : 'device')) part.remove();
+  if (!part.dataset.on.includes(chip ? 'simulator' : gpu ? 'gpu' : 'cpu')) part.remove();
 }

@@ -11,6 +11,10 @@ function drawHeading() {
     roofs[0],
     `${showBytes(chip.hbmBytes)} of HBM at ${roofs[1]}`,
     `precision ${profile.precision}`,
+  ] : gpu ? [
+    `${gpu}, ${profile.arch}`,
+    `precision ${profile.precision}`,
+    profile.emulatedNote || 'each time includes a launch and a wait',
   ] : [
     `CPU, ${profile.arch}`,
     `${profile.threads} thread${profile.threads > 1 ? 's' : ''}`,
@@ -20,7 +24,7 @@ function drawHeading() {
 
 function drawFigures() {
   const arithmetic = ['Arithmetic', showFlops(flopRate(total)),
-    `${showShare(flopRate(total) / profile.peakFlops)} of the peak`];
+    gpu ? profile.emulatedNote : `${showShare(flopRate(total) / profile.peakFlops)} of the peak`];
   const memory = ['Memory',
     showBytes(profile.weightsBytes + profile.portBytes + profile.arenaBytes),
     `${showBytes(profile.weightsBytes)} of it weights`];
@@ -33,7 +37,8 @@ function drawFigures() {
       `${showShare(byteRate(total) / profile.peakBandwidth)} of the bandwidth`],
     memory,
   ] : [
-    ['Time', showTime(total.ticks), `the mean of ${showCount(profile.runs)} runs`],
+    ['Time', showTime(total.ticks),
+      profile.emulatedNote || `the mean of ${showCount(profile.runs)} runs`],
     arithmetic,
     ['Buffers read and written', showBytes(total.bytes), showBandwidth(byteRate(total))],
     ['Steps', showCount(total.launches),
@@ -99,6 +104,7 @@ function drawDeviceTimes() {
     const share = ratio(ticks, total.ticks);
     addBar('kinds', kind, share, colorOfKind(kind), `${showTime(ticks)}, ${showShare(share)}`);
   }
+  if (gpu) return;
   const lost = (kernel) => kernel.ticks - profile.ticksPerSecond *
     Math.max(kernel.flops / profile.peakFlops, kernel.bytes / profile.peakBandwidth);
   drawRanking('headroom', 9, lost, (kernel) =>

@@ -73,5 +73,7 @@ function drawRoofline() {
     (chip ? '' : ' Cached data, or taps skipped in a border, can put one above a roof.');
 }
 
-addEventListener('resize', drawRoofline);
-drawRoofline();
+if (!gpu) {
+  addEventListener('resize', drawRoofline);
+  drawRoofline();
+}

@@ -1,0 +1,116 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("//tools/build_rules:cc.bzl", "module", "unit_test")
+
+package(default_visibility = ["//tests:__subpackages__"])
+
+module(
+    name = "cuda_device",
+    visibility = [
+        "//backends:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":cuda_queue",
+        ":emulated_driver",
+    ],
+)
+
+module(
+    name = "cuda_queue",
+    deps = [
+        ":kernels",
+        ":launcher",
+    ],
+)
+
+module(
+    name = "kernels",
+    deps = [
+        ":gpu",
+        "//backends/cuda:abi",
+        "//runtime:thread_pool",
+    ],
+)
+
+module(
+    name = "launcher",
+    hdrs = ["batch.h"],
+    deps = [":gpu"],
+)
+
+module(
+    name = "gpu",
+    deps = [
+        ":driver",
+        "//runtime:device",
+    ],
+)
+
+module(
+    name = "driver",
+    deps = ["//runtime:status_macros"],
+)
+
+module(
+    name = "emulated_driver",
+    deps = [
+        ":driver",
+        "//backends/cuda/emulator",
+        "//runtime:host_device",
+    ],
+)
+
+module(
+    name = "test_artifact",
+    testonly = True,
+    deps = [
+        "//backends/cuda:abi",
+        "//runtime:test_manifest",
+        "//runtime/artifact",
+        "//runtime/artifact:writer",
+    ],
+)
+
+cc_binary(
+    name = "libcuda.so.1",
+    testonly = True,
+    srcs = ["mock_libcuda.cc"],
+    linkopts = ["-Wl,-soname,libcuda.so.1"],
+    linkshared = True,
+    deps = [":emulated_driver"],
+)
+
+unit_test(
+    name = "cuda_device_test",
+    deps = [
+        ":launcher",
+        ":test_artifact",
+        "//backends:devices",
+        "//runtime:context",
+    ],
+)
+
+unit_test(
+    name = "driver_test",
+    data = [":libcuda.so.1"],
+    deps = [
+        ":test_artifact",
+        "//backends:devices",
+        "//runtime:context",
+    ],
+)
+
+unit_test(
+    name = "driver_header_test",
+    copts = ["-idirafter/usr/local/cuda/include"],
+    deps = [":driver"],
+)
+
+unit_test(
+    name = "emulated_driver_test",
+    deps = [
+        ":emulated_driver",
+        ":gpu",
+        ":test_artifact",
+    ],
+)

@@ -1,0 +1,96 @@
+#include "backends/cuda/device/cuda_device.h"
+
+#include <cstdlib>
+#include <limits>
+
+#include "absl/strings/str_format.h"
+#include "backends/cuda/device/cuda_queue.h"
+#include "backends/cuda/device/emulated_driver.h"
+#include "runtime/status_macros.h"
+
+namespace modelc::cuda {
+namespace {
+
+class CudaDevice : public Device {
+ public:
+  CudaDevice(const format::Manifest& manifest, std::unique_ptr<Gpu> gpu, bool emulated)
+      : manifest_(manifest), gpu_(std::move(gpu)), emulated_(emulated) {}
+
+  absl::Status Load(const Program& program, std::string_view weights) {
+    ASSIGN_OR_RETURN(transfers_, gpu_->CreateStream());
+    ASSIGN_OR_RETURN(weights_, Allocate(weights.size()));
+    RETURN_IF_ERROR(Write(weights.data(), weights_.get(), weights.size()));
+    ASSIGN_OR_RETURN(kernels_, LoadKernels(*gpu_, program, manifest_));
+    return absl::OkStatus();
+  }
+
+  DeviceTraits traits() const override {
+    return {.name = gpu_->name().c_str(),
+            .has_own_memory = true,
+            .emulated = emulated_,
+            .alignment = kAlignment};
+  }
+
+  DeviceAddress weights() const override { return weights_.get(); }
+
+  absl::StatusOr<DeviceMemory> Allocate(size_t bytes) const override {
+    return gpu_->Allocate(bytes);
+  }
+
+  absl::Status Read(DeviceAddress source, void* destination, size_t bytes) const override {
+    return gpu_->Read(source, destination, bytes, transfers_.get());
+  }
+
+  absl::Status Write(const void* source, DeviceAddress destination, size_t bytes) const override {
+    return gpu_->Write(source, destination, bytes, transfers_.get());
+  }
+
+  absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(const QueueOptions&) const override {
+    return cuda::CreateQueue(*gpu_, manifest_, kernels_);
+  }
+
+ private:
+  const format::Manifest& manifest_;
+  std::unique_ptr<Gpu> gpu_;
+  bool emulated_;
+  Owned<StreamHandle> transfers_;
+  DeviceMemory weights_;
+  std::vector<LoadedKernel> kernels_;
+};
+
+bool EnvironmentAsksToEmulate() {
+  const char* value = std::getenv("MODELC_EMULATE");
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+absl::Status RequireCapability(const Gpu& gpu, uint32_t least) {
+  constexpr int kOldest = 80;
+  const int has = gpu.compute_capability();
+  if (has >= int64_t{least}) return absl::OkStatus();
+  return CannotRunHere(
+      absl::StrFormat("the code is for sm_%d, but %s is sm_%d", least, gpu.name(), has),
+      has >= kOldest ? "compile the model again with --arch sm_80" : "use sm_80 or later");
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
+                                                   const DeviceOptions& options) {
+  const std::string_view code = artifact.code();
+  Program program;
+  if (code.size() > std::numeric_limits<int>::max() ||
+      !program.ParseFromArray(code.data(), static_cast<int>(code.size())) ||
+      program.routines_size() != artifact.manifest().kernels_size()) {
+    return absl::DataLossError("the artifact's code is not a CUDA program");
+  }
+  const bool emulated = options.emulate || EnvironmentAsksToEmulate();
+  ASSIGN_OR_RETURN(const Driver driver, emulated ? EmulatedDriver() : LoadDriver());
+  RETURN_IF_ERROR(RequireVersion(driver, program.driver_version()));
+  ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(driver));
+  RETURN_IF_ERROR(RequireCapability(*gpu, program.compute_capability()));
+  auto device = std::make_unique<CudaDevice>(artifact.manifest(), std::move(gpu), emulated);
+  RETURN_IF_ERROR(device->Load(program, artifact.weights()));
+  return device;
+}
+
+}  // namespace modelc::cuda

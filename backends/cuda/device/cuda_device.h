@@ -1,0 +1,27 @@
+// Runs an artifact on an NVIDIA GPU, or on the emulator.
+//
+// It emulates if `options.emulate` is set, or if MODELC_EMULATE is 1, and never for want of a GPU.
+// Model::Load, cli::Runner::Create and cli::Runner::Open take the options as their last argument:
+//
+//   cli::Runner::Create(std::move(artifact), inputs, threads, {.emulate = true});
+//
+// LaunchRecorder, in emulated_driver.h, gives the emulator's counters for each launch.
+
+#ifndef MODELC_BACKENDS_CUDA_DEVICE_CUDA_DEVICE_H_
+#define MODELC_BACKENDS_CUDA_DEVICE_CUDA_DEVICE_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "backends/cuda/abi.h"
+#include "runtime/device.h"
+
+namespace modelc::cuda {
+
+// Unimplemented if this machine has no driver or GPU that can run the artifact.
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
+                                                   const DeviceOptions& options);
+
+}  // namespace modelc::cuda
+
+#endif  // MODELC_BACKENDS_CUDA_DEVICE_CUDA_DEVICE_H_

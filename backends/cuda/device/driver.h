@@ -1,0 +1,156 @@
+// The part of the CUDA driver API that the device uses, as a table of functions. NVIDIA's library
+// or the emulated driver fills it, so that the same device code runs on both.
+//
+// It is declared here so that building needs no toolkit. driver_header_test.cc compares it with
+// cuda.h wherever that is installed.
+
+#ifndef MODELC_BACKENDS_CUDA_DEVICE_DRIVER_H_
+#define MODELC_BACKENDS_CUDA_DEVICE_DRIVER_H_
+
+#include <cstddef>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace modelc::cuda {
+
+// NOLINTBEGIN(performance-enum-size): the driver's enumerations are as wide as an int.
+enum class Result : unsigned {
+  kSuccess = 0,
+  kInvalidValue = 1,
+  kOutOfMemory = 2,
+  kNotInitialized = 3,
+  kStubLibrary = 34,
+  kNoDevice = 100,
+  kInvalidDevice = 101,
+  kInvalidContext = 201,
+  kInvalidPtx = 218,
+  kJitCompilerNotFound = 221,
+  kUnsupportedPtxVersion = 222,
+  kInvalidHandle = 400,
+  kNotFound = 500,
+  kLaunchFailed = 719,
+  kSystemDriverMismatch = 803,
+};
+
+enum class DeviceAttribute : unsigned {
+  kCapabilityMajor = 75,
+  kCapabilityMinor = 76,
+  kMaxSharedBytesOptIn = 97,
+};
+enum class FunctionAttribute : unsigned { kMaxDynamicSharedBytes = 8 };
+enum class JitOption : unsigned { kErrorLog = 5, kErrorLogBytes = 6 };
+enum class MemoryType : unsigned { kDevice = 2 };
+// NOLINTEND(performance-enum-size)
+
+// Such a stream does not wait for the default stream, which is null.
+inline constexpr unsigned kStreamNonBlocking = 1;
+
+using DevicePointer = unsigned long long;
+using ContextHandle = struct OpaqueContext*;
+using ModuleHandle = struct OpaqueModule*;
+using FunctionHandle = struct OpaqueFunction*;
+using StreamHandle = struct OpaqueStream*;
+using GraphHandle = struct OpaqueGraph*;
+using NodeHandle = struct OpaqueNode*;
+using ExecutableHandle = struct OpaqueExecutable*;
+
+// CUDA_KERNEL_NODE_PARAMS_v2
+struct KernelNode {
+  FunctionHandle function = nullptr;
+  unsigned grid[3] = {1, 1, 1};
+  unsigned block[3] = {1, 1, 1};
+  unsigned shared_bytes = 0;
+  void** parameters = nullptr;
+  void** extra = nullptr;
+  void* library_kernel = nullptr;
+  ContextHandle context = nullptr;
+};
+
+// CUDA_MEMCPY3D_v2
+struct CopyNode {
+  struct Side {
+    size_t x = 0, y = 0, z = 0, level = 0;
+    MemoryType type = MemoryType::kDevice;
+    void* host = nullptr;
+    DevicePointer device = 0;
+    void* array = nullptr;
+    void* reserved = nullptr;
+    size_t pitch = 0, height = 0;
+  };
+
+  Side source, destination;
+  size_t width_bytes = 0, height = 1, depth = 1;
+};
+
+// F(name without "cu", exported symbol, parameters...). Each returns a Result.
+// clang-format off
+#define MODELC_CUDA_FUNCTIONS(F) \
+  F(DriverGetVersion, cuDriverGetVersion, int*) \
+  F(GetErrorName, cuGetErrorName, Result, const char**) \
+  F(Init, cuInit, unsigned) \
+  F(DeviceGet, cuDeviceGet, int*, int) \
+  F(DeviceGetName, cuDeviceGetName, char*, int, int) \
+  F(DeviceGetAttribute, cuDeviceGetAttribute, int*, DeviceAttribute, int) \
+  F(DevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, ContextHandle*, int) \
+  F(DevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2, int) \
+  F(CtxPushCurrent, cuCtxPushCurrent_v2, ContextHandle) \
+  F(CtxPopCurrent, cuCtxPopCurrent_v2, ContextHandle*) \
+  F(MemGetInfo, cuMemGetInfo_v2, size_t*, size_t*) \
+  F(MemAlloc, cuMemAlloc_v2, DevicePointer*, size_t) \
+  F(MemFree, cuMemFree_v2, DevicePointer) \
+  F(MemcpyHtoDAsync, cuMemcpyHtoDAsync_v2, DevicePointer, const void*, size_t, StreamHandle) \
+  F(MemcpyDtoHAsync, cuMemcpyDtoHAsync_v2, void*, DevicePointer, size_t, StreamHandle) \
+  F(MemcpyDtoDAsync, cuMemcpyDtoDAsync_v2, DevicePointer, DevicePointer, size_t, StreamHandle) \
+  F(StreamCreate, cuStreamCreate, StreamHandle*, unsigned) \
+  F(StreamSynchronize, cuStreamSynchronize, StreamHandle) \
+  F(StreamDestroy, cuStreamDestroy_v2, StreamHandle) \
+  F(ModuleLoadDataEx, cuModuleLoadDataEx, ModuleHandle*, const void*, unsigned, JitOption*, void**) \
+  F(ModuleGetFunction, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*) \
+  F(ModuleUnload, cuModuleUnload, ModuleHandle) \
+  F(FuncSetAttribute, cuFuncSetAttribute, FunctionHandle, FunctionAttribute, int) \
+  F(LaunchKernel, cuLaunchKernel, FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, \
+    unsigned, unsigned, StreamHandle, void**, void**) \
+  F(GraphCreate, cuGraphCreate, GraphHandle*, unsigned) \
+  F(GraphAddKernelNode, cuGraphAddKernelNode_v2, NodeHandle*, GraphHandle, const NodeHandle*, \
+    size_t, const KernelNode*) \
+  F(GraphAddMemcpyNode, cuGraphAddMemcpyNode, NodeHandle*, GraphHandle, const NodeHandle*, size_t, \
+    const CopyNode*, ContextHandle) \
+  F(GraphDestroy, cuGraphDestroy, GraphHandle) \
+  F(GraphInstantiate, cuGraphInstantiateWithFlags, ExecutableHandle*, GraphHandle, \
+    unsigned long long) \
+  F(GraphExecKernelNodeSetParams, cuGraphExecKernelNodeSetParams_v2, ExecutableHandle, NodeHandle, \
+    const KernelNode*) \
+  F(GraphExecMemcpyNodeSetParams, cuGraphExecMemcpyNodeSetParams, ExecutableHandle, NodeHandle, \
+    const CopyNode*, ContextHandle) \
+  F(GraphLaunch, cuGraphLaunch, ExecutableHandle, StreamHandle) \
+  F(GraphExecDestroy, cuGraphExecDestroy, ExecutableHandle)
+// clang-format on
+
+// The first that exports all of the above, as cuDriverGetVersion gives it.
+inline constexpr int kLeastDriverVersion = 12000;
+
+struct Driver {
+  // An error names the `call`.
+  absl::Status Check(Result result, const char* call) const;
+
+#define MODELC_CUDA_FIELD(name, symbol, ...) Result (*name)(__VA_ARGS__) = nullptr;
+  MODELC_CUDA_FUNCTIONS(MODELC_CUDA_FIELD)
+#undef MODELC_CUDA_FIELD
+
+  // Only the emulated driver has this: why this thread's latest failed call did.
+  std::string (*explain)() = nullptr;
+};
+
+// NVIDIA's. Unimplemented if it is missing or too old. The library is never unloaded.
+absl::StatusOr<Driver> LoadDriver();
+
+// Unimplemented, unless the driver is at least of version `least`.
+absl::Status RequireVersion(const Driver& driver, int least);
+
+// Says that this machine cannot run CUDA code, what to do about it, and that it can be emulated.
+absl::Status CannotRunHere(const std::string& problem, const std::string& remedy);
+
+}  // namespace modelc::cuda
+
+#endif  // MODELC_BACKENDS_CUDA_DEVICE_DRIVER_H_

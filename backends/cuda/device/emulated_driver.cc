@@ -1,0 +1,565 @@
+#include "backends/cuda/device/emulated_driver.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "runtime/host_device.h"
+#include "runtime/status_macros.h"
+
+namespace modelc::cuda {
+namespace {
+
+// The limits are those of an H100, or of an A100 for a module that targets sm_80.
+constexpr int kVersion = 13000;
+constexpr size_t kSharedBytesWithoutOptIn = size_t{48} * 1024;
+constexpr size_t kMaxSharedBytesSm80 = size_t{163} * 1024, kMaxSharedBytes = size_t{227} * 1024;
+constexpr uint64_t kMaxThreads = 1024;
+constexpr unsigned kMaxBlock[] = {1024, 1024, 64}, kMaxGrid[] = {0x7fffffff, 65535, 65535};
+
+// Thrown inside a call, which returns its result.
+struct Refusal {
+  Result result;
+  std::string reason;
+};
+
+void Require(bool holds, Result result, const char* reason) {
+  if (!holds) throw Refusal{result, reason};
+}
+
+void RequireOk(const absl::Status& status, Result result) {
+  if (!status.ok()) throw Refusal{result, std::string(status.message())};
+}
+
+using Work = std::function<absl::Status()>;
+
+struct Stream {
+  std::mutex running;  // Held while its work is done, so that a second waiter waits too.
+  std::vector<Work> pending;
+};
+
+struct Function {
+  ModuleHandle module;
+  const emulator::Function* code;
+  size_t max_shared_bytes;  // Static and dynamic together.
+  size_t max_dynamic_bytes;
+};
+
+struct Node {
+  NodeHandle handle;
+  bool is_kernel;
+  Work work;
+};
+
+struct Executable {
+  GraphHandle source;
+  std::vector<Node> nodes;
+};
+
+// Handles are serial numbers, so a stale one never names a new object.
+template <typename Handle>
+Handle NewHandle() {
+  static uintptr_t last = 0x100;
+  return reinterpret_cast<Handle>(++last);  // NOLINT(performance-no-int-to-ptr)
+}
+
+template <typename Handle, typename Object>
+struct Table {
+  Handle Add(Object object) {
+    return objects.emplace(NewHandle<Handle>(), std::move(object)).first->first;
+  }
+  Object& Get(Handle handle) {
+    const auto found = objects.find(handle);
+    Require(found != objects.end(), Result::kInvalidHandle, "the handle is not a live one");
+    return found->second;
+  }
+  void Remove(Handle handle) {
+    Get(handle);
+    objects.erase(handle);
+  }
+
+  std::map<Handle, Object> objects;
+};
+
+struct State {
+  std::mutex mutex;  // Guards all but `memory`.
+  emulator::GlobalMemory memory;
+  bool initialized = false;
+  ContextHandle context = NewHandle<ContextHandle>();
+  size_t context_references = 0;
+  Table<ModuleHandle, std::shared_ptr<const emulator::Module>> modules;
+  Table<FunctionHandle, Function> functions;
+  Table<StreamHandle, std::shared_ptr<Stream>> streams;
+  std::shared_ptr<Stream> default_stream = std::make_shared<Stream>();
+  Table<GraphHandle, std::vector<Node>> graphs;
+  Table<ExecutableHandle, Executable> executables;
+  EmulatedUse use;
+};
+
+// Never destroyed, since static objects may hold models.
+State& TheState() {
+  static State& state = *new State();
+  return state;
+}
+
+thread_local int context_depth = 0;
+thread_local std::string last_reason;
+thread_local LaunchRecorder* recorder = nullptr;
+
+enum class Needs : uint8_t { kNothing, kInit, kContext };
+
+Result Call(Needs needs, auto body) {
+  State& state = TheState();
+  const std::lock_guard lock(state.mutex);
+  try {
+    Require(needs == Needs::kNothing || state.initialized, Result::kNotInitialized,
+            "cuInit has not been called");
+    Require(needs != Needs::kContext || (context_depth > 0 && state.context_references > 0),
+            Result::kInvalidContext, "no context is current");
+    body(state);
+    return Result::kSuccess;
+  } catch (const Refusal& refusal) {
+    last_reason = refusal.reason;
+    return refusal.result;
+  }
+}
+
+Result InContext(auto body) { return Call(Needs::kContext, body); }
+
+Result OnDevice(int device, auto body) {
+  return Call(Needs::kInit, [&](State& state) {
+    Require(device == 0, Result::kInvalidDevice, "there is one GPU");
+    body(state);
+  });
+}
+
+void RequireNoFlags(uint64_t flags) {
+  Require(flags == 0, Result::kInvalidValue, "the flags must be 0");
+}
+
+const std::shared_ptr<Stream>& StreamOf(State& state, StreamHandle stream) {
+  return stream == nullptr ? state.default_stream : state.streams.Get(stream);
+}
+
+void Enqueue(State& state, StreamHandle stream, Work work) {
+  StreamOf(state, stream)->pending.push_back(std::move(work));
+}
+
+// Copying a byte out tells whether it is allocated, and the copy itself checks what lies between.
+void RequireAllocated(const State& state, DevicePointer address, size_t bytes) {
+  Require(bytes > 0, Result::kInvalidValue, "the copy is empty");
+  char byte = 0;
+  RequireOk(state.memory.Read(address, &byte, 1), Result::kInvalidValue);
+  RequireOk(state.memory.Read(address + bytes - 1, &byte, 1), Result::kInvalidValue);
+}
+
+Work CopyWork(State& state, DevicePointer to, DevicePointer from, size_t bytes) {
+  RequireAllocated(state, to, bytes);
+  RequireAllocated(state, from, bytes);
+  Require(std::max(to, from) - std::min(to, from) >= bytes, Result::kInvalidValue,
+          "the copy overlaps itself");
+  return [=, &memory = state.memory] { return memory.Copy(to, from, bytes); };
+}
+
+Work CopyWork(State& state, const CopyNode& copy, ContextHandle context) {
+  Require(context == state.context, Result::kInvalidContext, "the copy names no context");
+  for (const CopyNode::Side& side : {copy.source, copy.destination}) {
+    Require(side.type == MemoryType::kDevice && side.reserved == nullptr &&
+                (side.x | side.y | side.z | side.level) == 0 && copy.height == 1 && copy.depth == 1,
+            Result::kInvalidValue, "only plain copies within the GPU's memory are emulated");
+  }
+  return CopyWork(state, copy.destination.device, copy.source.device, copy.width_bytes);
+}
+
+emulator::LaunchShape ShapeOf(const KernelNode& node, const Function& function) {
+  emulator::LaunchShape shape{.shared_bytes = node.shared_bytes};
+  uint64_t threads = 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    shape.grid[axis] = node.grid[axis];
+    threads *= shape.block[axis] = node.block[axis];
+    Require(node.grid[axis] >= 1 && node.grid[axis] <= kMaxGrid[axis], Result::kInvalidValue,
+            "the grid is empty or too large");
+    Require(threads >= 1 && threads <= kMaxThreads && node.block[axis] <= kMaxBlock[axis],
+            Result::kInvalidValue, "the block is empty or too large");
+  }
+  Require(node.shared_bytes <= function.max_dynamic_bytes, Result::kInvalidValue,
+          "the function has not opted in to that much shared memory");
+  return shape;
+}
+
+absl::Status RunKernel(FunctionHandle handle, const emulator::LaunchShape& shape,
+                       std::vector<std::string> arguments) {
+  std::shared_ptr<const emulator::Module> module;
+  const emulator::Function* code = nullptr;
+  Call(Needs::kNothing, [&](State& state) {
+    code = state.functions.Get(handle).code;
+    module = state.modules.Get(state.functions.Get(handle).module);
+  });
+  if (module == nullptr) return absl::InternalError("a kernel's module was unloaded before it ran");
+  std::vector<void*> parameters;
+  for (std::string& argument : arguments) parameters.push_back(argument.data());
+  emulator::Counters* counters =
+      recorder ? &recorder->launches.emplace_back(RecordedLaunch{code->name, shape}).counters
+               : nullptr;
+  const DefaultFloatEnvironment environment;
+  return emulator::Launch(*code, shape, parameters.data(), TheState().memory, counters);
+}
+
+Work KernelWork(State& state, const KernelNode& node) {
+  const Function& function = state.functions.Get(node.function);
+  Require(node.extra == nullptr, Result::kInvalidValue, "packed parameters are not emulated");
+  std::vector<std::string> arguments;
+  for (const size_t size : function.code->parameter_sizes) {
+    Require(node.parameters != nullptr && node.parameters[arguments.size()] != nullptr,
+            Result::kInvalidValue, "the kernel has more parameters than it was given");
+    const char* value = static_cast<const char*>(node.parameters[arguments.size()]);
+    arguments.emplace_back(value, size);
+  }
+  return std::bind_front(RunKernel, node.function, ShapeOf(node, function), std::move(arguments));
+}
+
+// Nodes of a real graph run at once unless an edge orders them, which the emulator would hide.
+NodeHandle AddNode(State& state, GraphHandle graph, const NodeHandle* before, size_t count,
+                   bool is_kernel, Work work) {
+  std::vector<Node>& nodes = state.graphs.Get(graph);
+  Require(nodes.empty() ? count == 0 : count == 1 && before[0] == nodes.back().handle,
+          Result::kInvalidValue, "a node must depend on just the one that was added before it");
+  nodes.push_back({NewHandle<NodeHandle>(), is_kernel, std::move(work)});
+  return nodes.back().handle;
+}
+
+void UpdateNode(State& state, ExecutableHandle handle, NodeHandle node, bool is_kernel, Work work) {
+  Executable& executable = state.executables.Get(handle);
+  Require(state.graphs.objects.contains(executable.source), Result::kInvalidValue,
+          "the node's graph was destroyed");
+  const auto found = std::ranges::find(executable.nodes, node, &Node::handle);
+  Require(found != executable.nodes.end() && found->is_kernel == is_kernel, Result::kInvalidValue,
+          "the graph has no such node");
+  found->work = std::move(work);
+  ++state.use.node_updates;
+}
+
+absl::Status CheckParameterBytes(const emulator::Module& module) {
+  double version = 0;
+  const size_t most = absl::SimpleAtod(module.version(), &version) && version > 8.05 ? 32764 : 4096;
+  for (const emulator::Function& function : module.functions()) {
+    size_t bytes = 0;
+    for (const size_t size : function.parameter_sizes) bytes += size;
+    if (bytes <= most) continue;
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%s has %d bytes of parameters, but PTX %s allows %d", function.name, bytes,
+                        module.version(), most));
+  }
+  return absl::OkStatus();
+}
+
+// The driver's functions, in the order of its table.
+
+Result DriverGetVersion(int* version) {
+  *version = kVersion;
+  return Result::kSuccess;
+}
+
+Result GetErrorName(Result result, const char** name) {
+  static constexpr std::pair<Result, const char*> kNames[] = {
+      {Result::kInvalidValue, "CUDA_ERROR_INVALID_VALUE"},
+      {Result::kOutOfMemory, "CUDA_ERROR_OUT_OF_MEMORY"},
+      {Result::kNotInitialized, "CUDA_ERROR_NOT_INITIALIZED"},
+      {Result::kInvalidDevice, "CUDA_ERROR_INVALID_DEVICE"},
+      {Result::kInvalidContext, "CUDA_ERROR_INVALID_CONTEXT"},
+      {Result::kInvalidPtx, "CUDA_ERROR_INVALID_PTX"},
+      {Result::kInvalidHandle, "CUDA_ERROR_INVALID_HANDLE"},
+      {Result::kNotFound, "CUDA_ERROR_NOT_FOUND"},
+      {Result::kLaunchFailed, "CUDA_ERROR_LAUNCH_FAILED"}};
+  *name = nullptr;
+  for (const auto& [known, text] : kNames) {
+    if (known == result) *name = text;
+  }
+  return *name ? Result::kSuccess : Result::kInvalidValue;
+}
+
+Result Init(unsigned flags) {
+  return Call(Needs::kNothing, [&](State& state) {
+    RequireNoFlags(flags);
+    state.initialized = true;
+  });
+}
+
+Result DeviceGet(int* device, int ordinal) {
+  return OnDevice(ordinal, [&](State&) { *device = 0; });
+}
+
+Result DeviceGetName(char* name, int size, int device) {
+  return OnDevice(device, [&](State&) { std::snprintf(name, size, "emulated GPU"); });
+}
+
+Result DeviceGetAttribute(int* value, DeviceAttribute attribute, int device) {
+  return OnDevice(device, [&](State&) {
+    switch (attribute) {
+      case DeviceAttribute::kCapabilityMajor:
+        return *value = 9;
+      case DeviceAttribute::kCapabilityMinor:
+        return *value = 0;
+      case DeviceAttribute::kMaxSharedBytesOptIn:
+        return *value = kMaxSharedBytes;
+    }
+    throw Refusal{Result::kInvalidValue, "that attribute is not emulated"};
+  });
+}
+
+Result DevicePrimaryCtxRetain(ContextHandle* context, int device) {
+  return OnDevice(device, [&](State& state) {
+    ++state.context_references;
+    *context = state.context;
+  });
+}
+
+// What is left in the context stays, so that tests see the leak.
+Result DevicePrimaryCtxRelease(int device) {
+  return OnDevice(device, [&](State& state) {
+    Require(state.context_references > 0, Result::kInvalidContext, "it was not retained");
+    --state.context_references;
+  });
+}
+
+Result CtxPushCurrent(ContextHandle context) {
+  return Call(Needs::kInit, [&](State& state) {
+    Require(context == state.context && state.context_references > 0, Result::kInvalidContext,
+            "the context is not a live one");
+    ++context_depth;
+  });
+}
+
+Result CtxPopCurrent(ContextHandle* context) {
+  return InContext([&](State& state) {
+    --context_depth;
+    if (context != nullptr) *context = state.context;
+  });
+}
+
+Result MemGetInfo(size_t* free, size_t* total) {
+  return InContext([&](State& state) {
+    *total = state.memory.capacity();
+    *free = *total - state.memory.live_bytes();
+  });
+}
+
+Result MemAlloc(DevicePointer* pointer, size_t bytes) {
+  return InContext([&](State& state) {
+    Require(bytes > 0, Result::kInvalidValue, "the allocation is empty");
+    const absl::StatusOr<uint64_t> address = state.memory.Allocate(bytes);
+    RequireOk(address.status(), Result::kOutOfMemory);
+    *pointer = *address;
+    ++state.use.allocations;
+  });
+}
+
+Result MemFree(DevicePointer pointer) {
+  return InContext(
+      [&](State& state) { RequireOk(state.memory.Free(pointer), Result::kInvalidValue); });
+}
+
+Result MemcpyHtoDAsync(DevicePointer to, const void* from, size_t bytes, StreamHandle stream) {
+  return InContext([&](State& state) {
+    RequireAllocated(state, to, bytes);
+    Enqueue(state, stream, [=, &memory = state.memory] { return memory.Write(to, from, bytes); });
+    state.use.uploaded_bytes += bytes;
+  });
+}
+
+Result MemcpyDtoHAsync(void* to, DevicePointer from, size_t bytes, StreamHandle stream) {
+  return InContext([&](State& state) {
+    RequireAllocated(state, from, bytes);
+    Enqueue(state, stream, [=, &memory = state.memory] { return memory.Read(from, to, bytes); });
+  });
+}
+
+Result MemcpyDtoDAsync(DevicePointer to, DevicePointer from, size_t bytes, StreamHandle stream) {
+  return InContext([&](State& state) { Enqueue(state, stream, CopyWork(state, to, from, bytes)); });
+}
+
+Result StreamCreate(StreamHandle* stream, unsigned flags) {
+  return InContext([&](State& state) {
+    Require(flags == kStreamNonBlocking, Result::kInvalidValue,
+            "only streams that do not wait for the default one are emulated");
+    *stream = state.streams.Add(std::make_shared<Stream>());
+  });
+}
+
+Result StreamSynchronize(StreamHandle handle) {
+  std::shared_ptr<Stream> stream;
+  const Result found = InContext([&](State& state) { stream = StreamOf(state, handle); });
+  if (found != Result::kSuccess) return found;
+  const std::lock_guard running(stream->running);
+  std::vector<Work> pending;
+  Call(Needs::kNothing, [&](State&) { pending.swap(stream->pending); });
+  for (const Work& work : pending) {
+    if (const absl::Status status = work(); !status.ok()) {
+      last_reason = std::string(status.message());
+      return Result::kLaunchFailed;
+    }
+  }
+  return Result::kSuccess;
+}
+
+Result StreamDestroy(StreamHandle stream) {
+  return InContext([&](State& state) {
+    Require(state.streams.Get(stream)->pending.empty(), Result::kInvalidValue,
+            "the stream has work that nothing waited for");
+    state.streams.Remove(stream);
+  });
+}
+
+Result ModuleLoadDataEx(ModuleHandle* module, const void* image, unsigned count, JitOption* options,
+                        void** values) {
+  char* log = nullptr;
+  size_t log_bytes = 0;
+  for (unsigned i = 0; i < count; ++i) {
+    if (options[i] == JitOption::kErrorLog) log = static_cast<char*>(values[i]);
+    if (options[i] == JitOption::kErrorLogBytes) log_bytes = reinterpret_cast<size_t>(values[i]);
+  }
+  auto parsed = emulator::Module::Parse(static_cast<const char*>(image));
+  const absl::Status status = parsed.ok() ? CheckParameterBytes(**parsed) : parsed.status();
+  if (log != nullptr) std::snprintf(log, log_bytes, "%s", std::string(status.message()).c_str());
+  return InContext([&](State& state) {
+    Require(status.ok(), Result::kInvalidPtx, "the emulator refuses the PTX");
+    *module = state.modules.Add(*std::move(parsed));
+  });
+}
+
+Result ModuleGetFunction(FunctionHandle* handle, ModuleHandle module, const char* name) {
+  return InContext([&](State& state) {
+    const emulator::Module& loaded = *state.modules.Get(module);
+    const emulator::Function* code = loaded.Find(name);
+    Require(code != nullptr, Result::kNotFound, "the module has no such kernel");
+    for (const auto& [known, function] : state.functions.objects) {
+      if (function.code == code) return void(*handle = known);
+    }
+    Require(code->static_shared_bytes <= kSharedBytesWithoutOptIn, Result::kInvalidPtx,
+            "the kernel has over 48 KiB of static shared memory");
+    *handle = state.functions.Add(
+        {module, code, loaded.target() == "sm_80" ? kMaxSharedBytesSm80 : kMaxSharedBytes,
+         kSharedBytesWithoutOptIn - code->static_shared_bytes});
+  });
+}
+
+Result ModuleUnload(ModuleHandle module) {
+  return InContext([&](State& state) {
+    state.modules.Remove(module);
+    std::erase_if(state.functions.objects,
+                  [&](const auto& entry) { return entry.second.module == module; });
+  });
+}
+
+Result FuncSetAttribute(FunctionHandle handle, FunctionAttribute attribute, int value) {
+  return InContext([&](State& state) {
+    Function& function = state.functions.Get(handle);
+    Require(attribute == FunctionAttribute::kMaxDynamicSharedBytes, Result::kInvalidValue,
+            "that attribute is not emulated");
+    Require(value >= 0 && value + function.code->static_shared_bytes <= function.max_shared_bytes,
+            Result::kInvalidValue, "the module's target has less shared memory than that");
+    function.max_dynamic_bytes = value;
+  });
+}
+
+Result LaunchKernel(FunctionHandle function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                    StreamHandle stream, void** parameters, void** extra) {
+  const KernelNode node{
+      function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, parameters,
+      extra};
+  return InContext([&](State& state) {
+    Enqueue(state, stream, KernelWork(state, node));
+    ++state.use.lone_launches;
+  });
+}
+
+Result GraphCreate(GraphHandle* graph, unsigned flags) {
+  return InContext([&](State& state) {
+    RequireNoFlags(flags);
+    *graph = state.graphs.Add({});
+  });
+}
+
+Result GraphAddKernelNode(NodeHandle* node, GraphHandle graph, const NodeHandle* before,
+                          size_t count, const KernelNode* kernel) {
+  return InContext([&](State& state) {
+    *node = AddNode(state, graph, before, count, true, KernelWork(state, *kernel));
+  });
+}
+
+Result GraphAddMemcpyNode(NodeHandle* node, GraphHandle graph, const NodeHandle* before,
+                          size_t count, const CopyNode* copy, ContextHandle context) {
+  return InContext([&](State& state) {
+    *node = AddNode(state, graph, before, count, false, CopyWork(state, *copy, context));
+  });
+}
+
+Result GraphDestroy(GraphHandle graph) {
+  return InContext([&](State& state) { state.graphs.Remove(graph); });
+}
+
+Result GraphInstantiate(ExecutableHandle* executable, GraphHandle graph, unsigned long long flags) {
+  return InContext([&](State& state) {
+    RequireNoFlags(flags);
+    *executable = state.executables.Add({graph, state.graphs.Get(graph)});
+    ++state.use.instantiations;
+  });
+}
+
+Result GraphExecKernelNodeSetParams(ExecutableHandle executable, NodeHandle node,
+                                    const KernelNode* kernel) {
+  return InContext(
+      [&](State& state) { UpdateNode(state, executable, node, true, KernelWork(state, *kernel)); });
+}
+
+Result GraphExecMemcpyNodeSetParams(ExecutableHandle executable, NodeHandle node,
+                                    const CopyNode* copy, ContextHandle context) {
+  return InContext([&](State& state) {
+    UpdateNode(state, executable, node, false, CopyWork(state, *copy, context));
+  });
+}
+
+Result GraphLaunch(ExecutableHandle executable, StreamHandle stream) {
+  return InContext([&](State& state) {
+    for (const Node& node : state.executables.Get(executable).nodes) {
+      Enqueue(state, stream, node.work);
+    }
+    ++state.use.graph_launches;
+  });
+}
+
+Result GraphExecDestroy(ExecutableHandle executable) {
+  return InContext([&](State& state) { state.executables.Remove(executable); });
+}
+
+}  // namespace
+
+Driver EmulatedDriver() {
+#define MODELC_CUDA_FILL(name, symbol, ...) .name = (name),
+  return {MODELC_CUDA_FUNCTIONS(MODELC_CUDA_FILL).explain = [] { return last_reason; }};
+#undef MODELC_CUDA_FILL
+}
+
+LaunchRecorder::LaunchRecorder() : outer_(std::exchange(recorder, this)) {}
+
+LaunchRecorder::~LaunchRecorder() { recorder = outer_; }
+
+EmulatedUse UseOfEmulatedDriver() {
+  State& state = TheState();
+  const std::lock_guard lock(state.mutex);
+  EmulatedUse use = state.use;
+  use.live_bytes = state.memory.live_bytes();
+  use.live_handles = state.context_references + state.modules.objects.size() +
+                     state.functions.objects.size() + state.streams.objects.size() +
+                     state.graphs.objects.size() + state.executables.objects.size();
+  return use;
+}
+
+}  // namespace modelc::cuda

@@ -1,0 +1,92 @@
+#include "backends/cuda/device/kernels.h"
+
+#include <algorithm>
+#include <new>
+#include <system_error>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "runtime/status_macros.h"
+#include "runtime/thread_pool.h"
+
+namespace modelc::cuda {
+namespace {
+
+absl::StatusOr<Owned<ModuleHandle>> LoadModule(const Gpu& gpu, const std::string& ptx) {
+  char log[4096] = {};
+  JitOption options[] = {JitOption::kErrorLog, JitOption::kErrorLogBytes};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a number takes the place of the pointer.
+  void* values[] = {log, reinterpret_cast<void*>(sizeof(log) - 1)};
+  ModuleHandle module = nullptr;
+  const absl::Status status =
+      CUDA_CALL(gpu, ModuleLoadDataEx, &module, ptx.c_str(), std::size(options), options, values);
+  if (status.ok()) return gpu.Own(module, gpu.driver().ModuleUnload);
+  if (log[0] == '\0') return status;
+  return absl::Status(status.code(),
+                      absl::StrCat(status.message(), "\n", absl::StripAsciiWhitespace(log)));
+}
+
+absl::StatusOr<LoadedKernel> LoadKernel(const Gpu& gpu, const Routine& routine) {
+  const Gpu::Scope scope(gpu);
+  LoadedKernel kernel;
+  ASSIGN_OR_RETURN(kernel.module, LoadModule(gpu, routine.ptx()));
+  for (const Entry& entry : routine.entries()) {
+    if (entry.blocks() == 0) continue;
+    if (entry.shared_bytes() > static_cast<uint32_t>(gpu.max_shared_bytes())) {
+      return CannotRunHere(
+          absl::StrFormat("it needs %d bytes of shared memory a block, but %s has %d",
+                          entry.shared_bytes(), gpu.name(), gpu.max_shared_bytes()),
+          "use a GPU that has more");
+    }
+    FunctionHandle function = nullptr;
+    RETURN_IF_ERROR(About(entry.name(), CUDA_CALL(gpu, ModuleGetFunction, &function,
+                                                  kernel.module.get(), entry.name().c_str())));
+    kernel.launches.push_back({.function = function,
+                               .grid = {entry.blocks(), 1, 1},
+                               .block = {entry.threads(), 1, 1},
+                               .shared_bytes = entry.shared_bytes()});
+  }
+  // Static memory counts towards the 48 KiB that need no opt-in, so any dynamic memory asks. A
+  // function that is launched twice keeps its last limit, which must be the larger.
+  std::vector<KernelNode> by_size = kernel.launches;
+  std::ranges::sort(by_size, {}, &KernelNode::shared_bytes);
+  for (const KernelNode& launch : by_size) {
+    if (launch.shared_bytes == 0) continue;
+    RETURN_IF_ERROR(CUDA_CALL(gpu, FuncSetAttribute, launch.function,
+                              FunctionAttribute::kMaxDynamicSharedBytes, launch.shared_bytes));
+  }
+  return kernel;
+}
+
+}  // namespace
+
+// Compiling PTX is nearly all of the time that loading takes, so modules load on several threads.
+absl::StatusOr<std::vector<LoadedKernel>> LoadKernels(const Gpu& gpu, const Program& program,
+                                                      const format::Manifest& manifest) {
+  constexpr int kModulesWorthAThread = 4;
+  const int count = program.routines_size();
+  std::vector<absl::StatusOr<LoadedKernel>> loaded(count);
+  auto load = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      try {
+        loaded[i] = LoadKernel(gpu, program.routines(i));
+      } catch (const std::bad_alloc&) {
+        loaded[i] = absl::ResourceExhaustedError("out of memory");
+      }
+    }
+  };
+  try {
+    ThreadPool(std::clamp(count / kModulesWorthAThread, 1, AvailableCpus()))
+        .ParallelFor(count, 1, load);
+  } catch (const std::system_error&) {
+    load(0, count);
+  }
+  std::vector<LoadedKernel> kernels;
+  for (int i = 0; i < count; ++i) {
+    ASSIGN_OR_RETURN(kernels.emplace_back(),
+                     About("kernel " + manifest.kernels(i).name(), std::move(loaded[i])));
+  }
+  return kernels;
+}
+
+}  // namespace modelc::cuda

@@ -1,0 +1,26 @@
+// An artifact's PTX, compiled by the driver and ready to launch.
+
+#ifndef MODELC_BACKENDS_CUDA_DEVICE_KERNELS_H_
+#define MODELC_BACKENDS_CUDA_DEVICE_KERNELS_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "backends/cuda/abi.h"
+#include "backends/cuda/device/gpu.h"
+
+namespace modelc::cuda {
+
+// One kernel of the manifest.
+struct LoadedKernel {
+  Owned<ModuleHandle> module;
+  std::vector<KernelNode> launches;  // Without their parameters.
+};
+
+// `program` has a routine for each kernel of the manifest.
+absl::StatusOr<std::vector<LoadedKernel>> LoadKernels(const Gpu& gpu, const Program& program,
+                                                      const format::Manifest& manifest);
+
+}  // namespace modelc::cuda
+
+#endif  // MODELC_BACKENDS_CUDA_DEVICE_KERNELS_H_

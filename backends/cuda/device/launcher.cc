@@ -1,0 +1,119 @@
+#include "backends/cuda/device/launcher.h"
+
+#include <algorithm>
+
+#include "runtime/status_macros.h"
+
+namespace modelc::cuda {
+namespace {
+
+CopyNode CopyNodeOf(const Batch& batch, const Command& command) {
+  const std::span<const DevicePointer> addresses = batch.AddressesOf(command);
+  return {.source = {.device = addresses[0]},
+          .destination = {.device = addresses[1]},
+          .width_bytes = command.copied_bytes};
+}
+
+}  // namespace
+
+absl::Status Launcher::Submit(const Batch& batch, StreamHandle stream) {
+  ASSIGN_OR_RETURN(const Graph* graph, GraphFor(batch));
+  if (graph != nullptr) return CUDA_CALL(gpu_, GraphLaunch, graph->executable.get(), stream);
+  for (const Command& command : batch.commands)
+    RETURN_IF_ERROR(SubmitAlone(batch, command, stream));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<const Launcher::Graph*> Launcher::GraphFor(const Batch& batch) {
+  if (batch.commands.size() < 2) return nullptr;
+  auto use = [&](auto graph) {
+    graphs_.splice(graphs_.begin(), graphs_, graph);
+    return &graphs_.front();
+  };
+  size_t variants = 0;
+  auto oldest = graphs_.end();
+  for (auto graph = graphs_.begin(); graph != graphs_.end(); ++graph) {
+    if (graph->batch.commands != batch.commands) continue;
+    if (graph->batch.addresses == batch.addresses) return use(graph);
+    ++variants;
+    oldest = graph;
+  }
+  if (variants == kVariants || graphs_.size() == kMaxGraphs) {
+    if (variants == 0) return nullptr;
+    if (Update(*oldest, batch).ok()) return use(oldest);
+    // The driver may refuse to point a copy at another kind of allocation.
+    graphs_.erase(oldest);
+  }
+  ASSIGN_OR_RETURN(Graph graph, Build(batch));
+  return &graphs_.emplace_front(std::move(graph));
+}
+
+// Each node waits for the one before it, since the arena's plan holds for that order alone.
+absl::StatusOr<Launcher::Graph> Launcher::Build(const Batch& batch) {
+  Graph graph{.batch = batch};
+  GraphHandle source = nullptr;
+  RETURN_IF_ERROR(CUDA_CALL(gpu_, GraphCreate, &source, 0));
+  graph.source = gpu_.Own(source, gpu_.driver().GraphDestroy);
+  for (const Command& command : batch.commands) {
+    const NodeHandle* before = graph.nodes.empty() ? nullptr : &graph.nodes.back();
+    const size_t count = before != nullptr;
+    NodeHandle node = nullptr;
+    if (command.launch != nullptr) {
+      const KernelNode kernel = KernelNodeOf(batch, command);
+      RETURN_IF_ERROR(CUDA_CALL(gpu_, GraphAddKernelNode, &node, source, before, count, &kernel));
+    } else {
+      const CopyNode copy = CopyNodeOf(batch, command);
+      RETURN_IF_ERROR(
+          CUDA_CALL(gpu_, GraphAddMemcpyNode, &node, source, before, count, &copy, gpu_.context()));
+    }
+    graph.nodes.push_back(node);
+  }
+  ExecutableHandle executable = nullptr;
+  RETURN_IF_ERROR(CUDA_CALL(gpu_, GraphInstantiate, &executable, source, 0));
+  graph.executable = gpu_.Own(executable, gpu_.driver().GraphExecDestroy);
+  return graph;
+}
+
+absl::Status Launcher::Update(Graph& graph, const Batch& batch) {
+  for (size_t i = 0; i < batch.commands.size(); ++i) {
+    const Command& command = batch.commands[i];
+    if (std::ranges::equal(batch.AddressesOf(command), graph.batch.AddressesOf(command))) continue;
+    if (command.launch != nullptr) {
+      const KernelNode kernel = KernelNodeOf(batch, command);
+      RETURN_IF_ERROR(CUDA_CALL(gpu_, GraphExecKernelNodeSetParams, graph.executable.get(),
+                                graph.nodes[i], &kernel));
+    } else {
+      const CopyNode copy = CopyNodeOf(batch, command);
+      RETURN_IF_ERROR(CUDA_CALL(gpu_, GraphExecMemcpyNodeSetParams, graph.executable.get(),
+                                graph.nodes[i], &copy, gpu_.context()));
+    }
+  }
+  graph.batch.addresses = batch.addresses;
+  return absl::OkStatus();
+}
+
+absl::Status Launcher::SubmitAlone(const Batch& batch, const Command& command,
+                                   StreamHandle stream) {
+  if (command.launch == nullptr) {
+    const CopyNode copy = CopyNodeOf(batch, command);
+    return CUDA_CALL(gpu_, MemcpyDtoDAsync, copy.destination.device, copy.source.device,
+                     copy.width_bytes, stream);
+  }
+  const KernelNode node = KernelNodeOf(batch, command);
+  return CUDA_CALL(gpu_, LaunchKernel, node.function, node.grid[0], 1, 1, node.block[0], 1, 1,
+                   node.shared_bytes, stream, node.parameters, nullptr);
+}
+
+KernelNode Launcher::KernelNodeOf(const Batch& batch, const Command& command) {
+  parameters_.clear();
+  for (const DevicePointer& address : batch.AddressesOf(command)) {
+    parameters_.push_back(const_cast<DevicePointer*>(&address));
+  }
+  // The driver reads as many as the kernel declares. With too few, it meets this and not garbage.
+  parameters_.push_back(nullptr);
+  KernelNode node = *command.launch;
+  node.parameters = parameters_.data();
+  return node;
+}
+
+}  // namespace modelc::cuda
