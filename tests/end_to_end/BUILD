@@ -1,3 +1,5 @@
+exports_files(["run_pytest.sh"])
+
 [
     sh_test(
         name = test.removesuffix(".py"),
