@@ -8,3 +8,14 @@ unit_test(
     ],
     deps = ["//:modelc_runtime"],
 )
+
+unit_test(
+    name = "cuda_cli_test",
+    data = [
+        "//backends/cuda/device:libcuda.so.1",
+        "//examples:linear_step.mcx",
+        "//examples:linear_step.mlir",
+        "//tools:modelc",
+    ],
+    deps = ["//backends/cuda/device:driver"],
+)

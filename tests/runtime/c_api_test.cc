@@ -198,6 +198,16 @@ TEST_F(TrainingTest, EverythingIsReturnedOnRelease) {
   EXPECT_EQ(modelc_model_memory(model_).live_bytes, 0);
 }
 
+TEST(CApiLoadTest, RefusesOptionsThatDoNotApply) {
+  modelc_model* model = nullptr;
+  modelc_load_options options = {sizeof(options), 1};
+  EXPECT_THAT(Take(modelc_model_load_with_options(kPath, &options, &model)),
+              testing::Pair(MODELC_INVALID_ARGUMENT, HasSubstr("only cuda is emulated")));
+  options = {0, 0};
+  EXPECT_THAT(Take(modelc_model_load_with_options(kPath, &options, &model)).second,
+              HasSubstr("struct_size"));
+}
+
 TEST(CApiLoadTest, TellsAMissingFileFromADamagedOne) {
   modelc_model* model = nullptr;
   EXPECT_THAT(Take(modelc_model_load("absent.mcx", &model)),
