@@ -1,18 +1,129 @@
 # The PTX emulator.
 
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/build_rules:cc.bzl", "module")
 
-cc_library(
+module(
     name = "emulator",
-    hdrs = [
-        "counters.h",
-        "emulator.h",
-        "global_memory.h",
-        "module.h",
-    ],
+    srcs = ["module.cc"],
+    hdrs = ["module.h"],
     visibility = [
         "//backends:__subpackages__",
         "//tests:__subpackages__",
     ],
-    deps = ["//third_party:abseil"],
+    deps = [
+        ":block_runner",
+        ":instructions",
+        ":parser",
+        "//runtime:thread_pool",
+    ],
+)
+
+module(name = "counters")
+
+module(name = "allocation")
+
+module(
+    name = "global_memory",
+    deps = [
+        ":allocation",
+        "//runtime:status_macros",
+    ],
+)
+
+module(name = "syntax")
+
+module(
+    name = "lexer",
+    deps = [
+        ":syntax",
+        "//third_party:abseil",
+    ],
+)
+
+module(
+    name = "parser",
+    deps = [":lexer"],
+)
+
+module(
+    name = "program",
+    deps = [
+        ":allocation",
+        ":syntax",
+        "//third_party:abseil",
+    ],
+)
+
+[
+    module(
+        name = name,
+        deps = [":program"],
+    )
+    for name in [
+        "control_flow",
+        "register_assignment",
+        "shared_memory",
+        "symbols",
+    ]
+]
+
+module(
+    name = "traffic",
+    deps = [
+        ":counters",
+        ":program",
+    ],
+)
+
+module(
+    name = "machine",
+    hdrs = ["lanes.h"],
+    deps = [
+        ":counters",
+        ":global_memory",
+        ":shared_memory",
+    ],
+)
+
+module(
+    name = "memory_access",
+    deps = [
+        ":machine",
+        ":traffic",
+    ],
+)
+
+module(
+    name = "warp_scheduler",
+    deps = [":machine"],
+)
+
+module(
+    name = "block_runner",
+    deps = [":warp_scheduler"],
+)
+
+module(
+    name = "decoder",
+    deps = [
+        ":control_flow",
+        ":machine",
+        ":register_assignment",
+        ":symbols",
+    ],
+)
+
+module(
+    name = "floats",
+    deps = [":syntax"],
+)
+
+module(
+    name = "instructions",
+    srcs = glob(["*_instructions.cc"]),
+    deps = [
+        ":decoder",
+        ":floats",
+        ":memory_access",
+    ],
 )

@@ -14,7 +14,7 @@
 
 namespace modelc::cuda::emulator {
 
-struct Allocation;
+class Allocation;
 
 // Thread-safe. A range that does not lie within one allocation is InvalidArgument.
 class GlobalMemory {

@@ -1,0 +1,99 @@
+// The state that instructions act on: one block and its warps. A host thread reuses it from block
+// to block.
+
+#ifndef MODELC_BACKENDS_CUDA_EMULATOR_MACHINE_H_
+#define MODELC_BACKENDS_CUDA_EMULATOR_MACHINE_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backends/cuda/emulator/counters.h"
+#include "backends/cuda/emulator/global_memory.h"
+#include "backends/cuda/emulator/program.h"
+#include "backends/cuda/emulator/shared_memory.h"
+
+namespace modelc::cuda::emulator {
+
+struct Fault {
+  const Instruction* instruction = nullptr;
+  int thread = 0;
+  std::string description;
+};
+
+struct Block {
+  const Program& program;
+  const GlobalMemory& global;
+  const std::vector<char>& parameters;
+  SharedMemory shared;
+  std::vector<std::shared_ptr<Allocation>> known_allocations;  // Spares the lock of `global`.
+  std::vector<Traffic> traffic;                                // Empty unless it is wanted.
+  int64_t warp_instructions = 0;
+  int64_t mma_instructions = 0;
+  Fault fault;
+};
+
+// Lanes of a warp that are at the same instruction.
+struct Path {
+  enum State { kRunnable, kAwaitingLanes, kAtBarrier };
+
+  uint32_t pc;
+  LaneMask lanes;
+  State state = kRunnable;
+};
+
+struct AsyncCopy {
+  SharedAccess target;                  // Its lanes are those still in flight.
+  std::array<uint32_t, kLanes> groups;  // How many groups each lane had committed before.
+};
+
+struct Warp {
+  // `T` is uint32_t or uint64_t.
+  template <typename T = uint32_t>
+  T* Lanes(Slot slot) const {
+    return reinterpret_cast<T*>(banks[slot & kConstantSlot] + (slot & ~kConstantSlot));
+  }
+
+  uint64_t Get(const Instruction& instruction, int operand, int lane) const {
+    const Slot slot = instruction.slots[operand];
+    return instruction.wide >> operand & 1 ? Lanes<uint64_t>(slot)[lane] : Lanes(slot)[lane];
+  }
+
+  void Set(const Instruction& instruction, int operand, int lane, uint64_t value) const {
+    if (instruction.wide >> operand & 1) {
+      Lanes<uint64_t>(instruction.slots[operand])[lane] = value;
+    } else {
+      Lanes(instruction.slots[operand])[lane] = value;
+    }
+  }
+
+  LaneMask TrueLanes(Slot predicate) const {
+    using Words = uint32_t __attribute__((ext_vector_type(kLanes), aligned(alignof(Row))));
+    using Bits = bool __attribute__((ext_vector_type(kLanes)));
+    const Bits bits =
+        __builtin_convertvector(*reinterpret_cast<const Words*>(Lanes(predicate)), Bits);
+    return __builtin_bit_cast(LaneMask, bits);
+  }
+
+  // Returns false, for a handler to pass on.
+  bool Fail(const Instruction& instruction, int lane, std::string description) const {
+    block->fault = {&instruction, index * kLanes + lane, std::move(description)};
+    return false;
+  }
+
+  char* banks[2] = {};  // Registers, then constants.
+  Block* block = nullptr;
+  int index = 0;
+  LaneMask live = 0;
+  std::vector<Path> paths;
+  std::vector<char> local, local_written;  // Lane after lane.
+  std::vector<AsyncCopy> copies;
+  std::array<uint32_t, kLanes> committed_groups = {};
+};
+
+}  // namespace modelc::cuda::emulator
+
+#endif  // MODELC_BACKENDS_CUDA_EMULATOR_MACHINE_H_

@@ -1,0 +1,21 @@
+// Runs one warp: splits it at branches, joins its paths again, and holds lanes at .sync
+// instructions.
+
+#ifndef MODELC_BACKENDS_CUDA_EMULATOR_WARP_SCHEDULER_H_
+#define MODELC_BACKENDS_CUDA_EMULATOR_WARP_SCHEDULER_H_
+
+#include "backends/cuda/emulator/machine.h"
+
+namespace modelc::cuda::emulator {
+
+enum class WarpState {
+  kStopped,  // Every lane has exited or waits.
+  kYielded,  // It has looped for long, perhaps in wait for another warp.
+  kFaulted,
+};
+
+WarpState RunWarp(Warp& warp);
+
+}  // namespace modelc::cuda::emulator
+
+#endif  // MODELC_BACKENDS_CUDA_EMULATOR_WARP_SCHEDULER_H_
