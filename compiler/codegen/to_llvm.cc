@@ -33,6 +33,7 @@ mlir::LogicalResult LowerLoops(mlir::ModuleOp kernel) {
   mlir::arith::populateArithToLLVMConversionPatterns(types, patterns);
   mlir::LLVMConversionTarget target(*context);
   target.addLegalOp<mlir::ModuleOp>();
+  target.addLegalDialect("nvvm");
   return mlir::applyFullConversion(kernel, target, std::move(patterns));
 }
 
