@@ -1,6 +1,6 @@
 # The PTX emulator.
 
-load("//tools/build_rules:cc.bzl", "module")
+load("//tools/build_rules:cc.bzl", "module", "unit_test")
 
 module(
     name = "emulator",
@@ -126,4 +126,31 @@ module(
         ":floats",
         ":memory_access",
     ],
+)
+
+module(
+    name = "test_kernel",
+    testonly = True,
+    deps = [
+        ":emulator",
+        ":floats",
+    ],
+)
+
+[
+    unit_test(
+        name = name,
+        deps = [":test_kernel"],
+    )
+    for name in [
+        "emulator_test",
+        "faults_test",
+        "instructions_test",
+    ]
+]
+
+unit_test(
+    name = "nvcc_test",
+    data = ["testdata/programs.cu"],
+    deps = [":test_kernel"],
 )
