@@ -7,6 +7,7 @@ MODELS = {
     "linear_step": "//examples:linear_step.mlir",
     "lookup": "lookup.onnx",
     "ports": "models/ports.mlir",
+    "relay": "models/relay.mlir",
     "sums": "models/sums.mlir",
     "tiny_cnn": "//examples:tiny_cnn.onnx",
 }

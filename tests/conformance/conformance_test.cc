@@ -112,6 +112,22 @@ TEST_P(ConformanceTest, PortsThatNoKernelWritesAreCopiedExactly) {
   EXPECT_THAT(constant, ElementsAre(7, -8, 9));
 }
 
+// A GPU's graphs outlive the tensors that they copied, and a new tensor may get an old address.
+TEST_P(ConformanceTest, CopiesFollowTensorsThatAreReleasedAndMadeAgain) {
+  constexpr size_t kCount = 1 << 20;
+  const ModelHandle model = Load("relay");
+  const ContextHandle context = NewContext(model);
+  std::vector<Tensor> spacers;
+  for (int run = 1; run <= 12; ++run) {
+    if (run % 2 == 0) spacers.push_back(NewTensor(model, Integers(kCount)));
+    const Integers values(kCount, run);
+    const Tensor first = NewTensor(model, Integers(kCount));
+    const Tensor second = NewTensor(model, Integers(kCount));
+    Must(RunOnTensors(context, {NewTensor(model, values).get()}, {first.get(), second.get()}));
+    EXPECT_TRUE(Read<int32_t>(first, kCount) == values && Read<int32_t>(second, kCount) == values) << run;
+  }
+}
+
 TEST_P(ConformanceTest, WrongBuffersAreRefused) {
   const ModelHandle model = Load("lookup");
   const ContextHandle context = NewContext(model);
