@@ -124,7 +124,8 @@ TEST_P(ConformanceTest, CopiesFollowTensorsThatAreReleasedAndMadeAgain) {
     const Tensor first = NewTensor(model, Integers(kCount));
     const Tensor second = NewTensor(model, Integers(kCount));
     Must(RunOnTensors(context, {NewTensor(model, values).get()}, {first.get(), second.get()}));
-    EXPECT_TRUE(Read<int32_t>(first, kCount) == values && Read<int32_t>(second, kCount) == values) << run;
+    EXPECT_TRUE(Read<int32_t>(first, kCount) == values && Read<int32_t>(second, kCount) == values)
+        << run;
   }
 }
 
@@ -272,12 +273,12 @@ TEST_P(ConformanceTest, LoopsAndBranchesFollowTheInput) {
 
 TEST_P(ConformanceTest, ContextsRunAtOnce) {
   const ModelHandle model = Load("collatz");
-  std::vector<std::future<void>> threads;
+  std::future<void> threads[4];
   for (int thread = 0; thread < 4; ++thread) {
-    threads.push_back(std::async(std::launch::async, [&, thread] {
+    threads[thread] = std::async(std::launch::async, [&, thread] {
       const ContextHandle context = NewContext(model);
       for (int run = 0; run < 5; ++run) ExpectCollatz(context, 3 + 5 * thread + run);
-    }));
+    });
   }
   for (std::future<void>& thread : threads) thread.get();
 }

@@ -33,9 +33,9 @@ std::string Contents(const std::string& name) {
 }
 
 Outcome Shell(const std::string& command) {
+  const std::string redirected = command + " >" + Scratch("out") + " 2>" + Scratch("err");
   // NOLINTNEXTLINE(bugprone-command-processor): the test wrote the command.
-  const int status =
-      std::system((command + " >" + Scratch("out") + " 2>" + Scratch("err")).c_str());
+  const int status = std::system(redirected.c_str());
   return {WEXITSTATUS(status), Contents("out"), Contents("err")};
 }
 

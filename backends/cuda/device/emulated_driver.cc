@@ -203,6 +203,7 @@ absl::Status RunKernel(FunctionHandle handle, const emulator::LaunchShape& shape
   });
   if (module == nullptr) return absl::InternalError("a kernel's module was unloaded before it ran");
   std::vector<void*> parameters;
+  parameters.reserve(arguments.size());
   for (std::string& argument : arguments) parameters.push_back(argument.data());
   emulator::Counters* counters =
       recorder ? &recorder->launches.emplace_back(RecordedLaunch{code->name, shape}).counters
