@@ -112,6 +112,23 @@ TEST_P(ConformanceTest, PortsThatNoKernelWritesAreCopiedExactly) {
   EXPECT_THAT(constant, ElementsAre(7, -8, 9));
 }
 
+// A GPU's graphs outlive the tensors that they copied, and a new tensor may get an old address.
+TEST_P(ConformanceTest, CopiesFollowTensorsThatAreReleasedAndMadeAgain) {
+  constexpr size_t kCount = 1 << 20;
+  const ModelHandle model = Load("relay");
+  const ContextHandle context = NewContext(model);
+  std::vector<Tensor> spacers;
+  for (int run = 1; run <= 12; ++run) {
+    if (run % 2 == 0) spacers.push_back(NewTensor(model, Integers(kCount)));
+    const Integers values(kCount, run);
+    const Tensor first = NewTensor(model, Integers(kCount));
+    const Tensor second = NewTensor(model, Integers(kCount));
+    Must(RunOnTensors(context, {NewTensor(model, values).get()}, {first.get(), second.get()}));
+    EXPECT_TRUE(Read<int32_t>(first, kCount) == values && Read<int32_t>(second, kCount) == values)
+        << run;
+  }
+}
+
 TEST_P(ConformanceTest, WrongBuffersAreRefused) {
   const ModelHandle model = Load("lookup");
   const ContextHandle context = NewContext(model);
@@ -256,12 +273,12 @@ TEST_P(ConformanceTest, LoopsAndBranchesFollowTheInput) {
 
 TEST_P(ConformanceTest, ContextsRunAtOnce) {
   const ModelHandle model = Load("collatz");
-  std::vector<std::future<void>> threads;
+  std::future<void> threads[4];
   for (int thread = 0; thread < 4; ++thread) {
-    threads.push_back(std::async(std::launch::async, [&, thread] {
+    threads[thread] = std::async(std::launch::async, [&, thread] {
       const ContextHandle context = NewContext(model);
       for (int run = 0; run < 5; ++run) ExpectCollatz(context, 3 + 5 * thread + run);
-    }));
+    });
   }
   for (std::future<void>& thread : threads) thread.get();
 }
