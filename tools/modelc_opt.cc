@@ -31,7 +31,7 @@ class Passes : public mlir::OperationPass<mlir::ModuleOp> {
   }
 
   void runOnOperation() override {
-    const auto target = CreateTarget({.name = target_, .arch = arch_});
+    const auto target = CreateTarget({.name = target_, .arch = arch_, .precision = precision_});
     if (!target.ok()) {
       mlir::emitError(getOperation().getLoc(), std::string(target.status().message()));
       return signalPassFailure();
@@ -47,6 +47,7 @@ class Passes : public mlir::OperationPass<mlir::ModuleOp> {
   Option<std::string> target_{*this, "target", llvm::cl::desc("As modelc's --target"),
                               llvm::cl::init("cpu")};
   Option<std::string> arch_{*this, "arch", llvm::cl::desc("As modelc's --arch")};
+  Option<std::string> precision_{*this, "precision", llvm::cl::desc("As modelc's --precision")};
 };
 
 }  // namespace

@@ -9,6 +9,7 @@ exports_files(["run_pytest.sh"])
         data = [
             test,
             "conftest.py",
+            "onnx_models.py",
             "support.py",
             "xla.py",
             "//:libmodelc_runtime.so",

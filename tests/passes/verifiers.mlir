@@ -144,3 +144,14 @@ func.func @sum_type(%x: tensor<4xf32>) -> tensor<f64> {
   %0 = graph.dot %x, %x batch [] x [] contract [0] x [0] : tensor<4xf32>, tensor<4xf32> -> tensor<f64>
   return %0 : tensor<f64>
 }
+
+// -----
+
+func.func @attention(%q: tensor<2x3xf32>, %k: tensor<4x5xf32>) {
+  // expected-error @+1 {{cannot attend with [2, 3] to [4, 5] and [4, 5]}}
+  %0 = graph.attention %q, %k, %k with () : (tensor<2x3xf32>, tensor<4x5xf32>, tensor<4x5xf32>) -> tensor<2x5xf32> by {
+  ^bb0(%product: tensor<f32>):
+    graph.yield %product : tensor<f32>
+  }
+  return
+}

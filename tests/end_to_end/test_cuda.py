@@ -1,0 +1,193 @@
+"""Generated PTX: on the emulator against the CPU and XLA, and through ptxas where that is installed."""
+
+import json
+import re
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+import pytest
+import resnet
+import transformer_xl
+import xla
+from onnx_models import encoder_layer, residual_block
+from support import assert_close, normal, reference
+from workload import export
+
+CUDA = ("--target", "cuda")
+EMULATED = (*CUDA, "--emulate")
+PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
+
+
+def program(modelc, function, *arguments):
+    return modelc.write(xla.export(function, *arguments).mlir_module())
+
+
+def emitters(modelc, model, *flags):
+    report = json.loads(modelc("inspect", model, *CUDA, "--json", *flags).stdout)
+    return [kernel["emitter"] for kernel in report["kernels"]]
+
+
+def training_step(modelc, example):
+    workload = example.create(small=True)
+    arguments = workload.state, workload.batch(0)
+    with jax.enable_x64(False):
+        return modelc.write(export(workload.jitted_step(), *arguments)), jax.tree.leaves(arguments)
+
+
+def onnx_model(modelc, build):
+    model, inputs = build()
+    return modelc.save(model), inputs
+
+
+@pytest.mark.parametrize("build", [residual_block, encoder_layer])
+def test_onnx_models_match_onnx_runtime(modelc, build):
+    model, inputs = build()
+    got = modelc.run(modelc.save(model), inputs, *EMULATED)
+    assert_close(got, reference(model, inputs), atol=1e-4)
+
+
+@pytest.mark.parametrize("example", [resnet, transformer_xl])
+def test_a_training_step_matches_the_cpu(modelc, example):
+    model, inputs = training_step(modelc, example)
+    for got, wanted in zip(
+        modelc.run(model, inputs, *EMULATED), modelc.run(model, inputs), strict=True
+    ):
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=2e-3 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize(
+    ("precision", "least", "most"), [("f32", 0, 1e-6), ("tf32", 1e-5, 1e-3), ("bf16", 1e-3, 1e-2)]
+)
+def test_precision_drops_only_on_request(modelc, precision, least, most):
+    a, b = normal(70, 300), normal(300, 200)
+    exact = np.float64(a) @ b
+    model = program(modelc, lambda a, b: (a @ b, jnp.matmul(a, b, precision="highest")), a, b)
+    plain, highest = (
+        np.abs(got - exact).max() / np.abs(exact).max()
+        for got in modelc.run(model, [a, b], *EMULATED, "--precision", precision)
+    )
+    assert least <= plain <= most
+    assert highest <= 1e-6
+
+
+def test_a_skinny_product_splits_its_depth(modelc):
+    a, b = normal(20, 5003), normal(5003, 30)
+    got = modelc.run(program(modelc, jnp.matmul, a, b), [a, b], *EMULATED, "--dump-ir", "ir")
+    assert_close(got, [np.float32(np.float64(a) @ b)], atol=5e-4)
+    assert next(modelc.folder.glob("ir/dot*.ptx")).read_text().count(".entry") == 2
+
+
+def causal(q, k, v):
+    return jax.nn.dot_product_attention(q, k, v, is_causal=True)
+
+
+def padded(q, k, v):
+    """Whole blocks of keys are masked with -inf, and the heads come first."""
+    q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
+    bias = jnp.where(jnp.arange(k.shape[2]) < 70, -jnp.inf, 0).astype(q.dtype)
+    return jax.nn.softmax(q @ k.swapaxes(2, 3) / 4 + bias) @ v
+
+
+def capped(q, k, v):
+    scores = 5 * jnp.tanh(jnp.einsum("bihd,bjhd->bhji", q, k) / 5)
+    return jnp.einsum("bhji,bjhd->bihd", jax.nn.softmax(scores, axis=2), v[..., :9])
+
+
+def grouped(q, k, v):
+    return jax.nn.dot_product_attention(q, k[:, :, :1], v[:, :, :1])
+
+
+@pytest.mark.parametrize("attend", [causal, padded, capped, grouped])
+@pytest.mark.parametrize(
+    ("dtype", "precision", "keys", "width", "error"),
+    [
+        (np.float32, "f32", 131, 20, 2e-5),
+        (np.float32, "tf32", 192, 64, 1e-2),
+        (np.float32, "bf16", 100, 33, 8e-2),
+        (np.float16, "f32", 128, 128, 1e-2),
+        (ml_dtypes.bfloat16, "f32", 150, 64, 8e-2),
+    ],
+)
+def test_attention_is_one_kernel(modelc, attend, dtype, precision, keys, width, error):
+    queries = normal(2, 77, 2, width, scale=0.5)
+    inputs = [x.astype(dtype) for x in (queries, *normal(2, 2, keys, 2, width))]
+    model = program(modelc, attend, *inputs)
+    kinds = emitters(modelc, model, "--precision", precision)
+    assert kinds.count("attention") == 1
+    assert not {"contraction", "reduction"} & set(kinds)
+    [got] = modelc.run(model, inputs, *EMULATED, "--precision", precision)
+    wanted = attend(*(np.float32(x) for x in inputs))
+    np.testing.assert_allclose(np.float32(got), wanted, rtol=0, atol=error)
+
+
+def test_a_row_with_no_keys_is_nan_as_written(modelc):
+    def attend(q, k, mask):
+        return jax.nn.softmax(jnp.where(mask, q @ k.T, -jnp.inf)) @ k
+
+    inputs = [normal(5, 8), normal(70, 8), np.arange(5)[:, None] * 20 > np.arange(70)]
+    model = program(modelc, attend, *inputs)
+    assert emitters(modelc, model) == ["attention"]
+    assert_close(modelc.run(model, inputs, *EMULATED), [attend(*inputs)])
+
+
+def test_an_exported_encoder_has_fused_attention(modelc):
+    model, inputs = onnx_model(modelc, encoder_layer)
+    assert "attention" in emitters(modelc, model, *modelc.input_flags(inputs))
+
+
+@pytest.mark.parametrize("shape", [(64, 300), (3, 5000)])
+def test_softmax_and_layer_norm_are_one_kernel_each(modelc, shape):
+    x = normal(*shape)
+    for function in [jax.nn.softmax, jax.nn.standardize]:
+        model = program(modelc, function, x)
+        assert shape[0] < 8 or emitters(modelc, model) == ["reduction"]
+        assert_close(modelc.run(model, [x], *EMULATED), [function(x)])
+
+
+def test_a_row_too_long_for_shared_memory_is_sorted(modelc):
+    x = np.random.default_rng(0).integers(5000, size=(2, 40_000), dtype=np.int32)
+    got = modelc.run(program(modelc, lambda x: jnp.argsort(x, stable=True), x), [x], *EMULATED)
+    np.testing.assert_array_equal(got[0], np.argsort(x, kind="stable"))
+
+
+def assemble(ptx, arch):
+    """Gives ptxas's report, and the machine code."""
+    cubin = ptx.with_suffix(".cubin")
+    command = [PTXAS, f"-arch={arch}", "--verbose", ptx, "-o", cubin]
+    report = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert report.returncode == 0, report.stderr
+    return report.stderr, cubin
+
+
+def disassemble(cubin):
+    nvdisasm = next(Path(sysconfig.get_path("platlib")).glob("nvidia/*/bin/nvdisasm"))
+    return subprocess.check_output([nvdisasm, cubin], text=True)
+
+
+@pytest.mark.skipif(not PTXAS, reason="ptxas is not installed")
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("precision", ["f32", "bf16"])
+@pytest.mark.parametrize(
+    ("make", "what"),
+    [
+        (onnx_model, residual_block),
+        (onnx_model, encoder_layer),
+        (training_step, resnet),
+        (training_step, transformer_xl),
+    ],
+)
+def test_every_kernel_assembles_and_no_contraction_spills(modelc, make, what, precision, arch):
+    model, inputs = make(modelc, what)
+    flags = ("--arch", arch, "--precision", precision, *modelc.input_flags(inputs))
+    report = json.loads(modelc("inspect", model, *CUDA, *flags, "--json", "--dump-ir", "ir").stdout)
+    for kernel in report["kernels"]:
+        text, cubin = assemble(modelc.folder / "ir" / f"{kernel['name']}.ptx", arch)
+        if kernel["emitter"] in ("contraction", "attention"):
+            assert set(re.findall(r"(\d+) bytes spill", text)) == {"0"}, kernel
+            assert precision != "bf16" or "HMMA.16816.F32.BF16" in disassemble(cubin), kernel
