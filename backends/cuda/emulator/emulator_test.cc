@@ -146,6 +146,7 @@ TEST_F(EmulatorTest, CountsSectorsAndKnowsLoops) {
                     32, 2),
             "");
   std::vector<std::vector<int64_t>> rows;
+  rows.reserve(counters_.memory_instructions.size());
   for (const MemoryInstruction& i : counters_.memory_instructions) {
     rows.push_back({i.line, i.in_loop, i.executions, i.sectors, i.ideal_sectors, i.wavefronts});
   }

@@ -141,8 +141,8 @@ template <bool kMax, bool kPropagateNan, typename T>
 T Extreme(T a, T b) {
   const Lane<T> of_equals = kMax ? ToLane(a) & ToLane(b) : ToLane(a) | ToLane(b);
   const T ordered = a == b ? FromLane<T>(of_equals) : (a < b) == kMax ? b : a;
-  if (kPropagateNan) return Canonical(a != a ? a : b != b ? b : ordered);
-  return Canonical(a != a ? b : b != b ? a : ordered);
+  if (kPropagateNan) return Canonical(std::isnan(a) ? a : std::isnan(b) ? b : ordered);
+  return Canonical(std::isnan(a) ? b : std::isnan(b) ? a : ordered);
 }
 
 template <bool kMax, bool kPropagateNan = false>

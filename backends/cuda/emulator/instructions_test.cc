@@ -1,6 +1,7 @@
 #include <bit>
 #include <cmath>
 
+#include "absl/strings/substitute.h"
 #include "backends/cuda/emulator/floats.h"
 #include "backends/cuda/emulator/test_kernel.h"
 
@@ -188,16 +189,16 @@ TEST_F(InstructionsTest, MmaFollowsTheManualsLayouts) {
       return tf32 ? element(word % 4) | 0x1fff
                   : element(word % 4 * 2) | element(word % 4 * 2 + 1) << 16;
     }));
-    ASSERT_EQ(
-        RunBody(
-            R"(mad.wide.u32 %d0, %t, 48, %in; ld.v4.b32 {%r0, %r1, %r2, %r3}, [%d0]; ld.v2.b32 {%r4, %r5}, [%d0+16];
-                     ld.v4.b32 {%r6, %r7, %r8, %r9}, [%d0+32]; mma.sync.aligned.m16n8k)" +
-            std::to_string(depth) + ".row.col.f32." + name + "." + name +
-            ".f32 {%r0, %r1, %r2, %r3}, " +
-            (depth * type.bits == 256 ? "{%r0, %r1, %r2, %r3}, {%r4, %r5}" : "{%r0, %r1}, {%r4}") +
-            ", {%r6, %r7, %r8, %r9}; mad.wide.u32 %d0, %t, 16, %out; st.v4.b32 [%d0], {%r0, %r1, "
-            "%r2, %r3};"),
-        "");
+    const std::string code = absl::Substitute(
+        R"(
+        mad.wide.u32 %d0, %t, 48, %in; ld.v4.b32 {%r0, %r1, %r2, %r3}, [%d0];
+        ld.v2.b32 {%r4, %r5}, [%d0+16]; ld.v4.b32 {%r6, %r7, %r8, %r9}, [%d0+32];
+        mma.sync.aligned.m16n8k$0.row.col.f32.$1.$1.f32
+            {%r0, %r1, %r2, %r3}, $2, {%r6, %r7, %r8, %r9};
+        mad.wide.u32 %d0, %t, 16, %out; st.v4.b32 [%d0], {%r0, %r1, %r2, %r3};)",
+        depth, name,
+        depth * type.bits == 256 ? "{%r0, %r1, %r2, %r3}, {%r4, %r5}" : "{%r0, %r1}, {%r4}");
+    ASSERT_EQ(RunBody(code), "");
     EXPECT_EQ(Output<float>(128), Tabulate<float>(128,
                                                   [&](int index) {
                                                     const int lane = index / 4, i = index % 4;
