@@ -33,10 +33,12 @@ def emitters(modelc, model, *flags):
     return [kernel["emitter"] for kernel in report["kernels"]]
 
 
-def training_step(modelc, example):
+def training_step(modelc, example, dtype=np.float32):
     workload = example.create(small=True)
-    arguments = workload.state, workload.batch(0)
-    with jax.enable_x64(False):
+    arguments = jax.tree.map(
+        lambda a: dtype(a) if a.dtype == np.float32 else a, (workload.state, workload.batch(0))
+    )
+    with jax.enable_x64(dtype == np.float64):
         return modelc.write(export(workload.jitted_step(), *arguments)), jax.tree.leaves(arguments)
 
 
@@ -54,10 +56,10 @@ def test_onnx_models_match_onnx_runtime(modelc, build):
 
 @pytest.mark.parametrize("example", [resnet, transformer_xl])
 def test_a_training_step_matches_the_cpu(modelc, example):
-    model, inputs = training_step(modelc, example)
-    for got, wanted in zip(
-        modelc.run(model, inputs, *EMULATED), modelc.run(model, inputs), strict=True
-    ):
+    # The CPU computes in f64: in f32, a ReLU that rounds the other way can move a gradient by 3%.
+    exact = modelc.run(*training_step(modelc, example, np.float64))
+    ours = modelc.run(*training_step(modelc, example), *EMULATED)
+    for got, wanted in zip(ours, exact, strict=True):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=2e-3 * np.abs(wanted).max())
 
 

@@ -1,6 +1,5 @@
-// RUN: modelc-opt --graph-fuse-attention=target=cuda %s | FileCheck %s
-// RUN: modelc-opt --graph-fuse-attention=target=cuda %s | modelc-opt | FileCheck %s
-// RUN: modelc-opt --graph-fuse-attention=target=cpu %s | FileCheck %s --check-prefix=CPU
+// RUN: modelc-opt --split-input-file --graph-fuse-attention=target=cuda %s | modelc-opt --split-input-file | FileCheck %s
+// RUN: modelc-opt --split-input-file --graph-fuse-attention=target=cpu %s | FileCheck %s --check-prefix=CPU
 
 // CPU-NOT: graph.attention
 
@@ -27,6 +26,11 @@ func.func @biased(%q: !m, %k: !m, %v: !m, %bias: !m) -> !m {
   return %y : !m
 }
 
+// -----
+
+!m = tensor<8x8xf32>
+!v = tensor<8xf32>
+
 // The softmax runs over the queries, not over what the second product sums.
 // CHECK-LABEL: @across
 // CHECK-NOT: graph.attention
@@ -44,6 +48,11 @@ func.func @across(%q: !m, %k: !m, %v: !m) -> !m {
   %y = graph.dot %shares, %v batch [] x [] contract [1] x [0] : !m, !m -> !m
   return %y : !m
 }
+
+// -----
+
+!m = tensor<8x8xf32>
+!v = tensor<8xf32>
 
 // The shares are a result too, so they have to be stored.
 // CHECK-LABEL: @shown

@@ -1,5 +1,5 @@
-// RUN: modelc-opt --graph-round-operands='target=cuda precision=bf16' %s | FileCheck %s
-// RUN: modelc-opt --graph-round-operands=target=cuda %s | FileCheck %s --check-prefix=PLAIN
+// RUN: modelc-opt --split-input-file --graph-round-operands='target=cuda precision=bf16' %s | FileCheck %s
+// RUN: modelc-opt --split-input-file --graph-round-operands=target=cuda %s | FileCheck %s --check-prefix=PLAIN
 
 // PLAIN-NOT: bf16
 
@@ -17,6 +17,10 @@ func.func @dense(%x: !m) -> (!m, !m) {
   %1 = graph.dot %x, %x batch [] x [] contract [1] x [0] : !m, !m -> !m
   return %0, %1 : !m, !m
 }
+
+// -----
+
+!m = tensor<4x4xf32>
 
 // CHECK-LABEL: @highest
 // CHECK-NOT: bf16

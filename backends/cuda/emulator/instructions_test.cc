@@ -40,6 +40,8 @@ TEST_F(InstructionsTest, Integers) {
       {"abs.s16 %h0, -5", 5},
       {"min.s16 %h0, -1, 1", 0xffff},
       {"min.u16 %h0, -1, 1", 1},
+      {"min.relu.s32 %r0, -1, 5", 0},
+      {"max.relu.s32 %r0, -1, 5", 5},
       {"add.sat.s32 %r0, 0x7fffffff, 1", 0x7fffffff},
       {"add.s16x2 %r0, 0x1ffff, 0x10001", 0x20000},
       {"add.cc.u64 %d1, -1, 1; addc.u64 %d0, 1, 1", 3},

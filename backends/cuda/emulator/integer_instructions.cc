@@ -145,8 +145,13 @@ void DefineAbs(Decoder& d) {
 template <bool kMax>
 void DefineExtreme(Decoder& d) {
   const Type type = d.TakeType();
-  if (type.count == 2)
-    return DefineByElement(d, type, [](__int128 a, __int128 b) { return (a < b) == kMax ? b : a; });
+  const bool relu = type.kind == Type::kSigned && type.width() == 32 && d.Take("relu");
+  if (type.count == 2 || relu) {
+    return DefineByElement(d, type, [=](__int128 a, __int128 b) {
+      const __int128 extreme = (a < b) == kMax ? b : a;
+      return relu && extreme < 0 ? 0 : extreme;
+    });
+  }
   WithInteger(d, type,
               [&]<typename T>(T) { d.Map([](T a, T b) -> T { return (a < b) == kMax ? b : a; }); });
 }
