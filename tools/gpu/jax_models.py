@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import resnet
-from cases import Case, Port
+from cases import Array, Case, Port
 from jax import lax
 from workload import Tree, Workload
 
@@ -197,18 +197,22 @@ def bert_case(small: bool) -> Case:
     return Case("bert", "bert", ports, 5e-2, small)
 
 
+def initial_port(name: str, example: Array) -> Port:
+    """A rounding that takes a ReLU across zero changes that element's whole gradient. The shifts
+    keep most of them away from it, or at full depth tf32 alone would move the gradients by 10%."""
+    if name.startswith("weights") and name.endswith("scale"):
+        return Port(example.shape, "f32", 0, branch_gain(name))
+    if name.startswith("weights") and name.endswith("shift") and "widen" not in name:
+        return Port(example.shape, "f32", 0, 2)
+    return Port(example.shape, "f32", float(example.std()), float(example.mean()))
+
+
 def resnet_training_case(small: bool) -> Case:
     """In tf32, which is what PyTorch and JAX give f32 convolutions on a GPU."""
     workload = training(small)
-    state = {
-        name: Port(value.shape, "f32", float(value.std()), float(value.mean()))
-        if not (name.startswith("weights") and name.endswith("scale"))
-        else Port(value.shape, "f32", 0, branch_gain(name))
-        for name, value in flatten(workload.state).items()
-    }
+    state = {name: initial_port(name, value) for name, value in flatten(workload.state).items()}
     images = workload.batch(0)["images"].shape
     inputs = {"images": Port(images, "f32"), "labels": Port(images[:1], "i32", resnet.CLASSES)}
-    # A rounding that takes a ReLU across zero changes that element's whole gradient.
     return Case("resnet50_training", "resnet_training", inputs, 0.1, small, "tf32", state=state)
 
 
