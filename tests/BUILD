@@ -1,1 +1,4 @@
-exports_files(["modelc_runtime.py"])
+exports_files([
+    "modelc_runtime.py",
+    "ptxas.py",
+])

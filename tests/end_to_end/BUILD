@@ -21,6 +21,7 @@ exports_files(["run_pytest.sh"])
             "//examples:train_linear",
             "//examples:training_sources",
             "//tests:modelc_runtime.py",
+            "//tests:ptxas.py",
             "//tools:modelc",
         ],
     )

@@ -35,7 +35,7 @@ def test_the_training_example_finds_its_answer():
 @pytest.mark.parametrize("path", ["examples/run_model", "libmodelc_runtime.so"])
 def test_the_runtime_holds_no_compiler(path):
     contents = Path(path).read_bytes()
-    assert len(contents) < 1_000_000
+    assert len(contents) < 2_000_000  # With the TPU simulator and the PTX emulator.
     assert b"libLLVM" not in contents
     assert b"mlir" not in contents
 

@@ -1,16 +1,12 @@
-"""Generated PTX: on the emulator against the CPU and XLA, and through ptxas where that is installed."""
+"""Generated PTX: on the emulator against the CPU and XLA, and through ptxas."""
 
 import json
-import re
-import shutil
-import subprocess
-import sysconfig
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
+import ptxas
 import pytest
 import resnet
 import transformer_xl
@@ -21,7 +17,6 @@ from workload import export
 
 CUDA = ("--target", "cuda")
 EMULATED = (*CUDA, "--emulate")
-PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
 
 
 def program(modelc, function, *arguments):
@@ -158,28 +153,20 @@ def test_a_row_too_long_for_shared_memory_is_sorted(modelc):
     np.testing.assert_array_equal(got[0], np.argsort(x, kind="stable"))
 
 
-def assemble(ptx, arch):
-    """Gives ptxas's report, and the machine code."""
-    cubin = ptx.with_suffix(".cubin")
-    command = [PTXAS, f"-arch={arch}", "--verbose", ptx, "-o", cubin]
-    report = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert report.returncode == 0, report.stderr
-    return report.stderr, cubin
+def resnet50(modelc, batch):
+    weights, images = resnet.create(small=False).state["weights"], normal(batch, 224, 224, 3)
+    return program(modelc, lambda *a: resnet.forward(*a)[0], weights, images), []
 
 
-def disassemble(cubin):
-    nvdisasm = next(Path(sysconfig.get_path("platlib")).glob("nvidia/*/bin/nvdisasm"))
-    return subprocess.check_output([nvdisasm, cubin], text=True)
-
-
-@pytest.mark.skipif(not PTXAS, reason="ptxas is not installed")
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.skipif(not ptxas.PTXAS, reason="ptxas is not installed")
+@pytest.mark.parametrize("arch", ptxas.ARCHITECTURES)
 @pytest.mark.parametrize("precision", ["f32", "bf16"])
 @pytest.mark.parametrize(
     ("make", "what"),
     [
         (onnx_model, residual_block),
         (onnx_model, encoder_layer),
+        (resnet50, 1),
         (training_step, resnet),
         (training_step, transformer_xl),
     ],
@@ -188,8 +175,5 @@ def test_every_kernel_assembles_and_no_contraction_spills(modelc, make, what, pr
     model, inputs = make(modelc, what)
     flags = ("--arch", arch, "--precision", precision, *modelc.input_flags(inputs))
     report = json.loads(modelc("inspect", model, *CUDA, *flags, "--json", "--dump-ir", "ir").stdout)
-    for kernel in report["kernels"]:
-        text, cubin = assemble(modelc.folder / "ir" / f"{kernel['name']}.ptx", arch)
-        if kernel["emitter"] in ("contraction", "attention"):
-            assert set(re.findall(r"(\d+) bytes spill", text)) == {"0"}, kernel
-            assert precision != "bf16" or "HMMA.16816.F32.BF16" in disassemble(cubin), kernel
+    assert "contraction" in [kernel["emitter"] for kernel in report["kernels"]]
+    assert list(ptxas.faults(report, modelc.folder / "ir", arch, precision)) == []

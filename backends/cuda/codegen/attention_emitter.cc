@@ -55,6 +55,7 @@ class AttentionEmitter {
   }
 
   void Emit() {
+    builder_.ExpectResidentBlocks(1);
     const int64_t steps = llvm::divideCeil(key_count_, kSide);
     const Matrix keys = MatrixOf(op_.getKeys(), false), values = MatrixOf(op_.getValues(), true);
     queries_.Fetch(MatrixOf(op_.getQueries(), false), top_, 0);

@@ -36,6 +36,11 @@ Builder::Builder(mlir::MLIRContext* context, llvm::StringRef name, size_t pointe
                     ops().getDenseI32ArrayAttr({threads, 1, 1}));
 }
 
+void Builder::ExpectResidentBlocks(int blocks) {
+  entry()->getParentOp()->setAttr(nvvm::NVVMDialect::getMinctasmAttrName(),
+                                  ops().getI32IntegerAttr(blocks));
+}
+
 std::optional<Val> Builder::Native(graph::Opcode opcode, const Vals& operands, DType dtype) {
   if (opcode != graph::Opcode::kConvert || operands[0].dtype != DType::kF32 ||
       dtype != DType::kBF16)

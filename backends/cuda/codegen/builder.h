@@ -17,6 +17,9 @@ class Builder : public KernelBuilder {
 
   std::optional<Val> Native(graph::Opcode opcode, const Vals& operands, DType dtype) override;
 
+  // Gives ptxas a budget of registers. Without one it spills a few, to fit one more block.
+  void ExpectResidentBlocks(int blocks);
+
   Val ThreadId();
   Val BlockId();
   void Barrier();

@@ -72,6 +72,7 @@ class ContractionEmitter {
         gemm_.splits, gemm_.batch.size, down / band,
         static_cast<int64_t>(llvm::divideCeil(gemm_.columns.size, gemm_.tile_columns)), band};
     Function& function = kernel_.AddFunction(graph::Product(grid), gemm_.threads);
+    function.builder().ExpectResidentBlocks(gemm_.resident_blocks);
     IndexEmitter& indices = function.indices();
     const Point block = Delinearize(function.block(), grid);
     const Index &split = block[0], &batch = block[1];

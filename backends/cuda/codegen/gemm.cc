@@ -73,6 +73,7 @@ Gemm::Gemm(const Contraction& contraction, const Description& gpu, bool allows_t
   const bool by_mma = UsesTensorCores(dtype, allows_tf32);
   threads = by_mma && tile_rows * tile_columns < kLargeSide * kLargeSide ? kBlockThreads / 2
                                                                          : kBlockThreads;
+  resident_blocks = by_mma ? 2 : 1;
 
   constexpr int64_t kLeastSteps = 4;  // Of a split, to be worth storing its sums.
   const int64_t all_steps = divideCeil(depth.size, tile_depth);

@@ -21,6 +21,7 @@ struct Gemm {
   // Of one block.
   int64_t tile_rows, tile_columns, tile_depth;
   int threads;
+  int resident_blocks;  // How many share a multiprocessor's registers.
   int64_t stages;
   // With too few tiles for the GPU, several blocks each sum a part of the depth.
   int64_t splits, steps;

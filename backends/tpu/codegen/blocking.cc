@@ -231,12 +231,13 @@ class Planner {
       const int64_t count = axis == chunked ? chunk : plan.Count(axis);
       rows *= axis == roles_.rows.back() ? llvm::alignTo(count, kSublanes) : count;
     }
-    const double push =
+    const int64_t push =
         std::min(plan.Count(roles_.depth), chip_.array_rows()) / chip_.weight_rows_per_cycle();
     const double streams = 1.0 * passes_ * plan.Tiles(chip_) *
                            (chunked == kNoDim ? 1 : divideCeil(plan.Count(chunked), chunk));
-    return {std::max(rows, push) * std::max<double>(streams / chip_.matrix_units(), passes_),
-            streams * kIssueCycles};
+    return {
+        std::max<double>(rows, push) * std::max<double>(streams / chip_.matrix_units(), passes_),
+        streams * kIssueCycles};
   }
 
   // Cycles, and bytes of VMEM.

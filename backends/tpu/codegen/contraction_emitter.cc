@@ -118,7 +118,9 @@ class ContractionEmitter {
     }
     const Contraction::Points points = contraction_.At(axes);
     const Val one = step.Like(1);
-    Tile tile{.has_begun = step % depth_steps_, .rows = one, .depth = one, .columns = one};
+    Tile tile;
+    tile.has_begun = step % depth_steps_;
+    tile.rows = tile.depth = tile.columns = one;
     tile.offsets[kSums] = step / depth_steps_ % sum_slots_ * sums_size_;
     for (int side : {kB, kA}) {
       const auto tensor =

@@ -61,7 +61,9 @@ Pipeline::Window Pipeline::Bound(Use use, View view, PointRef point) const {
   };
   llvm::erase_if(view.dims,
                  [&](const View::Dim& dim) { return dim.size == 1 && point[dim.coordinate] == 0; });
-  Window window{.use = use, .view = std::move(view)};
+  Window window;
+  window.use = use;
+  window.view = std::move(view);
   for (const View::Dim& dim : window.view.dims) {
     const auto [first, count] = point[dim.coordinate].Hull(varies);
     window.start.push_back(first);

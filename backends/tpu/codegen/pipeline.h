@@ -58,13 +58,13 @@ class Pipeline {
  private:
   struct Window {
     Use use;
-    int64_t buffer;
+    int64_t buffer = 0;
     View view;
     Point start;
     graph::Shape counts;
     graph::Shape padded;  // The counts, as VMEM holds them.
-    int64_t period;       // In steps.
-    int64_t slots, semaphore;
+    int64_t period = 0;   // In steps.
+    int64_t slots = 0, semaphore = 0;
     Buffer memory;
     Index slot;  // Of the current step.
   };

@@ -65,7 +65,7 @@ AluFunction OnIntegers(Opcode opcode) {
     case POW:
       return Each<T>([](T base, T exponent) -> T {
         if (exponent < T{0} && base != 1 && !kNegates(base)) return 0;
-        Wide power = 1, factor = base;
+        Wide power = 1, factor = std::make_unsigned_t<T>(base);
         for (auto bits = std::make_unsigned_t<T>(exponent); bits != 0;
              bits >>= 1, factor *= factor) {
           if (bits & 1) power *= factor;
@@ -136,9 +136,7 @@ To Converted(From value) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<float>(Limits::max())) return Limits::max();
     return value > Limits::min() ? static_cast<To>(value) : std::isnan(value) ? 0 : Limits::min();
-  } else if constexpr (std::integral<To> || std::same_as<To, float>) {
-    return static_cast<To>(value);
-  } else if constexpr (std::integral<From>) {
+  } else if constexpr (std::integral<From> && !std::integral<To> && !std::same_as<To, float>) {
     return Converted<To>(RoundToOdd(static_cast<double>(value)));
   } else if constexpr (std::same_as<To, BFloat>) {
     return BFloat::Round(value);

@@ -98,6 +98,7 @@ void RunCells(const Chip& chip, std::vector<ArrayWork>& queue) {
   Controller controller(chip, queue);
   std::vector<std::vector<Cell>> cells(chip.array_rows(), std::vector<Cell>(chip.array_columns()));
   std::vector<std::deque<Wave>> skew;  // Row i is delayed by i cycles.
+  skew.reserve(cells.size());
   for (size_t i = 0; i < cells.size(); ++i) skew.emplace_back(i);
   for (int64_t cycle = 0, inside = 0; !controller.is_done() || inside > 0; ++cycle) {
     const std::vector<Wave> edge = controller.Step(cycle);

@@ -132,13 +132,13 @@ TEST_F(CoreTest, ComputesBetweenDmaInAndOut) {
   EXPECT_EQ(hbm[1024 + 21], 1024 + 21);
   EXPECT_EQ(*Run(), timed);
   EXPECT_EQ(hbm[1024 + 21], 42);
-  EXPECT_NEAR(timed, 2 * (kLatency + kRegisterBytes / kBytesPerCycle), 12);
+  EXPECT_NEAR(timed, 2 * kLatency + 2.0 * kRegisterBytes / kBytesPerCycle, 12);
 }
 
 TEST_F(CoreTest, LatenciesOverlapAndTransfersTakeTurns) {
   for (int i = 0; i < 3; ++i) Dma(DMA_IN, 0, i * kRegisterBytes, 0);
   Wait(0);
-  EXPECT_NEAR(*Run(), kLatency + 3 * kRegisterBytes / kBytesPerCycle, 3);
+  EXPECT_NEAR(*Run(), kLatency + 3.0 * kRegisterBytes / kBytesPerCycle, 3);
 }
 
 TEST_F(CoreTest, DmaMovesWholeRowsOfLanesAndBringsZerosFromOutside) {
