@@ -190,6 +190,8 @@ def test_names_stay_text(modelc, target, name, shown):
     path.write_bytes(model.SerializeToString().replace(blank.encode(), name))
     table, page, events = profile(modelc, path, *target)
     assert f"  {shown}\n" in table
+    for command in ("run", "check", "inspect"):
+        assert shown in modelc(command, path).stdout
     assert page.kernel_of(shown)["nodes"] == [shown]
     assert page.profile["model"] == "<b>.onnx"
     assert [tag for tag, _ in page.tags if tag in ("script", "img", "b")] == ["script"] * 2

@@ -13,6 +13,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/comparison.h"
 #include "tools/cli/loading.h"
+#include "tools/cli/printable.h"
 
 namespace modelc::cli {
 namespace {
@@ -75,7 +76,8 @@ class Checker {
     if (!inputs_) {
       ASSIGN_OR_RETURN(inputs_, loader_.InputsFor(artifact.manifest()));
       for (HostTensor& input : *inputs_) input = input.AsReal();
-      for (const format::Port& port : artifact.manifest().outputs()) names_.push_back(port.name());
+      for (const format::Port& port : artifact.manifest().outputs())
+        names_.push_back(Printable(port.name()));
     }
     ASSIGN_OR_RETURN(Runner runner, loader_.OpenRunner(std::move(artifact), Purpose::kValues));
     RETURN_IF_ERROR(runner.SetInputs(*inputs_));

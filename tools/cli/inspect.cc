@@ -9,6 +9,7 @@
 #include "runtime/status_macros.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/loading.h"
+#include "tools/cli/printable.h"
 
 namespace modelc::cli {
 namespace {
@@ -92,7 +93,7 @@ void PrintLaunch(const format::Launch& launch, const format::Kernel& kernel) {
   std::cout << kernel.name() << " (" << kernel.emitter() << "): " << llvm::join(kernel.ops(), ", ")
             << '\n';
   if (!launch.nodes().empty())
-    std::cout << "      nodes  " << llvm::join(launch.nodes(), ", ") << '\n';
+    std::cout << "      nodes  " << Printable(llvm::join(launch.nodes(), ", ")) << '\n';
   const auto types = llvm::concat<const std::string>(kernel.input_types(), kernel.output_types());
   int index = 0;
   for (auto [type, buffer] : llvm::zip(types, launch.buffers())) {
@@ -109,13 +110,14 @@ void PrintLaunch(const format::Launch& launch, const format::Kernel& kernel) {
 void PrintText(const format::Manifest& manifest) {
   std::cout << "target  " << manifest.target() << ", " << manifest.arch() << '\n';
   for (const format::Port& port : manifest.inputs()) {
-    std::cout << "input   " << port.name() << ": " << format::SpecOf(port).ToString()
+    std::cout << "input   " << Printable(port.name()) << ": " << format::SpecOf(port).ToString()
               << (port.has_donated_to() ? absl::StrCat(", donated to output ", port.donated_to())
                                         : "")
               << '\n';
   }
   for (const format::Port& port : manifest.outputs()) {
-    std::cout << "output  " << port.name() << ": " << format::SpecOf(port).ToString() << '\n';
+    std::cout << "output  " << Printable(port.name()) << ": " << format::SpecOf(port).ToString()
+              << '\n';
   }
   std::cout << absl::StrFormat(
       "memory  %s of weights, %s of arena, %s of code\n\n%d steps, of %d distinct kernels\n",
