@@ -172,6 +172,12 @@ bool IsContraction(mlir::Operation* op) {
   return conv ? !IsDepthwise(conv) : mlir::isa<graph::DotOp>(op);
 }
 
+mlir::Operation* ContractionIn(mlir::Block& body) {
+  return *llvm::find_if(llvm::make_pointer_range(body), IsContraction);
+}
+
+bool AsksForHighest(mlir::Operation* contraction) { return contraction->hasAttr("highest"); }
+
 bool IsAlwaysRoot(mlir::Operation* op) {
   return mlir::isa<graph::ScanOp, graph::ScatterOp, graph::SortOp, graph::AttentionOp,
                    graph::AssertOp>(op);

@@ -33,6 +33,10 @@ inline Index OffsetOf(const Access& access) {
 // A convolution that mixes no channels is a window op like pooling, not a matrix product.
 bool IsDepthwise(graph::ConvOp conv);
 bool IsContraction(mlir::Operation* op);
+// The one in the body of a contraction fusion.
+mlir::Operation* ContractionIn(mlir::Block& body);
+// Whether a contraction keeps its operands' precision, whatever --precision says.
+bool AsksForHighest(mlir::Operation* contraction);
 
 // Whether the op decides in which order its kernel works, so that it is always a fusion's root.
 bool IsAlwaysRoot(mlir::Operation* op);

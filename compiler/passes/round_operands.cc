@@ -31,8 +31,7 @@ mlir::LogicalResult RoundOperands(mlir::func::FuncOp function, const Target& tar
   if (!target.stores_rounded_operands()) return mlir::success();
   llvm::DenseMap<mlir::Value, mlir::Value> rounded;
   function.walk([&](mlir::Operation* op) {
-    if (!IsContraction(op) || op->hasAttr("highest") ||
-        !graph::ElementOf(op->getOperand(0)).isF32())
+    if (!IsContraction(op) || AsksForHighest(op) || !graph::ElementOf(op->getOperand(0)).isF32())
       return;
     for (mlir::OpOperand& operand : op->getOpOperands())
       operand.set(Rounded(operand.get(), rounded));

@@ -28,7 +28,7 @@ double ToleranceOf(mlir::ModuleOp module, const Target& target) {
   double tolerance = 1e-9;
   module.walk([&](graph::Primitive op) {
     const mlir::Type element = graph::ElementOf(op->getResult(0));
-    const bool may_round = element.isF32() && IsContraction(op) && !op->hasAttr("highest");
+    const bool may_round = element.isF32() && IsContraction(op) && !AsksForHighest(op);
     const bool is_bf16 = element.isBF16() || (may_round && target.precision() == "bf16");
     // tf32 has the significand of f16.
     const bool is_f16 = element.isF16() || (may_round && target.precision() == "tf32");

@@ -271,8 +271,7 @@ class ContractionEmitter {
 }  // namespace
 
 void EmitContraction(Kernel& kernel) {
-  ContractionEmitter(kernel, *llvm::find_if(llvm::make_pointer_range(kernel.body()), IsContraction))
-      .Emit();
+  ContractionEmitter(kernel, ContractionIn(kernel.body())).Emit();
 }
 
 }  // namespace modelc::cpu

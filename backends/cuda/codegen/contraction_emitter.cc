@@ -19,7 +19,7 @@ class ContractionEmitter {
   ContractionEmitter(Kernel& kernel, mlir::Operation* op)
       : kernel_(kernel),
         contraction_(op),
-        allows_tf32_(kernel.settings().uses_tf32 && !op->hasAttr("highest")),
+        allows_tf32_(kernel.settings().uses_tf32 && !AsksForHighest(op)),
         gemm_(contraction_, kernel.gpu(), allows_tf32_),
         sum_type_(ComputeType(DTypeOf(contraction_.result))),
         results_{gemm_.batch.size, gemm_.rows.size, gemm_.columns.size} {
@@ -174,8 +174,7 @@ class ContractionEmitter {
 }  // namespace
 
 void EmitContraction(Kernel& kernel) {
-  ContractionEmitter(kernel, *llvm::find_if(llvm::make_pointer_range(kernel.body()), IsContraction))
-      .Emit();
+  ContractionEmitter(kernel, ContractionIn(kernel.body())).Emit();
 }
 
 }  // namespace modelc::cuda

@@ -33,7 +33,7 @@ llvm::ArrayRef<Pass> PassesFor(mlir::Operation* op, const Settings& settings) {
                                     {middle_, finite_high_}, {high_, high_}};
   const DType dtype = DTypeOf(op->getOperand(0));
   if (dtype == DType::kF16) return llvm::ArrayRef(kExact).drop_front(2);
-  const bool rounds = dtype == DType::kBF16 || (settings.rounds_to_bf16 && !op->hasAttr("highest"));
+  const bool rounds = dtype == DType::kBF16 || (settings.rounds_to_bf16 && !AsksForHighest(op));
   return rounds ? llvm::ArrayRef(kRounded) : llvm::ArrayRef(kExact);
 }
 
