@@ -1,6 +1,7 @@
 load("//tools/build_rules:cc.bzl", "module")
 
 package(default_visibility = [
+    "//python:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__pkg__",
 ])

@@ -1,6 +1,7 @@
 #include "tools/cli/commands.h"
 
 #include <iostream>
+#include <new>
 
 #include "absl/strings/str_format.h"
 #include "runtime/status_macros.h"
@@ -69,7 +70,12 @@ std::string HelpFor(const Command& command) {
       DescribeFlags(command.name), command.name, command.example);
 }
 
-}  // namespace
+enum ExitStatus : uint8_t { kDone = 0, kBadInput = 1, kBadUsage = 2, kUnsupported = 3 };
+
+ExitStatus ExitStatusOf(const absl::Status& status) {
+  if (absl::IsUnimplemented(status)) return kUnsupported;
+  return absl::IsNotFound(status) ? kBadUsage : kBadInput;
+}
 
 absl::Status RunCommandLine(const std::vector<std::string>& arguments) {
   if (arguments.empty()) return UsageError("no command was given\n\n" + Overview());
@@ -87,6 +93,22 @@ absl::Status RunCommandLine(const std::vector<std::string>& arguments) {
     return absl::OkStatus();
   }
   return UsageError("there is no command '" + name + "': see `modelc --help`");
+}
+
+}  // namespace
+
+int Main(const std::vector<std::string>& arguments) {
+  absl::Status status;
+  try {
+    status = RunCommandLine(arguments);
+  } catch (const std::bad_alloc&) {
+    status = absl::ResourceExhaustedError("out of memory");
+  }
+  if (!std::cout.flush() && status.ok())
+    status = absl::UnavailableError("cannot write to standard output");
+  if (status.ok()) return kDone;
+  std::cerr << "modelc: " << status.message() << '\n';
+  return ExitStatusOf(status);
 }
 
 }  // namespace modelc::cli

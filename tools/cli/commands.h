@@ -1,4 +1,4 @@
-// The subcommands of modelc. They print to standard output, and return errors for main to print.
+// The subcommands of modelc. They print to standard output, and return errors for Main to print.
 
 #ifndef MODELC_TOOLS_CLI_COMMANDS_H_
 #define MODELC_TOOLS_CLI_COMMANDS_H_
@@ -10,8 +10,8 @@
 
 namespace modelc::cli {
 
-// Without the program's name.
-absl::Status RunCommandLine(const std::vector<std::string>& arguments);
+// Takes the arguments without the program's name, and returns the exit status.
+int Main(const std::vector<std::string>& arguments);
 
 absl::Status Compile(const Flags& flags);
 absl::Status Run(const Flags& flags);

@@ -2,7 +2,10 @@
 
 load("//tools/build_rules:cc.bzl", "module")
 
-package(default_visibility = ["//tools/cli:__pkg__"])
+package(default_visibility = [
+    "//python:__subpackages__",
+    "//tools/cli:__pkg__",
+])
 
 module(
     name = "summary",

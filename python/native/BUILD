@@ -1,0 +1,12 @@
+load("//tools/build_rules:cc.bzl", "module")
+
+package(default_visibility = ["//python:__subpackages__"])
+
+module(
+    name = "bindings",
+    deps = [
+        "//tools/cli:commands",
+        "@nanobind",
+    ],
+    alwayslink = True,
+)

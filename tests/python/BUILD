@@ -1,0 +1,14 @@
+[
+    sh_test(
+        name = test.removesuffix(".py"),
+        size = "large",
+        srcs = ["//tests/end_to_end:run_pytest.sh"],
+        args = ["$(location %s)" % test],
+        data = [
+            test,
+            "//examples:tiny_cnn.onnx",
+            "//python:package",
+        ],
+    )
+    for test in glob(["test_*.py"])
+]
