@@ -21,10 +21,12 @@ cc_binary(
 # What the wheel holds. In runfiles, python/ is a folder for PYTHONPATH.
 filegroup(
     name = "package",
-    srcs = ["modelc/_native.abi3.so"] + glob([
+    srcs = [
+        "modelc/_native.abi3.so",
+        "modelc/py.typed",
+    ] + glob([
         "**/*.py",
         "**/*.pyi",
-        "modelc/py.typed",
     ]),
 )
 
