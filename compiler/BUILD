@@ -28,6 +28,11 @@ module(
     ],
 )
 
+module(
+    name = "bounded_results",
+    deps = ["//third_party:llvm"],
+)
+
 module(name = "polynomial")
 
 module(
@@ -41,6 +46,7 @@ module(
 module(
     name = "serialize",
     deps = [
+        ":bounded_results",
         ":constants",
         ":diagnostics",
         ":target",

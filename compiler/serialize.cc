@@ -1,5 +1,6 @@
 #include "compiler/serialize.h"
 
+#include "compiler/bounded_results.h"
 #include "compiler/constants.h"
 #include "compiler/diagnostics.h"
 #include "compiler/indexing/access.h"
@@ -95,7 +96,11 @@ class Serializer {
           })
           .Case([&](plan::OutputOp output) {
             Define(output).set_output(manifest_.outputs_size());
-            Describe(output, *manifest_.add_outputs());
+            format::Port& port = *manifest_.add_outputs();
+            Describe(output, port);
+            if (auto shape = output->getAttrOfType<mlir::IntegerAttr>(kShapeFromAttribute)) {
+              port.set_shape_from(shape.getInt());
+            }
           })
           .Case([&](plan::SliceOp slice) { Define(slice).set_arena_offset(slice.getOffset()); })
           .Case(

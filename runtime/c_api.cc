@@ -84,7 +84,8 @@ std::vector<modelc_port> Describe(const google::protobuf::RepeatedPtrField<forma
   for (const format::Port& port : ports) {
     described.push_back({port.name().c_str(), static_cast<modelc_dtype>(port.dtype()),
                          static_cast<size_t>(port.shape_size()), port.shape().data(), port.bytes(),
-                         port.has_donated_to() ? int64_t{port.donated_to()} : -1});
+                         port.has_donated_to() ? int64_t{port.donated_to()} : -1,
+                         port.has_shape_from() ? int64_t{port.shape_from()} : -1});
   }
   return described;
 }

@@ -73,6 +73,10 @@ typedef struct modelc_port {
   /* For a donated input, the index of the output that may be given the same memory. Otherwise -1.
    */
   int64_t donated_to;
+  /* For an output whose size depends on data, the index of the output, of type i64[rank], that
+   * receives its real shape. Those follow all of the model's own outputs. `shape` and `bytes` are
+   * then bounds, and the real elements are packed at the start of the buffer. Otherwise -1. */
+  int64_t shape_from;
 } modelc_port;
 
 /* Maps the file and verifies all of it. It may be replaced or removed while the model lives, but

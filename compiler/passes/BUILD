@@ -21,6 +21,7 @@ module(
         ":fusion_groups",
         ":rewrites",
         ":storage",
+        "//compiler:bounded_results",
         "//compiler:constants",
         "//compiler:target",
         "//compiler/indexing:loop_nest",

@@ -1,5 +1,6 @@
 // plan-assign-buffers: replaces the function with kernels and a program, using storage.h's places.
 
+#include "compiler/bounded_results.h"
 #include "compiler/indexing/access.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/storage.h"
@@ -73,11 +74,15 @@ class Planner {
           function_.getArgAttrOfType<mlir::IntegerAttr>(index, graph::kDonatedAttribute));
     }
     for (auto [index, type] : llvm::enumerate(function_.getResultTypes())) {
-      buffers_[storage_.Output(index)] = plan::OutputOp::create(
+      auto output = plan::OutputOp::create(
           builder_, function_.getLoc(),
           NameOr(function_.getResultAttr(index, graph::kNameAttribute), "output_", index),
           mlir::cast<mlir::RankedTensorType>(type),
           !!function_.getResultAttr(index, graph::kComplexAttribute));
+      if (const mlir::Attribute shape = function_.getResultAttr(index, kShapeFromAttribute)) {
+        output->setAttr(kShapeFromAttribute, shape);
+      }
+      buffers_[storage_.Output(index)] = output;
     }
     PlanCopies(function_);
     for (mlir::Operation& op : function_.front()) Plan(&op);

@@ -54,9 +54,11 @@ absl::StatusOr<std::string_view> ReadPart(std::string_view file, uint64_t& offse
 
 bool IsValid(const Manifest& manifest, const format::Port& port) {
   const TensorSpec spec = SpecOf(port);
-  if (port.has_donated_to() &&
-      (port.donated_to() >= static_cast<uint32_t>(manifest.outputs_size()) ||
-       SpecOf(manifest.outputs(port.donated_to())) != spec)) {
+  auto output_is = [&](int64_t index, const TensorSpec& wanted) {
+    return index < manifest.outputs_size() && SpecOf(manifest.outputs(index)) == wanted;
+  };
+  if (port.has_donated_to() && !output_is(port.donated_to(), spec)) return false;
+  if (port.has_shape_from() && !output_is(port.shape_from(), {DType::kI64, {port.shape_size()}})) {
     return false;
   }
   return spec.IsValid() && static_cast<uint64_t>(spec.bytes()) == port.bytes();

@@ -57,11 +57,45 @@ TEST(ArtifactTest, NoticesAnyCut) {
   }
 }
 
+uint64_t VersionOf(const std::string& bytes) {
+  format::Header header;
+  std::memcpy(&header, bytes.data(), sizeof(header));
+  return header.version;
+}
+
+// Makes the output an i32[1] whose real shape is in a second one.
+void Bound(format::Manifest& manifest) {
+  manifest.mutable_outputs(0)->add_shape(1);
+  manifest.mutable_outputs(0)->set_shape_from(1);
+  format::Port& shape = *manifest.add_outputs();
+  shape.set_dtype(static_cast<uint32_t>(DType::kI64));
+  shape.add_shape(1);
+  shape.set_bytes(8);
+}
+
+TEST(ArtifactTest, HasTheOldestVersionThatExpressesIt) {
+  EXPECT_EQ(VersionOf(Write()), 1);
+  EXPECT_EQ(VersionOf(Write(Bound)), 2);
+  EXPECT_EQ(VersionOf(Write([](format::Manifest& m) { m.add_more_variants(); })), 2);
+}
+
+TEST(ArtifactTest, ABoundedOutputHasAShapeThatFits) {
+  const absl::StatusOr<Artifact> artifact = Read(Write(Bound));
+  ASSERT_TRUE(artifact.ok()) << artifact.status();
+  EXPECT_EQ(format::OwnOutputCount(artifact->manifest()), 1);
+  auto real = [&](int64_t size) {
+    return format::RealSpec(artifact->manifest().outputs(0), {&size, 1});
+  };
+  EXPECT_EQ(real(0), (TensorSpec{DType::kI32, {0}}));
+  EXPECT_EQ(real(2), std::nullopt);
+  EXPECT_EQ(real(-1), std::nullopt);
+}
+
 TEST(ArtifactTest, SaysWhenItIsFromANewerVersion) {
   std::string bytes = Write();
   format::Header header;
   std::memcpy(&header, bytes.data(), sizeof(header));
-  ++header.version;
+  header.version = format::kVersion + 1;
   header.header_checksum = format::Checksum(header);
   std::memcpy(bytes.data(), &header, sizeof(header));
   EXPECT_THAT(Read(bytes).status().ToString(), HasSubstr("upgrade modelc"));
@@ -80,6 +114,8 @@ TEST(ArtifactTest, RefusesStepsThatLeaveTheirBuffers) {
              m.mutable_steps(0)->mutable_copy()->mutable_source()->set_bytes(1 << 20);
            },
            +[](Manifest& m) { m.add_steps()->mutable_launch(); },
+           +[](Manifest& m) { m.mutable_outputs(0)->set_shape_from(0); },
+           +[](Manifest& m) { m.mutable_outputs(0)->set_shape_from(1); },
        }) {
     EXPECT_TRUE(absl::IsDataLoss(Read(Write(change)).status()));
   }

@@ -1,5 +1,6 @@
 #include "runtime/artifact/format.h"
 
+#include <algorithm>
 #include <cstddef>
 
 #define XXH_INLINE_ALL
@@ -17,6 +18,25 @@ uint64_t Checksum(std::span<const std::string_view> pieces) {
 
 uint64_t Checksum(const Header& header) {
   return XXH3_64bits(&header, offsetof(Header, header_checksum));
+}
+
+uint64_t VersionFor(const Manifest& manifest) {
+  const bool has_bounds = OwnOutputCount(manifest) < manifest.outputs_size();
+  return has_bounds || !manifest.more_variants().empty() ? 2 : 1;
+}
+
+int OwnOutputCount(const Manifest& manifest) {
+  uint32_t count = manifest.outputs_size();
+  for (const Port& port : manifest.outputs()) {
+    if (port.has_shape_from()) count = std::min(count, port.shape_from());
+  }
+  return static_cast<int>(count);
+}
+
+std::optional<TensorSpec> RealSpec(const Port& port, std::span<const int64_t> shape) {
+  TensorSpec spec{DType{port.dtype()}, {shape.begin(), shape.end()}};
+  if (!spec.IsValid() || static_cast<uint64_t>(spec.bytes()) > port.bytes()) return std::nullopt;
+  return spec;
 }
 
 }  // namespace modelc::format

@@ -9,6 +9,7 @@
 #define MODELC_RUNTIME_ARTIFACT_FORMAT_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -18,7 +19,8 @@
 namespace modelc::format {
 
 inline constexpr std::string_view kMagic = "\x89MCX\r\n\x1a\n";
-inline constexpr uint64_t kVersion = 1;
+// The newest that this release reads. A file has the oldest that can express it: see VersionFor.
+inline constexpr uint64_t kVersion = 2;
 inline constexpr uint64_t kPageBytes = 4096;
 // Of every buffer in the arena and in the weights: a cache line, and the widest vector.
 inline constexpr uint64_t kBufferAlignment = 64;
@@ -45,6 +47,15 @@ uint64_t Checksum(const Header& header);
 inline TensorSpec SpecOf(const Port& port) {
   return {DType{port.dtype()}, {port.shape().begin(), port.shape().end()}};
 }
+
+// The oldest version whose readers understand all of the manifest.
+uint64_t VersionFor(const Manifest& manifest);
+
+// How many outputs are the model's own. The rest hold the real shapes of bounded ones.
+int OwnOutputCount(const Manifest& manifest);
+
+// The type of a bounded output, given what its `shape_from` holds. Nothing if that does not fit.
+std::optional<TensorSpec> RealSpec(const Port& port, std::span<const int64_t> shape);
 
 }  // namespace modelc::format
 

@@ -32,7 +32,7 @@ uint64_t ArtifactWriter::AddWeights(std::string_view bytes) {
 
 std::vector<std::string_view> ArtifactWriter::Finish() {
   std::vector<std::string_view> file(1);
-  format::Header header{.version = format::kVersion};
+  format::Header header{.version = format::VersionFor(manifest_)};
   header.file_bytes += AddSection({code_}, code_.size(), *manifest_.mutable_code(), file);
   header.file_bytes += AddSection(weights_, weights_bytes_, *manifest_.mutable_weights(), file);
 

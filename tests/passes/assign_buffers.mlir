@@ -62,3 +62,11 @@ func.func @copies_what_has_a_place_already(%x: tensor<4xf32>) -> (tensor<4xf32>,
   %0 = graph.neg %x : tensor<4xf32>
   return %x, %0, %0 : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
 }
+
+// -----
+
+// CHECK: plan.output "output_0" {graph.shape_from = 1 : i64} : tensor<4xf32>
+// CHECK: plan.output "output_1" : tensor<1xi64>
+func.func @keeps_bounds(%x: tensor<4xf32>, %n: tensor<1xi64>) -> (tensor<4xf32> {graph.shape_from = 1 : i64}, tensor<1xi64>) {
+  return %x, %n : tensor<4xf32>, tensor<1xi64>
+}

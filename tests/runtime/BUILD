@@ -3,6 +3,7 @@ load("//tools/build_rules:cc.bzl", "unit_test")
 unit_test(
     name = "c_api_test",
     data = [
+        "testdata/linear_step.v1.mcx",
         "//examples:linear_step.mcx",
         "//examples:tiny_cnn.mcx",
     ],

@@ -198,6 +198,24 @@ TEST_F(TrainingTest, EverythingIsReturnedOnRelease) {
   EXPECT_EQ(modelc_model_memory(model_).live_bytes, 0);
 }
 
+// The file is examples/linear_step.mlir, as a release with only version 1 compiled it. Keep it so.
+TEST(CApiLoadTest, RunsAnArtifactOfVersion1) {
+  modelc_model* model = nullptr;
+  modelc_context* context = nullptr;
+  ASSERT_EQ(modelc_model_load("tests/runtime/testdata/linear_step.v1.mcx", &model), nullptr);
+  ASSERT_EQ(modelc_context_create(model, nullptr, &context), nullptr);
+  EXPECT_EQ(modelc_model_output(model, 0)->shape_from, -1);
+  std::vector<float> weights(4, 0), x(64, 1), y(16, 4);
+  float loss = 0;
+  const modelc_buffer inputs[] = {{weights.data(), 16}, {x.data(), 256}, {y.data(), 64}};
+  const modelc_buffer outputs[] = {inputs[0], {&loss, 4}};
+  EXPECT_EQ(modelc_context_run(context, inputs, 3, outputs, 2), nullptr);
+  EXPECT_EQ(loss, 256);
+  EXPECT_FLOAT_EQ(weights[3], 0.64);
+  modelc_context_release(context);
+  modelc_model_release(model);
+}
+
 TEST(CApiLoadTest, RefusesOptionsThatDoNotApply) {
   modelc_model* model = nullptr;
   modelc_load_options options = {sizeof(options), 1};

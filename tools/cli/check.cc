@@ -86,8 +86,10 @@ class Checker {
     const mlir::FailureOr<HostTensors> wanted =
         interpreter::Run(FunctionOf(*module).front(), *inputs_);
     if (failed(wanted)) return About(flags_.model, error.ToStatus());
+    ASSIGN_OR_RETURN(const HostTensors own, OwnOutputs(runner.manifest(), runner.outputs()));
+    ASSIGN_OR_RETURN(const HostTensors own_wanted, OwnOutputs(runner.manifest(), *wanted));
     std::vector<Comparison> comparisons;
-    for (auto [got, want] : llvm::zip_equal(runner.outputs(), *wanted)) {
+    for (auto [got, want] : llvm::zip_equal(own, own_wanted)) {
       comparisons.push_back(cli::Compare(got.AsReal(), want, tolerance_));
     }
     return comparisons;

@@ -7,6 +7,11 @@
 namespace modelc::cli {
 
 Comparison Compare(const HostTensor& got, const HostTensor& wanted, double tolerance) {
+  if (got.shape() != wanted.shape()) {
+    return {.error = INFINITY,
+            .mismatch = absl::StrFormat("it is %s, but should be %s", got.spec().ToString(),
+                                        wanted.spec().ToString())};
+  }
   const int64_t count = wanted.count(), width = SizeOf(wanted.dtype());
   double scale = 0;
   for (int64_t i = 0; i < count; ++i) {

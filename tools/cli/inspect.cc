@@ -15,8 +15,6 @@ namespace modelc::cli {
 namespace {
 
 namespace json = llvm::json;
-template <typename T>
-using List = google::protobuf::RepeatedPtrField<T>;
 
 std::string PlaceOf(const format::Buffer& buffer) {
   if (buffer.has_input()) return absl::StrCat("input ", buffer.input());
@@ -29,8 +27,7 @@ json::Value Text(const std::string& text) {
   return json::isUTF8(text) ? text : json::fixUTF8(text);
 }
 
-template <typename T>
-json::Array Each(const List<T>& items, auto convert) {
+json::Array Each(const auto& items, auto convert) {
   return json::Array(llvm::map_range(items, convert));
 }
 
@@ -39,6 +36,7 @@ json::Value PortJson(const format::Port& port) {
                       {"dtype", NameOf(DType{port.dtype()})},
                       {"shape", json::Array(port.shape())}};
   if (port.has_donated_to()) object["donated_to"] = port.donated_to();
+  if (port.has_shape_from()) object["bounded"] = true;
   return object;
 }
 
@@ -70,11 +68,16 @@ json::Value StepJson(const format::Step& step) {
                       {"not_fused_because", Text(launch.refusal())}};
 }
 
+auto OwnOutputPorts(const format::Manifest& manifest) {
+  return llvm::drop_end(manifest.outputs(),
+                        manifest.outputs_size() - format::OwnOutputCount(manifest));
+}
+
 void PrintJson(const format::Manifest& manifest) {
   const json::Value report = json::Object{{"target", Text(manifest.target())},
                                           {"arch", Text(manifest.arch())},
                                           {"inputs", Each(manifest.inputs(), PortJson)},
-                                          {"outputs", Each(manifest.outputs(), PortJson)},
+                                          {"outputs", Each(OwnOutputPorts(manifest), PortJson)},
                                           {"arena_bytes", manifest.arena_bytes()},
                                           {"weights_bytes", manifest.weights().bytes()},
                                           {"code_bytes", manifest.code().bytes()},
@@ -115,8 +118,9 @@ void PrintText(const format::Manifest& manifest) {
                                         : "")
               << '\n';
   }
-  for (const format::Port& port : manifest.outputs()) {
-    std::cout << "output  " << Printable(port.name()) << ": " << format::SpecOf(port).ToString()
+  for (const format::Port& port : OwnOutputPorts(manifest)) {
+    std::cout << "output  " << Printable(port.name()) << ": "
+              << (port.has_shape_from() ? "at most " : "") << format::SpecOf(port).ToString()
               << '\n';
   }
   std::cout << absl::StrFormat(

@@ -70,8 +70,10 @@ absl::Status Run(const Flags& flags) {
   Runner& runner = loaded.runner;
   Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.simulation());
   RETURN_IF_ERROR(About(flags.model, runner.Run(profiler.chip() ? &profiler : nullptr)));
-  if (!flags.output_dir.empty()) RETURN_IF_ERROR(WriteOutputs(flags.output_dir, runner.outputs()));
-  for (auto [port, output] : llvm::zip(runner.manifest().outputs(), runner.outputs())) {
+  ASSIGN_OR_RETURN(const HostTensors outputs,
+                   About(flags.model, OwnOutputs(runner.manifest(), runner.outputs())));
+  if (!flags.output_dir.empty()) RETURN_IF_ERROR(WriteOutputs(flags.output_dir, outputs));
+  for (auto [port, output] : llvm::zip(runner.manifest().outputs(), outputs)) {
     std::cout << Printable(port.name()) << ": " << output.spec().ToString() << " = "
               << Summary(output.AsReal()) << '\n';
   }

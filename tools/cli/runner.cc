@@ -75,6 +75,18 @@ absl::Status Runner::Run(Profiler* profiler) {
                     : context_->Run(input_buffers_, output_buffers_, profiler);
 }
 
+absl::StatusOr<HostTensors> OwnOutputs(const format::Manifest& manifest, const HostTensors& all) {
+  HostTensors own(all.begin(), all.begin() + format::OwnOutputCount(manifest));
+  for (size_t i = 0; i < own.size(); ++i) {
+    const format::Port& port = manifest.outputs(i);
+    if (!port.has_shape_from()) continue;
+    const std::optional<TensorSpec> real = RealSpec(port, all[port.shape_from()].Integers());
+    if (!real) return absl::InternalError("output '" + port.name() + "' exceeds its bound");
+    own[i] = own[i].Reshaped(real->shape);
+  }
+  return own;
+}
+
 HostTensor RandomTensor(const TensorSpec& spec, uint64_t seed) {
   std::mt19937_64 random(seed);
   std::normal_distribution<double> normal;

@@ -49,6 +49,9 @@ class Runner {
   std::vector<modelc_buffer> input_buffers_, output_buffers_;
 };
 
+// The model's own outputs among `all`, those that are bounded at their real shapes.
+absl::StatusOr<HostTensors> OwnOutputs(const format::Manifest& manifest, const HostTensors& all);
+
 // Floats are normally distributed. Integers are 0 or 1, which are valid as token ids and as masks.
 HostTensor RandomTensor(const TensorSpec& spec, uint64_t seed);
 
