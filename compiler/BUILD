@@ -1,4 +1,4 @@
-load("//tools/build_rules:cc.bzl", "module")
+load("//tools/build_rules:cc.bzl", "module", "unit_test")
 
 package(default_visibility = ["//third_party:compile_time"])
 
@@ -51,6 +51,23 @@ module(
         ":diagnostics",
         ":target",
         "//compiler/indexing:access",
+        "//runtime/artifact:writer",
+    ],
+)
+
+module(
+    name = "cache",
+    deps = [
+        ":target",
+        "//runtime:atomic_file",
+        "//runtime/artifact",
+    ],
+)
+
+unit_test(
+    name = "cache_test",
+    deps = [
+        ":cache",
         "//runtime/artifact:writer",
     ],
 )

@@ -14,7 +14,8 @@
 namespace modelc {
 
 absl::StatusOr<StagedFile> StagedFile::Write(const std::string& path,
-                                             std::span<const std::string_view> pieces) {
+                                             std::span<const std::string_view> pieces,
+                                             bool durable) {
   // Renaming would replace a device or a symbolic link, instead of writing through it.
   std::error_code error;
   const std::filesystem::file_status status = std::filesystem::status(path, error);
@@ -42,7 +43,7 @@ absl::StatusOr<StagedFile> StagedFile::Write(const std::string& path,
       if (written > 0) piece.remove_prefix(written);
     }
   }
-  if (fsync(file) != 0) return FileError(path, "write it");
+  if (durable && fsync(file) != 0) return FileError(path, "write it");
   return staged;
 }
 

@@ -16,8 +16,10 @@ namespace modelc {
 // removed on destruction, so several can be staged before any becomes visible.
 class StagedFile {
  public:
+  // Unless it is `durable`, which waits for the disk, a power cut may leave the file damaged.
   static absl::StatusOr<StagedFile> Write(const std::string& path,
-                                          std::span<const std::string_view> pieces);
+                                          std::span<const std::string_view> pieces,
+                                          bool durable = true);
 
   StagedFile(StagedFile&& other) noexcept
       : path_(std::move(other.path_)), temporary_(std::exchange(other.temporary_, {})) {}

@@ -21,6 +21,7 @@ class Artifact {
   static absl::StatusOr<Artifact> CopyOf(std::span<const std::string_view> pieces);
 
   const format::Manifest& manifest() const { return manifest_; }
+  std::string_view bytes() const { return file_.bytes(); }
   std::string_view code() const { return code_; }
   std::string_view weights() const { return weights_; }
 
