@@ -51,8 +51,15 @@ bool Overlap(const modelc_buffer& a, const modelc_buffer& b) {
 
 absl::StatusOr<std::unique_ptr<Context>> Context::Create(std::shared_ptr<const Model> model,
                                                          const QueueOptions& options) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Context> context, CreateWithoutArena(model, options));
+  ASSIGN_OR_RETURN(context->own_arena_, model->Allocate(model->manifest().arena_bytes()));
+  context->arena_ = context->own_arena_.get();
+  return context;
+}
+
+absl::StatusOr<std::unique_ptr<Context>> Context::CreateWithoutArena(
+    std::shared_ptr<const Model> model, const QueueOptions& options) {
   std::unique_ptr<Context> context(new Context());
-  ASSIGN_OR_RETURN(context->arena_, model->Allocate(model->manifest().arena_bytes()));
   ASSIGN_OR_RETURN(context->queue_, model->device().CreateQueue(options));
   for (const format::Step& step : model->manifest().steps()) {
     context->arguments_.reserve(step.launch().buffers_size());
@@ -94,7 +101,7 @@ DeviceAddress Context::Resolve(const format::Buffer& buffer, Buffers inputs,
     case format::Buffer::kWeightsOffset:
       return model_->device().weights() + buffer.weights_offset();
     default:
-      return arena_.get() + buffer.arena_offset();
+      return arena_ + buffer.arena_offset();
   }
 }
 
@@ -147,6 +154,12 @@ absl::Status Context::RunOnDevice(Buffers inputs, Buffers outputs, Profiler* pro
   }
   RETURN_IF_ERROR(CheckBuffers(inputs, outputs, traits.alignment));
   return Exclusively([&] { return Execute(inputs, outputs, profiler, stream); });
+}
+
+absl::Status Context::RunIn(DeviceAddress arena, Buffers inputs, Buffers outputs,
+                            Profiler* profiler) {
+  arena_ = arena;
+  return Execute(inputs, outputs, profiler);
 }
 
 absl::Status Context::Exclusively(absl::FunctionRef<absl::Status()> run) {

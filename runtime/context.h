@@ -25,6 +25,9 @@ class Context {
  public:
   static absl::StatusOr<std::unique_ptr<Context>> Create(std::shared_ptr<const Model> model,
                                                          const QueueOptions& options);
+  // For a host of many models, which lends memory to each run. Only RunIn works on it.
+  static absl::StatusOr<std::unique_ptr<Context>> CreateWithoutArena(
+      std::shared_ptr<const Model> model, const QueueOptions& options);
 
   // Null on a real device.
   Simulation* simulation() const { return queue_->simulation(); }
@@ -41,6 +44,9 @@ class Context {
   absl::Status RunOnDevice(Buffers inputs, Buffers outputs, Profiler* profiler = nullptr,
                            std::optional<void*> stream = std::nullopt);
 
+  // On the device's memory. The caller vouches for the buffers, which are not checked.
+  absl::Status RunIn(DeviceAddress arena, Buffers inputs, Buffers outputs, Profiler* profiler);
+
  private:
   Context() = default;
 
@@ -56,7 +62,8 @@ class Context {
   absl::Status Finish();
 
   std::shared_ptr<const Model> model_;
-  DeviceMemory arena_;
+  DeviceMemory own_arena_;
+  DeviceAddress arena_ = nullptr;
   std::optional<PortMemory> staging_;
   std::unique_ptr<Queue> queue_;
   std::vector<DeviceAddress> arguments_;  // Reserved for the widest launch.

@@ -22,6 +22,7 @@ class Model : public std::enable_shared_from_this<Model> {
   static absl::StatusOr<std::shared_ptr<const Model>> Load(Artifact artifact,
                                                            const DeviceOptions& options = {});
 
+  const Artifact& artifact() const { return artifact_; }
   const format::Manifest& manifest() const { return artifact_.manifest(); }
   const Device& device() const { return *device_; }
 

@@ -47,10 +47,12 @@ void Profiler::BeginRun() {
   seen_.assign(steps_.size(), false);
 }
 
+bool Profiler::has_room() const {
+  return current_.events.size() < limits_.events && current_.spans.size() < limits_.spans;
+}
+
 void Profiler::BeginStep(int step) {
-  const bool has_room =
-      current_.events.size() < limits_.events && current_.spans.size() < limits_.spans;
-  records_step_ = limits_.events > 0 && (has_room || !seen_[step]);
+  records_step_ = limits_.events > 0 && (has_room() || !seen_[step]);
   seen_[step] = true;
   if (simulation_) simulation_->set_records_spans(records_step_);
   step_start_ = Clock::now();
@@ -76,6 +78,23 @@ void Profiler::EndStep(int step) {
 
 void Profiler::EndRun() {
   if (runs_++ == 0 || current_.ticks < fastest_.ticks) fastest_ = std::move(current_);
+}
+
+void Profiler::Append(const Profiler& part, int first_step, bool with_timeline) {
+  steps_.resize(manifest_.steps_size());
+  for (size_t step = 0; step < part.steps_.size(); ++step) {
+    steps_[first_step + step] += part.steps_[step];
+  }
+  const Timeline& timeline = part.timeline();
+  const int64_t start = std::exchange(current_.ticks, current_.ticks + timeline.ticks);
+  current_.omitted_events += timeline.omitted_events + (with_timeline ? 0 : timeline.events.size());
+  if (!with_timeline) return;
+  for (const auto& [step, begin, end] : timeline.events) {
+    current_.events.push_back({first_step + step, start + begin, start + end});
+  }
+  for (const auto& [unit, begin, end, busy] : timeline.spans) {
+    current_.spans.push_back({unit, start + begin, start + end, busy});
+  }
 }
 
 // Each unit of each step has an equal share of the limit. With more spans than that, the step is

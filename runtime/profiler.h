@@ -62,6 +62,12 @@ class Profiler {
   void EndStep(int step);
   void EndRun();
 
+  // Continues the current run with the only run of `part`, whose manifest's steps are in this one's
+  // from `first_step` on. This manifest may have grown since the profiler was made.
+  void Append(const Profiler& part, int first_step, bool with_timeline);
+  // Whether the current run's timeline is within its limits.
+  bool has_room() const;
+
   // Null for a real device.
   const SimulatedChip* chip() const { return simulation_ ? &simulation_->chip() : nullptr; }
   double ticks_per_second() const { return simulation_ ? chip()->clock_hz : 1e9; }

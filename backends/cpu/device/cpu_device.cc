@@ -25,7 +25,8 @@ struct Kernel {
 
 class CpuQueue : public Queue {
  public:
-  CpuQueue(std::span<const Kernel> kernels, int threads) : kernels_(kernels), pool_(threads) {}
+  CpuQueue(std::span<const Kernel> kernels, int threads, ThreadPool* shared)
+      : kernels_(kernels), pool_(shared != nullptr ? *shared : own_pool_.emplace(threads)) {}
 
   void Launch(uint32_t index, std::span<const DeviceAddress> buffers) override {
     const Kernel& kernel = kernels_[index];
@@ -47,7 +48,8 @@ class CpuQueue : public Queue {
  private:
   std::span<const Kernel> kernels_;
   uint32_t status_ = kStatusOk;
-  ThreadPool pool_;
+  std::optional<ThreadPool> own_pool_;
+  ThreadPool& pool_;
 };
 
 class CpuDevice : public HostDevice {
@@ -65,7 +67,7 @@ class CpuDevice : public HostDevice {
     const int threads = options.threads > 0 ? options.threads : AvailableCpus();
     const DefaultFloatEnvironment inherited_by_workers;
     try {
-      return std::make_unique<CpuQueue>(kernels_, threads);
+      return std::make_unique<CpuQueue>(kernels_, threads, options.pool);
     } catch (const std::system_error& error) {
       return absl::ResourceExhaustedError(
           absl::StrFormat("cannot start %d threads: %s", threads, error.what()));
