@@ -6,6 +6,7 @@ package(default_visibility = ["//visibility:public"])
 cc_binary(
     name = "modelc/_native.abi3.so",
     linkopts = [
+        "-l:libzstd.a",
         "-Wl,--undefined-version",
         "-Wl,--version-script=$(location exports.lds)",
     ],
@@ -15,6 +16,7 @@ cc_binary(
         "//backends:devices",
         "//backends:targets",
         "//python/native:bindings",
+        "@debian_sources//:position_independent",
     ],
 )
 

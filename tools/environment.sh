@@ -43,6 +43,30 @@ install_once() {
   ) 9>"$INSTALLED.lock"
 }
 
+install_debian_sources() {
+  say "installing Debian's sources of ${*:2} into $1"
+  mkdir -p "$1/apt/lists/partial"
+  cd "$1/apt"
+  # The machine's own mirrors, in a private list, so that its settings stay as they are.
+  apt-get indextargets --no-release-info --format 'deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)' \
+    'Created-By: Packages' | grep -E ' bookworm(-security|-updates)? main$' | sort -u >sources.list
+  local package apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=-
+    -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD")
+  "${apt[@]}" update || say "some of the mirrors have no sources"
+  for package in "${@:2}"; do
+    "${apt[@]}" source --only-source "$package"
+    mv "$package"-*/ "../$package"
+  done
+  rm -rf "$1/apt"
+  find "$1" -name 'BUILD*' -type f -delete # Bazel would take their folders for other packages.
+}
+
+# need_debian_sources PACKAGE... leaves each in a folder of its name, under $INSTALLED.
+need_debian_sources() {
+  need_debian dpkg-dev
+  install_once sources "$* ${MODELC_SYSTEM_VERSIONS:-}" install_debian_sources "$@"
+}
+
 install_python() {
   say "installing the Python packages of tools/requirements.txt into $1"
   /usr/bin/python3 -m venv "$1"
