@@ -18,6 +18,11 @@ module(
 )
 
 module(
+    name = "exact",
+    deps = [":expr"],
+)
+
+module(
     name = "special",
     deps = [
         ":bits",

@@ -1,5 +1,7 @@
 """StableHLO that JAX does not write, and programs that are wrong or unsupported."""
 
+from fractions import Fraction
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -144,3 +146,52 @@ def test_damaged_bytecode_never_crashes(modelc):
     whole = xla.portable(PROGRAMS["batch_norm"], None)
     for size in range(4, len(whole), 23):
         modelc("inspect", modelc.write(whole[:size]), status=1)
+
+
+def run_one_op(modelc, target, op, *inputs):
+    """For ops that are newer than the pinned JAX."""
+    tensor = f"tensor<{inputs[0].size}xf{8 * inputs[0].itemsize}>"
+    names = [f"%x{index}" for index in range(len(inputs))]
+    text = f"""func.func @main({", ".join(f"{name}: {tensor}" for name in names)}) -> {tensor} {{
+        %r = stablehlo.{op} {", ".join(names)} : {tensor}
+        return %r : {tensor}
+    }}"""
+    flags = ["--target", target] + ["--emulate"] * (target == "cuda")
+    return modelc.run(modelc.write(text), inputs, *flags)[0]
+
+
+FLOATS = [(target, np.float32) for target in ("cpu", "cuda", "tpu")] + [("cpu", np.float64)]
+
+
+@pytest.mark.parametrize(("target", "dtype"), [*FLOATS, ("cpu", np.float16)])
+def test_fma_rounds_once(modelc, target, dtype):
+    a, b, c = np.random.default_rng(0).standard_normal((3, 900)).astype(dtype)
+    c[:300] = -a[:300] * b[:300]
+    # These products are halfway between two floats, so a tiny addend decides.
+    digits = np.finfo(dtype).nmant
+    a[300:600], b[300:600] = 1 + np.arange(1, 600, 2) * 2.0**-digits, 1.5
+    c[300:600] = np.sign(c[300:600]) * 2.0 ** max(-3 * digits, -24 if digits == 10 else -200)
+    got = run_one_op(modelc, target, "fma", a, b, c)
+    for x, y, z, result in zip(a.tolist(), b.tolist(), c.tolist(), got, strict=True):
+        exact = Fraction(x) * Fraction(y) + Fraction(z)
+        nearby = [result, *np.nextafter(result, dtype([-np.inf, np.inf]))]
+        assert min(nearby, key=lambda near: abs(Fraction(float(near)) - exact)) == result
+
+    odd = dtype([0, -0.0, 1, np.inf, -np.inf, np.nan])
+    a, b, c = (grid.ravel() for grid in np.meshgrid(odd, odd, odd))
+    with np.errstate(invalid="ignore"):
+        assert str(run_one_op(modelc, target, "fma", a, b, c).tolist()) == str((a * b + c).tolist())
+
+
+@pytest.mark.parametrize(("target", "dtype"), FLOATS)
+def test_exp2_and_log2_are_exact_at_powers_of_two(modelc, target, dtype):
+    info = np.finfo(dtype)
+    whole = np.arange(info.minexp - info.nmant, info.maxexp).astype(dtype)
+    powers = np.ldexp(dtype(1), whole.astype(int))
+    np.testing.assert_array_equal(run_one_op(modelc, target, "exp2", whole), powers)
+    np.testing.assert_array_equal(run_one_op(modelc, target, "log2", powers), whole)
+    x = dtype([*normal(200, scale=20), 0, 1.0001, 1e30, -1e30, info.max, np.inf, -np.inf, np.nan])
+    for op, function in (("exp2", np.exp2), ("log2", np.log2)):
+        with np.errstate(all="ignore"):
+            wanted = function(x)
+        np.testing.assert_allclose(run_one_op(modelc, target, op, x), wanted, rtol=4 * info.eps)

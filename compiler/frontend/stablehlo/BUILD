@@ -21,6 +21,7 @@ module(
     deps = [
         "//compiler:diagnostics",
         "//compiler/expand:convolution",
+        "//compiler/expand:exact",
         "//compiler/expand:fft",
         "//compiler/expand:random_bits",
         "//compiler/expand:solvers",

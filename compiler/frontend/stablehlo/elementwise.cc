@@ -1,8 +1,10 @@
 // The element-wise ops of stablehlo and chlo.
 
 #include <cmath>
+#include <numbers>
 
 #include "compiler/expand/bits.h"
+#include "compiler/expand/exact.h"
 #include "compiler/expand/special.h"
 #include "compiler/frontend/stablehlo/op.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -51,6 +53,24 @@ Values Multiply(Op& op) {
 
 Expr Rsqrt(Expr x) { return 1 / Sqrt(x); }
 Tensor ComplexRsqrt(const Tensor& z) { return Tensor(z.re.Like(1)) / complex::Sqrt(z); }
+Tensor ComplexExp2(const Tensor& z) {
+  return complex::Exp(z.Map([](Expr part) { return part * std::numbers::ln2; }));
+}
+Tensor ComplexLog2(const Tensor& z) {
+  return complex::Log(z).Map([](Expr part) { return part * std::numbers::log2e; });
+}
+
+// Their expansions work on a float's bits.
+template <RealFunction kReal, ComplexFunction kComplex>
+Values OfFloats(Op& op) {
+  if (!op.Operand(0).re.is_float()) return op.Invalid("needs floats");
+  return Function<kReal, kComplex>(op);
+}
+
+Values Fma(Op& op) {
+  if (!op.Real(0).is_float()) return op.Invalid("needs floats");
+  return {FusedMultiplyAdd(op.Real(0), op.Real(1), op.Real(2))};
+}
 
 template <Expr (*kAs)(Expr)>
 Values ShiftRight(Op& op) {
@@ -136,12 +156,15 @@ constexpr Expansion kOps[] = {
     {"cosine", 1, Function<real::Cos, complex::Cos>},
     {"count_leading_zeros", 1, Function<real::CountLeadingZeros>},
     {"divide", 2, [](Op& op) { return (op.Operand(0) / op.Operand(1)).parts(); }},
+    {"exp2", 1, OfFloats<real::Exp2, ComplexExp2>},
     {"exponential", 1, Function<real::Exp, complex::Exp>},
     {"exponential_minus_one", 1, Function<real::Expm1, complex::Expm1>},
     {"floor", 1, Function<real::Floor>},
+    {"fma", 3, Fma},
     {"imag", 1, [](Op& op) { return Values{op.Operand(0).Complexified().im}; }},
     {"is_finite", 1, Function<real::IsFinite>},
     {"log", 1, Function<real::Log, complex::Log>},
+    {"log2", 1, OfFloats<real::Log2, ComplexLog2>},
     {"log_plus_one", 1, Function<real::Log1p, complex::Log1p>},
     {"logistic", 1, Function<real::Logistic, complex::Logistic>},
     {"map", 1, Map, 1},

@@ -1,0 +1,20 @@
+// Functions that exist to be exact where their plain formulas would round.
+
+#ifndef MODELC_COMPILER_EXPAND_EXACT_H_
+#define MODELC_COMPILER_EXPAND_EXACT_H_
+
+#include "compiler/expand/expr.h"
+
+namespace modelc::expand {
+
+// For f32 and f64. They are exact at the powers of two.
+Expr Exp2(Expr x);
+Expr Log2(Expr x);
+
+// a * b + c, rounded once. If the product's low bits are below the subnormals, or the product alone
+// overflows, it is as if computed in two steps.
+Expr FusedMultiplyAdd(Expr a, Expr b, Expr c);
+
+}  // namespace modelc::expand
+
+#endif  // MODELC_COMPILER_EXPAND_EXACT_H_
