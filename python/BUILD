@@ -16,6 +16,7 @@ cc_binary(
         "//backends:devices",
         "//backends:targets",
         "//python/native:bindings",
+        "//python/pjrt:plugin",
         "@debian_sources//:position_independent",
     ],
 )

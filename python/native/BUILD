@@ -5,6 +5,7 @@ package(default_visibility = ["//python:__subpackages__"])
 module(
     name = "bindings",
     deps = [
+        "//python/pjrt:bindings",
         "//tools/cli:commands",
         "@nanobind",
     ],

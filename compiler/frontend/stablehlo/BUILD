@@ -7,6 +7,15 @@ module(
 )
 
 module(
+    name = "outline",
+    visibility = ["//third_party:compile_time"],
+    deps = [
+        ":translator",
+        "//compiler:cache",
+    ],
+)
+
+module(
     name = "translator",
     srcs = [
         "contractions.cc",

@@ -1,0 +1,83 @@
+# The PJRT plugin, through which JAX runs on modelc.
+
+load("//tools/build_rules:cc.bzl", "module")
+load("//tools/build_rules:protobuf.bzl", "lite_proto_library")
+
+lite_proto_library(
+    name = "program_facts",
+    src = "program.proto",
+)
+
+module(
+    name = "program",
+    deps = [
+        ":program_facts",
+        "//runtime:model",
+    ],
+)
+
+module(
+    name = "toolchain",
+    deps = [
+        ":program",
+        "//compiler",
+        "//compiler:cache",
+        "//compiler/frontend/stablehlo:outline",
+        "//runtime:host_device",
+    ],
+)
+
+module(
+    name = "allocator",
+    deps = ["//runtime:device"],
+)
+
+module(
+    name = "recording",
+    visibility = ["//python:__subpackages__"],
+    deps = [
+        ":program",
+        "//tools/cli/profiling:report",
+        "//tools/cli/profiling:table",
+        "//tools/cli/profiling:trace",
+    ],
+)
+
+module(
+    name = "client",
+    hdrs = ["abi.h"],
+    deps = [
+        ":allocator",
+        ":recording",
+        ":toolchain",
+        "//runtime:context",
+        "//runtime:thread_pool",
+    ],
+)
+
+module(
+    name = "buffer",
+    deps = [":client"],
+)
+
+module(
+    name = "executable",
+    deps = [":buffer"],
+)
+
+# Exports GetPjrtApi. Link it with //backends:devices and //backends:targets.
+module(
+    name = "plugin",
+    visibility = ["//python:__subpackages__"],
+    deps = [":executable"],
+    alwayslink = True,
+)
+
+module(
+    name = "bindings",
+    visibility = ["//python:__subpackages__"],
+    deps = [
+        ":recording",
+        "@nanobind",
+    ],
+)

@@ -1,0 +1,102 @@
+// The plugin's view of the machine: a client has devices, and each device has one memory.
+
+#ifndef MODELC_PYTHON_PJRT_CLIENT_H_
+#define MODELC_PYTHON_PJRT_CLIENT_H_
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "python/pjrt/abi.h"
+#include "python/pjrt/allocator.h"
+#include "python/pjrt/toolchain.h"
+#include "runtime/context.h"
+#include "runtime/thread_pool.h"
+
+namespace modelc::pjrt {
+
+class Memory {
+ public:
+  static constexpr std::string_view kKind = "device";
+
+  explicit Memory(Device* device) : device_(device) {}
+
+  Device& device() const { return *device_; }
+  std::span<Device* const> devices() const { return {&device_, 1}; }
+
+ private:
+  static const abi::MemoryMethods kMethods;
+
+  [[maybe_unused]] const abi::MemoryMethods* methods_ = &kMethods;  // Callers look for it here.
+  Device* device_;
+  std::mutex mutex_;
+  std::map<const void*, std::shared_ptr<void>> attached_;
+};
+
+// It runs one program at a time, on the caller's thread. All programs share its threads and its
+// memory, so one that is not running costs only its code and constants.
+class Device {
+ public:
+  static absl::StatusOr<std::unique_ptr<Device>> Open(int id, const Toolchain& toolchain);
+
+  int id() const { return id_; }
+  const std::string& kind() const { return kind_; }  // "tpu v6e (simulated)"
+  const std::string& name() const { return name_; }
+  // For Python's device.target and device.arch.
+  std::span<const abi::NamedValue> attributes() const { return attributes_; }
+  std::span<Memory* const> memories() const { return memories_; }
+  Allocator& allocator() { return allocator_; }
+  // For transfers.
+  const modelc::Device& hardware() const { return empty_model_->device(); }
+
+  absl::Status Run(const Program& program, DeviceAddress arena, Buffers inputs, Buffers outputs);
+  // Lets go of what it keeps for the program's next run.
+  void Forget(const Program& program);
+
+ private:
+  Device(int id, std::shared_ptr<const Model> empty_model, std::optional<int64_t> memory_bytes);
+
+  absl::StatusOr<Context*> ContextOf(const std::shared_ptr<const Model>& model);
+
+  int id_;
+  std::shared_ptr<const Model> empty_model_;
+  std::string kind_, name_;
+  std::vector<abi::NamedValue> attributes_;
+  Memory memory_{this};
+  Memory* memories_[1] = {&memory_};
+  Allocator allocator_;
+  bool is_simulated_ = false;
+
+  std::mutex running_;
+  std::optional<ThreadPool> threads_;  // Not before the first run: JAX opens devices it never uses.
+  // The most recently used first.
+  std::list<std::pair<const Model*, std::unique_ptr<Context>>> contexts_;
+};
+
+class Client {
+ public:
+  static constexpr std::string_view kPlatform = "modelc";
+
+  static absl::StatusOr<std::unique_ptr<Client>> Create();
+
+  const Toolchain& toolchain() const { return toolchain_; }
+  const std::string& version() const { return version_; }
+  // A device's id is its position.
+  std::span<Device* const> devices() const { return devices_; }
+  std::span<Memory* const> memories() const { return memories_; }
+
+ private:
+  Toolchain toolchain_;
+  std::string version_;
+  std::vector<std::unique_ptr<Device>> owned_;
+  std::vector<Device*> devices_;
+  std::vector<Memory*> memories_;
+};
+
+}  // namespace modelc::pjrt
+
+#endif  // MODELC_PYTHON_PJRT_CLIENT_H_
