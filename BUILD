@@ -2,6 +2,8 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
 package(default_visibility = ["//visibility:public"])
 
+exports_files(["docs/onnx.md"])
+
 # The C API of runtime/modelc.h, with every device.
 cc_library(
     name = "modelc_runtime",

@@ -1,53 +1,152 @@
 #include "compiler/frontend/known_values.h"
 
-#include "compiler/constants.h"
 #include "compiler/diagnostics.h"
 #include "compiler/interpreter/interpreter.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace modelc {
 namespace {
 
+using mlir::Value;
+
 // A larger input is data. Fixing it would make a model that runs on nothing else.
 constexpr int64_t kMaxSpecialisedElements = 64;
 
+bool IsComputed(Value value) {
+  return mlir::isa_and_present<graph::Primitive>(value.getDefiningOp());
+}
+
+bool IsWideInteger(Value value) {
+  return graph::ElementOf(value).isSignlessInteger(32) || graph::ElementOf(value).isInteger(64);
+}
+
 }  // namespace
 
-mlir::LogicalResult KnownValues::Specialise(mlir::Value argument, graph::Builder& builder) {
-  auto found = arguments_.find(argument);
-  if (found == arguments_.end() || graph::CountOf(argument) > kMaxSpecialisedElements) {
-    return EmitUnsupported(builder.location()) << subject_ << " that depends on data";
+KnownValues::Source KnownValues::SourceOf(Value value) const {
+  Source source = Source::kConstants;
+  llvm::SetVector<Value> seen;
+  seen.insert(value);
+  for (size_t i = 0; i < seen.size(); ++i) {
+    const Value next = seen[i];
+    if (known_.contains(next)) continue;
+    if (IsComputed(next)) {
+      seen.insert_range(next.getDefiningOp()->getOperands());
+    } else if (!arguments_.contains(next) || graph::CountOf(next) > kMaxSpecialisedElements) {
+      return Source::kData;
+    } else {
+      const bool is_given = arguments_.at(next).second != nullptr;
+      source = std::max(source, is_given ? Source::kGivenInputs : Source::kMissingInputs);
+    }
   }
-  const auto& [name, value] = found->second;
+  return source;
+}
+
+mlir::LogicalResult KnownValues::Specialise(Value argument, mlir::Location location) {
+  const auto& [name, value] = arguments_.at(argument);
   if (value == nullptr) {
-    return mlir::emitError(builder.location())
+    return mlir::emitError(location)
            << "the value of input '" << name << "' decides a shape: give it with --input";
   }
-  const mlir::Value expected = builder.Constant(ToAttribute(argument.getContext(), *value));
+  // The check comes first, since whatever asked may be in a branch that a run does not take.
+  auto start = mlir::OpBuilder::atBlockBegin(argument.getParentBlock());
+  graph::Builder builder(start, location);
+  const Value expected = builder.Constant(ToAttribute(argument.getContext(), *value));
   builder.Assert(builder.Compare(graph::Predicate::kEq, argument, expected),
                  "input '" + name + "' decides a shape, and differs from its value when compiled");
-  known_[argument] = *value;
   return mlir::success();
 }
 
-mlir::FailureOr<HostTensor> KnownValues::Get(mlir::Value value, graph::Builder& builder) {
-  for (llvm::SmallVector<mlir::Value> wanted = {value}; !wanted.empty();) {
-    const mlir::Value next = wanted.back();
+mlir::FailureOr<HostTensor> KnownValues::Evaluate(
+    Value value, Tensors& tensors, llvm::function_ref<mlir::LogicalResult(Value)> on_argument) {
+  auto is_ready = [&](Value operand) {
+    return known_.contains(operand) || tensors.contains(operand);
+  };
+  auto lookup = [&](Value operand) {
+    return (known_.contains(operand) ? known_ : tensors).at(operand);
+  };
+  for (llvm::SmallVector<Value> wanted = {value}; !wanted.empty();) {
+    const Value next = wanted.back();
     mlir::Operation* op = next.getDefiningOp();
-    if (known_.contains(next)) {
+    if (is_ready(next)) {
       wanted.pop_back();
-    } else if (!mlir::isa_and_present<graph::Primitive>(op)) {
-      if (failed(Specialise(next, builder))) return mlir::failure();
-    } else if (llvm::all_of(op->getOperands(), [&](mlir::Value v) { return known_.contains(v); })) {
+    } else if (!IsComputed(next)) {
+      if (failed(on_argument(next))) return mlir::failure();
+      tensors[next] = *arguments_.at(next).second;
+    } else if (llvm::all_of(op->getOperands(), is_ready)) {
       HostTensors operands;
-      for (mlir::Value operand : op->getOperands()) operands.push_back(known_[operand]);
+      for (Value operand : op->getOperands()) operands.push_back(lookup(operand));
       const mlir::FailureOr<HostTensors> results = interpreter::Evaluate(op, operands);
       if (failed(results)) return mlir::failure();
-      for (auto [result, tensor] : llvm::zip(op->getResults(), *results)) known_[result] = tensor;
+      for (auto [result, tensor] : llvm::zip(op->getResults(), *results)) tensors[result] = tensor;
     } else {
       llvm::append_range(wanted, op->getOperands());
     }
   }
-  return known_[value];
+  return lookup(value);
+}
+
+mlir::FailureOr<HostTensor> KnownValues::Get(Value value, graph::Builder& builder) {
+  if (SourceOf(value) == Source::kData) {
+    return EmitUnsupported(builder.location()) << subject_ << " that depends on data";
+  }
+  return Evaluate(value, known_,
+                  [&](Value argument) { return Specialise(argument, builder.location()); });
+}
+
+std::optional<HostTensor> KnownValues::Peek(Value value) {
+  const Source source = SourceOf(value);
+  if (source > Source::kGivenInputs) return std::nullopt;
+  Tensors for_now;
+  return Evaluate(value, source == Source::kConstants ? known_ : for_now,
+                  [](Value) { return mlir::success(); });
+}
+
+std::optional<int64_t> KnownValues::BoundOf(const Sum& sum) const {
+  auto found = sum.base && sum.constant == 0 ? sizes_.find(sum.base) : sizes_.end();
+  return found == sizes_.end() ? std::nullopt : std::optional(found->second);
+}
+
+KnownValues::Sum KnownValues::Trace(Value value, int64_t index) {
+  auto constant_at = [&](Value tensor) -> std::optional<int64_t> {
+    const auto known = SourceOf(tensor) == Source::kConstants ? Peek(tensor) : std::nullopt;
+    return known ? std::optional(known->IntegerAt(index)) : std::nullopt;
+  };
+  uint64_t offset = 0;  // It wraps, as the model's own arithmetic does.
+  while (!sizes_.contains(value)) {
+    if (const auto constant = constant_at(value)) {
+      return {.constant = static_cast<int64_t>(offset + *constant)};
+    }
+    mlir::Operation* op = value.getDefiningOp();
+    if (!IsComputed(value)) break;
+    Value from = op->getOperand(0);
+    const bool is_list = graph::RankOf(from) == 1;
+    if (mlir::isa<graph::AddOp, graph::SubOp>(op)) {
+      const bool adds = mlir::isa<graph::AddOp>(op);
+      Value other = op->getOperand(1);
+      if (adds && !constant_at(other)) std::swap(from, other);
+      const std::optional<uint64_t> constant = constant_at(other);
+      if (!constant) break;
+      offset += adds ? *constant : -*constant;
+    } else if (mlir::isa<graph::BroadcastOp>(op) && graph::CountOf(from) == 1) {
+      index = 0;
+    } else if (auto slice = mlir::dyn_cast<graph::SliceOp>(op); slice && is_list) {
+      index = slice.getStarts()[0] + index * slice.getStrides()[0];
+    } else if (mlir::isa<graph::GatherOp>(op) && is_list && op->getNumOperands() == 2) {
+      const std::optional<int64_t> at = constant_at(op->getOperand(1));
+      if (!at || *at < 0 || *at >= graph::CountOf(from)) break;
+      index = *at;
+    } else if (mlir::isa<graph::ConcatOp>(op) && is_list) {
+      for (Value piece : op->getOperands()) {
+        from = piece;
+        if (index < graph::CountOf(piece)) break;
+        index -= graph::CountOf(piece);
+      }
+    } else if (!mlir::isa<graph::ReshapeOp, graph::ConvertOp>(op) || !IsWideInteger(from)) {
+      break;
+    }
+    value = from;
+  }
+  return {value, index, static_cast<int64_t>(offset)};
 }
 
 }  // namespace modelc

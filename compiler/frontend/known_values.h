@@ -3,13 +3,24 @@
 #ifndef MODELC_COMPILER_FRONTEND_KNOWN_VALUES_H_
 #define MODELC_COMPILER_FRONTEND_KNOWN_VALUES_H_
 
+#include "compiler/constants.h"
 #include "compiler/frontend/options.h"
 #include "dialects/graph/builder.h"
+#include "llvm/ADT/DenseMap.h"
 
 namespace modelc {
 
 class KnownValues {
  public:
+  // What a value is computed from. An input that is specialised already counts as a constant.
+  enum class Source { kConstants, kGivenInputs, kMissingInputs, kData };
+
+  // An integer as `constant`, plus an element of `base` if that is not null.
+  struct Sum {
+    mlir::Value base;
+    int64_t index = 0, constant = 0;
+  };
+
   // `subject` is what needs the values, for the message when one cannot be known.
   explicit KnownValues(const char* subject = "a shape") : subject_(subject) {}
 
@@ -19,15 +30,31 @@ class KnownValues {
     arguments_[argument] = {std::move(name), value};
   }
 
+  // A scalar that depends on data, but is never more than `most`.
+  void AddSize(mlir::Value size, int64_t most) { sizes_.try_emplace(size, most); }
+  std::optional<int64_t> BoundOf(const Sum& sum) const;
+
+  Source SourceOf(mlir::Value value) const;
   // Fails with a diagnostic at the builder's location.
   mlir::FailureOr<HostTensor> Get(mlir::Value value, graph::Builder& builder);
+  // The value for the given inputs, if they decide it. It specialises none of them.
+  std::optional<HostTensor> Peek(mlir::Value value);
+  // Follows one element of an integer tensor back through the arithmetic that exporters write.
+  Sum Trace(mlir::Value value, int64_t index);
 
  private:
-  mlir::LogicalResult Specialise(mlir::Value argument, graph::Builder& builder);
+  using Tensors = llvm::DenseMap<mlir::Value, HostTensor>;
+
+  // The arguments that it meets get their given values, and go to `on_argument` first.
+  mlir::FailureOr<HostTensor> Evaluate(
+      mlir::Value value, Tensors& tensors,
+      llvm::function_ref<mlir::LogicalResult(mlir::Value)> on_argument);
+  mlir::LogicalResult Specialise(mlir::Value argument, mlir::Location location);
 
   const char* subject_;
   llvm::DenseMap<mlir::Value, std::pair<std::string, const HostTensor*>> arguments_;
-  llvm::DenseMap<mlir::Value, HostTensor> known_;
+  llvm::DenseMap<mlir::Value, int64_t> sizes_;
+  Tensors known_;
 };
 
 }  // namespace modelc

@@ -25,6 +25,8 @@ struct ImportOptions {
   std::map<std::string, int64_t> dims;                 // By symbol.
   // These fix shapes too, and any values that decide shapes.
   std::vector<GivenInput> inputs;
+  // Of the model's file, beside which its external data is. Empty if it came from memory.
+  std::string path;
 };
 
 // For each name, the input that was given for it, or null.

@@ -12,8 +12,15 @@ import onnxruntime
 MODELC = Path("tools/modelc").absolute()
 TINY_CNN = Path("examples/tiny_cnn.onnx").absolute()
 UNSUPPORTED = 3
+# The flags that run a model on each target, at full precision.
+TARGETS = {
+    "cpu": (),
+    "tpu": ("--target=tpu", "--precision=f32"),
+    "cuda": ("--target=cuda", "--emulate"),
+}
 
 onnxruntime.disable_telemetry_events()
+onnxruntime.set_default_logger_severity(4)
 
 
 class Modelc:
@@ -68,6 +75,7 @@ def parse(graph, opset=17, **weights):
 def reference(model, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     names = [port.name for port in session.get_inputs()]
     return session.run(None, dict(zip(names, inputs, strict=True)))
@@ -81,6 +89,14 @@ def assert_close(outputs, expected, rtol=1e-4, atol=1e-5):
         else:
             wide = np.complex128 if wanted.dtype.kind == "c" else np.float64
             np.testing.assert_allclose(got.astype(wide), wanted.astype(wide), rtol, atol)
+
+
+def assert_matches(modelc, model, *runs, target="cpu"):
+    """One artifact, compiled for the first inputs, gives ONNX Runtime's outputs for all of them."""
+    flags = [flag for flag in TARGETS[target] if flag != "--emulate"]
+    modelc("compile", modelc.save(model), *modelc.input_flags(runs[0]), *flags, "-o", "model.mcx")
+    for inputs in runs:
+        assert_close(modelc.run("model.mcx", inputs, *TARGETS[target]), reference(model, inputs))
 
 
 def normal(*shape, scale=1.0):

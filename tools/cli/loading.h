@@ -33,7 +33,9 @@ class Loader {
                                         std::vector<bool> needed = {}) const;
 
  private:
-  explicit Loader(const Flags& flags) : flags_(flags), options_(flags.import) {}
+  explicit Loader(const Flags& flags) : flags_(flags), options_(flags.import) {
+    options_.path = flags.model;
+  }
 
   const Flags& flags_;
   ImportOptions options_;

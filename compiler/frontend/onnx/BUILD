@@ -1,30 +1,97 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
 load("//tools/build_rules:cc.bzl", "module")
 
 module(
     name = "importer",
     visibility = ["//third_party:compile_time"],
     deps = [
+        ":scope",
+        "//compiler:bounded_results",
+    ],
+)
+
+module(
+    name = "scope",
+    deps = [
         ":operators",
-        "//compiler:diagnostics",
+        ":structure",
+    ],
+)
+
+module(
+    name = "structure",
+    deps = [
+        "//runtime:status_macros",
+        "//third_party:onnx_proto",
     ],
 )
 
 module(
     name = "operators",
     srcs = [
+        "activations.cc",
+        "attention.cc",
+        "bounds.cc",
+        "contraction.h",
+        "control.cc",
+        "convolutions.cc",
         "elementwise.cc",
+        "features.cc",
+        "fused.cc",
+        "fused_attention.cc",
         "indexing.cc",
-        "layers.cc",
+        "losses.cc",
+        "normalisations.cc",
+        "pooling.cc",
+        "products.cc",
+        "quantised.cc",
+        "recurrent.cc",
         "reductions.cc",
+        "resize.cc",
+        "sampling.cc",
+        "scatters.cc",
+        "selection.cc",
+        "sequences.cc",
         "shapes.cc",
+        "signals.cc",
     ],
+    hdrs = ["bounds.h"],
+    deps = [
+        ":heads",
+        ":windows",
+        "//compiler/expand:convolution",
+        "//compiler/expand:fft",
+    ],
+)
+
+cc_binary(
+    name = "operator_table",
+    srcs = ["operator_table.cc"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [":operators"],
+)
+
+module(
+    name = "heads",
+    deps = [":common"],
+)
+
+module(
+    name = "windows",
+    deps = [":node"],
+)
+
+module(
+    name = "common",
     deps = [":node"],
 )
 
 module(
     name = "node",
+    hdrs = ["item.h"],
     deps = [
         ":tensors",
+        "//compiler/expand:expr",
         "//compiler/frontend:known_values",
     ],
 )
@@ -32,8 +99,14 @@ module(
 module(
     name = "tensors",
     visibility = ["//third_party:compile_time"],
+    deps = [":external_data"],
+)
+
+module(
+    name = "external_data",
     deps = [
         "//compiler:host_tensor",
+        "//runtime:mapping",
         "//runtime:status_macros",
         "//third_party:onnx_proto",
     ],

@@ -1,110 +1,19 @@
 #include "compiler/frontend/onnx/importer.h"
 
 #include <climits>
-#include <map>
 
-#include "absl/strings/str_format.h"
-#include "compiler/diagnostics.h"
-#include "compiler/frontend/onnx/operators.h"
-#include "compiler/frontend/onnx/tensors.h"
+#include "compiler/bounded_results.h"
+#include "compiler/frontend/onnx/bounds.h"
+#include "compiler/frontend/onnx/scope.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "runtime/status_macros.h"
-#include "third_party/onnx.pb.h"
 
 namespace modelc::onnx {
 namespace {
 
-using ::onnx::GraphProto;
-using ::onnx::NodeProto;
-using Nodes = std::vector<NodeProto*>;
-
-constexpr int64_t kOldestOpset = 7, kNewestOpset = 26;
-
-bool IsDefaultDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-// Exporters may leave a node unnamed, but its outputs always have names.
-std::string NameOf(const NodeProto& node) {
-  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
-}
-
-// The nodes that the outputs need, each after its inputs, and otherwise in the file's order.
-absl::StatusOr<Nodes> NeededNodes(GraphProto& graph) {
-  enum class State : uint8_t { kUnseen, kOpen, kNeeded };
-  llvm::StringMap<int> producers;
-  for (auto [index, node] : llvm::enumerate(graph.node())) {
-    for (const std::string& output : node.output()) {
-      if (!output.empty() && !producers.try_emplace(output, index).second) {
-        return absl::InvalidArgumentError("two nodes compute '" + output + "'");
-      }
-    }
-  }
-  auto search = [&](llvm::ArrayRef<int> roots) -> absl::StatusOr<std::vector<int>> {
-    std::vector<State> states(graph.node_size(), State::kUnseen);
-    std::vector<int> order, stack(roots.rbegin(), roots.rend());
-    while (!stack.empty()) {
-      const int index = stack.back();
-      if (states[index] != State::kUnseen) {
-        if (std::exchange(states[index], State::kNeeded) == State::kOpen) order.push_back(index);
-        stack.pop_back();
-        continue;
-      }
-      states[index] = State::kOpen;
-      for (const std::string& input : graph.node(index).input()) {
-        auto producer = producers.find(input);
-        if (producer == producers.end()) continue;
-        if (states[producer->second] == State::kOpen) {
-          return absl::InvalidArgumentError("the graph has a cycle through '" + input + "'");
-        }
-        stack.push_back(producer->second);
-      }
-    }
-    return order;
-  };
-  std::vector<int> roots;
-  for (const auto& output : graph.output()) {
-    if (producers.contains(output.name())) roots.push_back(producers[output.name()]);
-  }
-  ASSIGN_OR_RETURN(std::vector<int> needed, search(roots));
-  llvm::sort(needed);
-  ASSIGN_OR_RETURN(needed, search(needed));
-  Nodes nodes;
-  for (int index : needed) nodes.push_back(graph.mutable_node(index));
-  return nodes;
-}
-
-absl::Status CheckOperators(const Nodes& nodes) {
-  std::map<std::string, Nodes> missing;
-  for (NodeProto* node : nodes) {
-    if (!IsDefaultDomain(node->domain())) {
-      missing[node->domain() + "." + node->op_type()].push_back(node);
-    } else if (!FindOperator(node->op_type())) {
-      missing[node->op_type()].push_back(node);
-    }
-  }
-  if (missing.empty()) return absl::OkStatus();
-  std::string list;
-  for (const auto& [name, users] : missing) {
-    absl::StrAppendFormat(&list, "\n  %s, at node '%s'", name, NameOf(*users[0]));
-    if (users.size() > 1) absl::StrAppendFormat(&list, " and %d more", users.size() - 1);
-  }
-  return absl::UnimplementedError(
-      absl::StrFormat("modelc does not support %d of its operators:%s", missing.size(), list));
-}
-
-absl::StatusOr<int64_t> OpsetOf(const ::onnx::ModelProto& model) {
-  for (const auto& opset : model.opset_import()) {
-    if (!IsDefaultDomain(opset.domain())) continue;
-    if (opset.version() >= kOldestOpset && opset.version() <= kNewestOpset) return opset.version();
-    return absl::UnimplementedError(absl::StrFormat(
-        "the model has opset %d, but modelc reads %d to %d: convert it with onnx.version_converter",
-        opset.version(), kOldestOpset, kNewestOpset));
-  }
-  return absl::InvalidArgumentError("the model names no opset: is the file cut short?");
-}
-
 absl::StatusOr<DeclaredInput> Declaration(const ::onnx::ValueInfoProto& input) {
   if (!input.type().has_tensor_type())
-    return absl::UnimplementedError("modelc only supports tensors");
+    return absl::UnimplementedError("modelc only supports tensors as inputs");
   const auto& type = input.type().tensor_type();
   ASSIGN_OR_RETURN(const DType dtype, DTypeFromOnnx(type.elem_type()));
   DeclaredInput declared{input.name(), dtype};
@@ -119,32 +28,33 @@ absl::StatusOr<DeclaredInput> Declaration(const ::onnx::ValueInfoProto& input) {
   return declared;
 }
 
+// Builds the model's function around its graph.
 class Importer {
  public:
-  Importer(GraphProto& graph, int64_t opset, mlir::ModuleOp module)
-      : graph_(graph), opset_(opset), builder_(module.getRegion()), errors_(module.getContext()) {
-    for (auto& tensor : *graph.mutable_initializer()) initializers_[tensor.name()] = &tensor;
+  Importer(const ::onnx::ModelProto& model, const ImportOptions& options, mlir::ModuleOp module)
+      : model_(model),
+        options_(options),
+        translation_(model, options.path, module.getContext()),
+        builder_(translation_.builder) {
+    builder_.setInsertionPointToEnd(module.getBody());
+    function_ = mlir::func::FuncOp::create(builder_, builder_.getUnknownLoc(), "main",
+                                           builder_.getFunctionType({}, {}));
+    builder_.setInsertionPointToEnd(function_.addEntryBlock());
   }
 
-  absl::Status Run(const Nodes& nodes, const ImportOptions& options) {
-    auto function = mlir::func::FuncOp::create(builder_, builder_.getUnknownLoc(), "main",
-                                               builder_.getFunctionType({}, {}));
-    mlir::Block* block = function.addEntryBlock();
-    builder_.setInsertionPointToEnd(block);
-    ASSIGN_OR_RETURN(const auto input_names, AddInputs(*block, options));
-    for (NodeProto* node : nodes) RETURN_IF_ERROR(AddNode(*node));
-
-    Values results;
-    llvm::SmallVector<mlir::DictionaryAttr> output_names;
-    for (const auto& output : graph_.output()) {
-      ASSIGN_OR_RETURN(results.emplace_back(), About("an output", Find(output.name())));
-      output_names.push_back(Naming(output.name()));
-    }
-    mlir::func::ReturnOp::create(builder_, builder_.getUnknownLoc(), results);
-    function.setType(
-        builder_.getFunctionType(block->getArgumentTypes(), mlir::ValueRange(results)));
-    function.setAllArgAttrs(input_names);
-    function.setAllResultAttrs(output_names);
+  absl::Status Run() {
+    ASSIGN_OR_RETURN(const Body* body, translation_.structure.BodyOf(model_.graph()));
+    RETURN_IF_ERROR(translation_.CheckOperators(*body));
+    if (model_.opset_import().empty())
+      return absl::InvalidArgumentError("the model names no opset: is the file cut short?");
+    ASSIGN_OR_RETURN(const int64_t opset, OpsetOf(model_.opset_import(), 0));
+    RETURN_IF_ERROR(AddInputs(*body));
+    ASSIGN_OR_RETURN(
+        const Items results,
+        Scope(translation_, opset).Run(model_.graph(), ItemsOf(function_.getArguments())));
+    RETURN_IF_ERROR(AddOutputs(*body, results));
+    for (auto [index, name] : llvm::enumerate(body->inputs))
+      function_.setArgAttr(index, graph::kNameAttribute, builder_.getStringAttr(name));
     return absl::OkStatus();
   }
 
@@ -152,82 +62,55 @@ class Importer {
   mlir::Location Named(const std::string& name) {
     return mlir::NameLoc::get(builder_.getStringAttr(name));
   }
-  mlir::DictionaryAttr Naming(const std::string& name) {
-    return builder_.getDictionaryAttr({{graph::kNameAttribute, builder_.getStringAttr(name)}});
-  }
 
-  absl::StatusOr<llvm::SmallVector<mlir::DictionaryAttr>> AddInputs(mlir::Block& block,
-                                                                    const ImportOptions& options) {
+  absl::Status AddInputs(const Body& body) {
     std::vector<DeclaredInput> declared;
-    for (const auto& input : graph_.input()) {
-      if (initializers_.contains(input.name())) continue;
+    for (const auto& input : model_.graph().input()) {
+      if (declared.size() == body.inputs.size() || input.name() != body.inputs[declared.size()])
+        continue;
       ASSIGN_OR_RETURN(declared.emplace_back(),
                        About("input '" + input.name() + "'", Declaration(input)));
     }
-    ASSIGN_OR_RETURN(const std::vector<ResolvedInput> resolved, ResolveInputs(declared, options));
-    llvm::SmallVector<mlir::DictionaryAttr> names;
+    ASSIGN_OR_RETURN(const std::vector<ResolvedInput> resolved, ResolveInputs(declared, options_));
     for (auto [input, fixed] : llvm::zip(declared, resolved)) {
-      const Value argument =
-          block.addArgument(TensorType(builder_.getContext(), fixed.spec), Named(input.name));
-      values_[input.name] = argument;
-      known_.AddArgument(argument, input.name, fixed.value);
-      names.push_back(Naming(input.name));
-    }
-    return names;
-  }
-
-  absl::StatusOr<Value> Find(const std::string& name) {
-    if (const Value value = values_.lookup(name)) return value;
-    if (unsupported_outputs_.contains(name))
-      return absl::UnimplementedError(unsupported_outputs_[name]);
-    ::onnx::TensorProto* proto = initializers_.lookup(name);
-    if (proto == nullptr && graph_.sparse_initializer_size() > 0) {
-      return absl::UnimplementedError("modelc does not support sparse initializers");
-    }
-    if (proto == nullptr) return absl::InvalidArgumentError("nothing computes '" + name + "'");
-    ASSIGN_OR_RETURN(const HostTensor tensor,
-                     About("initializer '" + name + "'", TakeTensor(*proto)));
-    graph::Builder builder(builder_, Named(name));
-    values_[name] = builder.Constant(ToAttribute(builder_.getContext(), tensor));
-    if (!builder.ok()) return errors_.ToStatus();
-    return values_[name];
-  }
-
-  absl::Status AddNode(NodeProto& proto) {
-    const std::string name = NameOf(proto);
-    Values inputs;
-    for (const std::string& input : proto.input()) {
-      inputs.emplace_back();
-      if (input.empty()) continue;
-      ASSIGN_OR_RETURN(inputs.back(), About("node '" + name + "'", Find(input)));
-    }
-    const Operator& op = *FindOperator(proto.op_type());
-    Node node(proto, opset_, inputs, known_, builder_, Named(name));
-    for (size_t index = 0; index < op.required_inputs; ++index) {
-      if (!node.Input(index)) node.Invalid("lacks its input " + llvm::Twine(index));
-    }
-    const Values results = node.ok() ? op.expand(node) : Values();
-    node.RefuseUnreadAttributes();
-    if (!node.ok()) return errors_.ToStatus();
-    for (auto [index, output] : llvm::enumerate(proto.output())) {
-      if (index < results.size()) {
-        values_[output] = results[index];
-      } else {
-        unsupported_outputs_[output] = absl::StrFormat(
-            "modelc does not support output %d of %s, at node '%s'", index, proto.op_type(), name);
-      }
+      const Value argument = function_.front().addArgument(
+          TensorType(builder_.getContext(), fixed.spec), Named(input.name));
+      translation_.known.AddArgument(argument, input.name, fixed.value);
     }
     return absl::OkStatus();
   }
 
-  GraphProto& graph_;
-  int64_t opset_;
-  mlir::OpBuilder builder_;
-  FirstError errors_;
-  KnownValues known_;
-  llvm::StringMap<::onnx::TensorProto*> initializers_;
-  llvm::StringMap<Value> values_;
-  llvm::StringMap<std::string> unsupported_outputs_;
+  // The shapes of outputs whose sizes depend on data follow the model's own outputs.
+  absl::Status AddOutputs(const Body& body, const Items& items) {
+    Values results(items.size());
+    llvm::SmallVector<mlir::NamedAttrList> attributes(items.size());
+    for (auto [index, name, item] : llvm::enumerate(body.outputs, items)) {
+      if (!item.tensor) {
+        return absl::UnimplementedError("output '" + name +
+                                        "': modelc only supports tensors as outputs");
+      }
+      results[index] = item.tensor;
+      attributes[index].set(graph::kNameAttribute, builder_.getStringAttr(name));
+      if (!item.bound) continue;
+      graph::Builder builder(builder_, Named(name));
+      results[index] = Packed(builder, item);
+      attributes[index].set(kShapeFromAttribute, builder_.getI64IntegerAttr(results.size()));
+      results.push_back(RealShape(builder, item));
+      attributes.emplace_back().set(graph::kNameAttribute, builder_.getStringAttr(name + ".shape"));
+    }
+    mlir::func::ReturnOp::create(builder_, builder_.getUnknownLoc(), results);
+    function_.setType(
+        builder_.getFunctionType(function_.front().getArgumentTypes(), ValueRange(results)));
+    for (auto [index, list] : llvm::enumerate(attributes))
+      function_.setResultAttrs(index, list.getAttrs());
+    return absl::OkStatus();
+  }
+
+  const ::onnx::ModelProto& model_;
+  const ImportOptions& options_;
+  Translation translation_;
+  mlir::OpBuilder& builder_;
+  mlir::func::FuncOp function_;
 };
 
 }  // namespace
@@ -242,11 +125,8 @@ absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(std::string_view bytes,
                                           ? "this ONNX model is cut short or damaged"
                                           : "this is not a model that modelc can read");
   }
-  ASSIGN_OR_RETURN(const Nodes nodes, NeededNodes(*model.mutable_graph()));
-  RETURN_IF_ERROR(CheckOperators(nodes));
-  ASSIGN_OR_RETURN(const int64_t opset, OpsetOf(model));
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(mlir::UnknownLoc::get(context));
-  RETURN_IF_ERROR(Importer(*model.mutable_graph(), opset, *module).Run(nodes, options));
+  RETURN_IF_ERROR(Importer(model, options, *module).Run());
   return module;
 }
 

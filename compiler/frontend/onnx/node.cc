@@ -10,9 +10,27 @@ using Attribute = ::onnx::AttributeProto;
 
 int Node::output_count() const { return proto_.output_size(); }
 
+Expr Node::Scalar(size_t index, mlir::Type element, double fallback) {
+  return Wrap(Input(index) ? Convert(Reshape(Input(index), {}), element)
+                           : Splat(fallback, element));
+}
+
 Values Node::AllInputs() {
-  return llvm::is_contained(inputs_, nullptr) ? (Invalid("lacks an input"), Values{inputs_[0]})
-                                              : inputs_;
+  Values all;
+  for (const Item& item : inputs_) {
+    if (!item.tensor) Invalid("lacks an input");
+    all.push_back(item.tensor ? item.tensor : Input(0));
+  }
+  return all;
+}
+
+bool Node::HasRanks(ShapeRef ranks) {
+  for (auto [index, rank] : llvm::enumerate(ranks)) {
+    if (rank < 0 || !Input(index) || RankOf(Input(index)) == rank) continue;
+    Invalid("needs rank " + llvm::Twine(rank) + " for its input " + llvm::Twine(index) + ", not " +
+            graph::Show(ShapeOf(Input(index))));
+  }
+  return ok();
 }
 
 Values Node::Invalid(const llvm::Twine& message) {
@@ -26,45 +44,67 @@ Values Node::Unsupported(const llvm::Twine& what) {
   return {};
 }
 
-void Node::Report(const absl::Status& status) { Fail(std::string(status.message())); }
-
-Attribute* Node::Find(std::string_view name) {
-  for (Attribute& attribute : *proto_.mutable_attribute()) {
-    if (attribute.name() != name) continue;
-    read_.insert(&attribute);
-    return &attribute;
-  }
-  return nullptr;
+Items Node::Results(const Values& returned) {
+  return returned.empty() ? std::exchange(given_, {}) : ItemsOf(returned);
 }
 
-Attribute* Node::Find(std::string_view name, int type) {
-  Attribute* attribute = Find(name);
+void Node::Report(const absl::Status& status) { Fail(std::string(status.message())); }
+
+const Attribute* Node::Find(std::string_view name) {
+  auto found = attributes_.find(name);
+  if (found == attributes_.end()) return nullptr;
+  read_.insert(found->first);
+  return found->second;
+}
+
+const Attribute* Node::Find(std::string_view name, int type) {
+  const Attribute* attribute = Find(name);
   if (attribute == nullptr || attribute->type() == type) return attribute;
-  Invalid("needs its attribute '" + attribute->name() + "' to be of type " +
+  Invalid("needs its attribute '" + llvm::Twine(name) + "' to be of type " +
           Attribute::AttributeType_Name(type));
   return nullptr;
 }
 
 void Node::RefuseUnreadAttributes() {
-  for (const Attribute& attribute : proto_.attribute()) {
-    if (!read_.contains(&attribute)) Unsupported("the attribute '" + attribute.name() + "'");
+  for (const auto& [name, attribute] : attributes_) {
+    if (!read_.contains(name)) Unsupported("the attribute '" + name + "'");
   }
 }
 
+Values Node::With(Items inputs, Settings settings, Values (*expand)(Node&)) {
+  settings.insert(settings_.begin(), settings_.end());
+  std::swap(inputs, inputs_);
+  std::swap(settings, settings_);
+  Values results = expand(*this);
+  inputs_ = std::move(inputs);
+  settings_ = std::move(settings);
+  return results;
+}
+
 int64_t Node::Int(std::string_view name, std::optional<int64_t> fallback) {
+  if (settings_.contains(name)) return static_cast<int64_t>(Float(name, 0));
   if (const Attribute* attribute = Find(name, Attribute::INT)) return attribute->i();
   if (!fallback) Invalid("needs the attribute '" + llvm::Twine(name) + "'");
   return fallback.value_or(0);
 }
 
 double Node::Float(std::string_view name, double fallback) {
+  if (settings_.contains(name)) return std::get<double>(settings_[name]);
   const Attribute* attribute = Find(name, Attribute::FLOAT);
   return attribute ? attribute->f() : fallback;
 }
 
 std::string Node::String(std::string_view name, const std::string& fallback) {
+  if (settings_.contains(name)) return std::get<std::string>(settings_[name]);
   const Attribute* attribute = Find(name, Attribute::STRING);
   return attribute ? attribute->s() : fallback;
+}
+
+std::string Node::Choice(std::string_view name, llvm::ArrayRef<std::string_view> choices) {
+  std::string choice = String(name, "");
+  if (llvm::is_contained(choices, choice)) return choice;
+  if (!choice.empty()) Invalid("has no " + llvm::Twine(name) + " '" + choice + "'");
+  return std::string(choices[0]);
 }
 
 Shape Node::Ints(std::string_view name, ShapeRef fallback) {
@@ -72,8 +112,20 @@ Shape Node::Ints(std::string_view name, ShapeRef fallback) {
   return attribute ? Shape(attribute->ints().begin(), attribute->ints().end()) : Shape(fallback);
 }
 
+std::vector<double> Node::Floats(std::string_view name) {
+  const Attribute* attribute = Find(name, Attribute::FLOATS);
+  if (attribute == nullptr) return {};
+  return {attribute->floats().begin(), attribute->floats().end()};
+}
+
+std::vector<std::string> Node::Strings(std::string_view name) {
+  const Attribute* attribute = Find(name, Attribute::STRINGS);
+  if (attribute == nullptr) return {};
+  return {attribute->strings().begin(), attribute->strings().end()};
+}
+
 HostTensor Node::Tensor(std::string_view name) {
-  Attribute& attribute = *Find(name);
+  const Attribute& attribute = *Find(name);
   const float number = attribute.f();
   const int64_t integer = attribute.i();
   switch (attribute.type()) {
@@ -87,25 +139,52 @@ HostTensor Node::Tensor(std::string_view name) {
     case Attribute::INTS:
       return HostTensor::CopyOf({DType::kI64, {attribute.ints_size()}}, attribute.ints().data());
     default:
-      const absl::StatusOr<HostTensor> tensor = TakeTensor(*attribute.mutable_t());
+      const absl::StatusOr<HostTensor> tensor = surroundings_.Read(attribute);
       if (tensor.ok()) return *tensor;
       Report(tensor.status());
       return HostTensor::Zeros({});
   }
 }
 
-HostTensor Node::Known(size_t index) {
+const ::onnx::GraphProto* Node::Graph(std::string_view name) {
+  const Attribute* attribute = Find(name, Attribute::GRAPH);
+  if (attribute == nullptr) Invalid("needs the attribute '" + llvm::Twine(name) + "'");
+  return ok() ? &attribute->g() : nullptr;
+}
+
+HostTensor Node::Known(Value value) {
   if (ok()) {
-    if (const auto tensor = known_.Get(Input(index), *this); succeeded(tensor)) return *tensor;
+    if (const auto tensor = known().Get(value, *this); succeeded(tensor)) return *tensor;
   }
   MarkFailed();
   return HostTensor::Zeros({DType::kI64});
+}
+
+int64_t Node::KnownInteger(size_t index) {
+  return Known(Scalar(index, Element(DType::kI64))).IntegerAt(0);
 }
 
 std::optional<Shape> Node::IntsFrom(size_t index, std::string_view attribute) {
   if (!Input(index)) return Has(attribute) ? std::optional(Ints(attribute)) : std::nullopt;
   if (graph::IsFloat(Input(index))) Invalid("needs integers as input " + llvm::Twine(index));
   return Shape(ShapeRef(Known(index).Integers()));
+}
+
+Extents Node::ExtentsFrom(size_t index) {
+  const Value list = Input(index);
+  if (!ok() || RankOf(list) > 1 || graph::IsFloat(list) ||
+      known().SourceOf(list) != KnownValues::Source::kData) {
+    return {*IntsFrom(index)};
+  }
+  Extents extents;
+  for (int64_t dim = 0; dim < CountOf(list); ++dim) {
+    const KnownValues::Sum sum = known().Trace(list, dim);
+    const std::optional<int64_t> most = known().BoundOf(sum);
+    if (sum.base && (!most || extents.bound)) return {*IntsFrom(index)};  // That refuses it.
+    if (most) extents.bound = {dim, sum.base};
+    extents.sizes.push_back(most.value_or(sum.constant));
+  }
+  return extents;
 }
 
 int64_t Node::Axis(int64_t axis, int64_t rank) {
@@ -128,6 +207,11 @@ mlir::Type Node::OnnxElement(int64_t data_type) {
   const absl::StatusOr<DType> dtype = DTypeFromOnnx(data_type);
   if (!dtype.ok()) Report(dtype.status());
   return Element(dtype.value_or(DType::kF32));
+}
+
+mlir::Type Node::ElementOr(std::string_view name, mlir::Type fallback) {
+  const int64_t data_type = Int(name, 0);
+  return data_type == 0 ? fallback : OnnxElement(data_type);
 }
 
 Value Node::IntegerList(ShapeRef integers) {

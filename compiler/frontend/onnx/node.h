@@ -5,59 +5,108 @@
 #ifndef MODELC_COMPILER_FRONTEND_ONNX_NODE_H_
 #define MODELC_COMPILER_FRONTEND_ONNX_NODE_H_
 
+#include <map>
 #include <set>
 #include <string>
+#include <variant>
 
-#include "compiler/constants.h"
 #include "compiler/frontend/known_values.h"
+#include "compiler/frontend/onnx/item.h"
 
 namespace onnx {
 class AttributeProto;
+class GraphProto;
 class NodeProto;
 }  // namespace onnx
 
 namespace modelc::onnx {
 
-using graph::ElementOf;
-using graph::RankOf;
-using graph::Shape;
-using graph::ShapeOf;
-using graph::ShapeRef;
-using mlir::Value;
-using Values = graph::Builder::Values;
+using Attributes = std::map<std::string, const ::onnx::AttributeProto*, std::less<>>;
+
+// The graph around a node.
+class Surroundings {
+ public:
+  virtual ~Surroundings() = default;
+
+  virtual int64_t opset() const = 0;
+  virtual KnownValues& known() = 0;
+  // Of an attribute that is a dense or a sparse tensor.
+  virtual absl::StatusOr<HostTensor> Read(const ::onnx::AttributeProto& attribute) = 0;
+  // Builds a subgraph at the insertion point. It gives nothing if it fails, which fails the import.
+  virtual std::optional<Items> Inline(const ::onnx::GraphProto& graph, const Items& arguments) = 0;
+  // The same, but aside, to learn what it would give. A failure then does no harm.
+  virtual std::optional<Items> Draft(const ::onnx::GraphProto& graph, const Items& arguments) = 0;
+  // An argument for a draft, about which nothing can be known.
+  virtual Value Opaque(mlir::Type type) = 0;
+};
+
+// Sizes of which one may depend on data, and is then the most that it can be.
+struct Extents {
+  Shape sizes;
+  std::optional<Bound> bound;
+};
 
 class Node : public graph::Builder {
  public:
-  // A missing input is null.
-  Node(::onnx::NodeProto& proto, int64_t opset, Values inputs, KnownValues& known,
-       mlir::OpBuilder& builder, mlir::Location location)
+  using Settings = std::map<std::string_view, std::variant<double, std::string>>;
+
+  Node(const ::onnx::NodeProto& proto, Attributes attributes, Items inputs,
+       Surroundings& surroundings, mlir::OpBuilder& builder, mlir::Location location)
       : Builder(builder, location),
         proto_(proto),
-        opset_(opset),
+        attributes_(std::move(attributes)),
         inputs_(std::move(inputs)),
-        known_(known) {}
+        surroundings_(surroundings) {}
 
-  int64_t opset() const { return opset_; }
+  Surroundings& surroundings() { return surroundings_; }
+  KnownValues& known() { return surroundings_.known(); }
+  int64_t opset() const { return surroundings_.opset(); }
   int output_count() const;
-  Value Input(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
+
+  const Items& items() const { return inputs_; }
+  Item ItemAt(size_t index) const { return index < inputs_.size() ? inputs_[index] : Item(); }
+  // A missing input is null.
+  Value Input(size_t index) const { return ItemAt(index).tensor; }
+  Expr In(size_t index) { return {this, Input(index)}; }
+  // An input of one element, as a scalar of type `element`.
+  Expr Scalar(size_t index, mlir::Type element, double fallback = 0);
   // For an operator that takes any number, none of which may be missing.
   Values AllInputs();
+  // Whether the leading inputs that exist have these ranks, where -1 is any. If not, it fails.
+  bool HasRanks(ShapeRef ranks);
 
   // Attributes. A node with one that was never asked for is refused, so none is ignored by mistake.
   bool Has(std::string_view name) { return Find(name) != nullptr; }
   int64_t Int(std::string_view name, std::optional<int64_t> fallback = std::nullopt);
+  bool Flag(std::string_view name, bool fallback = false) { return Int(name, fallback) != 0; }
   double Float(std::string_view name, double fallback);
   std::string String(std::string_view name, const std::string& fallback);
+  // One of `choices`, of which the first is the default.
+  std::string Choice(std::string_view name, llvm::ArrayRef<std::string_view> choices);
   Shape Ints(std::string_view name, ShapeRef fallback = {});
+  std::vector<double> Floats(std::string_view name);
+  std::vector<std::string> Strings(std::string_view name);
   // A number, a list of numbers or a tensor.
   HostTensor Tensor(std::string_view name);
+  // Null after an error.
+  const ::onnx::GraphProto* Graph(std::string_view name);
   void Ignore(std::string_view name) { Find(name); }
   void RefuseUnreadAttributes();
 
+  // Calls `expand` as if the node had these inputs, and `settings` in place of those attributes.
+  Values With(Items inputs, Settings settings, Values (*expand)(Node&));
+
   // The value of an input that decides a shape.
-  HostTensor Known(size_t index);
+  HostTensor Known(size_t index) { return Known(Input(index)); }
+  HostTensor Known(Value value);
+  // The same for one integer.
+  int64_t KnownInteger(size_t index);
   // Integers that moved from an attribute to an input in a later opset.
   std::optional<Shape> IntsFrom(size_t index, std::string_view attribute = "");
+  Extents ExtentsFrom(size_t index);
+  bool IsConstant(Value value) {
+    return ok() && known().SourceOf(value) == KnownValues::Source::kConstants;
+  }
 
   // These count negative axes from the end. The axes of a list must differ.
   int64_t Axis(int64_t axis, int64_t rank);
@@ -65,26 +114,37 @@ class Node : public graph::Builder {
 
   mlir::Type Element(DType dtype) { return ElementType(op_builder().getContext(), dtype); }
   mlir::Type OnnxElement(int64_t data_type);
+  // From an attribute that names an ONNX type.
+  mlir::Type ElementOr(std::string_view name, mlir::Type fallback);
+  Expr Wrap(Value value) { return {this, value}; }
+  Expr Number(double value, DType dtype, ShapeRef shape = {}) {
+    return Wrap(Splat(value, Element(dtype), shape));
+  }
   Value Literal(const HostTensor& tensor) {
     return Constant(ToAttribute(op_builder().getContext(), tensor));
   }
   Value IntegerList(ShapeRef integers);
 
   // These give no results, for the caller to return.
+  Values Give(Items results) { return given_ = std::move(results), Values(); }
   Values Invalid(const llvm::Twine& message);
   Values Unsupported(const llvm::Twine& what);
+  // What an expansion returned, or gave instead because it is more than plain tensors.
+  Items Results(const Values& returned);
 
  private:
-  ::onnx::AttributeProto* Find(std::string_view name);
+  const ::onnx::AttributeProto* Find(std::string_view name);
   // Null if it is missing, or after an error if it has another type.
-  ::onnx::AttributeProto* Find(std::string_view name, int type);
+  const ::onnx::AttributeProto* Find(std::string_view name, int type);
   void Report(const absl::Status& status);
 
-  ::onnx::NodeProto& proto_;
-  int64_t opset_;
-  Values inputs_;
-  KnownValues& known_;
-  std::set<const ::onnx::AttributeProto*> read_;
+  const ::onnx::NodeProto& proto_;
+  Attributes attributes_;
+  Settings settings_;
+  Items inputs_;
+  Surroundings& surroundings_;
+  std::set<std::string_view> read_;
+  Items given_;
 };
 
 }  // namespace modelc::onnx

@@ -1,14 +1,73 @@
 #include "compiler/frontend/onnx/operators.h"
 
+#include "compiler/frontend/onnx/bounds.h"
+#include "llvm/ADT/StringMap.h"
+
 namespace modelc::onnx {
+namespace {
+
+constexpr Family kFamilies[] = {
+    {"Arithmetic, logic and casts", ElementwiseOperators},
+    {"Activations", ActivationOperators},
+    {"Products", ProductOperators},
+    {"Convolutions", ConvolutionOperators},
+    {"Pooling", PoolingOperators},
+    {"Reductions", ReductionOperators},
+    {"Normalisations", NormalisationOperators},
+    {"Attention", AttentionOperators},
+    {"Recurrent layers", RecurrentOperators},
+    {"Shapes and constants", ShapeOperators},
+    {"Indexing", IndexingOperators},
+    {"Scatters", ScatterOperators},
+    {"Selection", SelectionOperators},
+    {"Resizing", ResizeOperators},
+    {"Sampling images", SamplingOperators},
+    {"Signals", SignalOperators},
+    {"Control flow", ControlOperators},
+    {"Sequences and optionals", SequenceOperators},
+    {"Quantisation", QuantisedOperators},
+    {"Losses", LossOperators},
+    {"Features", FeatureOperators},
+    {"Fused layers", FusedOperators},
+    {"Fused attention", FusedAttentionOperators},
+};
+
+}  // namespace
+
+std::span<const Family> Families() { return kFamilies; }
 
 const Operator* FindOperator(std::string_view name) {
-  for (const auto family : {ElementwiseOperators(), ShapeOperators(), IndexingOperators(),
-                            ReductionOperators(), LayerOperators()}) {
-    const auto found = std::ranges::find(family, name, &Operator::name);
-    if (found != family.end()) return &*found;
+  static const auto* const kByName = [] {
+    auto* by_name = new llvm::StringMap<const Operator*>();
+    for (const Family& family : kFamilies) {
+      for (const Operator& op : family.operators()) (*by_name)[op.name] = &op;
+    }
+    return by_name;
+  }();
+  return kByName->lookup(name);
+}
+
+Items Operator::Expand(Node& node) const {
+  for (size_t index = 0; index < required_inputs; ++index) {
+    if (!node.ItemAt(index).exists()) node.Invalid("lacks its input " + llvm::Twine(index));
   }
-  return nullptr;
+  bool is_bounded = false;
+  for (const Item& item : node.items()) {
+    if (item.sequence && takes != kAnything) node.Invalid("takes no sequence");
+    is_bounded |= item.bound.has_value();
+  }
+  if (!node.ok()) return {};
+  Items results =
+      is_bounded && takes == kTensors ? ExpandBounded(node, *this) : node.Results(expand(node));
+  for (Item& result : results) Settle(node, result);
+  return results;
+}
+
+Expr Apply(Node& node, std::string_view name, ValueRange inputs, Node::Settings settings) {
+  if (!node.ok()) return node.Wrap(inputs[0]);
+  const Items results =
+      node.Results(node.With(ItemsOf(inputs), std::move(settings), FindOperator(name)->expand));
+  return node.Wrap(node.ok() ? results[0].tensor : inputs[0]);
 }
 
 }  // namespace modelc::onnx

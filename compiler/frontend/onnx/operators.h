@@ -11,30 +11,61 @@
 namespace modelc::onnx {
 
 struct Operator {
-  std::string_view name;
+  enum Takes : uint8_t {
+    kTensors,  // Those of a size that depends on data too, if bounds.cc has a rule for it.
+    kBounded,  // It sees to such sizes itself.
+    kAnything,
+  };
+
+  // Checks the inputs first.
+  Items Expand(Node& node) const;
+
+  std::string_view name;  // With its domain in front, unless that is the default.
   size_t required_inputs;
   // Gives the leading outputs. A model that uses a later one is refused.
   Values (*expand)(Node&);
+  Takes takes = kTensors;
 };
 
-std::span<const Operator> ElementwiseOperators();
-std::span<const Operator> ShapeOperators();
-std::span<const Operator> IndexingOperators();
-std::span<const Operator> ReductionOperators();
-std::span<const Operator> LayerOperators();
+using Operators = std::span<const Operator>;
 
-// Of the default domain. Null if there is none.
+Operators ActivationOperators();
+Operators AttentionOperators();
+Operators ControlOperators();
+Operators ConvolutionOperators();
+Operators ElementwiseOperators();
+Operators FeatureOperators();
+Operators FusedAttentionOperators();
+Operators FusedOperators();
+Operators IndexingOperators();
+Operators LossOperators();
+Operators NormalisationOperators();
+Operators PoolingOperators();
+Operators ProductOperators();
+Operators QuantisedOperators();
+Operators RecurrentOperators();
+Operators ReductionOperators();
+Operators ResizeOperators();
+Operators SamplingOperators();
+Operators ScatterOperators();
+Operators SelectionOperators();
+Operators SequenceOperators();
+Operators ShapeOperators();
+Operators SignalOperators();
+
+struct Family {
+  std::string_view title;
+  Operators (*operators)();
+};
+
+std::span<const Family> Families();
+
+// Null if there is none.
 const Operator* FindOperator(std::string_view name);
 
-// Repeats a reduction's result along the dimensions that it removed from `input`.
-inline Value Unreduce(Node& node, Value reduced, Value input, ShapeRef dims) {
-  return node.Broadcast(reduced, ShapeOf(input), graph::OtherDims(RankOf(input), dims));
-}
-
-inline Value Mean(Node& node, Value input, ShapeRef dims) {
-  const Value sum = node.Reduce<graph::AddOp>(input, dims);
-  return node.ok() ? node.Div(sum, graph::Product(graph::Pick(ShapeOf(input), dims))) : sum;
-}
+// The first result of another operator on `inputs`. It sees the node's attributes, but for those in
+// `settings`.
+Expr Apply(Node& node, std::string_view name, ValueRange inputs, Node::Settings settings = {});
 
 }  // namespace modelc::onnx
 

@@ -2,13 +2,15 @@
 
 #include <cmath>
 
-#include "compiler/frontend/onnx/operators.h"
+#include "compiler/frontend/onnx/bounds.h"
+#include "compiler/frontend/onnx/common.h"
 
 namespace modelc::onnx {
 namespace {
 
 Values Constant(Node& node) {
-  for (const char* name : {"value", "value_float", "value_floats", "value_int", "value_ints"}) {
+  for (const char* name :
+       {"value", "sparse_value", "value_float", "value_floats", "value_int", "value_ints"}) {
     if (node.Has(name)) return {node.Literal(node.Tensor(name))};
   }
   node.RefuseUnreadAttributes();
@@ -18,56 +20,109 @@ Values Constant(Node& node) {
 Values ConstantOfShape(Node& node) {
   const HostTensor value = node.Has("value") ? node.Tensor("value") : HostTensor::Zeros({});
   if (value.count() != 1) return node.Invalid("needs a value of one element");
-  return {node.BroadcastTo(node.Literal(value.Reshaped({})), *node.IntsFrom(0))};
+  const auto [sizes, bound] = node.ExtentsFrom(0);
+  return node.Give({{node.BroadcastTo(node.Literal(value.Reshaped({})), sizes), bound}});
+}
+
+// How far the limit is from the start. For integers, that may be fixed while both move.
+std::optional<double> FixedDistance(Node& node) {
+  if (!node.In(0).is_float()) {
+    const auto start = node.known().Trace(node.Input(0), 0),
+               limit = node.known().Trace(node.Input(1), 0);
+    if (start.base == limit.base && start.index == limit.index)
+      return static_cast<double>(static_cast<long double>(limit.constant) - start.constant);
+    if (!start.base && start.constant == 0 && node.known().BoundOf(limit)) return std::nullopt;
+  }
+  return node.Known(1).DoubleAt(0) - node.Known(0).DoubleAt(0);
 }
 
 Values Range(Node& node) {
-  const HostTensor start = node.Known(0), limit = node.Known(1), delta = node.Known(2);
-  if (start.count() != 1 || limit.count() != 1 || delta.count() != 1 || delta.DoubleAt(0) == 0) {
-    return node.Invalid("needs three scalars, and a delta that is not 0");
+  const mlir::Type element = ElementOf(node.Input(0));
+  const Expr start = node.Scalar(0, element), limit = node.Scalar(1, element),
+             delta = node.Scalar(2, element);
+  const double step = node.Known(delta).DoubleAt(0);
+  if (!node.ok() || step == 0) return node.Invalid("needs a delta that is not 0");
+  const std::optional<double> distance = FixedDistance(node);
+  if (!distance && step == 1) {
+    const auto [sizes, bound] = node.ExtentsFrom(1);
+    return node.Give({{node.Iota(element, sizes, 0), bound}});
   }
-  auto at = [](const HostTensor& scalar) -> long double {
-    if (IsFloat(scalar.dtype())) return scalar.DoubleAt(0);
-    return scalar.IntegerAt(0);
-  };
-  const double count = std::ceil(static_cast<double>(at(limit) - at(start)) / delta.DoubleAt(0));
+  const double count = std::ceil((distance ? *distance : node.Known(limit).DoubleAt(0)) / step);
   if (std::isnan(count) || count > graph::kMaxElements)
     return node.Invalid("has too many elements");
-  const Value steps =
-      node.Iota(ElementOf(node.Input(0)), static_cast<int64_t>(std::max(count, 0.0)), 0);
-  return {node.Add(node.Mul(steps, node.Input(2)), node.Input(0))};
+  return {expand::Iota(node, start.dtype(), static_cast<int64_t>(std::max(count, 0.0)), 0) * delta +
+          start};
+}
+
+Values EyeLike(Node& node) {
+  if (!node.HasRanks(2)) return {};
+  auto iota = [&](int64_t dim) { return expand::Iota(node, DType::kI64, node.In(0).shape(), dim); };
+  return {node.Convert(Equal(iota(1) - iota(0), node.Int("k", 0)),
+                       node.ElementOr("dtype", ElementOf(node.Input(0))))};
 }
 
 Values ShapeOfInput(Node& node) {
-  const ShapeRef shape = ShapeOf(node.Input(0));
-  auto bound = [rank = std::ssize(shape)](int64_t axis) {
+  const Item input = node.ItemAt(0);
+  const ShapeRef shape = ShapeOf(input.tensor);
+  auto limit = [rank = std::ssize(shape)](int64_t axis) {
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
-  const int64_t start = bound(node.Int("start", 0)), end = bound(node.Int("end", shape.size()));
-  return {node.IntegerList(shape.slice(start, std::max<int64_t>(end - start, 0)))};
+  const int64_t start = limit(node.Int("start", 0));
+  const int64_t count = std::max<int64_t>(limit(node.Int("end", shape.size())) - start, 0);
+  return {input.bound ? node.SliceDim(RealShape(node, input), 0, start, count)
+                      : node.IntegerList(shape.slice(start, count))};
 }
 
 Values Size(Node& node) {
-  return {node.Splat(graph::CountOf(node.Input(0)), node.Element(DType::kI64))};
+  const Item input = node.ItemAt(0);
+  if (!input.bound) return {node.Number(CountOf(input.tensor), DType::kI64)};
+  const Value count = RealCount(node, input);
+  node.known().AddSize(count, CountOf(input.tensor));
+  return {count};
+}
+
+// With a bounded input, the size that is left open depends on data too.
+Values ReshapeBounded(Node& node, Shape shape, std::optional<Bound> bound) {
+  const Item input = node.ItemAt(0);
+  if (!input.bound) return node.Unsupported("a shape that depends on data");
+  const Expr count = RealCount(node, input);
+  const int64_t most = CountOf(input.tensor), most_size = ShapeOf(input.tensor)[input.bound->dim];
+  if (auto* open = llvm::find(shape, -1); open != shape.end()) {
+    const int64_t others = std::max<int64_t>(graph::BoundedProduct(shape), 1);
+    *open = most / others;
+    if (!bound)
+      bound = {open - shape.begin(), *open == most_size && most % others == 0
+                                         ? input.bound->size
+                                         : (count / others).value};
+  }
+  const Item result(node.Splat(0, ElementOf(input.tensor), shape), bound);
+  if (!bound || !node.ok())
+    return node.Unsupported("a fixed shape for a size that depends on data");
+  node.Assert(Equal(count, RealCount(node, result)),
+              "the number of elements does not fit the new shape");
+  return node.Give({{Rearranged(node, input, shape, *bound), bound}});
 }
 
 Values Reshape(Node& node) {
-  const Value input = node.Input(0);
-  const Shape wanted = *node.IntsFrom(1);
-  const bool keeps_zeros = node.Int("allowzero", 0) != 0;
-  Shape shape = wanted;
+  const Item input = node.ItemAt(0);
+  const ShapeRef from = ShapeOf(input.tensor);
+  const Extents wanted = node.ExtentsFrom(1);
+  auto [shape, bound] = wanted;
+  const bool keeps_zeros = node.Flag("allowzero");
   for (auto [dim, size] : llvm::enumerate(shape)) {
-    if (size == 0 && !keeps_zeros && dim < ShapeOf(input).size()) size = ShapeOf(input)[dim];
+    if (size != 0 || keeps_zeros || dim >= from.size()) continue;
+    size = from[dim];
+    if (input.bound && std::cmp_equal(input.bound->dim, dim)) bound = input.bound;
   }
+  if (input.bound || bound) return ReshapeBounded(node, shape, bound);
   if (auto* open = llvm::find(shape, -1); open != shape.end()) {
     const int64_t others = graph::BoundedProduct(shape);  // This passes over the -1.
-    if (others == 0 || graph::CountOf(input) % others != 0) {
-      return node.Invalid("cannot make " + graph::Show(wanted) + " of " +
-                          graph::Show(ShapeOf(input)));
+    if (others == 0 || CountOf(input.tensor) % others != 0) {
+      return node.Invalid("cannot make " + graph::Show(wanted.sizes) + " of " + graph::Show(from));
     }
-    *open = graph::CountOf(input) / others;
+    *open = CountOf(input.tensor) / others;
   }
-  return {node.Reshape(input, shape)};
+  return {node.Reshape(input.tensor, shape)};
 }
 
 Values Flatten(Node& node) {
@@ -104,8 +159,23 @@ Values Transpose(Node& node) {
 }
 
 Values Expand(Node& node) {
-  return {
-      node.BroadcastTo(node.Input(0), node.CommonShape(ShapeOf(node.Input(0)), *node.IntsFrom(1)))};
+  const Item input = node.ItemAt(0);
+  const ShapeRef from = ShapeOf(input.tensor);
+  auto [sizes, bound] = node.ExtentsFrom(1);
+  const Shape shape = node.CommonShape(from, sizes);
+  const int64_t added = std::ssize(shape) - std::ssize(from),
+                spare = std::ssize(shape) - std::ssize(sizes);
+  if (bound) bound->dim += spare;
+  if (input.bound) {
+    const int64_t dim = input.bound->dim + added;
+    const bool fits = bound ? bound->dim == dim && bound->size == input.bound->size
+                            : dim < spare || sizes[dim - spare] == 1;
+    if (!fits) return node.Unsupported("two sizes that depend on data");
+    bound = {dim, input.bound->size};
+  } else if (bound && bound->dim >= added && from[bound->dim - added] != 1) {
+    return node.Unsupported("a size that depends on data");
+  }
+  return node.Give({{node.BroadcastTo(input.tensor, shape), bound}});
 }
 
 Values Tile(Node& node) {
@@ -129,7 +199,7 @@ Values Split(Node& node) {
   const Value input = node.Input(0);
   const int64_t axis = node.Axis(node.Int("axis", 0), RankOf(input));
   const int64_t count = node.output_count();
-  if (!node.ok() || node.Int("num_outputs", count) != count)
+  if (!node.ok() || count == 0 || node.Int("num_outputs", count) != count)
     return node.Invalid("has the wrong num_outputs");
   const int64_t total = ShapeOf(input)[axis], part = llvm::divideCeilSigned(total, count);
   Shape equal_parts(count, part);
@@ -145,16 +215,44 @@ Values Split(Node& node) {
   return fits ? parts : node.Invalid("has sizes that do not match its input and outputs");
 }
 
+Values DepthToSpace(Node& node) {
+  const int64_t block = node.Int("blocksize");
+  if (!node.HasRanks(4) || block < 1 || block > INT16_MAX)
+    return node.Invalid("needs a positive blocksize");
+  const Expr x = node.In(0);
+  const ShapeRef shape = x.shape();
+  const int64_t channels = shape[1] / block / block;
+  const Expr blocks = node.Choice("mode", {"DCR", "CRD"}) == "DCR"
+                          ? Moved(x.Reshaped(Replaced(shape, 1, {block, block, channels})), 3, 1)
+                          : x.Reshaped(Replaced(shape, 1, {channels, block, block}));
+  return {Transposed(blocks, {0, 1, 4, 2, 5, 3})
+              .Reshaped({shape[0], channels, shape[2] * block, shape[3] * block})};
+}
+
+Values SpaceToDepth(Node& node) {
+  const int64_t block = node.Int("blocksize");
+  if (!node.HasRanks(4) || block < 1 || block > INT16_MAX)
+    return node.Invalid("needs a positive blocksize");
+  const ShapeRef shape = node.In(0).shape();
+  const int64_t height = shape[2] / block, width = shape[3] / block;
+  const Expr blocks = node.In(0).Reshaped({shape[0], shape[1], height, block, width, block});
+  return {Transposed(blocks, {0, 3, 5, 1, 2, 4})
+              .Reshaped({shape[0], shape[1] * block * block, height, width})};
+}
+
 constexpr Operator kOperators[] = {
     {"Concat", 1, Concat},
     {"Constant", 0, Constant},
     {"ConstantOfShape", 1, ConstantOfShape},
-    {"Expand", 2, Expand},
+    {"DepthToSpace", 1, DepthToSpace},
+    {"Expand", 2, Expand, Operator::kBounded},
+    {"EyeLike", 1, EyeLike},
     {"Flatten", 1, Flatten},
     {"Range", 3, Range},
-    {"Reshape", 2, Reshape},
-    {"Shape", 1, ShapeOfInput},
-    {"Size", 1, Size},
+    {"Reshape", 2, Reshape, Operator::kBounded},
+    {"Shape", 1, ShapeOfInput, Operator::kBounded},
+    {"Size", 1, Size, Operator::kBounded},
+    {"SpaceToDepth", 1, SpaceToDepth},
     {"Split", 1, Split},
     {"Squeeze", 1, Squeeze},
     {"Tile", 2, Tile},
@@ -164,6 +262,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> ShapeOperators() { return kOperators; }
+Operators ShapeOperators() { return kOperators; }
 
 }  // namespace modelc::onnx

@@ -46,20 +46,18 @@ absl::StatusOr<DType> DTypeFromOnnx(int64_t data_type) {
                                   (name.empty() ? std::to_string(data_type) : name));
 }
 
-absl::StatusOr<HostTensor> TakeTensor(Proto& proto) {
+absl::StatusOr<HostTensor> TensorReader::Read(const Proto& proto) {
+  if (taken_.contains(&proto)) return taken_[&proto];
   ASSIGN_OR_RETURN(const DType dtype, DTypeFromOnnx(proto.data_type()));
   const TensorSpec spec{dtype, {proto.dims().begin(), proto.dims().end()}};
   if (!spec.IsValid())
     return absl::InvalidArgumentError("its shape is impossible: " + spec.ToString());
-  if (proto.data_location() == Proto::EXTERNAL) {
-    return absl::UnimplementedError(
-        "modelc does not support external data: save the model as one file");
-  }
+  if (proto.data_location() == Proto::EXTERNAL) return external_.Read(proto, spec);
   if (proto.has_raw_data()) {
     if (std::ssize(proto.raw_data()) != spec.bytes()) return WrongSize(spec);
     if (dtype == DType::kBool) return HostTensor::CopyOf(spec, proto.raw_data().data());
-    const std::shared_ptr<const std::string> data(proto.release_raw_data());
-    return HostTensor::View(spec, data->data(), data);
+    const std::shared_ptr<const std::string> data(const_cast<Proto&>(proto).release_raw_data());
+    return taken_[&proto] = HostTensor::View(spec, data->data(), data);
   }
   switch (dtype) {
       // clang-format off
@@ -72,13 +70,37 @@ absl::StatusOr<HostTensor> TakeTensor(Proto& proto) {
   }
 }
 
+absl::StatusOr<HostTensor> TensorReader::Read(const ::onnx::SparseTensorProto& proto) {
+  ASSIGN_OR_RETURN(const HostTensor values, Read(proto.values()));
+  ASSIGN_OR_RETURN(const HostTensor indices, Read(proto.indices()));
+  const TensorSpec spec{values.dtype(), {proto.dims().begin(), proto.dims().end()}};
+  if (!spec.IsValid()) return WrongSize(spec);
+  // Each value has an offset, or an index along each dimension.
+  const std::vector<int64_t> limits =
+      indices.shape().size() == 2 ? spec.shape : std::vector{spec.count()};
+  if (indices.count() != values.count() * std::ssize(limits)) return WrongSize(spec);
+  const HostTensor dense = HostTensor::Zeros(spec);
+  const int64_t width = SizeOf(spec.dtype);
+  for (int64_t i = 0, next = 0; i < values.count(); ++i) {
+    int64_t offset = 0;
+    for (int64_t limit : limits) {
+      const int64_t index = indices.IntegerAt(next++);
+      if (index < 0 || index >= limit)
+        return absl::InvalidArgumentError("it has an index out of range");
+      offset = offset * limit + index;
+    }
+    std::memcpy(dense.data() + offset * width, values.data() + i * width, width);
+  }
+  return dense;
+}
+
 absl::StatusOr<HostTensor> ParseTensor(std::string_view bytes) {
   Proto proto;
   if (bytes.size() > INT_MAX || !proto.ParseFromArray(bytes.data(), bytes.size()) ||
       !proto.has_data_type()) {
     return absl::InvalidArgumentError("this is no .npy, .npz, .safetensors or ONNX .pb tensor");
   }
-  return TakeTensor(proto);
+  return TensorReader("").Read(proto);
 }
 
 }  // namespace modelc::onnx

@@ -8,18 +8,29 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "compiler/host_tensor.h"
+#include "compiler/frontend/onnx/external_data.h"
 
 namespace onnx {
-class TensorProto;
+class SparseTensorProto;
 }  // namespace onnx
 
 namespace modelc::onnx {
 
 absl::StatusOr<DType> DTypeFromOnnx(int64_t data_type);
 
-// Takes the data out of `proto`, to spare a copy.
-absl::StatusOr<HostTensor> TakeTensor(::onnx::TensorProto& proto);
+// Reads the tensors of one model. It takes their data out of the protos, to spare a copy, so only
+// the same reader can read them again.
+class TensorReader {
+ public:
+  explicit TensorReader(std::string model_path) : external_(std::move(model_path)) {}
+
+  absl::StatusOr<HostTensor> Read(const ::onnx::TensorProto& proto);
+  absl::StatusOr<HostTensor> Read(const ::onnx::SparseTensorProto& proto);
+
+ private:
+  ExternalData external_;
+  std::map<const ::onnx::TensorProto*, HostTensor> taken_;
+};
 
 // A .pb file's tensor.
 absl::StatusOr<HostTensor> ParseTensor(std::string_view bytes);

@@ -1,0 +1,85 @@
+#include "compiler/frontend/onnx/external_data.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "runtime/status_macros.h"
+#include "third_party/onnx.pb.h"
+
+namespace modelc::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsInside(const fs::path& path, const fs::path& folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+// A link may also lead to where the model itself really is, as in a Hugging Face cache, whose
+// snapshots link to files in one folder of blobs.
+absl::StatusOr<fs::path> Resolve(const fs::path& model, const std::string& location) {
+  const absl::Status outside = absl::InvalidArgumentError(
+      "its external data '" + location + "' is outside the model's folder: move it there");
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (relative.empty() || location.find('\0') != std::string::npos) {
+    return absl::InvalidArgumentError("its external data has no valid location");
+  }
+  if (relative.is_absolute() || *relative.begin() == "..") return outside;
+  std::error_code error;
+  const fs::path folders[] = {fs::canonical(fs::absolute(model, error).parent_path(), error),
+                              fs::canonical(model, error).parent_path()};
+  for (const fs::path& folder : folders) {
+    fs::path path = fs::canonical(folder / relative, error);
+    if (error) continue;
+    if (IsInside(path, folders[0]) || IsInside(path, folders[1])) return path;
+    return outside;
+  }
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "its external data is missing: put '%s' beside the model (%s)", location, error.message()));
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Mapping>> ExternalData::Open(const std::string& location) {
+  if (files_.contains(location)) return files_[location];
+  if (model_path_.empty()) {
+    return absl::InvalidArgumentError("its data is in the file '" + location +
+                                      "': give the model by its path");
+  }
+  ASSIGN_OR_RETURN(const fs::path path, Resolve(model_path_, location));
+  ASSIGN_OR_RETURN(Mapping file, Mapping::OfFile(path));
+  return files_[location] = std::make_shared<const Mapping>(std::move(file));
+}
+
+absl::StatusOr<HostTensor> ExternalData::Read(const ::onnx::TensorProto& proto,
+                                              const TensorSpec& spec) {
+  std::string location;
+  const uint64_t bytes = spec.bytes();
+  uint64_t offset = 0, length = bytes;
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if ((entry.key() == "offset" && !absl::SimpleAtoi(entry.value(), &offset)) ||
+        (entry.key() == "length" && !absl::SimpleAtoi(entry.value(), &length))) {
+      return absl::InvalidArgumentError("its external data has no valid " + entry.key());
+    }
+  }
+  if (length != bytes) {
+    return absl::InvalidArgumentError("its data does not have the size of " + spec.ToString());
+  }
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Mapping> file, Open(location));
+  const std::string_view contents = file->bytes();
+  if (contents.starts_with("version https://git-lfs")) {
+    return absl::InvalidArgumentError("its external data '" + location +
+                                      "' is a Git LFS pointer: fetch it with `git lfs pull`");
+  }
+  if (offset > contents.size() || bytes > contents.size() - offset) {
+    return absl::InvalidArgumentError("its external data '" + location + "' is cut short");
+  }
+  const bool can_view = spec.dtype != DType::kBool && offset % SizeOf(spec.dtype) == 0;
+  return can_view ? HostTensor::View(spec, contents.data() + offset, file)
+                  : HostTensor::CopyOf(spec, contents.data() + offset);
+}
+
+}  // namespace modelc::onnx

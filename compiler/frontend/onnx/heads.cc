@@ -1,0 +1,99 @@
+#include "compiler/frontend/onnx/heads.h"
+
+namespace modelc::onnx {
+namespace {
+
+// The heads that share keys become more rows of one product.
+Expr GroupedProduct(Node& node, Expr rows, Expr shared, int64_t depth, graph::Summing summing) {
+  if (!node.ok() || rows.rank() != 4 || shared.rank() != 4 || shared.shape()[1] == 0 ||
+      rows.shape()[1] % shared.shape()[1] != 0) {
+    node.Invalid("has heads of queries that do not fit those of its keys and values");
+    return node.Number(0, rows.dtype(), {1, 1, 1, 1});
+  }
+  const ShapeRef shape = rows.shape();
+  const int64_t groups = shared.shape()[1];
+  const Expr grouped = rows.Reshaped({shape[0], groups, shape[1] / groups * shape[2], shape[3]});
+  return rows.With(node.Dot(grouped, shared, {{0, 1}, {0, 1}, {3}, {depth}}, summing))
+      .Reshaped(Replaced(shape, 3, shared.shape()[5 - depth]));
+}
+
+}  // namespace
+
+Expr SplitHeads(Node& node, Expr x, int64_t heads) {
+  if (!node.ok() || x.rank() != 3 || heads < 1 || x.shape()[2] % heads != 0) {
+    node.Invalid("cannot split " + graph::Show(x.shape()) + " into " + llvm::Twine(heads) +
+                 " heads");
+    return node.Number(0, x.dtype(), {1, 1, 1, 1});
+  }
+  return Moved(x.Reshaped(Replaced(x.shape(), 2, {heads, x.shape()[2] / heads})), 2, 1);
+}
+
+Expr JoinHeads(Expr x) {
+  if (!x.builder->ok()) return x;
+  const ShapeRef shape = x.shape();
+  return Moved(x, 1, 2).Reshaped({shape[0], shape[2], shape[1] * shape[3]});
+}
+
+Expr AfterPast(Expr past, Expr x) {
+  return past.value ? x.With(x.builder->Concat({past, x}, 2)) : x;
+}
+
+Expr Scores(Node& node, Expr queries, Expr keys) {
+  const Expr products = GroupedProduct(node, queries, keys, 3, {.widens = queries.bits() == 16});
+  const double scale = node.Float("scale", 0);
+  return node.ok() ? products * (scale != 0 ? scale : 1 / std::sqrt(queries.shape()[3])) : products;
+}
+
+Expr Mix(Node& node, Expr probabilities, Expr values) {
+  return GroupedProduct(node, As(probabilities, values), values, 2, {});
+}
+
+Expr PositionsIn(Expr scores, int64_t dim) {
+  return expand::Iota(*scores.builder, DType::kI32, scores.shape(), dim);
+}
+
+Expr Causal(Expr scores, Expr past) {
+  const Expr latest = PositionsIn(scores, 2) + Along(past.To(DType::kI32), scores, 0);
+  return Select(PositionsIn(scores, 3) <= latest, scores, -INFINITY);
+}
+
+Expr SoftCapped(Node& node, Expr scores) {
+  const double cap = node.Float("softcap", 0);
+  return cap > 0 ? Tanh(scores / cap) * cap : scores;
+}
+
+Expr Rotate(Node& node, Expr x, Expr cosines, Expr sines, bool interleaved) {
+  if (!node.ok() || x.rank() != 4 || cosines.rank() != 3) {
+    node.Invalid("has angles that do not fit its input");
+    return x;
+  }
+  const int64_t given = node.Int("rotary_embedding_dim", 0), width = x.shape()[3];
+  const int64_t pairs = given > 0 ? given / 2 : std::min(cosines.shape()[2], width / 2);
+  auto half = [&](int64_t which) {
+    return x
+        .With(node.SliceDim(x, 3, interleaved ? which : which * pairs, pairs, interleaved ? 2 : 1))
+        .Widened();
+  };
+  const Expr a = half(0), b = half(1);
+  auto spread = [&](Expr angles) {
+    return x.With(node.Broadcast(As(Resized(angles, 2, std::min(pairs, cosines.shape()[2])), a),
+                                 a.shape(), {0, 2, 3}));
+  };
+  const Expr cosine = spread(cosines), sine = spread(sines);
+  if (!node.ok()) return x;
+  const Expr turned =
+      expand::Stack({a * cosine - b * sine, a * sine + b * cosine}, interleaved ? 4 : 3)
+          .Reshaped(Replaced(x.shape(), 3, 2 * pairs));
+  return x.With(node.Concat({As(turned, x), x.Sliced(3, 2 * pairs, width - 2 * pairs)}, 3));
+}
+
+Expr RotateAt(Node& node, Expr x, Expr cosines, Expr sines, Expr positions, bool interleaved) {
+  if (cosines.rank() != 2 || sines.shape() != cosines.shape()) {
+    node.Invalid("needs two matrices of angles");
+    return x;
+  }
+  const Expr at = CheckedIndices(node, positions, cosines.shape()[0]);
+  return Rotate(node, x, Take(cosines, 0, at), Take(sines, 0, at), interleaved);
+}
+
+}  // namespace modelc::onnx

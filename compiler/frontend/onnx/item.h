@@ -1,0 +1,67 @@
+// What an ONNX name stands for during an import.
+
+#ifndef MODELC_COMPILER_FRONTEND_ONNX_ITEM_H_
+#define MODELC_COMPILER_FRONTEND_ONNX_ITEM_H_
+
+#include <optional>
+#include <vector>
+
+#include "compiler/expand/expr.h"
+
+namespace modelc::onnx {
+
+using expand::Expr;
+using graph::CountOf;
+using graph::ElementOf;
+using graph::Join;
+using graph::RankOf;
+using graph::Sequence;
+using graph::Shape;
+using graph::ShapeOf;
+using graph::ShapeRef;
+using mlir::Value;
+using mlir::ValueRange;
+using Values = graph::Builder::Values;
+
+// A dimension whose size depends on data. The tensor's type has the most that it can be, and only
+// the first `size` places along it hold elements.
+struct Bound {
+  int64_t dim;
+  Value size;  // An i64 scalar.
+};
+
+// The tensor is `integers` times `scale`, so a contraction may sum the integers instead.
+struct Quantised {
+  Value integers;  // i32, and less than 256 in magnitude.
+  Value scale;     // A scalar, or a vector along `dim`.
+  int64_t dim;
+};
+
+// A tensor, a sequence of them, or neither: a missing input, or an optional without an element.
+struct Item {
+  Item(Value tensor = nullptr,  // NOLINT(google-explicit-constructor)
+       std::optional<Bound> bound = std::nullopt)
+      : tensor(tensor), bound(bound) {}
+
+  static Item OfSequence(Values tensors) {
+    Item item;
+    item.sequence = std::move(tensors);
+    return item;
+  }
+
+  bool exists() const { return tensor || sequence; }
+  bool is_plain() const { return tensor && !bound; }
+
+  Value tensor;
+  std::optional<Bound> bound;
+  std::optional<Quantised> quantised;
+  std::optional<Values> sequence;
+};
+
+using Items = std::vector<Item>;
+
+inline Items ItemsOf(ValueRange tensors) { return {tensors.begin(), tensors.end()}; }
+
+}  // namespace modelc::onnx
+
+#endif  // MODELC_COMPILER_FRONTEND_ONNX_ITEM_H_

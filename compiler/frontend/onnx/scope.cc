@@ -1,0 +1,218 @@
+#include "compiler/frontend/onnx/scope.h"
+
+#include "absl/strings/str_format.h"
+#include "compiler/frontend/onnx/operators.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/SetVector.h"
+#include "runtime/status_macros.h"
+
+namespace modelc::onnx {
+namespace {
+
+using ::onnx::GraphProto;
+using ::onnx::NodeProto;
+
+constexpr int64_t kOldestOpset = 7, kNewestOpset = 26;
+// Functions and unrolled loops multiply nodes, and a function may call itself.
+constexpr int64_t kMaxNodes = 1'000'000, kMaxDepth = 64;
+
+}  // namespace
+
+absl::StatusOr<int64_t> OpsetOf(const OpsetImports& imports, int64_t fallback) {
+  for (const auto& opset : imports) {
+    if (!IsDefaultDomain(opset.domain())) continue;
+    if (opset.version() >= kOldestOpset && opset.version() <= kNewestOpset) return opset.version();
+    return absl::UnimplementedError(absl::StrFormat(
+        "the model has opset %d, but modelc reads %d to %d: convert it with onnx.version_converter",
+        opset.version(), kOldestOpset, kNewestOpset));
+  }
+  return fallback;
+}
+
+absl::Status Translation::CheckOperators(const Body& body) {
+  std::map<std::string, std::vector<const NodeProto*>> missing;
+  llvm::SetVector<const Body*> bodies;
+  bodies.insert(&body);
+  auto add = [&](const auto& inner) -> absl::Status {
+    ASSIGN_OR_RETURN(const Body* found, structure.BodyOf(inner));
+    bodies.insert(found);
+    return absl::OkStatus();
+  };
+  for (size_t i = 0; i < bodies.size(); ++i) {
+    for (const NodeProto* node : bodies[i]->nodes) {
+      if (const auto* function = structure.FunctionOf(*node)) {
+        RETURN_IF_ERROR(add(*function));
+      } else if (!FindOperator(OperatorOf(*node))) {
+        missing[OperatorOf(*node)].push_back(node);
+      }
+      for (const auto& attribute : node->attribute()) {
+        if (attribute.has_g() && node->op_type() != "If") RETURN_IF_ERROR(add(attribute.g()));
+      }
+    }
+  }
+  if (missing.empty()) return absl::OkStatus();
+  std::string list;
+  for (const auto& [name, users] : missing) {
+    absl::StrAppendFormat(&list, "\n  %s, at node '%s'", name, NameOf(*users[0]));
+    if (users.size() > 1) absl::StrAppendFormat(&list, " and %d more", users.size() - 1);
+  }
+  return absl::UnimplementedError(
+      absl::StrFormat("modelc does not support %d of its operators:%s", missing.size(), list));
+}
+
+mlir::Location Scope::Named(const std::string& name) const {
+  return mlir::NameLoc::get(translation_.builder.getStringAttr(prefix_ + name));
+}
+
+absl::StatusOr<Items> Scope::Run(const GraphProto& graph, const Items& arguments) {
+  for (const auto& tensor : graph.initializer()) initializers_[tensor.name()] = &tensor;
+  for (const auto& tensor : graph.sparse_initializer())
+    initializers_[tensor.values().name()] = &tensor;
+  ASSIGN_OR_RETURN(const Body* body, translation_.structure.BodyOf(graph));
+  return Run(*body, arguments);
+}
+
+absl::StatusOr<Items> Scope::Run(const Body& body, const Items& arguments) {
+  const llvm::scope_exit leave([&] { --translation_.depth; });
+  if (++translation_.depth > kMaxDepth) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "functions and subgraphs nest more than %d deep: does a function call itself?", kMaxDepth));
+  }
+  if (arguments.size() != body.inputs.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("a subgraph or function takes %d inputs, but gets %d", body.inputs.size(),
+                        arguments.size()));
+  }
+  for (auto [name, argument] : llvm::zip(body.inputs, arguments)) items_[name] = argument;
+  for (const NodeProto* node : body.nodes) RETURN_IF_ERROR(AddNode(*node));
+  Items results;
+  for (const std::string& name : body.outputs) {
+    ASSIGN_OR_RETURN(results.emplace_back(), About("an output", Find(name)));
+  }
+  return results;
+}
+
+absl::StatusOr<Items> Scope::RunInside(const GraphProto& graph, const Items& arguments) {
+  Scope inner(translation_, opset_);
+  inner.outer_ = this;
+  inner.given_attributes_ = given_attributes_;
+  inner.prefix_ = prefix_;
+  return inner.Run(graph, arguments);
+}
+
+std::optional<Items> Scope::Inline(const GraphProto& graph, const Items& arguments) {
+  absl::StatusOr<Items> results = RunInside(graph, arguments);
+  failure_.Update(results.status());
+  return results.ok() ? std::optional(std::move(*results)) : std::nullopt;
+}
+
+std::optional<Items> Scope::Draft(const GraphProto& graph, const Items& arguments) {
+  const mlir::OpBuilder::InsertionGuard guard(translation_.builder);
+  translation_.builder.setInsertionPointToEnd(&translation_.drafts);
+  absl::StatusOr<Items> results = RunInside(graph, arguments);
+  return results.ok() ? std::optional(std::move(*results)) : std::nullopt;
+}
+
+Value Scope::Opaque(mlir::Type type) {
+  return translation_.drafts.addArgument(type, translation_.builder.getUnknownLoc());
+}
+
+absl::StatusOr<HostTensor> Scope::Read(const ::onnx::AttributeProto& attribute) {
+  return attribute.has_sparse_tensor() ? translation_.tensors.Read(attribute.sparse_tensor())
+                                       : translation_.tensors.Read(attribute.t());
+}
+
+absl::StatusOr<Value> Scope::Materialise(const std::string& name, Initializer initializer) {
+  mlir::OpBuilder& ops = translation_.builder;
+  const void* key = std::visit([](const void* proto) { return proto; }, initializer);
+  mlir::ElementsAttr& elements = translation_.initializers[key];
+  if (!elements) {
+    auto read = [&](const auto* proto) { return translation_.tensors.Read(*proto); };
+    ASSIGN_OR_RETURN(const HostTensor tensor, std::visit(read, initializer));
+    elements = ToAttribute(ops.getContext(), tensor);
+  }
+  // Its first use may be in a loop, a branch or a draft, and a later one outside.
+  const mlir::OpBuilder::InsertionGuard guard(ops);
+  if (ops.getBlock() != block_) ops.setInsertionPointToStart(block_);
+  const FirstError error(ops.getContext());
+  graph::Builder builder(ops, Named(name));
+  const Value constant = builder.Constant(elements);
+  return builder.ok() ? absl::StatusOr<Value>(constant) : error.ToStatus();
+}
+
+absl::StatusOr<Item> Scope::Find(const std::string& name) {
+  if (items_.contains(name)) return items_[name];
+  if (initializers_.contains(name)) {
+    ASSIGN_OR_RETURN(const Value constant,
+                     About("initializer '" + name + "'", Materialise(name, initializers_[name])));
+    return items_[name] = Item(constant);
+  }
+  return outer_ ? outer_->Find(name)
+                : absl::InvalidArgumentError("nothing computes '" + name + "'");
+}
+
+Attributes Scope::AttributesOf(const NodeProto& proto) const {
+  Attributes attributes;
+  for (const auto& attribute : proto.attribute()) {
+    if (attribute.ref_attr_name().empty()) {
+      attributes[attribute.name()] = &attribute;
+    } else if (given_attributes_.contains(attribute.ref_attr_name())) {
+      attributes[attribute.name()] = given_attributes_.at(attribute.ref_attr_name());
+    }
+  }
+  return attributes;
+}
+
+absl::StatusOr<Items> Scope::Call(const ::onnx::FunctionProto& function, const NodeProto& proto,
+                                  Items inputs) {
+  ASSIGN_OR_RETURN(const int64_t opset, OpsetOf(function.opset_import(), opset_));
+  ASSIGN_OR_RETURN(const Body* body, translation_.structure.BodyOf(function));
+  Scope callee(translation_, opset);
+  callee.prefix_ = prefix_ + NameOf(proto) + "/";
+  callee.given_attributes_ = AttributesOf(proto);
+  for (const auto& fallback : function.attribute_proto())
+    callee.given_attributes_.try_emplace(fallback.name(), &fallback);
+  inputs.resize(std::max(inputs.size(), body->inputs.size()));
+  return callee.Run(*body, inputs);
+}
+
+absl::StatusOr<Items> Scope::Expand(const NodeProto& proto, Items inputs) {
+  const Operator* op = FindOperator(OperatorOf(proto));
+  if (op == nullptr) return translation_.CheckOperators({.nodes = {&proto}});
+  const FirstError error(translation_.builder.getContext());
+  Node node(proto, AttributesOf(proto), std::move(inputs), *this, translation_.builder,
+            Named(NameOf(proto)));
+  Items results = op->Expand(node);
+  node.RefuseUnreadAttributes();
+  RETURN_IF_ERROR(failure_);
+  if (!node.ok()) return error.ToStatus();
+  return results;
+}
+
+absl::Status Scope::AddNode(const NodeProto& proto) {
+  if (++translation_.nodes > kMaxNodes) {
+    return absl::UnimplementedError(absl::StrFormat(
+        "with its functions and unrolled loops, the model has more than %d nodes", kMaxNodes));
+  }
+  const std::string name = prefix_ + NameOf(proto);
+  Items inputs;
+  for (const std::string& input : proto.input()) {
+    inputs.emplace_back();
+    if (input.empty()) continue;
+    ASSIGN_OR_RETURN(inputs.back(), About("node '" + name + "'", Find(input)));
+  }
+  const ::onnx::FunctionProto* function = translation_.structure.FunctionOf(proto);
+  ASSIGN_OR_RETURN(const Items results, function ? Call(*function, proto, std::move(inputs))
+                                                 : Expand(proto, std::move(inputs)));
+  for (auto [index, output] : llvm::enumerate(proto.output())) {
+    if (index < results.size()) {
+      items_[output] = results[index];
+    } else {
+      items_[output] = absl::UnimplementedError(absl::StrFormat(
+          "modelc does not support output %d of %s, at node '%s'", index, proto.op_type(), name));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace modelc::onnx

@@ -1,0 +1,80 @@
+// Imports the nodes of a graph, a subgraph or a call of a model-local function.
+
+#ifndef MODELC_COMPILER_FRONTEND_ONNX_SCOPE_H_
+#define MODELC_COMPILER_FRONTEND_ONNX_SCOPE_H_
+
+#include "compiler/diagnostics.h"
+#include "compiler/frontend/onnx/node.h"
+#include "compiler/frontend/onnx/structure.h"
+#include "compiler/frontend/onnx/tensors.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace modelc::onnx {
+
+// What all scopes of one model share.
+struct Translation {
+  Translation(const ::onnx::ModelProto& model, const std::string& path, mlir::MLIRContext* context)
+      : structure(model), tensors(path), builder(context) {}
+
+  // Fails with a list of all the operators that modelc lacks. A branch of an If is looked at only
+  // when it is imported, since the shapes may rule it out.
+  absl::Status CheckOperators(const Body& body);
+
+  Structure structure;
+  TensorReader tensors;
+  KnownValues known;
+  mlir::OpBuilder builder;
+  mlir::Block drafts;
+  std::map<const void*, mlir::ElementsAttr> initializers;
+  int64_t nodes = 0, depth = 0;
+};
+
+using OpsetImports = google::protobuf::RepeatedPtrField<::onnx::OperatorSetIdProto>;
+
+// Of the default domain.
+absl::StatusOr<int64_t> OpsetOf(const OpsetImports& imports, int64_t fallback);
+
+class Scope : public Surroundings {
+ public:
+  // It builds at the translation's insertion point.
+  Scope(Translation& translation, int64_t opset)
+      : translation_(translation), opset_(opset), block_(translation.builder.getBlock()) {}
+
+  absl::StatusOr<Items> Run(const ::onnx::GraphProto& graph, const Items& arguments);
+
+  int64_t opset() const override { return opset_; }
+  KnownValues& known() override { return translation_.known; }
+  absl::StatusOr<HostTensor> Read(const ::onnx::AttributeProto& attribute) override;
+  std::optional<Items> Inline(const ::onnx::GraphProto& graph, const Items& arguments) override;
+  std::optional<Items> Draft(const ::onnx::GraphProto& graph, const Items& arguments) override;
+  Value Opaque(mlir::Type type) override;
+
+ private:
+  using Initializer = std::variant<const ::onnx::TensorProto*, const ::onnx::SparseTensorProto*>;
+
+  absl::StatusOr<Items> Run(const Body& body, const Items& arguments);
+  absl::StatusOr<Items> RunInside(const ::onnx::GraphProto& graph, const Items& arguments);
+  absl::StatusOr<Item> Find(const std::string& name);
+  absl::StatusOr<Value> Materialise(const std::string& name, Initializer initializer);
+  absl::Status AddNode(const ::onnx::NodeProto& proto);
+  Attributes AttributesOf(const ::onnx::NodeProto& proto) const;
+  absl::StatusOr<Items> Call(const ::onnx::FunctionProto& function, const ::onnx::NodeProto& proto,
+                             Items inputs);
+  absl::StatusOr<Items> Expand(const ::onnx::NodeProto& proto, Items inputs);
+  mlir::Location Named(const std::string& name) const;
+
+  Translation& translation_;
+  int64_t opset_;
+  mlir::Block* block_;
+  Scope* outer_ = nullptr;
+  // Within a function: the attributes of the call, and its name for those of the nodes.
+  Attributes given_attributes_;
+  std::string prefix_;
+  llvm::StringMap<Initializer> initializers_;
+  llvm::StringMap<absl::StatusOr<Item>> items_;
+  absl::Status failure_;  // Of a subgraph.
+};
+
+}  // namespace modelc::onnx
+
+#endif  // MODELC_COMPILER_FRONTEND_ONNX_SCOPE_H_

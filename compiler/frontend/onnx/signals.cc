@@ -1,0 +1,115 @@
+// Fourier transforms, and the windows and filters around them.
+
+#include <numbers>
+
+#include "compiler/expand/fft.h"
+#include "compiler/frontend/onnx/common.h"
+#include "compiler/frontend/onnx/operators.h"
+
+namespace modelc::onnx {
+namespace {
+
+using expand::Tensor;
+
+// The last dimension holds a real number, or the two parts of a complex one.
+std::optional<Tensor> SignalOf(Node& node) {
+  const Expr x = node.In(0).Widened();
+  const int64_t last = x.rank() - 1;
+  if (last > 0 && CountOf(x) > 0 && x.shape()[last] == 1) return Tensor(Row(x, last, 0));
+  if (last > 0 && CountOf(x) > 0 && x.shape()[last] == 2)
+    return Tensor(Row(x, last, 0), Row(x, last, 1));
+  node.Invalid("needs a signal whose last size is 1 or 2, not " + graph::Show(x.shape()));
+  return std::nullopt;
+}
+
+Values Spectrum(Node& node, Tensor spectrum, int64_t axis, bool one_sided) {
+  if (!node.ok()) return {};
+  if (one_sided) spectrum = spectrum.Sliced(axis, 0, spectrum.shape()[axis] / 2 + 1);
+  spectrum = spectrum.Complexified();
+  return {As(expand::Stack({spectrum.re, spectrum.im}, spectrum.rank()), node.Input(0))};
+}
+
+Values Dft(Node& node) {
+  const std::optional<Tensor> signal = SignalOf(node);
+  if (!signal) return {};
+  const int64_t given =
+      node.Input(2) ? node.KnownInteger(2) : node.Int("axis", node.opset() < 20 ? 1 : -2);
+  const int64_t axis = node.Axis(given, signal->rank() + 1);
+  if (axis == signal->rank()) return node.Invalid("cannot transform its last axis");
+  const bool inverse = node.Flag("inverse"), one_sided = node.Flag("onesided"),
+             to_real = inverse && one_sided;
+  const int64_t size = signal->shape()[axis];
+  const int64_t length = node.Input(1) ? node.KnownInteger(1) : to_real ? 2 * size - 2 : size;
+  if (length < 1) return node.Invalid("needs a positive length");
+  const Tensor x = signal->Map(
+      [&](Expr part) { return Resized(part, axis, to_real ? length / 2 + 1 : length); });
+  if (!to_real)
+    return Spectrum(node, inverse ? InverseFft(x, axis) : Fft(x, axis), axis, one_sided);
+  const int64_t last = x.rank() - 1;
+  if (!node.ok()) return {};
+  const Expr real =
+      Moved(InverseRealFft(x.Map([&](Expr part) { return Moved(part, axis, last); }), length), last,
+            axis);
+  return {As(real.Reshaped(Join(real.shape(), 1)), node.Input(0))};
+}
+
+Values Stft(Node& node) {
+  const std::optional<Tensor> signal = node.HasRanks({3, -1, 1}) ? SignalOf(node) : std::nullopt;
+  if (!signal) return {};
+  const int64_t size = signal->shape()[1], step = node.KnownInteger(1);
+  const int64_t length = node.Input(3)   ? node.KnownInteger(3)
+                         : node.Input(2) ? CountOf(node.Input(2))
+                                         : size;
+  if (step < 1 || length < 1 || length > size)
+    return node.Invalid("has frames that do not fit its signal");
+  const Shape frames = {(size - length) / step + 1, length};
+  const Expr places = expand::Iota(node, DType::kI64, frames, 0) * step +
+                      expand::Iota(node, DType::kI64, frames, 1);
+  Tensor x = signal->Map([&](Expr part) { return Take(part, 1, places); });
+  if (node.Input(2)) x = x * Tensor(node.In(2).Widened());
+  return Spectrum(node, Fft(x, 2), 2, node.Flag("onesided", true));
+}
+
+// A sum of cosines of rising frequencies.
+Values Window(Node& node, llvm::ArrayRef<double> weights) {
+  const DType dtype = DTypeOf(node.ElementOr("output_datatype", node.Element(DType::kF32)));
+  const int64_t size = node.KnownInteger(0), period = node.Flag("periodic", true) ? size : size - 1;
+  const Expr angle = expand::Iota(node, dtype == DType::kF64 ? dtype : DType::kF32, size, 0) *
+                     (2 * std::numbers::pi / period);
+  Expr sum = angle.Like(weights[0]);
+  for (size_t k = 1; k < weights.size(); ++k) sum = sum + Cos(angle * k) * weights[k];
+  return {sum.To(dtype)};
+}
+
+// Triangles whose corners are the bins of evenly spaced mels.
+Values MelWeightMatrix(Node& node) {
+  const int64_t length = node.KnownInteger(1);
+  const Shape shape = {length / 2 + 1, node.KnownInteger(0)};
+  auto scalar = [&](size_t input) { return node.Scalar(input, node.Element(DType::kF32)); };
+  const Expr low = Log1p(scalar(3) / 700), step = (Log1p(scalar(4) / 700) - low) / (shape[1] + 2.0);
+  auto corner = [&](int offset) {
+    const Expr hertz =
+        Expm1((expand::Iota(node, DType::kF32, shape, 1) + offset) * step + low) * 700;
+    return Floor(hertz * (length + 1.0) / scalar(2));
+  };
+  const Expr bin = expand::Iota(node, DType::kF32, shape, 0), left = corner(0), top = corner(1),
+             right = corner(2);
+  const Expr slope = Select(bin < top, (bin - left) / (top - left), (right - bin) / (right - top));
+  return {node.Convert(Select(Equal(bin, top), 1, Max(slope, 0)),
+                       node.ElementOr("output_datatype", ElementOf(bin)))};
+}
+
+constexpr Operator kOperators[] = {
+    {"BlackmanWindow", 1, [](Node& n) { return Window(n, {0.42, -0.5, 0.08}); }},
+    {"DFT", 1, Dft},
+    {"HammingWindow", 1, [](Node& n) { return Window(n, {25.0 / 46, -21.0 / 46}); }},
+    {"HannWindow", 1, [](Node& n) { return Window(n, {0.5, -0.5}); }},
+    {"MelWeightMatrix", 5, MelWeightMatrix},
+    {"STFT", 2, Stft},
+};
+
+}  // namespace
+
+Operators SignalOperators() { return kOperators; }
+
+}  // namespace modelc::onnx

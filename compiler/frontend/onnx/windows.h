@@ -1,0 +1,29 @@
+// The attributes that say how a window slides over the spatial dimensions of an image.
+
+#ifndef MODELC_COMPILER_FRONTEND_ONNX_WINDOWS_H_
+#define MODELC_COMPILER_FRONTEND_ONNX_WINDOWS_H_
+
+#include "compiler/frontend/onnx/node.h"
+
+namespace modelc::onnx {
+
+// Strides, dilations and explicit pads, checked.
+std::optional<graph::Sliding> ReadSliding(Node& node, ShapeRef window);
+// The same over input 0, with auto_pad applied.
+std::optional<graph::Sliding> ReadPaddedSliding(Node& node, ShapeRef window);
+
+inline std::string AutoPad(Node& node) {
+  return node.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+}
+
+// From its first element to its last.
+inline int64_t SpanOf(ShapeRef window, const graph::Sliding& sliding, size_t dim) {
+  return (window[dim] - 1) * sliding.dilations[dim] + 1;
+}
+
+// The window of weights whose first two dimensions are channels. kernel_shape must agree with it.
+std::optional<Shape> WindowOfWeights(Node& node, Value weights);
+
+}  // namespace modelc::onnx
+
+#endif  // MODELC_COMPILER_FRONTEND_ONNX_WINDOWS_H_
