@@ -12,8 +12,36 @@ module(
     name = "constants",
     deps = [
         ":host_tensor",
+        ":mapped_file",
         "//dialects/graph:ops",
     ],
+)
+
+module(
+    name = "mapped_file",
+    deps = ["//runtime:mapping"],
+)
+
+module(
+    name = "weights",
+    deps = [
+        ":constants",
+        "//dialects/plan:ops",
+        "//runtime/artifact:format",
+    ],
+)
+
+module(
+    name = "donation",
+    deps = [
+        ":bounded_results",
+        ":constants",
+    ],
+)
+
+module(
+    name = "variants",
+    deps = ["//compiler/frontend:options"],
 )
 
 module(
@@ -50,7 +78,9 @@ module(
         ":constants",
         ":diagnostics",
         ":target",
+        ":weights",
         "//compiler/indexing:access",
+        "//runtime/artifact",
         "//runtime/artifact:writer",
     ],
 )
@@ -76,7 +106,9 @@ module(
     name = "compiler",
     deps = [
         ":diagnostics",
+        ":donation",
         ":serialize",
+        ":variants",
         "//compiler/frontend/onnx:importer",
         "//compiler/frontend/stablehlo:importer",
         "//compiler/passes",

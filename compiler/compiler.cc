@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "compiler/diagnostics.h"
+#include "compiler/donation.h"
 #include "compiler/frontend/onnx/importer.h"
 #include "compiler/frontend/stablehlo/importer.h"
 #include "compiler/passes/passes.h"
@@ -44,6 +45,39 @@ absl::Status CheckFits(plan::ProgramOp program, const Target& target) {
       *room / 1e9));
 }
 
+mlir::func::FuncOp FunctionOf(mlir::ModuleOp module) {
+  return *module.getOps<mlir::func::FuncOp>().begin();
+}
+
+auto AboutVariant(const std::string& name, auto result) {
+  return name.empty() ? std::move(result) : About("variant " + name, std::move(result));
+}
+
+absl::Status CheckGoTogether(const Plan& a, const Plan& b) {
+  if (a.name == b.name)
+    return absl::InvalidArgumentError("two variants are called '" + a.name + "'");
+  auto refuse = [&](const char* why) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("variants '%s' and '%s' %s", a.name, b.name, why));
+  };
+  const mlir::FunctionType first = FunctionOf(a.module).getFunctionType();
+  const mlir::FunctionType second = FunctionOf(b.module).getFunctionType();
+  if (first.getInputs() == second.getInputs())
+    return refuse("have the same input shapes: keep one");
+  if (first.getNumInputs() != second.getNumInputs() ||
+      first.getNumResults() != second.getNumResults()) {
+    return refuse("have different numbers of inputs or outputs: compile each on its own");
+  }
+  return absl::OkStatus();
+}
+
+// The kernels of all variants are linked together, so their names must differ.
+void RenameKernels(mlir::ModuleOp module, const std::string& suffix) {
+  for (auto kernel : module.getOps<plan::KernelOp>())
+    kernel.setSymName(kernel.getSymName().str() + suffix);
+  module.walk([&](plan::LaunchOp launch) { launch.setKernel(launch.getKernel().str() + suffix); });
+}
+
 }  // namespace
 
 Compiler::Compiler() {
@@ -61,24 +95,61 @@ absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Compiler::Import(std::string_v
     return absl::InvalidArgumentError(
         "this is a Git LFS pointer: fetch the model with `git lfs pull`");
   }
-  if (stablehlo::IsProgram(model)) return stablehlo::Import(model, options, &context_);
-  return onnx::Import(model, options, &context_);
+  ASSIGN_OR_RETURN(auto module, stablehlo::IsProgram(model)
+                                    ? stablehlo::Import(model, options, &context_)
+                                    : onnx::Import(model, options, &context_));
+  for (const auto& [input, output] : options.donations) {
+    RETURN_IF_ERROR(About(absl::StrFormat("cannot donate '%s' to '%s'", input, output),
+                          Donate(FunctionOf(*module), input, output)));
+  }
+  return module;
 }
 
 absl::StatusOr<CompiledModel> Compiler::Compile(mlir::ModuleOp module, const Target& target,
                                                 const CodegenOptions& options) {
+  return Compile(Plan{.module = module}, target, options);
+}
+
+absl::StatusOr<CompiledModel> Compiler::Compile(std::string_view model,
+                                                std::span<const Variant> variants,
+                                                const Target& target,
+                                                const CodegenOptions& options) {
+  if (variants.empty()) return absl::InvalidArgumentError("there is no variant to compile");
+  std::vector<mlir::OwningOpRef<mlir::ModuleOp>> modules;
+  std::vector<Plan> plans;
+  for (const Variant& variant : variants) {
+    ASSIGN_OR_RETURN(modules.emplace_back(),
+                     AboutVariant(variant.name, Import(model, variant.options)));
+    const Plan added{variant.name, *modules.back()};
+    for (const Plan& earlier : plans) RETURN_IF_ERROR(CheckGoTogether(earlier, added));
+    plans.push_back(added);
+  }
+  return Compile(plans, target, options);
+}
+
+absl::StatusOr<CompiledModel> Compiler::Compile(llvm::ArrayRef<Plan> plans, const Target& target,
+                                                const CodegenOptions& options) {
   const FirstError error(&context_);
   auto failure = [&] { return error.ToStatus(absl::StatusCode::kInternal); };
-  Dump(module, 0, "imported", options);
-  for (auto [index, pass] : llvm::enumerate(kPasses)) {
-    if (failed(pass.RunOn(module, target)) || failed(mlir::verify(module))) return failure();
-    Dump(module, index + 1, pass.name, options);
+  llvm::SmallVector<plan::KernelOp> kernels;
+  for (size_t variant = 0; variant < plans.size(); ++variant) {
+    auto [name, module] = plans[variant];
+    const std::string suffix = plans.size() == 1 ? "" : absl::StrCat("_v", variant);
+    Dump(module, 0, "imported" + suffix, options);
+    for (auto [index, pass] : llvm::enumerate(kPasses)) {
+      if (failed(pass.RunOn(module, target)) || failed(mlir::verify(module))) {
+        return AboutVariant(name, failure());
+      }
+      Dump(module, index + 1, pass.name + suffix, options);
+    }
+    RETURN_IF_ERROR(
+        AboutVariant(name, CheckFits(*module.getOps<plan::ProgramOp>().begin(), target)));
+    RenameKernels(module, suffix);
+    llvm::append_range(kernels, module.getOps<plan::KernelOp>());
   }
-  RETURN_IF_ERROR(CheckFits(*module.getOps<plan::ProgramOp>().begin(), target));
-  mlir::FailureOr<Code> code =
-      target.Generate(llvm::to_vector(module.getOps<plan::KernelOp>()), options);
+  mlir::FailureOr<Code> code = target.Generate(kernels, options);
   if (failed(code)) return failure();
-  mlir::FailureOr<CompiledModel> compiled = Serialize(module, target, std::move(*code));
+  mlir::FailureOr<CompiledModel> compiled = Serialize(plans, target, std::move(*code));
   if (failed(compiled)) return failure();
   return std::move(*compiled);
 }

@@ -6,9 +6,9 @@
 #include <memory>
 #include <string_view>
 
-#include "compiler/frontend/options.h"
 #include "compiler/serialize.h"
 #include "compiler/target.h"
+#include "compiler/variants.h"
 
 namespace modelc {
 
@@ -28,7 +28,15 @@ class Compiler {
   absl::StatusOr<CompiledModel> Compile(mlir::ModuleOp module, const Target& target,
                                         const CodegenOptions& options = {});
 
+  // Imports and compiles the model for each variant, into one artifact that holds equal weights
+  // once. The variants must differ in their names, and in the shapes of their inputs.
+  absl::StatusOr<CompiledModel> Compile(std::string_view model, std::span<const Variant> variants,
+                                        const Target& target, const CodegenOptions& options = {});
+
  private:
+  absl::StatusOr<CompiledModel> Compile(llvm::ArrayRef<Plan> plans, const Target& target,
+                                        const CodegenOptions& options);
+
   mlir::MLIRContext context_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "compiler/mapped_file.h"
 #include "dialects/graph/ops.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 
@@ -16,7 +17,7 @@ constexpr int64_t kMaxInlineElements = 64;
 bool AllAlike(const HostTensor& tensor) {
   const std::string_view bytes = tensor.bytes();
   const size_t width = SizeOf(tensor.dtype());
-  return !bytes.empty() && bytes.substr(width) == bytes.substr(0, bytes.size() - width);
+  return !bytes.empty() && SameBytes(bytes.substr(width), bytes.substr(0, bytes.size() - width));
 }
 
 // A view of the physical array, with each dimension padded to whole tiles and then split in two.

@@ -4,8 +4,12 @@
 #include "compiler/constants.h"
 #include "compiler/diagnostics.h"
 #include "compiler/indexing/access.h"
+#include "compiler/mapped_file.h"
+#include "compiler/weights.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "runtime/artifact/variants.h"
+#include "runtime/status_macros.h"
 
 namespace modelc {
 namespace {
@@ -66,21 +70,19 @@ void Describe(auto op, format::Port& port) {
   port.set_bytes(spec.bytes());
 }
 
+// Of one variant.
 class Serializer {
  public:
-  explicit Serializer(CompiledModel& model)
-      : model_(model),
-        manifest_(model.writer.manifest()),
-        scratch_offset_(format::AlignUp(manifest_.arena_bytes(), format::kBufferAlignment)) {}
+  Serializer(format::Variant& variant, WeightsSection& weights)
+      : variant_(variant),
+        weights_(weights),
+        scratch_offset_(format::AlignUp(variant.arena_bytes(), format::kBufferAlignment)) {}
 
-  void AddKernel(plan::KernelOp op, const Code::Kernel& code) {
-    kernels_[op.getSymNameAttr()] = manifest_.kernels_size();
-    scratch_bytes_.push_back(code.scratch_bytes);
-    if (code.scratch_bytes > 0) {
-      manifest_.set_arena_bytes(
-          std::max(manifest_.arena_bytes(), scratch_offset_ + code.scratch_bytes));
-    }
-    Describe(op, code, *manifest_.add_kernels());
+  void AddKernel(plan::KernelOp op, uint32_t index, int64_t scratch_bytes) {
+    kernels_[op.getSymNameAttr()] = index;
+    if (scratch_bytes == 0) return;
+    scratch_bytes_[index] = scratch_bytes;
+    variant_.set_arena_bytes(std::max(variant_.arena_bytes(), scratch_offset_ + scratch_bytes));
   }
 
   bool ok() const { return ok_; }
@@ -89,14 +91,14 @@ class Serializer {
     for (mlir::Operation& op : block) {
       llvm::TypeSwitch<mlir::Operation*>(&op)
           .Case([&](plan::InputOp input) {
-            Define(input).set_input(manifest_.inputs_size());
-            format::Port& port = *manifest_.add_inputs();
+            Define(input).set_input(variant_.inputs_size());
+            format::Port& port = *variant_.add_inputs();
             Describe(input, port);
             if (input.getDonatedTo()) port.set_donated_to(*input.getDonatedTo());
           })
           .Case([&](plan::OutputOp output) {
-            Define(output).set_output(manifest_.outputs_size());
-            format::Port& port = *manifest_.add_outputs();
+            Define(output).set_output(variant_.outputs_size());
+            format::Port& port = *variant_.add_outputs();
             Describe(output, port);
             if (auto shape = output->getAttrOfType<mlir::IntegerAttr>(kShapeFromAttribute)) {
               port.set_shape_from(shape.getInt());
@@ -104,9 +106,9 @@ class Serializer {
           })
           .Case([&](plan::SliceOp slice) { Define(slice).set_arena_offset(slice.getOffset()); })
           .Case(
-              [&](plan::LaunchOp launch) { Add(launch, *manifest_.add_steps()->mutable_launch()); })
+              [&](plan::LaunchOp launch) { Add(launch, *variant_.add_steps()->mutable_launch()); })
           .Case([&](plan::CopyOp copy) {
-            format::Copy& step = *manifest_.add_steps()->mutable_copy();
+            format::Copy& step = *variant_.add_steps()->mutable_copy();
             *step.mutable_source() = buffers_[copy.getSource()];
             *step.mutable_destination() = buffers_[copy.getDestination()];
           })
@@ -122,9 +124,8 @@ class Serializer {
   }
 
   void Add(plan::WeightsOp op) {
-    if (const std::optional<HostTensor> tensor = ToTensor(op.getValue())) {
-      Define(op).set_weights_offset(
-          model_.writer.AddWeights(model_.weights.emplace_back(*tensor).bytes()));
+    if (const std::optional<uint64_t> offset = weights_.Add(op)) {
+      Define(op).set_weights_offset(*offset);
     } else {
       op.emitError("this constant's data was left out of the file");
       ok_ = false;
@@ -132,19 +133,19 @@ class Serializer {
   }
 
   format::Branch& AddBranch(mlir::Value selector = nullptr) {
-    format::Branch& branch = *manifest_.add_steps()->mutable_branch();
+    format::Branch& branch = *variant_.add_steps()->mutable_branch();
     if (selector) *branch.mutable_selector() = buffers_[selector];
     return branch;
   }
 
   void Add(plan::WhileOp op) {
-    const int start = manifest_.steps_size();
+    const int start = variant_.steps_size();
     AddSteps(op.getCondition().front());
     format::Branch& test = AddBranch(op.getPredicate());
-    const int body = manifest_.steps_size();
+    const int body = variant_.steps_size();
     AddSteps(op.getBodySteps().front());
     AddBranch().add_targets(start);
-    test.add_targets(manifest_.steps_size());
+    test.add_targets(variant_.steps_size());
     test.add_targets(body);
   }
 
@@ -152,17 +153,17 @@ class Serializer {
     format::Branch& choice = AddBranch(op.getIndex());
     llvm::SmallVector<format::Branch*> exits;
     for (mlir::Region& branch : op.getBranches()) {
-      choice.add_targets(manifest_.steps_size());
+      choice.add_targets(variant_.steps_size());
       AddSteps(branch.front());
       exits.push_back(&AddBranch());
     }
-    for (format::Branch* exit : exits) exit->add_targets(manifest_.steps_size());
+    for (format::Branch* exit : exits) exit->add_targets(variant_.steps_size());
   }
 
   void Add(plan::LaunchOp op, format::Launch& launch) {
     launch.set_kernel(kernels_.lookup(op.getKernelAttr().getAttr()));
     for (mlir::Value buffer : op.getOperands()) *launch.add_buffers() = buffers_[buffer];
-    if (const int64_t bytes = scratch_bytes_[launch.kernel()]; bytes > 0) {
+    if (const int64_t bytes = scratch_bytes_.lookup(launch.kernel()); bytes > 0) {
       format::Buffer& scratch = *launch.add_buffers();
       scratch.set_arena_offset(scratch_offset_);
       scratch.set_bytes(bytes);
@@ -177,10 +178,10 @@ class Serializer {
     for (llvm::StringRef node : nodes) launch.add_nodes(node.str());
   }
 
-  CompiledModel& model_;
-  format::Manifest& manifest_;
+  format::Variant& variant_;
+  WeightsSection& weights_;
   uint64_t scratch_offset_;  // All kernels share the end of the arena.
-  std::vector<int64_t> scratch_bytes_;
+  llvm::DenseMap<uint32_t, int64_t> scratch_bytes_;
   llvm::DenseMap<mlir::StringAttr, uint32_t> kernels_;
   llvm::DenseMap<mlir::Value, format::Buffer> buffers_;
   bool ok_ = true;
@@ -188,23 +189,54 @@ class Serializer {
 
 }  // namespace
 
-mlir::FailureOr<CompiledModel> Serialize(mlir::ModuleOp module, const Target& target, Code code) {
+absl::StatusOr<Artifact> CompiledModel::ToArtifact() && {
+  const std::vector<std::string_view> pieces = writer.Finish();
+  size_t bytes = 0;
+  for (std::string_view piece : pieces) bytes += piece.size();
+  ASSIGN_OR_RETURN(Mapping file, Mapping::Allocate(bytes));
+  char* next = file.data();
+  for (std::string_view piece : pieces) {
+    for (size_t start = 0; start < piece.size(); start += kSlabBytes) {
+      next += piece.copy(next, kSlabBytes, start);
+      if (piece.data() == weights.data()) weights.Discard(piece.substr(start, kSlabBytes));
+    }
+  }
+  return Artifact::FromMapping(std::move(file));
+}
+
+mlir::FailureOr<CompiledModel> Serialize(llvm::ArrayRef<Plan> plans, const Target& target,
+                                         Code code) {
   CompiledModel model;
-  plan::ProgramOp program = *module.getOps<plan::ProgramOp>().begin();
   format::Manifest& manifest = model.writer.manifest();
   manifest.set_target(target.name());
   manifest.set_arch(target.arch());
   manifest.set_precision(target.precision());
   for (const std::string& feature : code.required_features) manifest.add_required_features(feature);
-  manifest.set_arena_bytes(program.getArenaBytes());
   model.writer.SetCode(std::move(code.image));
 
-  Serializer serializer(model);
-  for (auto [op, kernel] : llvm::zip_equal(module.getOps<plan::KernelOp>(), code.kernels)) {
-    serializer.AddKernel(op, kernel);
+  WeightsSection weights;
+  for (Plan each : plans) {
+    plan::ProgramOp program = *each.module.getOps<plan::ProgramOp>().begin();
+    format::Variant& variant = *manifest.add_more_variants();
+    variant.set_name(each.name);
+    variant.set_arena_bytes(program.getArenaBytes());
+    Serializer serializer(variant, weights);
+    for (plan::KernelOp op : each.module.getOps<plan::KernelOp>()) {
+      const int index = manifest.kernels_size();
+      Describe(op, code.kernels[index], *manifest.add_kernels());
+      serializer.AddKernel(op, index, code.kernels[index].scratch_bytes);
+    }
+    serializer.AddSteps(*program.getBody());
+    if (!serializer.ok()) return mlir::failure();
   }
-  serializer.AddSteps(*program.getBody());
-  if (!serializer.ok()) return mlir::failure();
+  format::SetFirstVariant(manifest.more_variants(0), manifest);
+  manifest.mutable_more_variants()->DeleteSubrange(0, 1);
+
+  absl::StatusOr<Mapping> section = Mapping::Allocate(weights.bytes());
+  if (!section.ok()) throw std::bad_alloc();
+  model.weights = *std::move(section);
+  weights.WriteTo(model.weights.data());
+  model.writer.AddWeights(model.weights.bytes());
   return model;
 }
 

@@ -1,21 +1,31 @@
-// Writes a plan and its code as an artifact.
+// Writes plans and their code as an artifact.
 
 #ifndef MODELC_COMPILER_SERIALIZE_H_
 #define MODELC_COMPILER_SERIALIZE_H_
 
-#include "compiler/host_tensor.h"
 #include "compiler/target.h"
+#include "runtime/artifact/artifact.h"
 #include "runtime/artifact/writer.h"
 
 namespace modelc {
 
 struct CompiledModel {
+  // As Artifact::CopyOf(writer.Finish()), but the weights are never in memory twice.
+  absl::StatusOr<Artifact> ToArtifact() &&;
+
   ArtifactWriter writer;
-  HostTensors weights;  // What the writer points into.
+  Mapping weights;  // What the writer points into.
 };
 
-// `code` has the module's kernels, in order.
-mlir::FailureOr<CompiledModel> Serialize(mlir::ModuleOp module, const Target& target, Code code);
+// A variant's module, after the passes.
+struct Plan {
+  std::string name;
+  mlir::ModuleOp module;
+};
+
+// `code` has the kernels of all the plans, in order. Throws std::bad_alloc.
+mlir::FailureOr<CompiledModel> Serialize(llvm::ArrayRef<Plan> plans, const Target& target,
+                                         Code code);
 
 }  // namespace modelc
 

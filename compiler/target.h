@@ -74,6 +74,10 @@ class Target {
 
   // Whether f32 contractions take their operands from memory as bf16.
   virtual bool stores_rounded_operands() const { return false; }
+  // The type, u8 or i16, that it multiplies with i8 in a contraction, if it can. It then takes 32
+  // bits of that operand at a time, along a convolution's channels or a dot's last contracted
+  // dimension.
+  virtual mlir::Type PartnerOfI8(mlir::MLIRContext* context) const { return nullptr; }
   // Whether it can compute graph.attention with keys and values of this type and these widths.
   virtual bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const {
     return false;

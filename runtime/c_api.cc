@@ -1,3 +1,4 @@
+#include <deque>
 #include <memory>
 #include <new>
 #include <string>
@@ -16,7 +17,7 @@ struct modelc_error {
 
 struct modelc_model {
   std::shared_ptr<const modelc::Model> model;
-  std::vector<modelc_port> inputs, outputs;
+  std::vector<std::vector<modelc_port>> inputs, outputs;  // Of each variant.
   modelc_device device;
 };
 
@@ -103,11 +104,14 @@ absl::Status Load(Artifact artifact, const modelc_load_options* options, modelc_
   ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
                    Model::Load(std::move(artifact), device_options));
   const DeviceTraits traits = model->device().traits();
-  *handle = new modelc_model{
-      model,
-      Describe(model->manifest().inputs()),
-      Describe(model->manifest().outputs()),
-      {model->manifest().target().c_str(), traits.name, traits.emulated, traits.alignment}};
+  modelc_model loaded{.model = model,
+                      .device = {model->manifest().target().c_str(), traits.name, traits.emulated,
+                                 traits.alignment}};
+  for (size_t index = 0; index < model->artifact().variant_count(); ++index) {
+    loaded.inputs.push_back(Describe(model->artifact().variant(index).inputs()));
+    loaded.outputs.push_back(Describe(model->artifact().variant(index).outputs()));
+  }
+  *handle = new modelc_model(std::move(loaded));
   return absl::OkStatus();
 }
 
@@ -203,19 +207,55 @@ modelc_error* modelc_model_load_bytes_with_options(const void* data, size_t byte
 void modelc_model_release(modelc_model* model) { delete model; }
 
 size_t modelc_model_input_count(const modelc_model* model) {
-  return model ? model->inputs.size() : 0;
+  return model ? model->inputs[0].size() : 0;
 }
 
 size_t modelc_model_output_count(const modelc_model* model) {
-  return model ? model->outputs.size() : 0;
+  return model ? model->outputs[0].size() : 0;
 }
 
 const modelc_port* modelc_model_input(const modelc_model* model, size_t index) {
-  return index < modelc_model_input_count(model) ? &model->inputs[index] : nullptr;
+  return modelc_variant_input(model, 0, index);
 }
 
 const modelc_port* modelc_model_output(const modelc_model* model, size_t index) {
-  return index < modelc_model_output_count(model) ? &model->outputs[index] : nullptr;
+  return modelc_variant_output(model, 0, index);
+}
+
+size_t modelc_model_variant_count(const modelc_model* model) {
+  return model ? model->inputs.size() : 0;
+}
+
+const char* modelc_variant_name(const modelc_model* model, size_t variant) {
+  if (variant >= modelc_model_variant_count(model)) return nullptr;
+  return model->model->artifact().variant(variant).name().c_str();
+}
+
+const modelc_port* modelc_variant_input(const modelc_model* model, size_t variant, size_t index) {
+  if (variant >= modelc_model_variant_count(model)) return nullptr;
+  return index < modelc_model_input_count(model) ? &model->inputs[variant][index] : nullptr;
+}
+
+const modelc_port* modelc_variant_output(const modelc_model* model, size_t variant, size_t index) {
+  if (variant >= modelc_model_variant_count(model)) return nullptr;
+  return index < modelc_model_output_count(model) ? &model->outputs[variant][index] : nullptr;
+}
+
+modelc_error* modelc_model_find_variant(const modelc_model* model, const modelc_shape* inputs,
+                                        size_t input_count, size_t* variant) {
+  return Guarded([&] {
+    RETURN_IF_ERROR(Require(model, "model"));
+    RETURN_IF_ERROR(Require(variant, "variant"));
+    if (input_count > 0) RETURN_IF_ERROR(Require(inputs, "inputs"));
+    std::deque<std::vector<int64_t>> copies;
+    std::vector<const std::vector<int64_t>*> shapes;
+    for (const auto& [rank, sizes] : std::span(inputs, input_count)) {
+      if (rank > 0) RETURN_IF_ERROR(Require(sizes, "sizes"));
+      shapes.push_back(&copies.emplace_back(sizes, sizes + rank));
+    }
+    ASSIGN_OR_RETURN(*variant, model->model->artifact().FindVariant(shapes));
+    return absl::OkStatus();
+  });
 }
 
 const modelc_device* modelc_model_device(const modelc_model* model) {
@@ -270,13 +310,21 @@ modelc_error* modelc_context_create(const modelc_model* model,
     ASSIGN_OR_RETURN(const modelc::QueueOptions queue_options, modelc::ReadOptions(options));
     ASSIGN_OR_RETURN(auto created, modelc::Context::Create(model->model, queue_options));
     *context = new modelc_context{std::move(created), model->model->device().traits(),
-                                  std::vector<modelc_buffer>(model->inputs.size()),
-                                  std::vector<modelc_buffer>(model->outputs.size())};
+                                  std::vector<modelc_buffer>(model->inputs[0].size()),
+                                  std::vector<modelc_buffer>(model->outputs[0].size())};
     return absl::OkStatus();
   });
 }
 
 void modelc_context_release(modelc_context* context) { delete context; }
+
+modelc_error* modelc_context_select_variant(modelc_context* context, size_t variant) {
+  return Guarded([&] {
+    RETURN_IF_ERROR(Require(context, "context"));
+    return context->context->SelectVariant(variant == MODELC_ANY_VARIANT ? std::nullopt
+                                                                         : std::optional(variant));
+  });
+}
 
 modelc_error* modelc_context_run(modelc_context* context, const modelc_buffer* inputs,
                                  size_t input_count, const modelc_buffer* outputs,

@@ -5,6 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
+#include "runtime/artifact/variants.h"
 #include "runtime/profiler.h"
 #include "runtime/status_macros.h"
 
@@ -47,12 +48,42 @@ bool Overlap(const modelc_buffer& a, const modelc_buffer& b) {
   return std::max(first, second) < std::min(first + a.bytes, second + b.bytes);
 }
 
+bool HaveSizesOf(const Ports& ports, Buffers buffers) {
+  return std::equal(
+      ports.begin(), ports.end(), buffers.begin(), buffers.end(),
+      [](const auto& port, const auto& buffer) { return port.bytes() == buffer.bytes; });
+}
+
+// The only variant that the buffers fit. The inputs alone decide if they can, so that a wrong
+// output is then reported as such.
+absl::StatusOr<size_t> VariantFor(const Artifact& artifact, Buffers inputs, Buffers outputs) {
+  if (artifact.variant_count() == 1) return 0;
+  size_t found = 0, count = 0;
+  for (const bool by_outputs : {false, true}) {
+    count = 0;
+    for (size_t index = 0; index < artifact.variant_count(); ++index) {
+      const format::Variant& variant = artifact.variant(index);
+      if (!HaveSizesOf(variant.inputs(), inputs)) continue;
+      if (!by_outputs || HaveSizesOf(variant.outputs(), outputs)) found = index, ++count;
+    }
+    if (count == 1) return found;
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(count == 0 ? "the sizes of the buffers fit none of the model's variants"
+                              : "the sizes of the buffers fit several variants, so select one",
+                   ":", artifact.ListVariants()));
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Context>> Context::Create(std::shared_ptr<const Model> model,
                                                          const QueueOptions& options) {
   ASSIGN_OR_RETURN(std::unique_ptr<Context> context, CreateWithoutArena(model, options));
-  ASSIGN_OR_RETURN(context->own_arena_, model->Allocate(model->manifest().arena_bytes()));
+  uint64_t arena_bytes = 0;
+  for (size_t index = 0; index < model->artifact().variant_count(); ++index) {
+    arena_bytes = std::max(arena_bytes, model->artifact().variant(index).arena_bytes());
+  }
+  ASSIGN_OR_RETURN(context->own_arena_, model->Allocate(arena_bytes));
   context->arena_ = context->own_arena_.get();
   return context;
 }
@@ -61,34 +92,52 @@ absl::StatusOr<std::unique_ptr<Context>> Context::CreateWithoutArena(
     std::shared_ptr<const Model> model, const QueueOptions& options) {
   std::unique_ptr<Context> context(new Context());
   ASSIGN_OR_RETURN(context->queue_, model->device().CreateQueue(options));
-  for (const format::Step& step : model->manifest().steps()) {
+  ForEachStep(model->manifest(), [&](const format::Step& step) {
     context->arguments_.reserve(step.launch().buffers_size());
-  }
+  });
+  context->staging_.resize(model->artifact().variant_count());
   context->model_ = std::move(model);
   return context;
 }
 
+absl::Status Context::SelectVariant(std::optional<size_t> variant) {
+  const Artifact& artifact = model_->artifact();
+  if (variant >= artifact.variant_count()) {
+    return absl::InvalidArgumentError(absl::StrFormat("there is no variant %d: the model has %d",
+                                                      *variant, artifact.variant_count()));
+  }
+  if (std::exchange(selected_, variant) != variant && !computing_steps_.empty()) {
+    computing_steps_.clear();
+    simulation()->set_computes_values(true);
+  }
+  return absl::OkStatus();
+}
+
 void Context::ComputeOnly(std::vector<bool> steps) {
+  selected_ = selected_.value_or(0);
   if (simulation() != nullptr) computing_steps_ = std::move(steps);
 }
 
-absl::Status Context::CheckBuffers(Buffers inputs, Buffers outputs, size_t alignment) const {
-  const format::Manifest& manifest = model_->manifest();
-  RETURN_IF_ERROR(CheckPorts("input", manifest.inputs(), inputs, alignment));
-  RETURN_IF_ERROR(CheckPorts("output", manifest.outputs(), outputs, alignment));
+absl::StatusOr<size_t> Context::CheckBuffers(Buffers inputs, Buffers outputs,
+                                             size_t alignment) const {
+  ASSIGN_OR_RETURN(const size_t index,
+                   selected_ ? *selected_ : VariantFor(model_->artifact(), inputs, outputs));
+  const format::Variant& variant = model_->artifact().variant(index);
+  RETURN_IF_ERROR(CheckPorts("input", variant.inputs(), inputs, alignment));
+  RETURN_IF_ERROR(CheckPorts("output", variant.outputs(), outputs, alignment));
   for (size_t i = 0; i < outputs.size(); ++i) {
     auto overlaps = [&](const modelc_buffer& other) { return Overlap(outputs[i], other); };
     auto conflicts = [&](const modelc_buffer& input) {
       if (!overlaps(input)) return false;
-      const format::Port& port = manifest.inputs(&input - inputs.data());
+      const format::Port& port = variant.inputs(&input - inputs.data());
       return !port.has_donated_to() || port.donated_to() != i || input.data != outputs[i].data;
     };
     if (std::ranges::any_of(inputs, conflicts) || std::ranges::any_of(outputs.first(i), overlaps)) {
       return absl::InvalidArgumentError(absl::StrFormat(
-          "the buffer of output '%s' overlaps another buffer", manifest.outputs(i).name()));
+          "the buffer of output '%s' overlaps another buffer", variant.outputs(i).name()));
     }
   }
-  return absl::OkStatus();
+  return index;
 }
 
 DeviceAddress Context::Resolve(const format::Buffer& buffer, Buffers inputs,
@@ -142,8 +191,8 @@ absl::Status Context::Finish() {
 
 absl::Status Context::Run(Buffers inputs, Buffers outputs, Profiler* profiler) {
   if (!model_->device().traits().has_own_memory) return RunOnDevice(inputs, outputs, profiler);
-  RETURN_IF_ERROR(CheckBuffers(inputs, outputs, 1));
-  return Exclusively([&] { return RunStaged(inputs, outputs, profiler); });
+  ASSIGN_OR_RETURN(const size_t variant, CheckBuffers(inputs, outputs, 1));
+  return Exclusively([&] { return RunStaged(variant, inputs, outputs, profiler); });
 }
 
 absl::Status Context::RunOnDevice(Buffers inputs, Buffers outputs, Profiler* profiler,
@@ -152,14 +201,14 @@ absl::Status Context::RunOnDevice(Buffers inputs, Buffers outputs, Profiler* pro
   if (!traits.has_own_memory && stream.value_or(nullptr) != nullptr) {
     return absl::InvalidArgumentError("this device has no streams: pass NULL");
   }
-  RETURN_IF_ERROR(CheckBuffers(inputs, outputs, traits.alignment));
-  return Exclusively([&] { return Execute(inputs, outputs, profiler, stream); });
+  ASSIGN_OR_RETURN(const size_t variant, CheckBuffers(inputs, outputs, traits.alignment));
+  return Exclusively([&] { return Execute(variant, inputs, outputs, profiler, stream); });
 }
 
 absl::Status Context::RunIn(DeviceAddress arena, Buffers inputs, Buffers outputs,
                             Profiler* profiler) {
   arena_ = arena;
-  return Execute(inputs, outputs, profiler);
+  return Execute(selected_.value_or(0), inputs, outputs, profiler);
 }
 
 absl::Status Context::Exclusively(absl::FunctionRef<absl::Status()> run) {
@@ -170,19 +219,21 @@ absl::Status Context::Exclusively(absl::FunctionRef<absl::Status()> run) {
   return run();
 }
 
-absl::Status Context::RunStaged(Buffers inputs, Buffers outputs, Profiler* profiler) {
-  if (!staging_) {
-    ASSIGN_OR_RETURN(staging_, PortMemory::Allocate(*model_));
+absl::Status Context::RunStaged(size_t variant, Buffers inputs, Buffers outputs,
+                                Profiler* profiler) {
+  std::optional<PortMemory>& staging = staging_[variant];
+  if (!staging) {
+    ASSIGN_OR_RETURN(staging, PortMemory::Allocate(*model_, variant));
   }
-  RETURN_IF_ERROR(staging_->WriteInputs(inputs));
-  RETURN_IF_ERROR(Execute(staging_->inputs(), staging_->outputs(), profiler));
-  return staging_->ReadOutputs(outputs);
+  RETURN_IF_ERROR(staging->WriteInputs(inputs));
+  RETURN_IF_ERROR(Execute(variant, staging->inputs(), staging->outputs(), profiler));
+  return staging->ReadOutputs(outputs);
 }
 
-absl::Status Context::Execute(Buffers inputs, Buffers outputs, Profiler* profiler,
+absl::Status Context::Execute(size_t variant, Buffers inputs, Buffers outputs, Profiler* profiler,
                               std::optional<void*> stream) {
   queue_->UseStream(stream);
-  const auto& steps = model_->manifest().steps();
+  const auto& steps = model_->artifact().variant(variant).steps();
   if (profiler) profiler->BeginRun();
   for (int next = 0; next < steps.size();) {
     const int step = next++;

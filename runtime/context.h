@@ -32,8 +32,13 @@ class Context {
   // Null on a real device.
   Simulation* simulation() const { return queue_->simulation(); }
 
-  // On a simulator, later runs compute values and check assertions only in these of the manifest's
-  // steps. ValuesNeededForTiming gives the fewest that keep the cycles right.
+  // Later runs use this shape variant. With none, as at first, each uses the only one that its
+  // buffers' sizes fit.
+  absl::Status SelectVariant(std::optional<size_t> variant);
+
+  // On a simulator, later runs compute values and check assertions only in these steps of the
+  // selected variant, or else the first. ValuesNeededForTiming gives the fewest that keep the
+  // cycles right.
   void ComputeOnly(std::vector<bool> steps);
 
   // On the host's memory. A device with its own works on copies, which the first run makes room
@@ -50,10 +55,11 @@ class Context {
  private:
   Context() = default;
 
-  absl::Status CheckBuffers(Buffers inputs, Buffers outputs, size_t alignment) const;
+  // Returns the variant that they are for.
+  absl::StatusOr<size_t> CheckBuffers(Buffers inputs, Buffers outputs, size_t alignment) const;
   absl::Status Exclusively(absl::FunctionRef<absl::Status()> run);
-  absl::Status RunStaged(Buffers inputs, Buffers outputs, Profiler* profiler);
-  absl::Status Execute(Buffers inputs, Buffers outputs, Profiler* profiler,
+  absl::Status RunStaged(size_t variant, Buffers inputs, Buffers outputs, Profiler* profiler);
+  absl::Status Execute(size_t variant, Buffers inputs, Buffers outputs, Profiler* profiler,
                        std::optional<void*> stream = std::nullopt);
   DeviceAddress Resolve(const format::Buffer& buffer, Buffers inputs, Buffers outputs) const;
   bool CopiesInPlace(const format::Step& step, Buffers inputs, Buffers outputs) const;
@@ -62,9 +68,10 @@ class Context {
   absl::Status Finish();
 
   std::shared_ptr<const Model> model_;
-  DeviceMemory own_arena_;
+  std::optional<size_t> selected_;
+  DeviceMemory own_arena_;  // Large enough for any variant.
   DeviceAddress arena_ = nullptr;
-  std::optional<PortMemory> staging_;
+  std::vector<std::optional<PortMemory>> staging_;  // For each variant.
   std::unique_ptr<Queue> queue_;
   std::vector<DeviceAddress> arguments_;  // Reserved for the widest launch.
   std::vector<bool> computing_steps_;     // Empty if all are.

@@ -19,7 +19,7 @@ absl::Status FileError(const std::string& path, const char* action) {
           absl::StrCat(path, ": cannot ", action, ": ", std::generic_category().message(error))};
 }
 
-absl::StatusOr<Mapping> Mapping::OfFile(const std::string& path) {
+absl::StatusOr<Mapping> Mapping::OfFile(const std::string& path, Reading reading) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) return FileError(path, "open it");
   const absl::Cleanup close_file = [file] { close(file); };
@@ -30,7 +30,8 @@ absl::StatusOr<Mapping> Mapping::OfFile(const std::string& path) {
         path, S_ISDIR(facts.st_mode) ? ": is a folder, not a file" : ": is not a regular file"));
   }
   if (facts.st_size == 0) return Mapping();
-  void* data = mmap(nullptr, facts.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
+  const int populate = reading == Reading::kAtOnce ? MAP_POPULATE : 0;
+  void* data = mmap(nullptr, facts.st_size, PROT_READ, MAP_PRIVATE | populate, file, 0);
   if (data == MAP_FAILED) return FileError(path, "read it");
   return Mapping(data, facts.st_size);
 }
@@ -47,6 +48,13 @@ absl::StatusOr<Mapping> Mapping::Anonymous(size_t size, int flags) {
   }
   madvise(data, size, MADV_HUGEPAGE);  // Only advice, so a refusal does not matter.
   return Mapping(data, size);
+}
+
+void Mapping::Discard(std::string_view part) const {
+  const auto page = static_cast<size_t>(getpagesize());
+  const size_t offset = part.data() - data_;
+  const size_t begin = offset / page * page, end = (offset + part.size()) / page * page;
+  madvise(data_ + begin, end - begin, MADV_DONTNEED);
 }
 
 Mapping::~Mapping() {

@@ -14,8 +14,11 @@ namespace modelc {
 
 class Mapping {
  public:
+  enum class Reading { kAtOnce, kOnDemand };
+
   // A file's contents, read-only. Errors name the file.
-  static absl::StatusOr<Mapping> OfFile(const std::string& path);
+  static absl::StatusOr<Mapping> OfFile(const std::string& path,
+                                        Reading reading = Reading::kAtOnce);
 
   // Writable zeros.
   static absl::StatusOr<Mapping> Allocate(size_t size);
@@ -33,6 +36,10 @@ class Mapping {
 
   char* data() const { return data_; }
   std::string_view bytes() const { return {data_, size_}; }
+
+  // Gives back each page whose last byte is in `part`. From then on they read as the file again, or
+  // as zeros.
+  void Discard(std::string_view part) const;
 
  private:
   static absl::StatusOr<Mapping> Anonymous(size_t size, int flags);

@@ -112,6 +112,29 @@ MODELC_API size_t modelc_model_output_count(const modelc_model* model);
 MODELC_API const modelc_port* modelc_model_input(const modelc_model* model, size_t index);
 MODELC_API const modelc_port* modelc_model_output(const modelc_model* model, size_t index);
 
+/* Shape variants. A model has at least one, and the two functions above describe the first. All
+ * share the weights, and have as many inputs and as many outputs. */
+
+MODELC_API size_t modelc_model_variant_count(const modelc_model* model);
+
+/* These live until modelc_model_release. A variant or an index out of range gives NULL. The name of
+ * a model's only variant may be empty. */
+MODELC_API const char* modelc_variant_name(const modelc_model* model, size_t variant);
+MODELC_API const modelc_port* modelc_variant_input(const modelc_model* model, size_t variant,
+                                                   size_t index);
+MODELC_API const modelc_port* modelc_variant_output(const modelc_model* model, size_t variant,
+                                                    size_t index);
+
+typedef struct modelc_shape {
+  size_t rank;
+  const int64_t* sizes;
+} modelc_shape;
+
+/* Finds the variant whose inputs have these shapes. If there is none, the error lists them all. */
+MODELC_API modelc_error* modelc_model_find_variant(const modelc_model* model,
+                                                   const modelc_shape* inputs, size_t input_count,
+                                                   size_t* variant);
+
 /* Where a model runs. */
 typedef struct modelc_device {
   const char* target; /* "cpu", "cuda" or "tpu" */
@@ -172,6 +195,12 @@ MODELC_API modelc_error* modelc_context_create(const modelc_model* model,
                                                modelc_context** context);
 
 MODELC_API void modelc_context_release(modelc_context* context);
+
+#define MODELC_ANY_VARIANT SIZE_MAX
+
+/* Later runs use this variant. With MODELC_ANY_VARIANT, as at first, each uses the one that the
+ * sizes of its buffers fit, and fails if several do, as 2x64 and 1x128 may. */
+MODELC_API modelc_error* modelc_context_select_variant(modelc_context* context, size_t variant);
 
 /* Runs the model once, and allocates nothing. An output may be the very buffer of the input that is
  * donated to it, which is then updated in place. Otherwise inputs are only read, and an output may

@@ -4,16 +4,16 @@
 
 namespace modelc {
 
-absl::StatusOr<PortMemory> PortMemory::Allocate(const Model& model) {
+absl::StatusOr<PortMemory> PortMemory::Allocate(const Model& model, size_t variant) {
   PortMemory ports(model.device());
   auto allocate = [&](const format::Port& port) -> absl::StatusOr<modelc_buffer> {
     ASSIGN_OR_RETURN(ports.memory_.emplace_back(), model.Allocate(port.bytes()));
     return modelc_buffer{ports.memory_.back().get(), port.bytes()};
   };
-  for (const format::Port& port : model.manifest().outputs()) {
+  for (const format::Port& port : model.artifact().variant(variant).outputs()) {
     ASSIGN_OR_RETURN(ports.outputs_.emplace_back(), allocate(port));
   }
-  for (const format::Port& port : model.manifest().inputs()) {
+  for (const format::Port& port : model.artifact().variant(variant).inputs()) {
     ASSIGN_OR_RETURN(ports.inputs_.emplace_back(),
                      port.has_donated_to() ? ports.outputs_[port.donated_to()] : allocate(port));
   }

@@ -17,7 +17,7 @@ using Buffers = std::span<const modelc_buffer>;
 // A donated input shares the memory of its output.
 class PortMemory {
  public:
-  static absl::StatusOr<PortMemory> Allocate(const Model& model);
+  static absl::StatusOr<PortMemory> Allocate(const Model& model, size_t variant = 0);
 
   Buffers inputs() const { return inputs_; }
   Buffers outputs() const { return outputs_; }

@@ -6,4 +6,10 @@ package(default_visibility = ["//backends:__subpackages__"])
 
 module(name = "abi")
 
-module(name = "host_features")
+module(
+    name = "host_features",
+    visibility = [
+        "//backends:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+)

@@ -17,6 +17,8 @@ bool HostHas(std::string_view feature) {
   MODELC_FEATURE("avx512cd");
   MODELC_FEATURE("avx512dq");
   MODELC_FEATURE("avx512vl");
+  MODELC_FEATURE("avx512vnni");
+  MODELC_FEATURE("avxvnni");
 #undef MODELC_FEATURE
   return false;
 }

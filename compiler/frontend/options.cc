@@ -50,6 +50,12 @@ absl::Status Bind(const DeclaredInput& input, const TensorSpec& spec, const std:
   return absl::OkStatus();
 }
 
+bool Fits(const DeclaredInput& input, const GivenInput& given,
+          const std::optional<TensorSpec>& fixed, Dims dims) {
+  const TensorSpec& spec = given.tensor.spec();
+  return fixed.value_or(spec) == spec && Bind(input, spec, given.source, dims).ok();
+}
+
 absl::Status CheckNames(std::span<const DeclaredInput> declared, std::span<const std::string> names,
                         const ImportOptions& options) {
   for (const auto& [name, shape] : options.shapes) {
@@ -114,7 +120,7 @@ absl::StatusOr<std::vector<ResolvedInput>> ResolveInputs(std::span<const Declare
   std::vector<std::string> names;
   for (const DeclaredInput& input : declared) names.push_back(input.name);
   RETURN_IF_ERROR(CheckNames(declared, names, options));
-  ASSIGN_OR_RETURN(const std::vector<const GivenInput*> given, MatchInputs(names, options.inputs));
+  ASSIGN_OR_RETURN(std::vector<const GivenInput*> given, MatchInputs(names, options.inputs));
 
   Dims dims = options.dims;
   std::vector<std::optional<TensorSpec>> fixed(declared.size());
@@ -122,6 +128,9 @@ absl::StatusOr<std::vector<ResolvedInput>> ResolveInputs(std::span<const Declare
     if (auto shape = options.shapes.find(names[i]); shape != options.shapes.end()) {
       fixed[i] = {declared[i].dtype, shape->second};
       RETURN_IF_ERROR(Bind(declared[i], *fixed[i], "--shape", dims));
+    }
+    if (options.skips_unfit_inputs && given[i] && !Fits(declared[i], *given[i], fixed[i], dims)) {
+      given[i] = nullptr;
     }
     if (given[i] == nullptr) continue;
     const TensorSpec& spec = given[i]->tensor.spec();

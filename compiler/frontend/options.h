@@ -27,6 +27,10 @@ struct ImportOptions {
   std::vector<GivenInput> inputs;
   // Of the model's file, beside which its external data is. Empty if it came from memory.
   std::string path;
+  // Then one of another shape is ignored, since it is meant for another variant.
+  bool skips_unfit_inputs = false;
+  // Inputs by name, each with the output that may take over its memory.
+  std::vector<std::pair<std::string, std::string>> donations;
 };
 
 // For each name, the input that was given for it, or null.

@@ -10,6 +10,12 @@ using graph::Shape;
 using graph::ShapeOf;
 using graph::ShapeRef;
 
+int64_t DepthStep(mlir::Operation* contraction) {
+  const mlir::Type lhs = graph::ElementOf(contraction->getOperand(0));
+  const mlir::Type rhs = graph::ElementOf(contraction->getOperand(1));
+  return lhs == rhs ? 1 : 4 / std::max(graph::ElementBytes(lhs), graph::ElementBytes(rhs));
+}
+
 Contraction::Contraction(mlir::Operation* op)
     : a(op->getOperand(0)), b(op->getOperand(1)), result(op->getResult(0)), op_(op) {
   if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) {
@@ -17,6 +23,11 @@ Contraction::Contraction(mlir::Operation* op)
   } else {
     Describe(mlir::cast<graph::ConvOp>(op));
   }
+  step = DepthStep(op);
+  if (step == 1) return;
+  // A layout does not fix the place of a dimension of size 1.
+  std::ranges::stable_partition(depth, [&](int64_t axis) { return sizes[axis] == 1; });
+  sizes[depth.back()] /= step;
 }
 
 // The axes are the result's dimensions, the contracted ones, and a spare of size 1.
@@ -93,9 +104,11 @@ Point Contraction::AxesOf(PointRef point) const {
   return axes;
 }
 
-Contraction::Points Contraction::At(PointRef axes) const {
+Contraction::Points Contraction::At(PointRef steps) const {
+  Point axes(steps);
+  if (step > 1) axes[depth.back()] = axes[depth.back()] * step;
   const size_t rank = graph::RankOf(result);
-  Points points{.result = Point(axes.take_front(rank))};
+  Points points{.result = Point(steps.take_front(rank))};
   auto conv = mlir::dyn_cast<graph::ConvOp>(op_);
   if (!conv) {
     points.a = graph::Pick(axes, a_axes_);
@@ -104,7 +117,7 @@ Contraction::Points Contraction::At(PointRef axes) const {
   }
   const Index &group = axes[rank], &channel = axes[rank + 1];
   points.result[1] = group * sizes[1] + axes[1];
-  points.a = {axes[0], group * sizes[rank + 1] + channel};
+  points.a = {axes[0], group * ShapeOf(b)[1] + channel};
   points.b = {points.result[1], channel};
   for (size_t dim = 2; dim < rank; ++dim) {
     points.a.push_back(TapCoordinate(conv, dim - 2, axes[dim], axes[rank + dim]));

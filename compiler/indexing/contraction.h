@@ -13,6 +13,9 @@
 
 namespace modelc {
 
+// Contraction::step. It is 1 unless i8 is paired with another type: see Target::PartnerOfI8.
+int64_t DepthStep(mlir::Operation* contraction);
+
 class Contraction {
  public:
   struct Points {
@@ -28,7 +31,7 @@ class Contraction {
   explicit Contraction(mlir::Operation* op);
 
   // Given a coordinate on each axis.
-  Points At(PointRef axes) const;
+  Points At(PointRef steps) const;
   // The axes of a point of the result, with a depth of 0.
   Point AxesOf(PointRef point) const;
   // The points at a variable for each axis, which show how they follow it.
@@ -41,6 +44,8 @@ class Contraction {
   graph::Shape depth;  // From major to minor in `a`.
   int64_t column = 0;
   llvm::SmallVector<Border> borders;
+  // How many neighbours one step along the last axis of the depth takes. `sizes` counts the steps.
+  int64_t step = 1;
 
  private:
   void Describe(graph::DotOp dot);

@@ -10,6 +10,7 @@ module(
         "assign_layouts.cc",
         "fuse.cc",
         "fuse_attention.cc",
+        "narrow_integers.cc",
         "round_operands.cc",
         "schedule.cc",
         "sibling_reductions.cc",
@@ -24,6 +25,7 @@ module(
         "//compiler:bounded_results",
         "//compiler:constants",
         "//compiler:target",
+        "//compiler:weights",
         "//compiler/indexing:loop_nest",
     ],
 )

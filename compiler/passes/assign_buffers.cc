@@ -139,6 +139,7 @@ class Planner {
     if (storage->kind == Storage::Kind::kWeights) {
       auto constant = storage->origin.getDefiningOp<graph::ConstantOp>();
       buffer = plan::WeightsOp::create(outside, constant.getLoc(), constant.getValue());
+      buffer.getDefiningOp()->setDiscardableAttrs(constant->getDiscardableAttrDictionary());
     } else {
       buffer =
           plan::SliceOp::create(outside, outside.getUnknownLoc(),

@@ -2,13 +2,14 @@
 //
 // The target anchors the layouts of some ops. Every other op follows its weightiest operand, and a
 // transpose or a reshape takes the layout under which it moves nothing. Where a value has another
-// layout than its user needs, a constant is packed now, and anything else gets a relayout:
+// layout than its user needs, a constant is packed, and anything else gets a relayout:
 //
 //   image ─ relayout ─ conv ─ add ─ max ─ conv ─ reduce ─ result
 //   NCHW               └──── channels-last ───┘  row-major
 
 #include "compiler/constants.h"
 #include "compiler/passes/passes.h"
+#include "compiler/weights.h"
 
 namespace modelc {
 namespace {
@@ -26,11 +27,7 @@ class LayoutAssigner {
 
   mlir::LogicalResult Run(mlir::Block& block) {
     VisitAll(block);
-    graph::ForEachBlock(block, [](mlir::Block& each) {
-      for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(each))) {
-        if (mlir::isOpTriviallyDead(&op)) op.erase();
-      }
-    });
+    EraseDeadOps(block);
     return mlir::success(ok_);
   }
 
@@ -134,6 +131,10 @@ class LayoutAssigner {
                 mlir::OpBuilder& builder) {
     mlir::Operation* producer = value.getDefiningOp();
     if (auto constant = mlir::dyn_cast_if_present<graph::ConstantOp>(producer)) {
+      if (mlir::isa<mlir::DenseResourceElementsAttr>(constant.getValue()) &&
+          !TypeOf(value).getEncoding()) {
+        return PackLater(builder, constant, type);
+      }
       return graph::ConstantOp::create(builder, constant.getLoc(), type, Packed(constant, type));
     }
     if (mlir::isa_and_present<graph::BroadcastOp, graph::IotaOp>(producer)) {

@@ -119,6 +119,38 @@ Replacement FoldPadIntoConv(mlir::Operation* op, Builder& builder) {
       {.highest = conv.getHighest(), .widens = graph::ElementOf(conv) != graph::ElementOf(pad)}));
 }
 
+bool IsLeftToDots(mlir::Operation* op) {
+  auto transpose = mlir::dyn_cast_if_present<graph::TransposeOp>(op);
+  auto matrix = transpose ? transpose.getInput().getDefiningOp<graph::ConstantOp>() : nullptr;
+  return matrix && mlir::isa<mlir::DenseResourceElementsAttr>(matrix.getValue()) &&
+         transpose.getPermutation() == ShapeRef{1, 0} &&
+         llvm::all_of(op->getUsers(), [](mlir::Operation* user) {
+           auto dot = mlir::dyn_cast<graph::DotOp>(user);
+           return dot && !dot.getLhsContracting().empty();
+         });
+}
+
+Replacement FoldTransposeIntoDot(mlir::Operation* op, Builder& builder) {
+  auto dot = mlir::dyn_cast<graph::DotOp>(op);
+  if (!dot) return std::nullopt;
+  Value lhs = dot.getLhs(), rhs = dot.getRhs();
+  graph::DotDims dims{Shape(dot.getLhsBatch()), Shape(dot.getRhsBatch()),
+                      Shape(dot.getLhsContracting()), Shape(dot.getRhsContracting())};
+  auto absorb = [](Value& operand, Shape& batch, Shape& contracting) {
+    if (!IsLeftToDots(operand.getDefiningOp())) return false;
+    operand = operand.getDefiningOp()->getOperand(0);
+    for (int64_t& dim : llvm::concat<int64_t>(batch, contracting)) dim = 1 - dim;
+    return true;
+  };
+  if (!absorb(lhs, dims.lhs_batch, dims.lhs_contracting) &&
+      !absorb(rhs, dims.rhs_batch, dims.rhs_contracting)) {
+    return std::nullopt;
+  }
+  return ReplaceWith(builder.Dot(
+      lhs, rhs, dims,
+      {.highest = dot.getHighest(), .widens = graph::ElementOf(dot) != graph::ElementOf(lhs)}));
+}
+
 Replacement FoldAffineIntoWeights(mlir::Operation* op, Builder& builder) {
   if (!mlir::isa<graph::AddOp, graph::SubOp, graph::MulOp, graph::DivOp>(op)) return std::nullopt;
   const Value lhs = op->getOperand(0), rhs = op->getOperand(1);

@@ -1,6 +1,7 @@
 #include "compiler/constants.h"
 #include "compiler/indexing/access.h"
 #include "compiler/interpreter/interpreter.h"
+#include "compiler/mapped_file.h"
 #include "compiler/passes/rewrites.h"
 
 namespace modelc {
@@ -28,7 +29,9 @@ std::optional<int64_t> StoredElements(Value value) {
 HostTensors Compute(mlir::Operation* op) {
   HostTensors operands;
   for (Value operand : op->getOperands()) operands.push_back(Compute(operand.getDefiningOp())[0]);
-  return *interpreter::Evaluate(op, operands);
+  const HostTensors results = *interpreter::Evaluate(op, operands);
+  for (const HostTensor& operand : operands) LetGo(operand.bytes());
+  return results;
 }
 
 Replacement FoldSplats(mlir::Operation* op, graph::Builder& builder) {
@@ -64,7 +67,7 @@ bool IsSlowToInterpret(mlir::Operation* op) {
 }  // namespace
 
 Replacement FoldConstants(mlir::Operation* op, graph::Builder& builder) {
-  if (op->getNumOperands() == 0) return std::nullopt;
+  if (op->getNumOperands() == 0 || IsLeftToDots(op)) return std::nullopt;
   if (IsMove(op) || mlir::isa<graph::Elementwise>(op)) {
     if (Replacement splat = FoldSplats(op, builder)) return splat;
   }

@@ -29,6 +29,14 @@ mlir::LogicalResult Pass::RunOn(mlir::ModuleOp module, const Target& target) con
   return run(function, target);
 }
 
+void EraseDeadOps(mlir::Block& block) {
+  graph::ForEachBlock(block, [](mlir::Block& each) {
+    for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(each))) {
+      if (mlir::isOpTriviallyDead(&op)) op.erase();
+    }
+  });
+}
+
 void RegisterDialects(mlir::DialectRegistry& registry) {
   registry.insert<mlir::func::FuncDialect, graph::GraphDialect, plan::PlanDialect>();
 }

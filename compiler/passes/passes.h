@@ -13,6 +13,7 @@ mlir::LogicalResult Simplify(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult RoundOperands(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult FuseAttention(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult ArrangeReductions(mlir::func::FuncOp function, const Target& target);
+mlir::LogicalResult NarrowIntegers(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult AssignLayouts(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult Fuse(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult Schedule(mlir::func::FuncOp function, const Target& target);
@@ -20,6 +21,8 @@ mlir::LogicalResult AssignBuffers(mlir::func::FuncOp function, const Target& tar
 
 // Simplify, except that it merges no equal ops: later, the barriers against that are gone.
 mlir::LogicalResult ApplyRewrites(mlir::func::FuncOp function);
+
+void EraseDeadOps(mlir::Block& block);
 
 struct Pass {
   mlir::LogicalResult RunOn(mlir::ModuleOp module, const Target& target) const;
@@ -38,6 +41,7 @@ inline constexpr Pass kPasses[] = {
      FuseAttention},
     {"graph-arrange-reductions", "Merges sibling reductions, and splits long ones",
      ArrangeReductions},
+    {"graph-narrow-integers", "Multiplies and stores 8-bit integers as such", NarrowIntegers},
     {"graph-assign-layouts", "Chooses each tensor's layout, and packs weights", AssignLayouts},
     {"graph-fuse", "Groups ops into kernels", Fuse},
     {"graph-schedule", "Orders the kernels to keep the arena small", Schedule},

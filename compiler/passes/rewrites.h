@@ -31,6 +31,11 @@ Replacement SinkBroadcast(mlir::Operation* op, graph::Builder& builder);
 // conv(pad(x, 0), w) → conv(x, w) with more padding
 Replacement FoldPadIntoConv(mlir::Operation* op, graph::Builder& builder);
 
+// dot(x, transpose(w)) → dot(x, w) along its other dimension, so that weights are not copied. Only
+// a transpose that this removes IsLeftToDots, and it is not folded.
+Replacement FoldTransposeIntoDot(mlir::Operation* op, graph::Builder& builder);
+bool IsLeftToDots(mlir::Operation* op);
+
 // (conv(x, w) + b)·s → conv(x, w·s) + b·s, and likewise for a dot. This folds batch norm.
 Replacement FoldAffineIntoWeights(mlir::Operation* op, graph::Builder& builder);
 

@@ -12,8 +12,8 @@ namespace {
 
 // In order of priority.
 constexpr Replacement (*kRewrites[])(mlir::Operation*, graph::Builder&) = {
-    RemoveEmpty,     FoldConstants,         ApplyIdentities, SinkBroadcast,
-    FoldPadIntoConv, FoldAffineIntoWeights, ExpandThinDot,
+    RemoveEmpty,     FoldConstants,        ApplyIdentities,       SinkBroadcast,
+    FoldPadIntoConv, FoldTransposeIntoDot, FoldAffineIntoWeights, ExpandThinDot,
 };
 
 class Rewrite : public mlir::OpInterfaceRewritePattern<graph::Primitive> {

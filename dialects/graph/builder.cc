@@ -314,7 +314,9 @@ Builder::Values Builder::ReduceWindow(ValueRange inputs, ValueRange inits, Shape
 }
 
 mlir::Type Builder::SumType(Value operand, Summing summing) {
-  return summing.widens ? TypeOf(operand).clone(builder_.getF32Type()) : operand.getType();
+  if (!summing.widens) return operand.getType();
+  return TypeOf(operand).clone(IsFloat(operand) ? mlir::Type(builder_.getF32Type())
+                                                : builder_.getI32Type());
 }
 
 Value Builder::Dot(Value lhs, Value rhs, const DotDims& dims, Summing summing) {

@@ -25,7 +25,8 @@ struct DotDims {
 // The arithmetic of a dot or a convolution.
 struct Summing {
   bool highest = false;  // No target's precision may round the operands.
-  bool widens = false;   // The result of f16 or bf16 operands stays f32.
+  bool widens =
+      false;  // The result of f16 or bf16 operands stays f32, and that of integers is i32.
 };
 
 class Builder {

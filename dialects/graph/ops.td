@@ -170,12 +170,12 @@ def Graph_ScanOp : Graph_ReductionOp<"scan", (ins I64Attr:$dim), "`along` $dim">
   let summary = "Combines each element with all those before it along `dim`";
 }
 
-class Graph_ContractionOp<string mnemonic, dag arguments_>
-    : Graph_PrimitiveOp<mnemonic, [SameOperandsElementType]> {
+class Graph_ContractionOp<string mnemonic, dag arguments_> : Graph_PrimitiveOp<mnemonic> {
   let description = [{
     Sums in any order. Products with padding may be left out. f16 and bf16 are summed in f32, which
     may also be their result's type. A target's precision may round f32 operands, unless the op is
-    marked `highest`.
+    marked `highest`. The operands have one element type, except that graph-narrow-integers pairs i8
+    with ui8 or i16, for a target that asks for it. The result is then i32.
   }];
   let arguments = !con(arguments_, (ins UnitAttr:$highest));
   let results = (outs Graph_NumberTensor:$result);

@@ -152,6 +152,14 @@ LogicalResult VerifyType(mlir::Operation* op, mlir::RankedTensorType type) {
 LogicalResult VerifySumType(mlir::Operation* contraction) {
   const mlir::Type from = ElementOf(contraction->getOperand(0)),
                    to = ElementOf(contraction->getResult(0));
+  if (const mlir::Type other = ElementOf(contraction->getOperand(1)); other != from) {
+    auto pairs = [](mlir::Type a, mlir::Type b) {
+      return (a.isUnsignedInteger(8) || a.isSignlessInteger(16)) && b.isSignlessInteger(8);
+    };
+    if (to.isSignlessInteger(32) && (pairs(from, other) || pairs(other, from))) return success();
+    return contraction->emitOpError()
+           << "cannot sum products of " << from << " and " << other << " in " << to;
+  }
   if (from == to || ((from.isF16() || from.isBF16()) && to.isF32())) return success();
   return contraction->emitOpError() << "cannot sum products of " << from << " in " << to;
 }

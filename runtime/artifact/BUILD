@@ -10,6 +10,7 @@ lite_proto_library(
 
 module(
     name = "format",
+    hdrs = ["variants.h"],
     deps = [
         ":manifest",
         "//runtime:tensor_spec",

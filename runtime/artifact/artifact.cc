@@ -5,6 +5,8 @@
 #include <limits>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "runtime/artifact/variants.h"
 #include "runtime/status_macros.h"
 
 namespace modelc {
@@ -13,6 +15,7 @@ namespace {
 using format::Buffer;
 using format::Header;
 using format::Manifest;
+using format::Variant;
 
 absl::Status Damaged(const std::string& why) {
   return absl::DataLossError("the artifact is damaged (" + why + "): copy or compile it again");
@@ -52,10 +55,10 @@ absl::StatusOr<std::string_view> ReadPart(std::string_view file, uint64_t& offse
   return file.substr(std::exchange(offset, end), bytes);
 }
 
-bool IsValid(const Manifest& manifest, const format::Port& port) {
+bool IsValid(const Variant& variant, const format::Port& port) {
   const TensorSpec spec = SpecOf(port);
   auto output_is = [&](int64_t index, const TensorSpec& wanted) {
-    return index < manifest.outputs_size() && SpecOf(manifest.outputs(index)) == wanted;
+    return index < variant.outputs_size() && SpecOf(variant.outputs(index)) == wanted;
   };
   if (port.has_donated_to() && !output_is(port.donated_to(), spec)) return false;
   if (port.has_shape_from() && !output_is(port.shape_from(), {DType::kI64, {port.shape_size()}})) {
@@ -64,7 +67,7 @@ bool IsValid(const Manifest& manifest, const format::Port& port) {
   return spec.IsValid() && static_cast<uint64_t>(spec.bytes()) == port.bytes();
 }
 
-bool IsValid(const Manifest& manifest, const Buffer& buffer) {
+bool IsValid(const Manifest& manifest, const Variant& variant, const Buffer& buffer) {
   auto fits = [&](uint64_t offset, uint64_t room) {
     return offset <= room && buffer.bytes() <= room - offset;
   };
@@ -73,11 +76,11 @@ bool IsValid(const Manifest& manifest, const Buffer& buffer) {
   };
   switch (buffer.place_case()) {
     case Buffer::kInput:
-      return fits_port(buffer.input(), manifest.inputs());
+      return fits_port(buffer.input(), variant.inputs());
     case Buffer::kOutput:
-      return fits_port(buffer.output(), manifest.outputs());
+      return fits_port(buffer.output(), variant.outputs());
     case Buffer::kArenaOffset:
-      return fits(buffer.arena_offset(), manifest.arena_bytes());
+      return fits(buffer.arena_offset(), variant.arena_bytes());
     case Buffer::kWeightsOffset:
       return fits(buffer.weights_offset(), manifest.weights().bytes());
     case Buffer::PLACE_NOT_SET:
@@ -85,8 +88,8 @@ bool IsValid(const Manifest& manifest, const Buffer& buffer) {
   }
 }
 
-bool IsValid(const Manifest& manifest, const format::Step& step) {
-  auto valid = [&](const Buffer& buffer) { return IsValid(manifest, buffer); };
+bool IsValid(const Manifest& manifest, const Variant& variant, const format::Step& step) {
+  auto valid = [&](const Buffer& buffer) { return IsValid(manifest, variant, buffer); };
   switch (step.action_case()) {
     case format::Step::kLaunch:
       return step.launch().kernel() < static_cast<uint32_t>(manifest.kernels_size()) &&
@@ -97,7 +100,7 @@ bool IsValid(const Manifest& manifest, const format::Step& step) {
     case format::Step::kBranch: {
       const format::Branch& branch = step.branch();
       return !branch.targets().empty() &&
-             std::ranges::max(branch.targets()) <= static_cast<uint32_t>(manifest.steps_size()) &&
+             std::ranges::max(branch.targets()) <= static_cast<uint32_t>(variant.steps_size()) &&
              (!branch.has_selector() ||
               (valid(branch.selector()) && branch.selector().bytes() <= sizeof(uint32_t)));
     }
@@ -106,14 +109,23 @@ bool IsValid(const Manifest& manifest, const format::Step& step) {
   }
 }
 
-bool IsValid(const Manifest& manifest) {
-  auto valid_port = [&](const format::Port& port) { return IsValid(manifest, port); };
-  return std::all_of(manifest.inputs().begin(), manifest.inputs().end(), valid_port) &&
-         std::all_of(manifest.outputs().begin(), manifest.outputs().end(), valid_port) &&
-         std::all_of(manifest.kernels().begin(), manifest.kernels().end(),
-                     [](const format::Kernel& kernel) { return kernel.grain() > 0; }) &&
-         std::all_of(manifest.steps().begin(), manifest.steps().end(),
-                     [&](const format::Step& step) { return IsValid(manifest, step); });
+bool IsValid(const Manifest& manifest, const Variant& variant) {
+  auto valid_port = [&](const format::Port& port) { return IsValid(variant, port); };
+  return variant.inputs_size() == manifest.inputs_size() &&
+         variant.outputs_size() == manifest.outputs_size() &&
+         std::all_of(variant.inputs().begin(), variant.inputs().end(), valid_port) &&
+         std::all_of(variant.outputs().begin(), variant.outputs().end(), valid_port) &&
+         std::all_of(variant.steps().begin(), variant.steps().end(),
+                     [&](const format::Step& step) { return IsValid(manifest, variant, step); });
+}
+
+bool IsValid(const Artifact& artifact) {
+  const Manifest& manifest = artifact.manifest();
+  for (size_t index = 0; index < artifact.variant_count(); ++index) {
+    if (!IsValid(manifest, artifact.variant(index))) return false;
+  }
+  return std::all_of(manifest.kernels().begin(), manifest.kernels().end(),
+                     [](const format::Kernel& kernel) { return kernel.grain() > 0; });
 }
 
 }  // namespace
@@ -141,17 +153,57 @@ absl::StatusOr<Artifact> Artifact::FromMapping(Mapping file) {
 
   Artifact artifact;
   Manifest& manifest = artifact.manifest_;
-  if (encoded.size() > std::numeric_limits<int>::max() ||
-      !manifest.ParseFromArray(encoded.data(), static_cast<int>(encoded.size())) ||
-      !IsValid(manifest)) {
-    return Damaged("its manifest is inconsistent");
-  }
+  const bool parsed = encoded.size() <= std::numeric_limits<int>::max() &&
+                      manifest.ParseFromArray(encoded.data(), static_cast<int>(encoded.size()));
+  artifact.first_variant_ = format::FirstVariant(manifest);
+  if (!parsed || !IsValid(artifact)) return Damaged("its manifest is inconsistent");
   ASSIGN_OR_RETURN(artifact.code_, ReadPart(bytes, offset, manifest.code().bytes(),
                                             manifest.code().checksum(), "code"));
   ASSIGN_OR_RETURN(artifact.weights_, ReadPart(bytes, offset, manifest.weights().bytes(),
                                                manifest.weights().checksum(), "weights"));
   artifact.file_ = std::move(file);
   return artifact;
+}
+
+Manifest Artifact::ManifestOf(size_t variant) const {
+  Manifest manifest = manifest_;
+  manifest.clear_more_variants();
+  format::SetFirstVariant(this->variant(variant), manifest);
+  return manifest;
+}
+
+absl::StatusOr<size_t> Artifact::FindVariant(
+    std::span<const std::vector<int64_t>* const> shapes) const {
+  if (std::ssize(shapes) != manifest_.inputs_size()) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "the model has %d input(s), but got %d shape(s)", manifest_.inputs_size(), shapes.size()));
+  }
+  auto fits = [](const format::Port& port, const std::vector<int64_t>* shape) {
+    return shape == nullptr || SpecOf(port).shape == *shape;
+  };
+  for (size_t index = 0; index < variant_count(); ++index) {
+    const auto& ports = variant(index).inputs();
+    if (std::equal(ports.begin(), ports.end(), shapes.begin(), fits)) return index;
+  }
+  auto append = [](std::string* text, const std::vector<int64_t>* shape) {
+    *text += shape ? "[" + absl::StrJoin(*shape, "x") + "]" : "?";
+  };
+  return absl::InvalidArgumentError(
+      absl::StrFormat("no variant has the input shapes %s: compile one that does, or use one of%s",
+                      absl::StrJoin(shapes, ", ", append), ListVariants()));
+}
+
+std::string Artifact::ListVariants() const {
+  auto append = [](std::string* text, const format::Port& port) {
+    absl::StrAppend(text, port.name(), " ", SpecOf(port).ToString());
+  };
+  std::string text;
+  for (size_t index = 0; index < variant_count(); ++index) {
+    const Variant& each = variant(index);
+    absl::StrAppend(&text, "\n  ", each.name(), each.name().empty() ? "" : ": ",
+                    absl::StrJoin(each.inputs(), ", ", append));
+  }
+  return text;
 }
 
 }  // namespace modelc

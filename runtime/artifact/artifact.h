@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "runtime/artifact/format.h"
@@ -20,16 +21,31 @@ class Artifact {
   static absl::StatusOr<Artifact> FromMapping(Mapping file);
   static absl::StatusOr<Artifact> CopyOf(std::span<const std::string_view> pieces);
 
+  // Its ports and steps are those of the first variant.
   const format::Manifest& manifest() const { return manifest_; }
   std::string_view bytes() const { return file_.bytes(); }
   std::string_view code() const { return code_; }
   std::string_view weights() const { return weights_; }
+
+  // There is at least one, and all have as many inputs and as many outputs.
+  size_t variant_count() const { return 1 + manifest_.more_variants_size(); }
+  const format::Variant& variant(size_t index) const {
+    return index == 0 ? first_variant_ : manifest_.more_variants(static_cast<int>(index) - 1);
+  }
+  // The manifest as it would be with only this variant.
+  format::Manifest ManifestOf(size_t variant) const;
+  // The first variant whose inputs have these shapes, of which a null one fits any. The error lists
+  // the shapes that there are.
+  absl::StatusOr<size_t> FindVariant(std::span<const std::vector<int64_t>* const> shapes) const;
+  // For messages: a new line for each variant, with its name and its inputs.
+  std::string ListVariants() const;
 
  private:
   Artifact() = default;
 
   Mapping file_;
   format::Manifest manifest_;
+  format::Variant first_variant_;
   std::string_view code_, weights_;
 };
 

@@ -6,11 +6,14 @@ MODELS = {
     "collatz": "models/collatz.mlir",
     "linear_step": "//examples:linear_step.mlir",
     "lookup": "lookup.onnx",
+    "mix": "mix.onnx",
     "ports": "models/ports.mlir",
     "relay": "models/relay.mlir",
     "sums": "models/sums.mlir",
     "tiny_cnn": "//examples:tiny_cnn.onnx",
 }
+
+FLAGS = {"mix": "--dim batch=1,2 --dim length=2,4 --donate totals=new_totals"}
 
 # The same arithmetic everywhere, and code that any supported machine runs.
 TARGETS = {
@@ -19,16 +22,22 @@ TARGETS = {
     "tpu": "--precision f32",
 }
 
-genrule(
-    name = "lookup",
-    srcs = [
-        "models/lookup.textproto",
-        "@onnx//:onnx.proto",
-    ],
-    outs = ["lookup.onnx"],
-    cmd = "protoc --encode=onnx.ModelProto $(location @onnx//:onnx.proto) " +
-          "<$(location models/lookup.textproto) >$@",
-)
+[
+    genrule(
+        name = name,
+        srcs = [
+            "models/%s.textproto" % name,
+            "@onnx//:onnx.proto",
+        ],
+        outs = [name + ".onnx"],
+        cmd = "protoc --encode=onnx.ModelProto $(location @onnx//:onnx.proto) " +
+              "<$(location models/%s.textproto) >$@" % name,
+    )
+    for name in [
+        "lookup",
+        "mix",
+    ]
+]
 
 [
     genrule(
@@ -39,8 +48,13 @@ genrule(
             "//tools:modelc",
         ],
         outs = ["%s.%s.mcx" % (name, target)],
-        cmd = "$(location //tools:modelc) compile $(location %s) --target %s %s -o $@" %
-              (model, target, flags),
+        cmd = "$(location //tools:modelc) compile $(location %s) --target %s %s %s -o $@" %
+              (
+                  model,
+                  target,
+                  flags,
+                  FLAGS.get(name, ""),
+              ),
     )
     for name, model in MODELS.items()
     for target, flags in TARGETS.items()

@@ -321,6 +321,61 @@ TEST_P(ConformanceTest, ANetworkMatchesTheCpuAndRepeatsItsBits) {
   EXPECT_EQ(Read<float>(output, 10), scores);
 }
 
+// Shape variants. Those of "mix" are 1x2, 1x4, 2x2 and 2x4 pairs.
+
+// On pairs of ones, with totals that start at 10 and are updated in place.
+Error Mix(const ContextHandle& context, size_t count) {
+  Floats pairs(2 * count, 1), totals(2 * count, 10);
+  Error error = RunOnHost(context, {Host(pairs), Host(totals)}, {Host(totals)});
+  for (size_t i = 0; !error && i < totals.size(); ++i) EXPECT_EQ(totals[i], i % 2 ? 16 : 14);
+  return error;
+}
+
+TEST_P(ConformanceTest, VariantsAreDescribedAndFoundByShape) {
+  const ModelHandle model = Load("mix");
+  ASSERT_EQ(modelc_model_variant_count(model.get()), 4u);
+  EXPECT_EQ(modelc_variant_input(model.get(), 0, 1), modelc_model_input(model.get(), 1));
+  EXPECT_EQ(modelc_variant_name(model.get(), 4), nullptr);
+  EXPECT_EQ(modelc_variant_output(model.get(), 4, 0), nullptr);
+  int64_t sizes[] = {2, 2, 2};
+  const modelc_shape shapes[] = {{3, sizes}, {3, sizes}};
+  size_t variant = 0;
+  Must(Error(modelc_model_find_variant(model.get(), shapes, 2, &variant)));
+  EXPECT_STREQ(modelc_variant_name(model.get(), variant), "batch=2,length=2");
+  EXPECT_EQ(modelc_variant_output(model.get(), variant, 0)->shape[0], 2);
+  sizes[0] = 3;
+  EXPECT_THAT(MessageOf(Error(modelc_model_find_variant(model.get(), shapes, 2, &variant))),
+              HasSubstr("batch=2,length=4: pairs f32[2x4x2]"));
+}
+
+TEST_P(ConformanceTest, ARunPicksItsVariantBySizeUnlessSeveralFit) {
+  const ContextHandle context = NewContext(Load("mix"));
+  for (const size_t count : {2, 8, 2, 8}) Must(Mix(context, count));
+  EXPECT_THAT(MessageOf(Mix(context, 4)), HasSubstr("fit several variants"));
+  EXPECT_THAT(MessageOf(Mix(context, 3)), HasSubstr("batch=1,length=2: pairs f32[1x2x2]"));
+  for (const size_t variant : {1, 2}) {
+    Must(Error(modelc_context_select_variant(context.get(), variant)));
+    Must(Mix(context, 4));
+    EXPECT_EQ(CodeOf(Mix(context, 8)), MODELC_INVALID_ARGUMENT);
+  }
+  EXPECT_EQ(CodeOf(Error(modelc_context_select_variant(context.get(), 4))),
+            MODELC_INVALID_ARGUMENT);
+  Must(Error(modelc_context_select_variant(context.get(), MODELC_ANY_VARIANT)));
+  Must(Mix(context, 8));
+}
+
+TEST_P(ConformanceTest, VariantsRunOnTensors) {
+  const ModelHandle model = Load("mix");
+  const ContextHandle context = NewContext(model);
+  for (const size_t count : {16, 4}) {
+    const Tensor pairs = NewTensor(model, Floats(count, 1)),
+                 totals = NewTensor(model, Floats(count));
+    for (int run = 0; run < 2; ++run)
+      Must(RunOnTensors(context, {pairs.get(), totals.get()}, {totals.get()}));
+    EXPECT_EQ(Read<float>(totals, count).back(), 12);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, ConformanceTest,
                          testing::Values(Platform{"cpu", "cpu"}, Platform{"tpu", "tpu"},
                                          Platform{"cuda_emulated", "cuda", true},

@@ -75,3 +75,15 @@ unit_test(
         "//backends/cuda/device:emulated_driver",
     ],
 )
+
+unit_test(
+    name = "integer_test",
+    size = "medium",
+    deps = [
+        ":expectations",
+        ":random_tensors",
+        "//backends:targets",
+        "//backends/cpu:host_features",
+        "//backends/cpu/codegen:cpu_target",
+    ],
+)

@@ -16,9 +16,10 @@ cpu::Description DescriptionFor(uint32_t seed) {
   if (seed % 3 == 1) cpu.l2_bytes = 4096;
   if (seed % 4 == 3) {
     const cpu::Description other =
-        *cpu::Description::Of(cpu.arch == "x86-64-v3" ? "x86-64-v4" : "x86-64-v3");
+        *cpu::Description::Of(cpu.vector_bytes == 32 ? "x86-64-v4" : "x86-64-v3");
     cpu.vector_bytes = other.vector_bytes;
     cpu.vector_registers = other.vector_registers;
+    cpu.spells_out_products = true;
   }
   return cpu;
 }

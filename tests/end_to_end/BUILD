@@ -26,6 +26,7 @@ exports_files(["run_pytest.sh"])
             "//examples:training_sources",
             "//tests:modelc_runtime.py",
             "//tests:ptxas.py",
+            "//tests/benchmarks:big_weights",
             "//tools:modelc",
         ],
     )

@@ -198,7 +198,9 @@ def test_a_failed_compile_keeps_the_old_artifact(modelc):
 
 
 def test_lists_every_unsupported_operator(modelc):
-    graph = "(float[n] x) => (float[] y) { a = custom.Foo (x) b = custom.Foo (a) y = Bernoulli (b) }"
+    graph = (
+        "(float[n] x) => (float[] y) { a = custom.Foo (x) b = custom.Foo (a) y = Bernoulli (b) }"
+    )
     error = modelc("run", modelc.save(parse(graph)), status=UNSUPPORTED).stderr
     assert "custom.Foo, at node 'a' and 1 more" in error
     assert "Bernoulli, at node 'y'" in error

@@ -147,6 +147,14 @@ func.func @sum_type(%x: tensor<4xf32>) -> tensor<f64> {
 
 // -----
 
+func.func @mixed_types(%x: tensor<4xi16>, %y: tensor<4xui8>) -> tensor<i32> {
+  // expected-error @+1 {{cannot sum products of 'i16' and 'ui8' in 'i32'}}
+  %0 = graph.dot %x, %y batch [] x [] contract [0] x [0] : tensor<4xi16>, tensor<4xui8> -> tensor<i32>
+  return %0 : tensor<i32>
+}
+
+// -----
+
 func.func @attention(%q: tensor<2x3xf32>, %k: tensor<4x5xf32>) {
   // expected-error @+1 {{cannot attend with [2, 3] to [4, 5] and [4, 5]}}
   %0 = graph.attention %q, %k, %k with () : (tensor<2x3xf32>, tensor<4x5xf32>, tensor<4x5xf32>) -> tensor<2x5xf32> by {

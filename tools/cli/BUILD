@@ -30,7 +30,7 @@ module(
     name = "flags",
     deps = [
         "//compiler:target",
-        "//compiler/frontend:options",
+        "//compiler:variants",
         "//third_party:llvm",
     ],
 )

@@ -142,6 +142,8 @@ absl::Status Bench(const Flags& flags) {
   if (flags.json) {
     results.json["compile_s"] = loaded.compile_seconds;
     results.json["arena_bytes"] = arena;
+    const std::string& variant = runner.manifest().variant_name();
+    if (!variant.empty()) results.json["variant"] = Printable(variant);
     std::cout << llvm::formatv("{0}\n", llvm::json::Value(std::move(results.json))).str();
     return absl::OkStatus();
   }

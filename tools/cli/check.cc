@@ -152,8 +152,19 @@ class Checker {
 
 absl::Status Check(const Flags& flags) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Loader> loader, Loader::Open(flags));
-  ASSIGN_OR_RETURN(const auto module, loader->Import());
-  return Checker(flags, *loader, *module).Run();
+  RETURN_IF_ERROR(loader->CheckIsModel());
+  llvm::ArrayRef<Variant> variants = loader->variants();
+  if (variants.size() > 1 && !flags.input_files.empty()) {
+    ASSIGN_OR_RETURN(const Artifact all, loader->ToArtifact());
+    ASSIGN_OR_RETURN(const std::optional<size_t> picked, loader->PickVariant(all));
+    if (picked) variants = variants[*picked];
+  }
+  for (const Variant& variant : variants) {
+    if (!variant.name.empty()) std::cout << "variant " << Printable(variant.name) << '\n';
+    ASSIGN_OR_RETURN(const auto module, loader->Import(variant));
+    RETURN_IF_ERROR(Checker(flags, *loader, *module).Run());
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace modelc::cli

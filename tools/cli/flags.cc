@@ -54,19 +54,37 @@ bool ParseSize(StringRef text, int64_t& size) {
   return llvm::to_integer(text, size, 10) && size >= 0;
 }
 
+ShapeFlags& CurrentShapes(Flags& flags) {
+  return flags.variants.empty() ? flags.shapes : flags.variants.back();
+}
+
 bool SetShape(Flags& flags, StringRef value) {
   const auto [name, sizes] = value.rsplit('=');
   std::vector<int64_t> shape;
   for (StringRef size : llvm::split(sizes, sizes.contains(',') ? ',' : 'x')) {
     if (!sizes.empty() && !ParseSize(size, shape.emplace_back())) return false;
   }
-  flags.import.shapes[name.str()] = shape;
+  CurrentShapes(flags).shapes[name.str()] = shape;
   return value.contains('=');
 }
 
 bool SetDim(Flags& flags, StringRef value) {
-  const auto [name, size] = value.rsplit('=');
-  return ParseSize(size, flags.import.dims[name.str()]);
+  const auto [name, list] = value.rsplit('=');
+  std::vector<int64_t>& sizes = CurrentShapes(flags).dims[name.str()];
+  sizes.clear();
+  return llvm::all_of(llvm::split(list, ','),
+                      [&](StringRef size) { return ParseSize(size, sizes.emplace_back()); });
+}
+
+bool AddVariant(Flags& flags, StringRef value) {
+  flags.variants.push_back({.variant = value.str()});
+  return !value.empty() && !value.starts_with("-");
+}
+
+bool AddDonation(Flags& flags, StringRef value) {
+  const auto [input, output] = value.split('=');
+  flags.donations.emplace_back(input, output);
+  return !input.empty() && !output.empty();
 }
 
 bool SetTarget(Flags& flags, StringRef value) {
@@ -94,7 +112,16 @@ constexpr Flag kFlags[] = {
      "ONNX .pb. Repeat it for each. It also fixes the input's shape",
      AddInput},
     {"--shape", "NAME=1x3x224x224", "", "fix the shape of an input", SetShape, true},
-    {"--dim", "NAME=8", "", "fix a named dimension, such as batch_size", SetDim, true},
+    {"--dim", "NAME=8", "",
+     "fix a named dimension, such as batch_size\n"
+     "With a list, such as 1,8,32, the artifact has a variant for each",
+     SetDim, true},
+    {"--variant", "NAME", "",
+     "start a shape variant, which the --dim and --shape flags after it fix\n"
+     "For an artifact, pick the variant to use",
+     AddVariant},
+    {"--donate", "INPUT=OUTPUT", "",
+     "let an output take over an input's memory, to update it in place", AddDonation, true},
     {"--output-dir", "DIR", "run", "write output_0.npy, output_1.npy, ... there",
      SetText<&Flags::output_dir>},
     {"--runs", "N", "bench profile",
@@ -107,7 +134,8 @@ constexpr Flag kFlags[] = {
     {"--target", "NAME", "", "the back end: cpu (default), cuda, or tpu, which is simulated",
      SetTarget},
     {"--arch", "NAME", "",
-     "for cpu: host (default), x86-64-v3 (AVX2) or x86-64-v4 (AVX-512)\n"
+     "for cpu: host (default), x86-64-v3 (AVX2) or x86-64-v4 (AVX-512),\n"
+     "  the last two also with +vnni, as in x86-64-v4+vnni\n"
      "for cuda: sm_80 (default; A100 and later) or sm_90 (H100 and later)\n"
      "for tpu: v2, v3, v4, v5e, v5p, v6e (default) or a chip file",
      SetTargetText<&TargetOptions::arch>, true},

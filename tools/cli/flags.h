@@ -8,15 +8,24 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/frontend/options.h"
 #include "compiler/target.h"
+#include "compiler/variants.h"
 
 namespace modelc::cli {
+
+// The --shape and --dim flags after one --variant.
+struct ShapeFlags {
+  std::string variant;
+  std::map<std::string, std::vector<int64_t>> shapes;
+  DimChoices dims;
+};
 
 struct Flags {
   std::string model;
   TargetOptions target;
-  ImportOptions import;  // Without its inputs, which are in `input_files`.
+  ShapeFlags shapes;  // Those before any --variant, which hold for all.
+  std::vector<ShapeFlags> variants;
+  std::vector<std::pair<std::string, std::string>> donations;
   std::vector<std::string> input_files;
   std::string output, output_dir, dump_dir, trace;
   int threads = 0, runs = 0;

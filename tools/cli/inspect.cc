@@ -1,6 +1,7 @@
 // modelc inspect.
 
 #include <iostream>
+#include <set>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -73,17 +74,29 @@ auto OwnOutputPorts(const format::Manifest& manifest) {
                         manifest.outputs_size() - format::OwnOutputCount(manifest));
 }
 
-void PrintJson(const format::Manifest& manifest) {
-  const json::Value report = json::Object{{"target", Text(manifest.target())},
-                                          {"arch", Text(manifest.arch())},
-                                          {"inputs", Each(manifest.inputs(), PortJson)},
-                                          {"outputs", Each(OwnOutputPorts(manifest), PortJson)},
-                                          {"arena_bytes", manifest.arena_bytes()},
-                                          {"weights_bytes", manifest.weights().bytes()},
-                                          {"code_bytes", manifest.code().bytes()},
-                                          {"kernels", Each(manifest.kernels(), KernelJson)},
-                                          {"steps", Each(manifest.steps(), StepJson)}};
-  std::cout << llvm::formatv("{0:2}\n", report).str();
+json::Object VariantJson(const format::Manifest& manifest) {
+  json::Object object{{"inputs", Each(manifest.inputs(), PortJson)},
+                      {"outputs", Each(OwnOutputPorts(manifest), PortJson)},
+                      {"arena_bytes", manifest.arena_bytes()},
+                      {"steps", Each(manifest.steps(), StepJson)}};
+  if (!manifest.variant_name().empty()) object["variant"] = Text(manifest.variant_name());
+  return object;
+}
+
+void PrintJson(llvm::ArrayRef<format::Manifest> variants) {
+  const format::Manifest& manifest = variants[0];
+  json::Object report = VariantJson(manifest);
+  report["target"] = Text(manifest.target());
+  report["arch"] = Text(manifest.arch());
+  report["required_features"] = Each(manifest.required_features(), Text);
+  report["weights_bytes"] = manifest.weights().bytes();
+  report["code_bytes"] = manifest.code().bytes();
+  report["kernels"] = Each(manifest.kernels(), KernelJson);
+  if (variants.size() > 1) {
+    report["variants"] =
+        Each(variants, [](const auto& each) -> json::Value { return VariantJson(each); });
+  }
+  std::cout << llvm::formatv("{0:2}\n", json::Value(std::move(report))).str();
 }
 
 std::string Size(uint64_t bytes) {
@@ -110,7 +123,18 @@ void PrintLaunch(const format::Launch& launch, const format::Kernel& kernel) {
   if (!launch.refusal().empty()) std::cout << "      stored because " << launch.refusal() << '\n';
 }
 
+size_t LaunchedKernels(const format::Manifest& manifest) {
+  std::set<uint32_t> kernels;
+  for (const format::Step& step : manifest.steps()) {
+    if (step.has_launch()) kernels.insert(step.launch().kernel());
+  }
+  return kernels.size();
+}
+
 void PrintText(const format::Manifest& manifest) {
+  if (!manifest.variant_name().empty()) {
+    std::cout << "variant " << Printable(manifest.variant_name()) << '\n';
+  }
   std::cout << "target  " << manifest.target() << ", " << manifest.arch() << '\n';
   for (const format::Port& port : manifest.inputs()) {
     std::cout << "input   " << Printable(port.name()) << ": " << format::SpecOf(port).ToString()
@@ -126,7 +150,7 @@ void PrintText(const format::Manifest& manifest) {
   std::cout << absl::StrFormat(
       "memory  %s of weights, %s of arena, %s of code\n\n%d steps, of %d distinct kernels\n",
       Size(manifest.weights().bytes()), Size(manifest.arena_bytes()), Size(manifest.code().bytes()),
-      manifest.steps_size(), manifest.kernels_size());
+      manifest.steps_size(), LaunchedKernels(manifest));
   for (const auto& [index, step] : llvm::enumerate(manifest.steps())) {
     std::cout << absl::StrFormat("%4d  ", index);
     if (step.has_launch()) {
@@ -149,7 +173,16 @@ void PrintText(const format::Manifest& manifest) {
 absl::Status Inspect(const Flags& flags) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Loader> loader, Loader::Open(flags));
   ASSIGN_OR_RETURN(const Artifact artifact, loader->TakeArtifact());
-  (flags.json ? PrintJson : PrintText)(artifact.manifest());
+  ASSIGN_OR_RETURN(const std::optional<size_t> picked, loader->PickVariant(artifact));
+  std::vector<format::Manifest> variants;
+  for (size_t index = 0; index < artifact.variant_count(); ++index) {
+    if (picked.value_or(index) == index) variants.push_back(artifact.ManifestOf(index));
+  }
+  if (flags.json) {
+    PrintJson(variants);
+  } else {
+    llvm::interleave(variants, PrintText, [] { std::cout << '\n'; });
+  }
   return absl::OkStatus();
 }
 

@@ -62,6 +62,34 @@ absl::Status CheckAgrees(const Flags& flags, const format::Manifest& manifest) {
   return CheckEmulates(flags, manifest.target());
 }
 
+absl::StatusOr<std::vector<Variant>> VariantsOf(const Flags& flags,
+                                                const std::vector<GivenInput>& inputs) {
+  std::vector<Variant> variants;
+  for (ShapeFlags own : flags.variants.empty() ? std::vector<ShapeFlags>(1) : flags.variants) {
+    if (!own.variant.empty() && own.shapes.empty() && own.dims.empty()) {
+      return UsageError("--variant " + own.variant + " needs a --dim or a --shape after it");
+    }
+    own.shapes.insert(flags.shapes.shapes.begin(), flags.shapes.shapes.end());
+    own.dims.insert(flags.shapes.dims.begin(), flags.shapes.dims.end());
+    Variant base{own.variant, {.shapes = own.shapes}};
+    base.options.inputs = inputs;
+    base.options.path = flags.model;
+    base.options.donations = flags.donations;
+    ASSIGN_OR_RETURN(const std::vector<Variant> more, VariantsOver(base, own.dims));
+    llvm::append_range(variants, more);
+  }
+  for (Variant& variant : variants) variant.options.skips_unfit_inputs = variants.size() > 1;
+  return variants;
+}
+
+absl::StatusOr<size_t> VariantCalled(const std::string& name, const Artifact& artifact) {
+  for (size_t index = 0; index < artifact.variant_count(); ++index) {
+    if (artifact.variant(index).name() == name) return index;
+  }
+  return absl::InvalidArgumentError("there is no variant '" + name + "': it has" +
+                                    artifact.ListVariants());
+}
+
 }  // namespace
 
 absl::Status CheckDestination(const Flags& flags, const std::string& flag,
@@ -101,21 +129,31 @@ absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags) {
     return UsageError(flags.model + " is compiled already, so " + flags.compile_flag +
                       " cannot change it: give the original model");
   }
+  if (loader->is_artifact_ && flags.variants.size() > 1) {
+    return UsageError(flags.model + " is compiled already, so --variant picks one: give it once");
+  }
   for (const std::string& argument : flags.input_files) {
     ASSIGN_OR_RETURN(const std::vector<GivenInput> inputs, ReadInputs(argument));
-    llvm::append_range(loader->options_.inputs, inputs);
+    llvm::append_range(loader->inputs_, inputs);
+  }
+  if (!loader->is_artifact_) {
+    ASSIGN_OR_RETURN(loader->variants_, VariantsOf(flags, loader->inputs_));
   }
   return loader;
 }
 
-absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Loader::Import() {
-  if (is_artifact_)
-    return absl::InvalidArgumentError(flags_.model +
-                                      ": this is compiled already: give the original model");
-  return About(flags_.model, compiler_.Import(file_.bytes(), options_));
+absl::Status Loader::CheckIsModel() const {
+  if (!is_artifact_) return absl::OkStatus();
+  return absl::InvalidArgumentError(flags_.model +
+                                    ": this is compiled already: give the original model");
+}
+
+absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Loader::Import(const Variant& variant) {
+  return About(flags_.model, compiler_.Import(file_.bytes(), variant.options));
 }
 
 absl::StatusOr<CompiledModel> Loader::Compile(mlir::ModuleOp module) {
+  RETURN_IF_ERROR(CheckIsModel());
   ProgressLine progress;
   CodegenOptions options{
       .progress = [&](size_t done, size_t total) { progress.Show(done, total); }};
@@ -129,14 +167,15 @@ absl::StatusOr<CompiledModel> Loader::Compile(mlir::ModuleOp module) {
     };
   }
   absl::StatusOr<CompiledModel> compiled =
-      About(flags_.model, compiler_.Compile(module, *target_, options));
+      About(flags_.model, module ? compiler_.Compile(module, *target_, options)
+                                 : compiler_.Compile(file_.bytes(), variants_, *target_, options));
   RETURN_IF_ERROR(dumped);
   return compiled;
 }
 
 absl::StatusOr<Artifact> Loader::ToArtifact(mlir::ModuleOp module) {
   ASSIGN_OR_RETURN(CompiledModel compiled, Compile(module));
-  return Artifact::CopyOf(compiled.writer.Finish());
+  return std::move(compiled).ToArtifact();
 }
 
 absl::StatusOr<Artifact> Loader::TakeArtifact() {
@@ -147,16 +186,35 @@ absl::StatusOr<Artifact> Loader::TakeArtifact() {
     return artifact;
   }
   const Clock::time_point start = Clock::now();
-  ASSIGN_OR_RETURN(const auto module, Import());
-  absl::StatusOr<Artifact> artifact = ToArtifact(*module);
+  absl::StatusOr<Artifact> artifact = ToArtifact();
   compile_seconds_ = SecondsSince(start);
   return artifact;
 }
 
+absl::StatusOr<std::optional<size_t>> Loader::PickVariant(const Artifact& artifact) const {
+  if (is_artifact_ && !flags_.variants.empty()) {
+    return About(flags_.model, VariantCalled(flags_.variants[0].variant, artifact));
+  }
+  if (artifact.variant_count() == 1) return 0;
+  if (inputs_.empty()) return std::nullopt;
+  std::vector<std::string> names;
+  for (const format::Port& port : artifact.manifest().inputs()) names.push_back(port.name());
+  ASSIGN_OR_RETURN(const auto given, About(flags_.model, MatchInputs(names, inputs_)));
+  const auto shapes = llvm::map_to_vector(
+      given, [](const GivenInput* input) { return input ? &input->tensor.shape() : nullptr; });
+  return About(flags_.model, artifact.FindVariant(shapes));
+}
+
 absl::StatusOr<Runner> Loader::OpenRunner(Artifact artifact, Purpose purpose) {
-  ASSIGN_OR_RETURN(Runner runner,
-                   About(flags_.model, Runner::Open(std::move(artifact), flags_.threads, purpose,
-                                                    {.emulate = flags_.emulate})));
+  ASSIGN_OR_RETURN(const std::optional<size_t> variant, PickVariant(artifact));
+  if (!variant) {
+    std::cerr << "modelc: no --input or --variant picks a variant, so this is the first, "
+              << Printable(artifact.variant(0).name()) << '\n';
+  }
+  ASSIGN_OR_RETURN(
+      Runner runner,
+      About(flags_.model, Runner::Open(std::move(artifact), flags_.threads, purpose,
+                                       {.emulate = flags_.emulate}, variant.value_or(0))));
   if (runner.device().emulated && !std::exchange(announced_emulation_, true)) {
     std::cerr
         << "modelc: emulating the GPU: the kernels' PTX runs on this CPU, at no GPU's speed\n";
@@ -183,7 +241,7 @@ absl::StatusOr<HostTensors> Loader::InputsFor(const format::Manifest& manifest,
     }
     return inputs;
   }
-  ASSIGN_OR_RETURN(const auto given, About(flags_.model, MatchInputs(names, options_.inputs)));
+  ASSIGN_OR_RETURN(const auto given, About(flags_.model, MatchInputs(names, inputs_)));
   for (auto [i, name, spec, input] : llvm::enumerate(names, specs, given)) {
     if (input == nullptr && !needed[i]) continue;
     if (input == nullptr || input->tensor.spec() != spec) {

@@ -13,18 +13,27 @@ class Loader {
  public:
   static absl::StatusOr<std::unique_ptr<Loader>> Open(const Flags& flags);
 
-  // Only once Import has succeeded.
+  // Only for a model.
   const Target& target() const { return *target_; }
   // Zero for an artifact.
   double compile_seconds() const { return compile_seconds_; }
 
-  absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import();
-  absl::StatusOr<CompiledModel> Compile(mlir::ModuleOp module);
-  absl::StatusOr<Artifact> ToArtifact(mlir::ModuleOp module);
+  // Refuses an artifact.
+  absl::Status CheckIsModel() const;
+  // What the flags ask to compile of a model.
+  const std::vector<Variant>& variants() const { return variants_; }
+
+  absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(const Variant& variant);
+  // All variants, or else `module`.
+  absl::StatusOr<CompiledModel> Compile(mlir::ModuleOp module = nullptr);
+  absl::StatusOr<Artifact> ToArtifact(mlir::ModuleOp module = nullptr);
   // Compiles the model, unless it is an artifact already. Call it once.
   absl::StatusOr<Artifact> TakeArtifact();
 
-  // The first that is emulated says so.
+  // The variant that --variant or --input picks, if either does.
+  absl::StatusOr<std::optional<size_t>> PickVariant(const Artifact& artifact) const;
+
+  // Of the variant that is picked, or else the first. The first that is emulated says so.
   absl::StatusOr<Runner> OpenRunner(Artifact artifact, Purpose purpose);
 
   // In the model's order. Without any --input they are random, and it says so. If `needed` has an
@@ -33,12 +42,11 @@ class Loader {
                                         std::vector<bool> needed = {}) const;
 
  private:
-  explicit Loader(const Flags& flags) : flags_(flags), options_(flags.import) {
-    options_.path = flags.model;
-  }
+  explicit Loader(const Flags& flags) : flags_(flags) {}
 
   const Flags& flags_;
-  ImportOptions options_;
+  std::vector<GivenInput> inputs_;
+  std::vector<Variant> variants_;
   Mapping file_;
   bool is_artifact_ = false, announced_emulation_ = false;
   std::unique_ptr<Target> target_;  // Null for an artifact.

@@ -60,8 +60,7 @@ absl::Status Compile(const Flags& flags) {
   if (flags.output.empty()) return UsageError("compile needs -o OUT.mcx");
   RETURN_IF_ERROR(CheckDestination(flags, "-o", flags.output));
   ASSIGN_OR_RETURN(const std::unique_ptr<Loader> loader, Loader::Open(flags));
-  ASSIGN_OR_RETURN(const auto module, loader->Import());
-  ASSIGN_OR_RETURN(CompiledModel compiled, loader->Compile(*module));
+  ASSIGN_OR_RETURN(CompiledModel compiled, loader->Compile());
   return WriteFile(flags.output, compiled.writer.Finish());
 }
 

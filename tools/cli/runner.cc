@@ -26,10 +26,12 @@ absl::StatusOr<Runner> Runner::Create(Artifact artifact, HostTensors inputs, int
 }
 
 absl::StatusOr<Runner> Runner::Open(Artifact artifact, int threads, Purpose purpose,
-                                    const DeviceOptions& options) {
+                                    const DeviceOptions& options, size_t variant) {
   Runner runner;
+  runner.manifest_ = artifact.ManifestOf(variant);
   ASSIGN_OR_RETURN(runner.model_, Model::Load(std::move(artifact), options));
   ASSIGN_OR_RETURN(runner.context_, Context::Create(runner.model_, {.threads = threads}));
+  RETURN_IF_ERROR(runner.context_->SelectVariant(variant));
   runner.needed_inputs_.assign(runner.manifest().inputs_size(), true);
   runner.timing_only_ = purpose == Purpose::kTime && runner.simulation() != nullptr;
   if (runner.timing_only_) {
@@ -37,7 +39,7 @@ absl::StatusOr<Runner> Runner::Open(Artifact artifact, int threads, Purpose purp
     runner.context_->ComputeOnly(std::move(needed.steps));
     runner.needed_inputs_ = std::move(needed.inputs);
   } else if (purpose == Purpose::kTime && runner.device().has_own_memory) {
-    ASSIGN_OR_RETURN(runner.on_device_, PortMemory::Allocate(*runner.model_));
+    ASSIGN_OR_RETURN(runner.on_device_, PortMemory::Allocate(*runner.model_, variant));
   }
   return runner;
 }

@@ -23,9 +23,10 @@ class Runner {
   static absl::StatusOr<Runner> Create(Artifact artifact, HostTensors inputs, int threads,
                                        const DeviceOptions& options = {});
   static absl::StatusOr<Runner> Open(Artifact artifact, int threads, Purpose purpose,
-                                     const DeviceOptions& options = {});
+                                     const DeviceOptions& options = {}, size_t variant = 0);
 
-  const format::Manifest& manifest() const { return model_->manifest(); }
+  // With only the variant that runs.
+  const format::Manifest& manifest() const { return manifest_; }
   DeviceTraits device() const { return model_->device().traits(); }
   Simulation* simulation() const { return context_->simulation(); }
   const std::vector<bool>& needed_inputs() const { return needed_inputs_; }
@@ -41,6 +42,7 @@ class Runner {
   absl::StatusOr<HostTensor> Untouched(const format::Port& port) const;
 
   std::shared_ptr<const Model> model_;
+  format::Manifest manifest_;
   std::unique_ptr<Context> context_;
   bool timing_only_ = false;
   std::optional<PortMemory> on_device_;

@@ -31,7 +31,7 @@ module(
         ":description",
         "//compiler:target",
         "//compiler/codegen:arithmetic",
-        "//compiler/indexing:access",
+        "//compiler/indexing:contraction",
     ],
 )
 
@@ -47,10 +47,19 @@ module(
     ],
     deps = [
         ":description",
+        ":integer_products",
         ":tiling",
         "//compiler/codegen:pointer_elements",
         "//dialects/plan:ops",
         "//runtime:device",
+    ],
+)
+
+module(
+    name = "integer_products",
+    deps = [
+        ":description",
+        "//compiler/codegen:arithmetic",
     ],
 )
 

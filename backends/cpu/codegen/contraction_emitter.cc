@@ -3,6 +3,7 @@
 // Each row of a tile has its own pointer into `a`, so a tile may span the end of an image's row,
 // and a convolution needs no im2col copy. For a tap in the padding, the pointer is to zeros.
 
+#include "backends/cpu/codegen/integer_products.h"
 #include "backends/cpu/codegen/kernel.h"
 #include "backends/cpu/codegen/tiling.h"
 #include "compiler/codegen/arithmetic.h"
@@ -215,15 +216,28 @@ class ContractionEmitter {
     auto offset = [&](PointRef axes) {
       return OffsetOf({contraction_.a, contraction_.At(axes).a});
     };
-    return (offset(last) - offset(first)).constant() + 1;
+    return (offset(last) - offset(first)).constant() + contraction_.step;
   }
 
   Vals Multiply(Vals sums) {
     const Index along_row = OffsetInA() - inner_start_;
     offset_in_b_ = OffsetOf({contraction_.b, contraction_.At(axes_).b});
+    if (contraction_.step > 1) return MultiplyIntegers(std::move(sums), along_row);
     const Val columns = Widen(indices_.Load(kernel_.MemoryOf(contraction_.b), offset_in_b_));
     for (auto [sum, row] : llvm::zip(sums, row_pointers_)) {
       sum = Fma(Widen(indices_.Load(row, along_row)), columns, sum);
+    }
+    return sums;
+  }
+
+  // The elements of one step lie together, in a row and in each column.
+  Vals MultiplyIntegers(Vals sums, const Index& along_row) {
+    const int step = static_cast<int>(contraction_.step);
+    offset_in_b_ = offset_in_b_ - indices_.Lane(width_) * step + indices_.Lane(width_ * step);
+    const Val columns = indices_.Load(kernel_.MemoryOf(contraction_.b), offset_in_b_);
+    for (auto [sum, row] : llvm::zip(sums, row_pointers_)) {
+      sum = AddProducts(sum, indices_.Load(row, along_row + indices_.Lane(step)), columns,
+                        kernel_.cpu());
     }
     return sums;
   }
@@ -233,9 +247,10 @@ class ContractionEmitter {
     const std::optional<Index> here = offset_in_b_.ConsecutiveFrom();
     if (!here) return;
     const int64_t depth = contraction_.Count(contraction_.depth) / tiling_.depth_blocks;
-    const int64_t pace = std::min<int64_t>(llvm::divideCeil(tiling_.width, tiling_.tiles_per_item),
+    const int64_t stride = tiling_.width * contraction_.step;
+    const int64_t pace = std::min<int64_t>(llvm::divideCeil(stride, tiling_.tiles_per_item),
                                            64 / kUnroll / SizeOf(DTypeOf(contraction_.b)));
-    const Index next = *here + (depth - position_in_block_) * tiling_.width;
+    const Index next = *here + (depth - position_in_block_) * stride;
     const Index ahead = next + (tile_in_item_ * depth + position_in_block_) * pace;
     builder_.Prefetch(builder_.Advance(kernel_.MemoryOf(contraction_.b), indices_.Emit(ahead)));
   }

@@ -4,6 +4,8 @@
 #include "backends/cpu/codegen/layouts.h"
 #include "backends/cpu/codegen/machine_code.h"
 #include "compiler/codegen/to_llvm.h"
+#include "compiler/constants.h"
+#include "compiler/indexing/contraction.h"
 
 namespace modelc::cpu {
 namespace {
@@ -48,6 +50,10 @@ class CpuTarget : public Target {
             .fuses = fusion_};
   }
 
+  mlir::Type PartnerOfI8(mlir::MLIRContext* context) const override {
+    return ElementType(context, cpu_.vnni.empty() ? DType::kI16 : DType::kU8);
+  }
+
   std::optional<OpLayouts> Anchor(mlir::Operation* op) const override {
     return AnchorLayouts(op, cpu_);
   }
@@ -56,6 +62,11 @@ class CpuTarget : public Target {
                                  const CodegenOptions& options) const override {
     Code code{.kernels = std::vector<Code::Kernel>(ops.size()), .required_features = cpu_.features};
     if (ops.empty()) return code;
+    Description with_vnni = cpu_;
+    with_vnni.features.push_back(cpu_.vnni);
+    if (llvm::any_of(ops, [&](plan::KernelOp op) { return NeedsVnni(op); })) {
+      code.required_features = with_vnni.features;
+    }
     mlir::MLIRContext* context = ops[0]->getContext();
     KernelBuilder::LoadDialects(context);
     PrepareForLowering(context);
@@ -67,7 +78,8 @@ class CpuTarget : public Target {
       Emit(op.getKind(), kernel);
       code.kernels[index].work_items = kernel.work_items();
       code.kernels[index].grain = kernel.grain();
-      auto object = CompileKernel(*kernel.builder().Finish(), op.getSymName().str(), cpu_, options);
+      auto object = CompileKernel(*kernel.builder().Finish(), op.getSymName().str(),
+                                  NeedsVnni(op) ? with_vnni : cpu_, options);
       if (failed(object)) return mlir::failure();
       objects[index] = std::move(*object);
       return mlir::success();
@@ -84,6 +96,12 @@ class CpuTarget : public Target {
   }
 
  private:
+  bool NeedsVnni(plan::KernelOp op) const {
+    return !cpu_.vnni.empty() && !cpu_.spells_out_products &&
+           op.getKind() == graph::FusionKind::kContraction &&
+           DepthStep(ContractionIn(op.getBlock())) > 1;
+  }
+
   Description cpu_;
   bool fusion_;
 };

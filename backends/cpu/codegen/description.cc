@@ -31,19 +31,28 @@ Description Avx512() {
   return cpu;
 }
 
+Description WithVnni(Description cpu) {
+  cpu.arch += "+vnni";
+  cpu.vnni = cpu.vector_bytes == 64 ? "avx512vnni" : "avxvnni";
+  return cpu;
+}
+
 }  // namespace
 
 absl::StatusOr<Description> Description::Of(const std::string& arch) {
-  if (arch == "x86-64-v3") return Avx2();
-  if (arch == "x86-64-v4") return Avx512();
+  const Description best_first[] = {WithVnni(Avx512()), Avx512(), WithVnni(Avx2()), Avx2()};
+  for (const Description& cpu : best_first) {
+    if (arch == cpu.arch) return cpu;
+  }
   if (arch == "aarch64")
     return absl::UnimplementedError("the cpu target cannot generate aarch64 code");
   if (arch != "host") {
     return absl::NotFoundError("the cpu target has no --arch '" + arch +
-                               "': use host, x86-64-v3 or x86-64-v4");
+                               "': use host, x86-64-v3 or x86-64-v4, the last two also with +vnni");
   }
-  for (Description cpu : {Avx512(), Avx2()}) {
+  for (Description cpu : best_first) {
     if (!std::ranges::all_of(cpu.features, HostHas)) continue;
+    if (!cpu.vnni.empty() && !HostHas(cpu.vnni)) continue;
     // For a processor that is newer than itself, LLVM gives a name that would tune for SSE.
     const llvm::StringRef name = llvm::sys::getHostCPUName();
     if (name != "generic" && !name.starts_with("x86-64")) cpu.tuning = name;

@@ -12,7 +12,7 @@
 namespace modelc::cpu {
 
 struct Description {
-  // `arch` is "host", "x86-64-v3" or "x86-64-v4".
+  // `arch` is "host", "x86-64-v3" or "x86-64-v4". The last two may end in "+vnni".
   static absl::StatusOr<Description> Of(const std::string& arch);
 
   // The lanes of a loop whose widest element has this size. Wider elements take several registers.
@@ -33,9 +33,13 @@ struct Description {
   std::string arch;
   std::string tuning;                 // LLVM's name of the processor to schedule for.
   std::vector<std::string> features;  // Those beyond SSE4.2 and AVX that the code may use.
+  // The feature that has vpdpbusd, if any. Only kernels that multiply 8-bit integers need it.
+  std::string vnni;
   int vector_bytes;
   int vector_registers;
   int64_t l2_bytes;  // For each core.
+  // Gives products of 8-bit integers as plain arithmetic, to test tiles that the host cannot run.
+  bool spells_out_products = false;
 };
 
 }  // namespace modelc::cpu

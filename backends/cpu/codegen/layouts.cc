@@ -2,7 +2,7 @@
 
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
-#include "compiler/indexing/access.h"
+#include "compiler/indexing/contraction.h"
 
 namespace modelc::cpu {
 namespace {
@@ -18,11 +18,17 @@ int64_t TileColumns(Value operand, const Description& cpu) {
   return cpu.TileColumns(SizeOf(ComputeType(DTypeOf(operand))));
 }
 
-// [outer..., panel, depth..., column within the panel]
-Layout Panels(Value operand, int64_t column, ShapeRef depth, int64_t width) {
+// [outer..., panel, depth..., column within the panel], and then any elements of one step.
+Layout Panels(Value operand, int64_t column, ShapeRef depth, int64_t width, int64_t step = 1) {
   const Shape outer = graph::OtherDims(RankOf(operand), column, depth);
-  if (ShapeOf(operand)[column] <= width) return {graph::Join(outer, depth, column)};
-  return {graph::Join(outer, column, depth), {column}, {width}};
+  Layout layout{graph::Join(outer, depth, column)};
+  if (ShapeOf(operand)[column] > width)
+    layout = {graph::Join(outer, column, depth), {column}, {width}};
+  if (step > 1) {
+    layout.tiled_dims.push_back(depth.back());
+    layout.tile_sizes.push_back(step);
+  }
+  return layout;
 }
 
 struct DotSide {
@@ -51,14 +57,17 @@ std::optional<OpLayouts> Anchor(graph::DotOp dot, const Description& cpu) {
   DotSide rows{dot.getLhs(), dot.getLhsFree(), Shape(dot.getLhsContracting()), batch};
   DotSide columns{dot.getRhs(), dot.getRhsFree(), Shape(dot.getRhsContracting()),
                   batch + std::ssize(rows.free)};
-  const bool swapped = ScoreAsColumns(rows, width) > ScoreAsColumns(columns, width);
+  const int64_t step = DepthStep(dot);
+  const bool swapped = step > 1 ? DTypeOf(rows.value) == DType::kI8
+                                : ScoreAsColumns(rows, width) > ScoreAsColumns(columns, width);
   if (swapped) std::swap(rows, columns);
 
   const mlir::RankedTensorType row_type = graph::TypeOf(rows.value);
   Layout row_layout = graph::LayoutOf(row_type);
   const Shape stored = graph::IterationOrder(row_type);
   if (stored.empty() || !llvm::is_contained(rows.depth, stored.back()) ||
-      !row_layout.tiled_dims.empty()) {
+      !row_layout.tiled_dims.empty() ||
+      (step > 1 && row_layout.order.back() != rows.depth.back())) {
     row_layout = {graph::Join(graph::OtherDims(row_type.getRank(), rows.depth), rows.depth)};
   }
   Shape depth;  // Of the column operand, in the row operand's order.
@@ -70,7 +79,8 @@ std::optional<OpLayouts> Anchor(graph::DotOp dot, const Description& cpu) {
   OpLayouts layouts{{row_layout, Layout::RowMajor(RankOf(columns.value))},
                     Layout::RowMajor(RankOf(dot))};
   if (!columns.free.empty()) {
-    layouts.operands[1] = Panels(columns.value, columns.free[columns.ColumnIndex()], depth, width);
+    layouts.operands[1] =
+        Panels(columns.value, columns.free[columns.ColumnIndex()], depth, width, step);
     layouts.result =
         Layout::WithMinor(RankOf(dot), columns.first_result_dim + columns.ColumnIndex());
   }
@@ -93,13 +103,15 @@ std::optional<OpLayouts> Anchor(graph::ConvOp conv, const Description& cpu) {
   const bool sums_along_window =
       graph::Product(kernel.drop_front(2)) > graph::Product(ShapeOf(conv).drop_front(2)) &&
       kernel.back() * 2 > kernel[1] && ShapeOf(conv)[0] > 1;
-  if (sums_along_window) {
+  const int64_t step = DepthStep(conv);
+  if (sums_along_window && step == 1) {
     return OpLayouts{
         {Layout::RowMajor(rank), Panels(conv.getKernel(), 0, graph::Join(1, spatial), width)},
         {graph::Join(spatial, 0, 1)}};
   }
-  return OpLayouts{{channels_last, Panels(conv.getKernel(), 0, graph::Join(spatial, 1), width)},
-                   channels_last};
+  return OpLayouts{
+      {channels_last, Panels(conv.getKernel(), 0, graph::Join(spatial, 1), width, step)},
+      channels_last};
 }
 
 }  // namespace

@@ -50,15 +50,16 @@ void Tiling::ChooseDepthLoops(const Contraction& contraction) {
 }
 
 Tiling::Tiling(const Contraction& contraction, const Description& cpu) {
-  const int64_t bytes = SizeOf(DTypeOf(contraction.b));
-  const int64_t sum_bytes = SizeOf(ComputeType(DTypeOf(contraction.b)));
+  const int64_t bytes = SizeOf(DTypeOf(contraction.b)) * contraction.step;
+  const int64_t sum_bytes = SizeOf(ComputeType(DTypeOf(contraction.result)));
   const int64_t rows = contraction.Count(contraction.rows),
                 columns = contraction.sizes[contraction.column];
   const int64_t total_depth = contraction.Count(contraction.depth);
 
   const graph::Layout packed = graph::LayoutOf(graph::TypeOf(contraction.b));
   width = std::min<int64_t>(columns, cpu.TileColumns(sum_bytes));
-  if (!packed.tile_sizes.empty()) width = std::min<int64_t>(width, packed.tile_sizes.back());
+  const bool has_panels = packed.tile_sizes.size() > (contraction.step > 1 ? 1 : 0);
+  if (has_panels) width = std::min<int64_t>(width, packed.tile_sizes.front());
   panels = Ceil(columns, width);
 
   // 49 rows become 4 tiles of 6 and 5 of 5. A tile of 1 would be bound by the FMA's latency.
@@ -77,7 +78,8 @@ Tiling::Tiling(const Contraction& contraction, const Description& cpu) {
   // If all of b stays in L2, a few rows go through all panels. If not, each panel is fetched from
   // afar, and should serve as many rows as it can.
   prefetches = panel_bytes * panels > cpu.l2_bytes / 2;
-  const int64_t tile_bytes = height * total_depth * bytes;
+  const int64_t tile_bytes =
+      height * total_depth * contraction.step * SizeOf(DTypeOf(contraction.a));
   int64_t most =
       std::max<int64_t>(cpu.l2_bytes / (prefetches ? 2 : 8) / tile_bytes, prefetches ? 48 : 1);
   if (depth_blocks > 1)

@@ -2,6 +2,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "backends/cuda/device/launcher.h"
+#include "runtime/artifact/variants.h"
 #include "runtime/status_macros.h"
 
 namespace modelc::cuda {
@@ -13,10 +14,10 @@ class CudaQueue : public Queue {
       : gpu_(gpu), manifest_(manifest), kernels_(kernels), launcher_(gpu) {
     // A batch has each step at most once, since a loop waits for its condition.
     size_t commands = 0, addresses = 0;
-    for (const format::Step& step : manifest.steps()) {
+    ForEachStep(manifest, [&](const format::Step& step) {
       commands += step.has_launch() ? kernels[step.launch().kernel()].launches.size() : 1;
       addresses += step.has_launch() ? step.launch().buffers_size() + 1 : 2;
-    }
+    });
     batch_.commands.reserve(commands);
     batch_.addresses.reserve(addresses);
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/tpu/device/core.h"
+#include "runtime/artifact/variants.h"
 #include "runtime/host_device.h"
 #include "runtime/status_macros.h"
 
@@ -133,16 +134,16 @@ class TpuDevice : public HostDevice {
       }
       loaded_.kernels.push_back(std::move(kernel));
     }
-    for (const format::Step& step : manifest.steps()) {
-      if (!step.has_launch()) continue;
-      if (!std::ranges::equal(step.launch().buffers(),
-                              program.routines(step.launch().kernel()).buffer_bytes(), {},
-                              &format::Buffer::bytes)) {
-        return absl::DataLossError(
-            "the artifact launches a kernel on buffers of other sizes than its own");
-      }
-    }
-    return absl::OkStatus();
+    bool sizes_agree = true;
+    ForEachStep(manifest, [&](const format::Step& step) {
+      if (!step.has_launch()) return;
+      sizes_agree &= std::ranges::equal(step.launch().buffers(),
+                                        program.routines(step.launch().kernel()).buffer_bytes(), {},
+                                        &format::Buffer::bytes);
+    });
+    if (sizes_agree) return absl::OkStatus();
+    return absl::DataLossError(
+        "the artifact launches a kernel on buffers of other sizes than its own");
   }
 
   absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(const QueueOptions&) const override {

@@ -106,7 +106,7 @@ module(
     name = "external_data",
     deps = [
         "//compiler:host_tensor",
-        "//runtime:mapping",
+        "//compiler:mapped_file",
         "//runtime:status_macros",
         "//third_party:onnx_proto",
     ],

@@ -5,6 +5,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "compiler/mapped_file.h"
 #include "runtime/status_macros.h"
 #include "third_party/onnx.pb.h"
 
@@ -49,8 +50,8 @@ absl::StatusOr<std::shared_ptr<const Mapping>> ExternalData::Open(const std::str
                                       "': give the model by its path");
   }
   ASSIGN_OR_RETURN(const fs::path path, Resolve(model_path_, location));
-  ASSIGN_OR_RETURN(Mapping file, Mapping::OfFile(path));
-  return files_[location] = std::make_shared<const Mapping>(std::move(file));
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Mapping> file, MapWeights(path));
+  return files_[location] = file;
 }
 
 absl::StatusOr<HostTensor> ExternalData::Read(const ::onnx::TensorProto& proto,
@@ -78,8 +79,10 @@ absl::StatusOr<HostTensor> ExternalData::Read(const ::onnx::TensorProto& proto,
     return absl::InvalidArgumentError("its external data '" + location + "' is cut short");
   }
   const bool can_view = spec.dtype != DType::kBool && offset % SizeOf(spec.dtype) == 0;
-  return can_view ? HostTensor::View(spec, contents.data() + offset, file)
-                  : HostTensor::CopyOf(spec, contents.data() + offset);
+  if (can_view) return HostTensor::View(spec, contents.data() + offset, file);
+  const HostTensor copy = HostTensor::CopyOf(spec, contents.data() + offset);
+  LetGo(contents.substr(offset, bytes));
+  return copy;
 }
 
 }  // namespace modelc::onnx

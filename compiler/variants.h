@@ -1,0 +1,28 @@
+// Shape variants: one model, compiled for several sets of input shapes into one artifact.
+
+#ifndef MODELC_COMPILER_VARIANTS_H_
+#define MODELC_COMPILER_VARIANTS_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/frontend/options.h"
+
+namespace modelc {
+
+struct Variant {
+  std::string name;
+  ImportOptions options;
+};
+
+// By named dimension.
+using DimChoices = std::map<std::string, std::vector<int64_t>>;
+
+// A copy of `base` for each combination of sizes. Where there is a choice, its name gains that:
+// "decode" becomes "decode,batch=1" and "decode,batch=8".
+absl::StatusOr<std::vector<Variant>> VariantsOver(const Variant& base, const DimChoices& dims);
+
+}  // namespace modelc
+
+#endif  // MODELC_COMPILER_VARIANTS_H_
