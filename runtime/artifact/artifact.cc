@@ -161,7 +161,7 @@ absl::StatusOr<Artifact> Artifact::FromMapping(Mapping file) {
                                             manifest.code().checksum(), "code"));
   ASSIGN_OR_RETURN(artifact.weights_, ReadPart(bytes, offset, manifest.weights().bytes(),
                                                manifest.weights().checksum(), "weights"));
-  artifact.file_ = std::move(file);
+  artifact.file_ = std::make_shared<Mapping>(std::move(file));
   return artifact;
 }
 

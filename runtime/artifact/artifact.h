@@ -3,6 +3,7 @@
 #ifndef MODELC_RUNTIME_ARTIFACT_ARTIFACT_H_
 #define MODELC_RUNTIME_ARTIFACT_ARTIFACT_H_
 
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,7 +24,7 @@ class Artifact {
 
   // Its ports and steps are those of the first variant.
   const format::Manifest& manifest() const { return manifest_; }
-  std::string_view bytes() const { return file_.bytes(); }
+  std::string_view bytes() const { return file_->bytes(); }
   std::string_view code() const { return code_; }
   std::string_view weights() const { return weights_; }
 
@@ -43,7 +44,7 @@ class Artifact {
  private:
   Artifact() = default;
 
-  Mapping file_;
+  std::shared_ptr<const Mapping> file_;  // Copies share it.
   format::Manifest manifest_;
   format::Variant first_variant_;
   std::string_view code_, weights_;

@@ -154,14 +154,15 @@ absl::Status Bench(const Flags& flags) {
   return absl::OkStatus();
 }
 
-absl::Status Profile(const Flags& flags) {
+absl::Status CheckProfileDestinations(const Flags& flags) {
   RETURN_IF_ERROR(CheckDestination(flags, "-o", flags.output));
   RETURN_IF_ERROR(CheckDestination(flags, "--trace", flags.trace));
-  if (IsSameFile(flags.output, flags.trace)) {
-    return UsageError("-o and --trace both name " + flags.trace + ": give each its own file");
-  }
-  ASSIGN_OR_RETURN(Loaded loaded, Load(flags, Purpose::kTime));
-  Runner& runner = loaded.runner;
+  if (!IsSameFile(flags.output, flags.trace)) return absl::OkStatus();
+  return UsageError("-o and --trace both name " + flags.trace + ": give each its own file");
+}
+
+absl::Status ProfileRuns(Runner& runner, const Flags& flags,
+                         absl::FunctionRef<void(const ProfileSummary&)> show) {
   const bool writes_files = !flags.output.empty() || !flags.trace.empty();
   Profiler profiler = writes_files ? Profiler(runner.manifest(), runner.simulation())
                                    : Profiler::TotalsOnly(runner.manifest(), runner.simulation());
@@ -169,11 +170,20 @@ absl::Status Profile(const Flags& flags) {
   const ProfileSummary summary =
       Summarize(flags.model, runner.manifest(), runner.device(), profiler);
   RETURN_IF_ERROR(WriteProfile(flags, summary));
-  std::cout << KernelTable(summary);
-  if (writes_files && profiler.timeline().omitted_events > 0) {
-    std::cout << OmissionNote(profiler.timeline()) << '\n';
-  }
+  show(summary);
   return absl::OkStatus();
+}
+
+absl::Status Profile(const Flags& flags) {
+  RETURN_IF_ERROR(CheckProfileDestinations(flags));
+  ASSIGN_OR_RETURN(Loaded loaded, Load(flags, Purpose::kTime));
+  return ProfileRuns(loaded.runner, flags, [&](const ProfileSummary& summary) {
+    const Timeline& timeline = summary.profiler.timeline();
+    std::cout << KernelTable(summary);
+    if ((!flags.output.empty() || !flags.trace.empty()) && timeline.omitted_events > 0) {
+      std::cout << OmissionNote(timeline) << '\n';
+    }
+  });
 }
 
 }  // namespace modelc::cli

@@ -41,11 +41,6 @@ class ProgressLine {
   bool shown_ = false;
 };
 
-absl::Status CheckEmulates(const Flags& flags, const std::string& target) {
-  return flags.emulate && target != "cuda" ? UsageError("--emulate needs --target cuda")
-                                           : absl::OkStatus();
-}
-
 absl::Status CheckAgrees(const Flags& flags, const format::Manifest& manifest) {
   auto refuse = [&](const char* flag, const std::string& compiled, const std::string& given) {
     return UsageError(absl::StrFormat(
@@ -73,7 +68,6 @@ absl::StatusOr<std::vector<Variant>> VariantsOf(const Flags& flags,
     own.dims.insert(flags.shapes.dims.begin(), flags.shapes.dims.end());
     Variant base{own.variant, {.shapes = own.shapes}};
     base.options.inputs = inputs;
-    base.options.path = flags.model;
     base.options.donations = flags.donations;
     ASSIGN_OR_RETURN(const std::vector<Variant> more, VariantsOver(base, own.dims));
     llvm::append_range(variants, more);
@@ -91,6 +85,11 @@ absl::StatusOr<size_t> VariantCalled(const std::string& name, const Artifact& ar
 }
 
 }  // namespace
+
+absl::Status CheckEmulates(const Flags& flags, const std::string& target) {
+  return flags.emulate && target != "cuda" ? UsageError("--emulate needs --target cuda")
+                                           : absl::OkStatus();
+}
 
 absl::Status CheckDestination(const Flags& flags, const std::string& flag,
                               const std::string& path) {
@@ -116,10 +115,13 @@ absl::Status CreateFolder(const std::string& path) {
                : absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags) {
+absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags,
+                                                     std::optional<std::string_view> contents,
+                                                     std::vector<GivenInput> inputs) {
   std::unique_ptr<Loader> loader(new Loader(flags));
-  absl::StatusOr<Mapping> file = Mapping::OfFile(flags.model);
-  loader->is_artifact_ = file.ok() && file->bytes().starts_with(format::kMagic.substr(0, 4));
+  absl::StatusOr<Mapping> file = contents ? Mapping() : Mapping::OfFile(flags.model);
+  if (file.ok()) loader->contents_ = contents.value_or(file->bytes());
+  loader->is_artifact_ = loader->contents_.starts_with(format::kMagic.substr(0, 4));
   if (!loader->is_artifact_) {
     ASSIGN_OR_RETURN(loader->target_, CreateTarget(flags.target));
     RETURN_IF_ERROR(CheckEmulates(flags, flags.target.name));
@@ -132,12 +134,14 @@ absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags) {
   if (loader->is_artifact_ && flags.variants.size() > 1) {
     return UsageError(flags.model + " is compiled already, so --variant picks one: give it once");
   }
+  loader->inputs_ = std::move(inputs);
   for (const std::string& argument : flags.input_files) {
-    ASSIGN_OR_RETURN(const std::vector<GivenInput> inputs, ReadInputs(argument));
-    llvm::append_range(loader->inputs_, inputs);
+    ASSIGN_OR_RETURN(const std::vector<GivenInput> more, ReadInputs(argument));
+    llvm::append_range(loader->inputs_, more);
   }
   if (!loader->is_artifact_) {
     ASSIGN_OR_RETURN(loader->variants_, VariantsOf(flags, loader->inputs_));
+    for (Variant& variant : loader->variants_) variant.options.path = contents ? "" : flags.model;
   }
   return loader;
 }
@@ -149,7 +153,7 @@ absl::Status Loader::CheckIsModel() const {
 }
 
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Loader::Import(const Variant& variant) {
-  return About(flags_.model, compiler_.Import(file_.bytes(), variant.options));
+  return About(flags_.model, compiler_.Import(contents_, variant.options));
 }
 
 absl::StatusOr<CompiledModel> Loader::Compile(mlir::ModuleOp module) {
@@ -168,7 +172,7 @@ absl::StatusOr<CompiledModel> Loader::Compile(mlir::ModuleOp module) {
   }
   absl::StatusOr<CompiledModel> compiled =
       About(flags_.model, module ? compiler_.Compile(module, *target_, options)
-                                 : compiler_.Compile(file_.bytes(), variants_, *target_, options));
+                                 : compiler_.Compile(contents_, variants_, *target_, options));
   RETURN_IF_ERROR(dumped);
   return compiled;
 }
@@ -181,7 +185,8 @@ absl::StatusOr<Artifact> Loader::ToArtifact(mlir::ModuleOp module) {
 absl::StatusOr<Artifact> Loader::TakeArtifact() {
   if (is_artifact_) {
     ASSIGN_OR_RETURN(Artifact artifact,
-                     About(flags_.model, Artifact::FromMapping(std::move(file_))));
+                     About(flags_.model, file_.data() ? Artifact::FromMapping(std::move(file_))
+                                                      : Artifact::CopyOf({&contents_, 1})));
     RETURN_IF_ERROR(CheckAgrees(flags_, artifact.manifest()));
     return artifact;
   }
@@ -231,16 +236,12 @@ absl::StatusOr<HostTensors> Loader::InputsFor(const format::Manifest& manifest,
     names.push_back(port.name());
     specs.push_back(format::SpecOf(port));
   }
-  HostTensors inputs(specs.size());
   if (flags_.input_files.empty()) {
     if (llvm::is_contained(needed, true))
       std::cerr << "modelc: no --input was given, so the inputs are seeded random numbers\n";
-    // Each has its own seed, so that it is the same whichever others are needed.
-    for (size_t i = 0; i < specs.size(); ++i) {
-      if (needed[i]) inputs[i] = RandomTensor(specs[i], i);
-    }
-    return inputs;
+    return RandomInputs(manifest, needed);
   }
+  HostTensors inputs(specs.size());
   ASSIGN_OR_RETURN(const auto given, About(flags_.model, MatchInputs(names, inputs_)));
   for (auto [i, name, spec, input] : llvm::enumerate(names, specs, given)) {
     if (input == nullptr && !needed[i]) continue;

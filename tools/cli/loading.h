@@ -11,7 +11,11 @@ namespace modelc::cli {
 
 class Loader {
  public:
-  static absl::StatusOr<std::unique_ptr<Loader>> Open(const Flags& flags);
+  // With `contents`, which must outlive it, the flags' model is only a name for messages. `inputs`
+  // come before those of --input.
+  static absl::StatusOr<std::unique_ptr<Loader>> Open(
+      const Flags& flags, std::optional<std::string_view> contents = std::nullopt,
+      std::vector<GivenInput> inputs = {});
 
   // Only for a model.
   const Target& target() const { return *target_; }
@@ -48,6 +52,7 @@ class Loader {
   std::vector<GivenInput> inputs_;
   std::vector<Variant> variants_;
   Mapping file_;
+  std::string_view contents_;
   bool is_artifact_ = false, announced_emulation_ = false;
   std::unique_ptr<Target> target_;  // Null for an artifact.
   Compiler compiler_;
@@ -61,6 +66,9 @@ struct Loaded {
 
 // The model with its inputs, ready to run. The compiler's memory has been returned.
 absl::StatusOr<Loaded> Load(const Flags& flags, Purpose purpose);
+
+// Refuses --emulate for a target that has no emulator.
+absl::Status CheckEmulates(const Flags& flags, const std::string& target);
 
 // Refuses a `flag` whose `path` is one of the files that the command reads.
 absl::Status CheckDestination(const Flags& flags, const std::string& flag, const std::string& path);

@@ -102,4 +102,12 @@ HostTensor RandomTensor(const TensorSpec& spec, uint64_t seed) {
   return tensor;
 }
 
+HostTensors RandomInputs(const format::Manifest& manifest, const std::vector<bool>& needed) {
+  HostTensors inputs(manifest.inputs_size());
+  for (int i = 0; i < manifest.inputs_size(); ++i) {
+    if (needed[i]) inputs[i] = RandomTensor(SpecOf(manifest.inputs(i)), i);
+  }
+  return inputs;
+}
+
 }  // namespace modelc::cli

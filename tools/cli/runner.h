@@ -56,6 +56,8 @@ absl::StatusOr<HostTensors> OwnOutputs(const format::Manifest& manifest, const H
 
 // Floats are normally distributed. Integers are 0 or 1, which are valid as token ids and as masks.
 HostTensor RandomTensor(const TensorSpec& spec, uint64_t seed);
+// Each that is `needed` has a seed of its own, so it is the same whichever others are.
+HostTensors RandomInputs(const format::Manifest& manifest, const std::vector<bool>& needed);
 
 }  // namespace modelc::cli
 
