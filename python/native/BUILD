@@ -3,11 +3,52 @@ load("//tools/build_rules:cc.bzl", "module")
 package(default_visibility = ["//python:__subpackages__"])
 
 module(
+    name = "memory",
+    deps = ["//runtime:model"],
+)
+
+module(
+    name = "executable",
+    deps = [
+        ":memory",
+        "//runtime:context",
+        "//tools/cli:flags",
+    ],
+)
+
+module(
+    name = "compiling",
+    deps = [
+        "//compiler:cache",
+        "//compiler:mapped_file",
+        "//tools/cli:loading",
+    ],
+)
+
+module(
+    name = "glue",
+    deps = [
+        "//third_party:abseil",
+        "@nanobind",
+    ],
+)
+
+module(
+    name = "arrays",
+    deps = [
+        ":glue",
+        ":memory",
+    ],
+)
+
+module(
     name = "bindings",
     deps = [
+        ":arrays",
+        ":compiling",
+        ":executable",
         "//python/pjrt:bindings",
         "//tools/cli:commands",
-        "@nanobind",
     ],
     alwayslink = True,
 )

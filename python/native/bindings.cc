@@ -1,12 +1,245 @@
 // The module modelc._native. python/modelc/_native.pyi declares its types.
 
 #include "python/pjrt/bindings.h"
-#include "nanobind/nanobind.h"
+#include "nanobind/stl/optional.h"
 #include "nanobind/stl/string.h"
+#include "nanobind/stl/tuple.h"
 #include "nanobind/stl/vector.h"
+#include "python/native/arrays.h"
+#include "python/native/compiling.h"
+#include "python/native/executable.h"
+#include "runtime/atomic_file.h"
+#include "runtime/status_macros.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/loading.h"
+#include "tools/cli/profiling/table.h"
+
+namespace modelc::python {
+namespace {
+
+using Handle = Closable<std::shared_ptr<Executable>>;
+using Arguments = std::vector<nb::bytes>;
+// A name, an element type, a shape and a row-major array.
+using Tensor = std::tuple<nb::bytes, std::string, std::vector<int64_t>, nb::object>;
+
+std::vector<std::string> StringsOf(const Arguments& arguments) {
+  std::vector<std::string> strings;
+  for (const nb::bytes& argument : arguments) strings.emplace_back(ViewOf(argument));
+  return strings;
+}
+
+// The model's name comes apart, since it may look like a flag.
+cli::Flags FlagsOf(const std::string& command, std::string_view model, const Arguments& arguments) {
+  std::vector<std::string> strings = StringsOf(arguments);
+  strings.emplace_back("MODEL");
+  cli::Flags flags = Check(cli::ParseFlags(command, strings));
+  flags.model = model;
+  return flags;
+}
+
+// It refers to the array, which must outlive it.
+HostTensor HostTensorOf(const Tensor& tensor) {
+  const auto& [name, dtype, shape, array] = tensor;
+  const TensorSpec spec{DTypeCalled(dtype), shape};
+  const char* data = Borrow(array, Access::kRead).data.get();
+  return spec.dtype == DType::kBool ? HostTensor::CopyOf(spec, data) : HostTensor::View(spec, data);
+}
+
+std::vector<Memory> BorrowAll(const nb::list& arrays, Access access) {
+  std::vector<Memory> memories;
+  memories.reserve(arrays.size());
+  for (const nb::handle array : arrays) memories.push_back(Borrow(array, access));
+  return memories;
+}
+
+std::optional<std::string_view> ContentsOf(const std::optional<nb::bytes>& contents) {
+  return contents ? std::optional(ViewOf(*contents)) : std::nullopt;
+}
+
+Handle CompileModel(const nb::bytes& name, const Arguments& arguments,
+                    const std::vector<Tensor>& tensors, const std::optional<nb::bytes>& bytes) {
+  const cli::Flags flags = FlagsOf("run", ViewOf(name), arguments);
+  const std::optional<std::string_view> contents = ContentsOf(bytes);
+  std::vector<GivenInput> inputs;
+  for (const Tensor& tensor : tensors) {
+    inputs.push_back({std::string(ViewOf(std::get<0>(tensor))), "the array", HostTensorOf(tensor)});
+  }
+  return {std::make_shared<Executable>(
+      CheckWithoutGil([&] { return Compile(flags, contents, std::move(inputs)); }), flags)};
+}
+
+Handle LoadModel(const nb::bytes& name, const Arguments& arguments,
+                 const std::optional<nb::bytes>& bytes) {
+  const cli::Flags flags = FlagsOf("run", ViewOf(name), arguments);
+  const std::optional<std::string_view> contents = ContentsOf(bytes);
+  Artifact artifact = CheckWithoutGil(
+      [&] { return contents ? Artifact::CopyOf({&*contents, 1}) : Artifact::Open(flags.model); });
+  Check(cli::CheckEmulates(flags, artifact.manifest().target()));
+  return {std::make_shared<Executable>(std::move(artifact), flags)};
+}
+
+nb::list Describe(const google::protobuf::RepeatedPtrField<format::Port>& ports) {
+  auto link = [](bool has, uint32_t index) { return has ? std::optional(index) : std::nullopt; };
+  nb::list rows;
+  for (const format::Port& port : ports) {
+    rows.append(nb::make_tuple(Decode(port.name()), NameOf(DType{port.dtype()}), SpecOf(port).shape,
+                               link(port.has_donated_to(), port.donated_to()),
+                               link(port.has_shape_from(), port.shape_from())));
+  }
+  return rows;
+}
+
+nb::list Signatures(const Handle& self) {
+  const std::shared_ptr<Executable> executable = self.Get("model");
+  nb::list rows;
+  for (size_t index = 0; index < executable->artifact().variant_count(); ++index) {
+    const format::Variant& variant = executable->artifact().variant(index);
+    rows.append(nb::make_tuple(Decode(variant.name()), Describe(variant.inputs()),
+                               Describe(variant.outputs())));
+  }
+  return rows;
+}
+
+nb::tuple TargetOf(const Handle& self) {
+  const std::shared_ptr<Executable> executable = self.Get("model");
+  const format::Manifest& manifest = executable->artifact().manifest();
+  return nb::make_tuple(manifest.target(), manifest.arch(),
+                        manifest.precision().empty() ? "f32" : manifest.precision());
+}
+
+void Run(const Handle& self, size_t variant, const nb::list& inputs, const nb::list& outputs) {
+  const std::shared_ptr<Executable> executable = self.Get("model");
+  const std::vector<Memory> sources = BorrowAll(inputs, Access::kRead);
+  const std::vector<Memory> results = BorrowAll(outputs, Access::kWrite);
+  CheckWithoutGil([&] { return executable->Run(variant, sources, results); });
+}
+
+// Allocates the outputs. A donated buffer is closed, and serves as its output unless anything else
+// can still see it, such as a DLPack view or another run.
+std::vector<MemoryHandle> RunOnDevice(const Handle& self, size_t index, const nb::list& inputs) {
+  const std::shared_ptr<Executable> executable = self.Get("model");
+  const std::shared_ptr<const Model> model = CheckWithoutGil([&] { return executable->Open(); });
+  const format::Variant& variant = model->artifact().variant(index);
+  const std::vector<Memory> sources = BorrowAll(inputs, Access::kRead);
+  std::vector<Memory> results(variant.outputs_size());
+  std::vector<std::pair<MemoryHandle*, Memory>> donated;
+  for (auto [i, port, source] : llvm::enumerate(variant.inputs(), sources)) {
+    if (!port.has_donated_to() || source.home == nullptr) continue;
+    // The handle and `sources` are the two.
+    if (source.data.use_count() == 2 && source.place == PlaceOf(model->device())) {
+      results[port.donated_to()] = source;
+    }
+    donated.emplace_back(&nb::cast<MemoryHandle&>(inputs[i]), source);
+  }
+  for (auto [port, result] : llvm::zip(variant.outputs(), results)) {
+    if (result.home == nullptr) result = Check(Memory::Allocate(model, port.bytes()));
+  }
+
+  for (auto& [handle, memory] : donated) handle->value.reset();
+  const absl::Status status = WithoutGil([&] { return executable->Run(index, sources, results); });
+  // Only a failed assertion comes after kernels have written.
+  if (!status.ok() && !absl::IsFailedPrecondition(status)) {
+    for (auto& [handle, memory] : donated) handle->value = memory;
+  }
+  Check(status);
+  return {results.begin(), results.end()};
+}
+
+MemoryHandle Upload(const Handle& self, nb::handle array) {
+  const std::shared_ptr<Executable> executable = self.Get("model");
+  const Memory source = Borrow(array, Access::kRead);
+  return {CheckWithoutGil([&]() -> absl::StatusOr<Memory> {
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, executable->Open());
+    ASSIGN_OR_RETURN(Memory copy, Memory::Allocate(model, source.bytes));
+    RETURN_IF_ERROR(model->device().Write(source.data.get(), copy.data.get(), source.bytes));
+    return copy;
+  })};
+}
+
+// Its name and nodes, then for one run its launches, seconds, cycles, FLOP and bytes.
+using KernelRow = std::tuple<std::string, std::vector<std::string>, double, double,
+                             std::optional<int64_t>, double, double>;
+// The table, the seconds and the cycles.
+using Report = std::tuple<std::string, double, std::optional<int64_t>, std::vector<KernelRow>>;
+
+Report ReportOf(const cli::ProfileSummary& summary) {
+  const Profiler& profiler = summary.profiler;
+  const auto runs = static_cast<double>(profiler.runs());
+  auto seconds = [&](const Cost& cost) { return cost.ticks / profiler.ticks_per_second() / runs; };
+  auto cycles = [&](const Cost& cost) {
+    return profiler.chip() ? std::optional(cost.ticks) : std::nullopt;
+  };
+  std::vector<KernelRow> rows;
+  for (const cli::ProfileSummary::Row& row : summary.rows) {
+    rows.emplace_back(row.name, row.nodes, row.cost.count / runs, seconds(row.cost),
+                      cycles(row.cost), row.flops / runs, row.bytes / runs);
+  }
+  return {KernelTable(summary), seconds(summary.total), cycles(summary.total), rows};
+}
+
+Report Profile(const Handle& self, size_t variant, const Arguments& arguments,
+               const std::optional<std::vector<Tensor>>& tensors) {
+  const std::shared_ptr<Executable> executable = self.Get("model");
+  cli::Flags flags = FlagsOf("profile", executable->flags().model, arguments);
+  flags.threads = executable->flags().threads;
+  HostTensors inputs;
+  if (tensors) std::ranges::transform(*tensors, std::back_inserter(inputs), HostTensorOf);
+  return CheckWithoutGil([&]() -> absl::StatusOr<Report> {
+    RETURN_IF_ERROR(cli::CheckProfileDestinations(flags));
+    ASSIGN_OR_RETURN(
+        cli::Runner runner,
+        About(flags.model,
+              cli::Runner::Open(executable->artifact(), flags.threads, cli::Purpose::kTime,
+                                {.emulate = executable->flags().emulate}, variant)));
+    if (!tensors) inputs = cli::RandomInputs(runner.manifest(), runner.needed_inputs());
+    RETURN_IF_ERROR(runner.SetInputs(std::move(inputs)));
+    Report report;
+    RETURN_IF_ERROR(cli::ProfileRuns(
+        runner, flags, [&](const cli::ProfileSummary& summary) { report = ReportOf(summary); }));
+    return report;
+  });
+}
+
+std::tuple<size_t, size_t> MemoryUseOf(const Handle& self) {
+  const MemoryUse use = self.Get("model")->memory_use();
+  return {use.live_bytes, use.peak_bytes};
+}
+
+void Save(const Handle& self, const nb::bytes& path) {
+  const std::shared_ptr<Executable> executable = self.Get("model");
+  const std::string destination(ViewOf(path));
+  CheckWithoutGil([&] { return WriteFile(destination, executable->artifact().bytes()); });
+}
+
+nb::bytes ToBytes(const Handle& self) {
+  const std::shared_ptr<Executable> executable = self.Get("model");
+  const std::string_view bytes = executable->artifact().bytes();
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+void Bind(nb::module_& module) {
+  BindArrays(module);
+  pjrt::BindRecording(module);
+  Handle::Bind(module, "Executable")
+      .def("target", TargetOf)
+      .def("signatures", Signatures)
+      .def("run", Run)
+      .def("run_on_device", RunOnDevice)
+      .def("upload", Upload)
+      .def("profile", Profile, nb::arg(), nb::arg(), nb::arg().none())
+      .def("memory_use", MemoryUseOf)
+      .def("save", Save)
+      .def("to_bytes", ToBytes);
+  module.def("compile", CompileModel, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("load", LoadModel, nb::arg(), nb::arg(), nb::arg().none());
+  module.def("main", [](const Arguments& arguments) { return cli::Main(StringsOf(arguments)); });
+}
+
+}  // namespace
+}  // namespace modelc::python
 
 NB_MODULE(_native, module) {
-  module.def("main", &modelc::cli::Main);
-  modelc::pjrt::BindRecording(module);
+  // Objects that are alive at exit, as in a daemon thread, are no fault.
+  nanobind::set_leak_warnings(false);
+  modelc::python::Bind(module);
 }

@@ -6,6 +6,9 @@
         args = ["$(location %s)" % test],
         data = [
             test,
+            "conftest.py",
+            "programs.py",
+            "//backends/cuda/device:libcuda.so.1",
             "//examples:tiny_cnn.onnx",
             "//python:package",
         ],

@@ -1,0 +1,75 @@
+"""Turns each kind of model into a file or bytes that the compiler reads.
+
+A framework is imported only if the model is one of its objects, and so has imported it already.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from modelc._errors import UnsupportedError, UsageError
+from modelc._model import Inputs
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # For messages. Without `contents`, the file's path.
+    contents: bytes | None
+    inputs: Inputs | None  # Those that are left for the compiler to see.
+
+
+def _is(value: object, module: str, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
+def _from_onnx(model: Any) -> bytes:
+    try:
+        return bytes(model.SerializeToString())
+    except Exception as error:  # Each implementation of Protobuf has its own.
+        raise UnsupportedError(
+            f"cannot serialise the model ({error}): if it is over 2 GB, save it with external "
+            "data, and compile that file"
+        ) from error
+
+
+def _from_jax(exported: Any) -> bytes:
+    import jax
+
+    platforms = exported.platforms
+    # Such a program lacks the unused arguments, or has one that picks the platform.
+    if len(exported.module_kept_var_idx) != len(exported.in_avals) or len(platforms) > 1:
+        leaves = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in exported.in_avals]
+        args, kwargs = exported.in_tree.unflatten(leaves)
+        platform = "tpu" if "tpu" in platforms else platforms[0]
+        whole = jax.export.export(jax.jit(exported.call, keep_unused=True), platforms=[platform])
+        exported = whole(*args, **kwargs)
+    return bytes(exported.mlir_module_serialized)
+
+
+@contextmanager
+def open_source(model: Any, inputs: Inputs | None) -> Iterator[Source]:
+    if isinstance(model, str) and "\n" in model:
+        yield Source("model", model.encode(), inputs)
+    elif isinstance(model, str | os.PathLike):
+        yield Source(os.fsdecode(model), None, inputs)
+    elif isinstance(model, bytes | bytearray | memoryview):
+        yield Source("model", bytes(model), inputs)
+    elif _is(model, "onnx", "ModelProto"):
+        yield Source("model", _from_onnx(model), inputs)
+    elif _is(model, "jax.export", "Exported"):
+        yield Source(model.fun_name, _from_jax(model), inputs)
+    elif (is_module := _is(model, "torch.nn", "Module")) or _is(
+        model, "torch.export", "ExportedProgram"
+    ):
+        from modelc._torch_export import onnx_file
+
+        with onnx_file(model, inputs) as path:
+            yield Source(str(path), None, None if is_module else inputs)
+    else:
+        raise UsageError(
+            f"cannot compile a {type(model).__name__}: give a path, bytes, an onnx.ModelProto, "
+            "a jax.export.Exported, a torch.nn.Module or a torch.export.ExportedProgram"
+        )

@@ -1,0 +1,99 @@
+"""PyTorch's programs reach the compiler through its own exporter, as ONNX."""
+
+import importlib.util
+import logging
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from modelc._errors import UnsupportedError, UsageError
+from modelc._model import Inputs, split
+
+# The exporter patches PyTorch while it works.
+_exporting = threading.RLock()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without the exporter's notes on its own deprecations, and on torchvision being absent."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)
+            warnings.simplefilter("ignore", DeprecationWarning)
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
+def _evaluating(module: Any) -> Iterator[None]:
+    training = [part for part in module.modules() if part.training]
+    for part in training:
+        part.training = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part in training:
+            part.training = True
+
+
+def _trace(module: Any, inputs: Inputs | None) -> Any:
+    if inputs is None:
+        raise UsageError("a PyTorch module needs example inputs: modelc.compile(module, [x])")
+
+    # Each is a copy: of one tensor that is given twice, the trace would read only one.
+    def example(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return value.detach().clone()
+        return torch.tensor(value.__array__()) if hasattr(value, "__array__") else value
+
+    args, kwargs = torch.utils._pytree.tree_map(example, split(inputs))
+    with _evaluating(module):
+        try:
+            return torch.export.export(module, tuple(args), dict(kwargs), strict=False)
+        except GuardOnDataDependentSymNode as error:
+            raise UnsupportedError(
+                "the module has data-dependent control flow, which PyTorch cannot export: "
+                'use torch.compile(module, backend="modelc")'
+            ) from error
+
+
+def _check_is_pure(program: Any) -> None:
+    signature = program.graph_signature
+    for name in (*signature.buffers_to_mutate.values(), *signature.user_inputs_to_mutate.values()):
+        raise UnsupportedError(
+            f"the module changes '{name}' in place, which a compiled model cannot: "
+            'use torch.compile(module, backend="modelc")'
+        )
+
+
+@contextmanager
+def onnx_file(model: Any, inputs: Inputs | None) -> Iterator[Path]:
+    """A temporary file of an ExportedProgram, or of a module as it computes in eval mode."""
+    if importlib.util.find_spec("onnxscript") is None:
+        raise UnsupportedError("PyTorch needs a further package to export: pip install onnxscript")
+    with tempfile.TemporaryDirectory(prefix="modelc-") as folder:
+        path = Path(folder, f"{type(model).__name__}.onnx")
+        with _exporting, _quietly():
+            program = _trace(model, inputs) if isinstance(model, torch.nn.Module) else model
+            try:
+                exported = torch.onnx.export(program, dynamo=True, verbose=False)
+            except torch.onnx.OnnxExporterError as error:
+                cause: BaseException = error
+                while cause.__cause__ is not None:
+                    cause = cause.__cause__
+                raise UnsupportedError(f"PyTorch cannot express this in ONNX: {cause}") from error
+            _check_is_pure(exported.exported_program)
+            exported.save(path)
+        yield path

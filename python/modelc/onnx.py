@@ -1,0 +1,109 @@
+"""modelc as an onnx.backend. This module serves as one, and so does its class Backend.
+
+The keywords of `prepare`, `run_model` and `run_node` are those of modelc.compile.
+"""
+
+import contextlib
+import copy
+import functools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+from onnx.backend import base
+
+import modelc
+from modelc._arrays import Array, as_input
+from modelc._model import split
+
+
+class Prepared(base.BackendRep):
+    """Compiles the model when it meets new shapes, or new values of inputs that decide shapes."""
+
+    def __init__(self, model: onnx.ModelProto, options: Mapping[str, Any]) -> None:
+        for port in model.graph.input:
+            if not port.type.HasField("tensor_type"):
+                raise modelc.UnsupportedError(
+                    f"modelc does not support input '{port.name}', which is not a tensor"
+                )
+        self._model, self._options = copy.deepcopy(model), options
+        self._compiled: dict[Hashable, modelc.Model] = {}
+
+    def run(self, inputs: Any, **_: Any) -> modelc.Outputs[Array]:
+        """Takes a list of arrays, a dict of them by name, or one array."""
+        ordered, by_name = split(inputs if isinstance(inputs, Mapping | Sequence) else [inputs])
+        values = [as_input(value, "an input") for value in ordered]
+        named = {name: as_input(value, f"input '{name}'") for name, value in by_name.items()}
+        key = *named, *((array.dtype, array.shape) for array in (*values, *named.values()))
+        if key in self._compiled:
+            # If a value that decides a shape is not why, the run below is rejected too.
+            with contextlib.suppress(modelc.RejectedError):
+                return self._compiled[key](*values, **named)
+        compiled = self._compiled[key] = modelc.compile(
+            self._model, named or values, **self._options
+        )
+        return compiled(*values, **named)
+
+
+class Backend(base.Backend):
+    @classmethod
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> Prepared:
+        if device not in ("CPU", "CUDA", "CUDA:0"):
+            raise modelc.UnsupportedError(f"there is no device '{device}': use CPU or CUDA")
+        # onnx's test runner passes its tolerances along.
+        options = {name: value for name, value in kwargs.items() if name not in ("atol", "rtol")}
+        return Prepared(model, options if device == "CPU" else {**options, "target": "cuda"})
+
+    @classmethod
+    def run_model(
+        cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any
+    ) -> modelc.Outputs[Array]:
+        return cls.prepare(model, device, **kwargs).run(inputs)
+
+    @classmethod
+    def run_node(
+        cls,
+        node: onnx.NodeProto,
+        inputs: Any,
+        device: str = "CPU",
+        outputs_info: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] | None = None,
+        **kwargs: Any,
+    ) -> modelc.Outputs[Array]:
+        if not isinstance(inputs, Mapping):
+            names = [name for name in node.input if name]
+            if len(names) != len(inputs):
+                raise modelc.InputError(
+                    f"the node has {len(names)} input(s), but {len(inputs)} were given"
+                )
+            inputs = dict(zip(names, inputs, strict=True))
+        arrays = {name: np.asarray(value) for name, value in inputs.items()}
+        graph = helper.make_graph(
+            [node],
+            node.op_type,
+            [
+                helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+                for n, a in arrays.items()
+            ],
+            [helper.make_empty_tensor_value_info(name) for name in node.output if name],
+        )
+        opset = helper.make_opsetid("", kwargs.pop("opset_version", onnx.defs.onnx_opset_version()))
+        model = helper.make_model(graph, opset_imports=[opset])
+        return cls.run_model(model, arrays, device, **kwargs)
+
+    @classmethod
+    @functools.cache
+    def supports_device(cls, device: str) -> bool:
+        try:
+            cls.run_node(helper.make_node("Neg", ["x"], ["y"]), [np.ones(1, np.float32)], device)
+        except modelc.UnsupportedError:
+            return False
+        return True
+
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device

@@ -1,0 +1,158 @@
+"""A back end of torch.compile, for inference: torch.compile(module, backend="modelc").
+
+`options` takes the keywords of modelc.compile, and `freeze`. If that is true, the parameters become
+constants of the compiled code, which is faster, and a change to one compiles it again.
+"""
+
+import copy
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+
+import modelc
+from modelc._torch_ops import DECOMPOSITIONS
+
+
+class _Specialised(torch.nn.Module):
+    """A graph as a function of the tensors at `open_places`, with its other arguments fixed.
+
+    Tracing it records its results, with fake tensors for those that the model has to compute.
+    """
+
+    def __init__(self, graph: Any, arguments: Sequence[Any], open_places: list[int]) -> None:
+        super().__init__()
+        self.graph = graph
+        self.fixed = [None if isinstance(a, torch.Tensor) else a for a in arguments]
+        self.open_places = open_places
+        for place, argument in enumerate(arguments):
+            if isinstance(argument, torch.Tensor) and place not in open_places:
+                self.register_buffer(f"constant_{place}", argument.detach())
+        # In closures, since exporting restores the module's attributes.
+        results: list[Any] = []
+        self.record = results.extend
+        self.results: Callable[[], list[Any]] = lambda: results
+
+    def forward(self, *tensors: Any) -> list[Any]:
+        given = dict(zip(self.open_places, tensors, strict=True))
+        results = self.graph(
+            *(given.get(i, getattr(self, f"constant_{i}", a)) for i, a in enumerate(self.fixed))
+        )
+        self.record(results)
+        return [result for result in results if isinstance(result, torch.Tensor)]
+
+
+class _Program:
+    """A graph, compiled for the shapes and the numbers of one call."""
+
+    def __init__(
+        self, graph: Any, arguments: Sequence[Any], frozen: set[int], options: Mapping[str, Any]
+    ) -> None:
+        tensors = [i for i, argument in enumerate(arguments) if isinstance(argument, torch.Tensor)]
+        self.places = [place for place in tensors if place not in frozen]
+        # While these live, no other tensor can have their addresses.
+        self.constants = [arguments[place].detach() for place in frozen]
+        module = _Specialised(graph, arguments, self.places)
+        if any(arguments[place].is_cuda for place in tensors):
+            options = {"target": "cuda", **options}
+        self.model = modelc.compile(module, [arguments[place] for place in self.places], **options)
+        self.results = module.results()
+
+    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+        layouts = [result for result in self.results if isinstance(result, torch.Tensor)]
+        dense = [torch.empty(t.shape, dtype=t.dtype, device=t.device) for t in layouts]
+        self.model.run_into(dense, *(arguments[place] for place in self.places))
+        computed = map(_with_strides, dense, layouts)
+        return [next(computed) if isinstance(r, torch.Tensor) else r for r in self.results]
+
+
+def _with_strides(dense: Any, layout: Any) -> Any:
+    """PyTorch rebuilds views of a result from the strides that it traced."""
+    return dense if layout.is_contiguous() else torch.empty_like(layout).copy_(dense)
+
+
+def _check_is_deterministic(graph: Any) -> None:
+    for node in graph.graph.nodes:
+        draws = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        # Attention has the tag for its dropout, even if it has none.
+        if draws and not ("attention" in str(node.target) and not _dropout_of(node)):
+            raise modelc.UnsupportedError(
+                f"modelc does not support {node.target}, which draws from PyTorch's generator: "
+                "call eval() on the module, or pass the random numbers in"
+            )
+
+
+def _dropout_of(node: Any) -> float:
+    names = (argument.name for argument in node.target._schema.arguments)
+    return float({**dict(zip(names, node.args, strict=False)), **node.kwargs}.get("dropout_p", 0))
+
+
+def _drop_saved_tensors(graph: Any, first: int) -> None:
+    """The results from `first` on are for the backward pass, which never runs."""
+    output = graph.graph.output_node()
+    results = list(output.args[0])
+    with graph.graph.inserting_before(output):
+        for place in range(first, len(results)):
+            if isinstance(results[place].meta.get("val"), torch.Tensor):
+                results[place] = graph.graph.call_function(torch.ops.aten.zeros.default, ([],))
+    output.args = (tuple(results),)
+    graph.graph.eliminate_dead_code()
+    graph.recompile()
+
+
+def _signature(argument: Any) -> tuple[Any, ...]:
+    if isinstance(argument, torch.Tensor):
+        return argument.shape, argument.stride(), argument.dtype, argument.device
+    return type(argument), argument
+
+
+def _compile_forward(graph: Any, options: Mapping[str, Any]) -> Callable[..., list[Any]]:
+    metadata = torch._guards.TracingContext.get().fw_metadata
+    graph = copy.deepcopy(graph)
+    _drop_saved_tensors(graph, metadata.num_forward)
+    _check_is_deterministic(graph)
+    options = dict(options)
+    parameters = metadata.static_input_indices if options.pop("freeze", False) else ()
+    unchanging = set(parameters) - set(metadata.mutated_inp_runtime_indices)
+    programs: dict[Hashable, tuple[list[int], _Program]] = {}
+    compiling = threading.Lock()
+
+    def run(*arguments: Any) -> list[Any]:
+        # PyTorch does not count the changes to a tensor that was made in inference mode.
+        frozen = {place for place in unchanging if not arguments[place].is_inference()}
+        key = *map(_signature, arguments), *(arguments[place].data_ptr() for place in frozen)
+        versions = [arguments[place]._version for place in frozen]
+        with compiling:
+            if key not in programs or programs[key][0] != versions:
+                # PyTorch calls this in modes, kept for each thread, in which it cannot export.
+                with ThreadPoolExecutor(1) as fresh:
+                    made = fresh.submit(_Program, graph, arguments, frozen, options)
+                programs[key] = versions, made.result()
+            program = programs[key][1]
+        return program(arguments)
+
+    return run
+
+
+def _refuse_backward(*_: Any) -> Any:
+    raise modelc.UnsupportedError(
+        "the modelc back end of torch.compile is for inference, and computes no gradients"
+    )
+
+
+def backend(
+    graph: Any, inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None
+) -> Callable[..., Any]:
+    """torch.compile calls this for each graph that it captures."""
+    # This leaves to PyTorch the writes to inputs, and the results that are views.
+    compiler = aot_autograd(
+        fw_compiler=lambda forward, _: make_boxed_func(_compile_forward(forward, options or {})),
+        bw_compiler=lambda *_: make_boxed_func(_refuse_backward),
+        decompositions=DECOMPOSITIONS,
+    )
+    compiled: Callable[..., Any] = compiler(graph, inputs)
+    return compiled

@@ -1,0 +1,101 @@
+#include "python/native/executable.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "runtime/status_macros.h"
+
+namespace modelc::python {
+namespace {
+
+using Memories = std::span<const Memory>;
+
+std::vector<modelc_buffer> BuffersOf(Memories tensors) {
+  std::vector<modelc_buffer> buffers;
+  buffers.reserve(tensors.size());
+  for (const Memory& tensor : tensors) buffers.push_back({tensor.data.get(), tensor.bytes});
+  return buffers;
+}
+
+bool IsOnHost(const Memory& tensor) { return tensor.place == Place::kHost; }
+
+// Those on the host get a stand-in on the device.
+absl::StatusOr<std::vector<Memory>> Stage(const std::shared_ptr<const Model>& model,
+                                          Memories tensors) {
+  std::vector<Memory> staged(tensors.begin(), tensors.end());
+  for (Memory& tensor : staged) {
+    if (IsOnHost(tensor)) {
+      ASSIGN_OR_RETURN(tensor, Memory::Allocate(model, tensor.bytes));
+    } else if (tensor.place != PlaceOf(model->device())) {
+      return absl::InvalidArgumentError("an array is on another device than the model");
+    }
+  }
+  return staged;
+}
+
+absl::Status RunPartlyOnGpu(const std::shared_ptr<const Model>& model, Context& context,
+                            Memories inputs, Memories outputs) {
+  ASSIGN_OR_RETURN(const std::vector<Memory> sources, Stage(model, inputs));
+  ASSIGN_OR_RETURN(const std::vector<Memory> results, Stage(model, outputs));
+  const Device& device = model->device();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!IsOnHost(inputs[i])) continue;
+    RETURN_IF_ERROR(device.Write(inputs[i].data.get(), sources[i].data.get(), inputs[i].bytes));
+  }
+  // The default stream, in which DLPack's producers have been asked to finish their work.
+  void* const stream = nullptr;
+  RETURN_IF_ERROR(context.RunOnDevice(BuffersOf(sources), BuffersOf(results), nullptr, stream));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!IsOnHost(outputs[i])) continue;
+    RETURN_IF_ERROR(device.Read(results[i].data.get(), outputs[i].data.get(), outputs[i].bytes));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Model>> Executable::Open() {
+  const std::lock_guard lock(mutex_);
+  if (model_ == nullptr) {
+    ASSIGN_OR_RETURN(model_,
+                     About(flags_.model, Model::Load(artifact_, {.emulate = flags_.emulate})));
+  }
+  return model_;
+}
+
+MemoryUse Executable::memory_use() {
+  const std::lock_guard lock(mutex_);
+  return model_ ? model_->memory_use() : MemoryUse();
+}
+
+// After a fork their threads are gone, and destroying them would wait for those forever.
+void Executable::AbandonContextsOfParent() {
+  if (const pid_t process = getpid(); std::exchange(process_, process) == process) return;
+  for (std::unique_ptr<Context>& context : idle_) std::ignore = context.release();
+  idle_.clear();
+}
+
+absl::StatusOr<std::unique_ptr<Context>> Executable::TakeContext(
+    const std::shared_ptr<const Model>& model) {
+  const std::lock_guard lock(mutex_);
+  AbandonContextsOfParent();
+  if (idle_.empty()) return Context::Create(model, {.threads = flags_.threads});
+  std::unique_ptr<Context> context = std::move(idle_.back());
+  idle_.pop_back();
+  return context;
+}
+
+absl::Status Executable::Run(size_t variant, Memories inputs, Memories outputs) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, Open());
+  ASSIGN_OR_RETURN(std::unique_ptr<Context> context, TakeContext(model));
+  RETURN_IF_ERROR(context->SelectVariant(variant));
+  const absl::Status status =
+      std::ranges::all_of(inputs, IsOnHost) && std::ranges::all_of(outputs, IsOnHost)
+          ? context->Run(BuffersOf(inputs), BuffersOf(outputs))
+          : RunPartlyOnGpu(model, *context, inputs, outputs);
+  const std::lock_guard lock(mutex_);
+  idle_.push_back(std::move(context));
+  return About(flags_.model, status);
+}
+
+}  // namespace modelc::python

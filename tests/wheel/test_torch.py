@@ -1,0 +1,131 @@
+"""PyTorch modules, through modelc.compile and through torch.compile. Run by tools/test_wheel."""
+
+import modelc
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+
+@pytest.fixture(autouse=True)
+def _afresh(tmp_path, monkeypatch):
+    monkeypatch.setenv("MODELC_COMPILE_CACHE", str(tmp_path))
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    with torch.no_grad():
+        yield
+
+
+def cnn():
+    layers = [nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.Dropout()]
+    module = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 4))
+    module(torch.randn(4, 3, 8, 8))  # For the batch norm's statistics.
+    return module
+
+
+def compiled(function, **options):
+    return torch.compile(function, backend="modelc", fullgraph=True, options=options or None)
+
+
+def test_a_module_compiles_as_in_eval_mode_and_keeps_its_own():
+    module, x = cnn(), torch.randn(2, 3, 8, 8)
+    (y,) = modelc.compile(module, [x])(x.to(memory_format=torch.channels_last))
+    assert all(part.training for part in module.modules())
+    assert_close(torch.from_numpy(y), module.eval()(x))
+
+
+def test_one_example_for_two_inputs_and_bfloat16():
+    class Difference(nn.Module):
+        def forward(self, a, b):
+            return a - b
+
+    a, b = torch.randn(2, 3, 4).bfloat16().requires_grad_()
+    model = modelc.compile(Difference(), {"a": a, "b": a})
+    assert_close(torch.from_dlpack(model.on_device(b=b.T.contiguous().T, a=a)[0]), a - b)
+
+
+def test_an_exported_program_with_an_open_shape():
+    module, x = nn.Linear(3, 2), np.ones((5, 3), "f4")
+    shapes = [{0: torch.export.Dim("batch")}]
+    program = torch.export.export(module, (torch.ones(2, 3),), dynamic_shapes=shapes)
+    assert_close(torch.from_numpy(modelc.compile(program, [x])(x)[0]), module(torch.tensor(x)))
+
+
+def test_modules_that_cannot_be_compiled():
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("count", torch.zeros(1))
+
+        def forward(self, x):
+            return x + self.count.add_(1)
+
+    class Branching(nn.Module):
+        def forward(self, x):
+            return x if x.sum() > 0 else -x
+
+    with pytest.raises(modelc.UsageError, match="example inputs"):
+        modelc.compile(Counter())
+    with pytest.raises(modelc.UnsupportedError, match="changes 'count' in place"):
+        modelc.compile(Counter(), [torch.ones(1)])
+    with pytest.raises(modelc.UnsupportedError, match="data-dependent"):
+        modelc.compile(Branching(), [torch.ones(1)])
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_the_back_end_follows_shapes_and_weights(freeze):
+    module = cnn().eval()
+    fast = compiled(module, freeze=freeze)
+    for batch in 2, 3:
+        x = torch.randn(batch, 3, 8, 8)
+        assert_close(fast(x), module(x))
+    module.load_state_dict(cnn().state_dict())
+    assert_close(fast(x), module(x))
+
+
+def test_a_transformer_layer_on_the_simulator():
+    module = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, activation="gelu").eval()
+    x = torch.randn(2, 5, 16)
+    assert_close(compiled(module, target="tpu", precision="f32")(x), module(x))
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fused_transformer_ops_with_masks(norm_first):
+    layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, norm_first=norm_first).eval()
+    x, padding = torch.randn(2, 5, 16), torch.arange(5) >= torch.tensor([[5], [3]])
+    future = torch.ones(5, 5, dtype=torch.bool).triu(1) if norm_first else None
+
+    def function(x):
+        y = layer(x, future, padding)
+        return layer.self_attn(y, y, y, padding, attn_mask=future, average_attn_weights=norm_first)
+
+    assert_close(compiled(function)(x), function(x))
+
+
+def test_writes_views_and_numbers():
+    def function(x, total, scale, shift):
+        total.add_(x.sum())
+        y = (x * scale + shift).T
+        return y, y[1], x[0], x.shape[0] + shift
+
+    fast = torch.compile(function, backend="modelc", fullgraph=True, dynamic=True)
+    for scale, shift in (0.5, 2), (1.5, 3):
+        x, total, wanted_total = torch.randn(3, 4).T, torch.ones(()), torch.ones(())
+        got, wanted = fast(x, total, scale, shift), function(x, wanted_total, scale, shift)
+        assert_close((got, total), (wanted, wanted_total), check_stride=True)
+        assert got[2].data_ptr() == x.data_ptr()
+
+
+def test_it_runs_with_gradients_on_but_computes_none():
+    module, x = cnn().eval(), torch.randn(2, 3, 8, 8)
+    with torch.enable_grad():
+        y = compiled(module)(x)
+        assert_close(y, module(x))
+        with pytest.raises(modelc.UnsupportedError, match="for inference"):
+            y.sum().backward()
+
+
+def test_random_numbers_are_refused():
+    with pytest.raises(Exception, match="draws from PyTorch's generator"):
+        compiled(nn.Dropout())(torch.ones(4))
