@@ -8,7 +8,11 @@ from pathlib import Path
 def main() -> None:
     entries: dict[str, object] = {}
     for action in json.load(sys.stdin)["actions"]:
-        arguments = action["arguments"]
+        # The checkout has no link to Bazel's external repositories but through bazel-out.
+        arguments = [
+            f"bazel-out/../../../{argument}" if argument.startswith("external/") else argument
+            for argument in action["arguments"]
+        ]
         source = arguments[arguments.index("-c") + 1]
         if not source.startswith("bazel-out/"):
             entry = {"directory": str(Path.cwd()), "file": source, "arguments": arguments}

@@ -22,17 +22,18 @@ _exporting = threading.RLock()
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Without the exporter's notes on its own deprecations, and on torchvision being absent."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+    """Without the exporter's notes on its own workings, such as that torchvision is absent."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, ["torch.onnx", "onnx_ir"])}
+    for logger in levels:
+        logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             warnings.simplefilter("ignore", DeprecationWarning)
             yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import copy
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
@@ -72,7 +72,13 @@ class _Program:
 
 def _with_strides(dense: Any, layout: Any) -> Any:
     """PyTorch rebuilds views of a result from the strides that it traced."""
-    return dense if layout.is_contiguous() else torch.empty_like(layout).copy_(dense)
+    strides = layout.stride()
+    if strides == dense.stride():
+        return dense
+    result = dense.new_empty_strided(dense.shape, strides)
+    unexpanded = tuple(slice(1 if stride == 0 else None) for stride in strides)
+    result[unexpanded] = dense[unexpanded]
+    return result
 
 
 def _check_is_deterministic(graph: Any) -> None:
@@ -91,13 +97,17 @@ def _dropout_of(node: Any) -> float:
     return float({**dict(zip(names, node.args, strict=False)), **node.kwargs}.get("dropout_p", 0))
 
 
+def _is_tensor(node: Any) -> bool:
+    return isinstance(node, torch.fx.Node) and isinstance(node.meta.get("val"), torch.Tensor)
+
+
 def _drop_saved_tensors(graph: Any, first: int) -> None:
     """The results from `first` on are for the backward pass, which never runs."""
     output = graph.graph.output_node()
     results = list(output.args[0])
     with graph.graph.inserting_before(output):
         for place in range(first, len(results)):
-            if isinstance(results[place].meta.get("val"), torch.Tensor):
+            if _is_tensor(results[place]):
                 results[place] = graph.graph.call_function(torch.ops.aten.zeros.default, ([],))
     output.args = (tuple(results),)
     graph.graph.eliminate_dead_code()
@@ -115,6 +125,8 @@ def _compile_forward(graph: Any, options: Mapping[str, Any]) -> Callable[..., li
     graph = copy.deepcopy(graph)
     _drop_saved_tensors(graph, metadata.num_forward)
     _check_is_deterministic(graph)
+    if not any(map(_is_tensor, graph.graph.output_node().args[0])):
+        return cast("Callable[..., list[Any]]", graph)  # It only does arithmetic on sizes.
     options = dict(options)
     parameters = metadata.static_input_indices if options.pop("freeze", False) else ()
     unchanging = set(parameters) - set(metadata.mutated_inp_runtime_indices)
@@ -145,9 +157,13 @@ def _refuse_backward(*_: Any) -> Any:
 
 
 def backend(
-    graph: Any, inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None
+    graph: Any,
+    inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Callable[..., Any]:
-    """torch.compile calls this for each graph that it captures."""
+    """torch.compile calls this for each graph that it captures. `mode` only tunes Inductor."""
     # This leaves to PyTorch the writes to inputs, and the results that are views.
     compiler = aot_autograd(
         fw_compiler=lambda forward, _: make_boxed_func(_compile_forward(forward, options or {})),

@@ -61,6 +61,7 @@ Handle CompileModel(const nb::bytes& name, const Arguments& arguments,
   const cli::Flags flags = FlagsOf("run", ViewOf(name), arguments);
   const std::optional<std::string_view> contents = ContentsOf(bytes);
   std::vector<GivenInput> inputs;
+  inputs.reserve(tensors.size());
   for (const Tensor& tensor : tensors) {
     inputs.push_back({std::string(ViewOf(std::get<0>(tensor))), "the array", HostTensorOf(tensor)});
   }
@@ -170,6 +171,7 @@ Report ReportOf(const cli::ProfileSummary& summary) {
     return profiler.chip() ? std::optional(cost.ticks) : std::nullopt;
   };
   std::vector<KernelRow> rows;
+  rows.reserve(summary.rows.size());
   for (const cli::ProfileSummary::Row& row : summary.rows) {
     rows.emplace_back(row.name, row.nodes, row.cost.count / runs, seconds(row.cost),
                       cycles(row.cost), row.flops / runs, row.bytes / runs);

@@ -32,7 +32,7 @@ GilRelease::~GilRelease() {
 }
 
 nb::object Decode(std::string_view text, const char* errors) {
-  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), errors);
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), text.size(), errors);
   if (decoded == nullptr) throw nb::python_error();
   return nb::steal(decoded);
 }

@@ -117,6 +117,20 @@ def test_writes_views_and_numbers():
         assert got[2].data_ptr() == x.data_ptr()
 
 
+def test_results_keep_their_strides():
+    def function(x):
+        return (x + 1).T, (x + 2)[:, ::2], (x + 3)[:1].expand(3, 4), x.T * 2
+
+    x = torch.randn(3, 4)
+    assert_close(compiled(function)(x), function(x), check_stride=True)
+
+
+def test_graphs_without_tensors_in_or_out():
+    assert_close(compiled(lambda: torch.arange(4) * 2)(), torch.arange(4) * 2)
+    rows = torch.compile(lambda x: x.shape[0] + 1, backend="modelc", dynamic=True, mode="default")
+    assert rows(torch.ones(2, 3)) == 3
+
+
 def test_it_runs_with_gradients_on_but_computes_none():
     module, x = cnn().eval(), torch.randn(2, 3, 8, 8)
     with torch.enable_grad():
