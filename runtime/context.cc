@@ -78,12 +78,13 @@ absl::StatusOr<size_t> VariantFor(const Artifact& artifact, Buffers inputs, Buff
 
 absl::StatusOr<std::unique_ptr<Context>> Context::Create(std::shared_ptr<const Model> model,
                                                          const QueueOptions& options) {
-  ASSIGN_OR_RETURN(std::unique_ptr<Context> context, CreateWithoutArena(model, options));
+  ASSIGN_OR_RETURN(std::unique_ptr<Context> context, CreateWithoutArena(std::move(model), options));
+  const Artifact& artifact = context->model_->artifact();
   uint64_t arena_bytes = 0;
-  for (size_t index = 0; index < model->artifact().variant_count(); ++index) {
-    arena_bytes = std::max(arena_bytes, model->artifact().variant(index).arena_bytes());
+  for (size_t index = 0; index < artifact.variant_count(); ++index) {
+    arena_bytes = std::max(arena_bytes, artifact.variant(index).arena_bytes());
   }
-  ASSIGN_OR_RETURN(context->own_arena_, model->Allocate(arena_bytes));
+  ASSIGN_OR_RETURN(context->own_arena_, context->model_->Allocate(arena_bytes));
   context->arena_ = context->own_arena_.get();
   return context;
 }

@@ -76,6 +76,9 @@ Replacement FoldAffine(mlir::Operation* op, Value x, Value c, Builder& builder) 
   const std::optional<HostTensor> bias = addend ? PerChannel(addend, layer->channel_dim) : operand;
   const bool scales = mlir::isa<graph::MulOp, graph::DivOp>(op);
   if (!operand || !bias || (scales && !IsModerate(*operand))) return std::nullopt;
+  // A scaled copy of large weights would cost memory, and save next to nothing.
+  constexpr int64_t kLargeWeights = 1 << 22;
+  if (scales && graph::CountOf(layer->op->getOperand(1)) >= kLargeWeights) return std::nullopt;
   if (mlir::isa<graph::AddOp>(op) && !addend) return std::nullopt;
 
   auto constant = [&](const HostTensor& tensor) {

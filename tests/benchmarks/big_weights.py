@@ -39,10 +39,12 @@ def write_model(folder: Path, kind: str, weights: NDArray[np.float32]) -> NDArra
     shapes, signature = [rows.shape], f"float[2, {WIDTH}] x0"
     if kind == "matrices":
         shapes = [(WIDTH, WIDTH)] * len(weights)
-        nodes = " ".join(f"x{i + 1} = MatMul (x{i}, w{i})" for i in range(len(weights)))
+        nodes = "scale = Constant <value_float = -1.0> () " + " ".join(
+            f"y{i} = MatMul (x{i}, w{i}) x{i + 1} = Mul (y{i}, scale)" for i in range(len(weights))
+        )
         wanted = x
         for matrix in weights:
-            wanted = wanted @ matrix
+            wanted = -(wanted @ matrix)
     elif kind == "matrix":
         shapes, nodes = [(WIDTH, len(rows))], "x1 = MatMul (x0, w0)"
         wanted = x @ weights.reshape(shapes[0])
