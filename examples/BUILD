@@ -7,7 +7,10 @@ MODELS = {
     "tiny_cnn": "tiny_cnn.onnx",
 }
 
-exports_files(MODELS.values() + ["sweep_tpu.py"])
+exports_files(MODELS.values() + [
+    "generate_gpt2.py",
+    "sweep_tpu.py",
+])
 
 filegroup(
     name = "training_sources",

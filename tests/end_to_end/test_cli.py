@@ -238,3 +238,13 @@ def test_a_value_that_decides_a_shape_is_checked(modelc):
 def test_help(modelc, command):
     assert command in modelc("--help").stdout
     assert f"Example:\n  modelc {command} " in modelc(command, "--help").stdout
+
+
+def test_an_output_whose_size_depends_on_data_is_shown_without_its_shape(modelc):
+    path = modelc.save(parse("(float[2, 3] x) => (int64[] y) { y = NonZero (x) }"))
+    flags = modelc.input_flags([np.float32([[0, 1, 0], [0, 0, 5]])])
+    assert modelc("run", path, *flags).stdout == "y: i64[2x2] = [0, 1, 1, 2]\n"
+    assert modelc("check", path, *flags).stdout.count("matches") == 1
+    assert "y: at most i64[2x6]" in modelc("inspect", path).stdout
+    (output,) = json.loads(modelc("inspect", path, "--json").stdout)["outputs"]
+    assert output["bounded"]

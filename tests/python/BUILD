@@ -9,6 +9,7 @@
             "conftest.py",
             "programs.py",
             "//backends/cuda/device:libcuda.so.1",
+            "//examples:generate_gpt2.py",
             "//examples:tiny_cnn.onnx",
             "//python:package",
         ],
