@@ -362,6 +362,7 @@ Error* Absent(const char* function) {
 }
 
 Table MakeTable() {
+  // NOLINTNEXTLINE(bugprone-macro-parentheses): it is an item of a list.
 #define MODELC_PJRT_ABSENT(name) [](void*) { return Absent(#name); },
   Table table{.functions = {MODELC_PJRT_FUNCTIONS(MODELC_PJRT_ABSENT)}};
 #undef MODELC_PJRT_ABSENT

@@ -44,6 +44,9 @@ absl::StatusOr<Toolchain> Toolchain::FromEnvironment() {
   ASSIGN_OR_RETURN(toolchain.target_,
                    settings.empty() ? std::move(target) : About(settings, std::move(target)));
   toolchain.target_digest_ = Digest(options);
+  if (options.arch.empty() || options.arch == "host") options.arch = toolchain.target_->arch();
+  options.precision = toolchain.target_->precision();
+  toolchain.machine_digest_ = Digest(options);
   ASSIGN_OR_RETURN(toolchain.cache_, CompileCache::FromEnvironment());
   ASSIGN_OR_RETURN(Artifact empty, CompileFor(*toolchain.target_, "func.func @main() { return }"));
   ASSIGN_OR_RETURN(toolchain.empty_model_, Model::Load(std::move(empty)));
@@ -60,7 +63,7 @@ absl::StatusOr<Program> Toolchain::Compile(std::string_view stablehlo) const {
   ASSIGN_OR_RETURN(program.model, Load(std::move(artifact)));
   program.facts.set_name(outline.name);
   program.facts.set_fingerprint(Digest(outline.digest + version()));
-  program.facts.set_target(target_digest_);
+  program.facts.set_target(machine_digest_);
   program.facts.mutable_token_inputs()->Add(outline.token_inputs.begin(),
                                             outline.token_inputs.end());
   program.facts.mutable_token_outputs()->Add(outline.token_outputs.begin(),
@@ -91,9 +94,7 @@ absl::StatusOr<Program> Toolchain::Deserialize(std::string_view bytes) const {
   bytes.remove_prefix(facts.size());
   ASSIGN_OR_RETURN(Artifact artifact, Artifact::CopyOf({&bytes, 1}));
   const format::Manifest& manifest = artifact.manifest();
-  // A CPU or a GPU may run code for an older one. A simulator takes its chip from the code.
-  const bool is_for_our_chip = !memory_bytes() || program.facts.target() == target_digest_;
-  if (manifest.target() != target_->name() || !is_for_our_chip) {
+  if (program.facts.target() != machine_digest_) {
     return absl::FailedPreconditionError(absl::StrCat(
         program.facts.name(), " was compiled for ", manifest.target(), " ", manifest.arch(),
         ", with other settings than this process has: set MODELC_TARGET, MODELC_ARCH and "

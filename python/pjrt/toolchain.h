@@ -43,6 +43,7 @@ class Toolchain {
 
   std::shared_ptr<const Target> target_;
   std::string target_digest_;
+  std::string machine_digest_;  // The same, whether or not the defaults were spelled out.
   CompileCache cache_;
   std::shared_ptr<const Model> empty_model_;
 };

@@ -169,7 +169,8 @@ def test_a_serialised_executable_loads_only_whole_and_on_its_target(device):
     np.testing.assert_array_equal(loaded(X)["y"], X * X)
 
     whole = device.client.serialize_executable(compiled.runtime_executable())
-    other = open_device("tpu", "v3")
+    same, other = open_device(device.target, device.arch), open_device("tpu", "v3")
+    same.client.deserialize_executable(whole, [same], None)
     with pytest.raises(JaxError, match=f"compiled for {device.target} {device.arch}"):
         other.client.deserialize_executable(whole, [other], None)
     for damaged in (whole[:-1], whole[:-9] + b"x" * 9):
@@ -286,6 +287,16 @@ def test_a_profile_adds_up_the_cycles_of_its_block(tmp_path):
     assert f'"ticks":{whole.cycles}' in report
     assert "jit_power/" in report
     assert "jit_add/" in report
+
+
+@pytest.mark.usefixtures("_simulator")
+def test_a_profile_agrees_with_the_command():
+    function, x = jax.jit(lambda x: jax.nn.softmax(x @ x)), normal(256, 256)
+    with modelc.jax.profile() as block:
+        function(x)
+    with modelc.compile(jax.export.export(function, platforms=["tpu"])(x), target="tpu") as model:
+        alone = model.profile()
+    assert (block.cycles, block.seconds) == (alone.cycles, pytest.approx(alone.seconds))
 
 
 @pytest.mark.usefixtures("_simulator")

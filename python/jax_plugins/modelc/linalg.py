@@ -104,7 +104,7 @@ def jacobi(a: Array) -> tuple[Array, Array]:
     tolerance = jnp.finfo(a.dtype).eps / len(a)
     identity = jnp.eye(len(a), dtype=a.dtype)
 
-    def is_coupled(state: tuple[Array, tuple[Array, Array]]) -> Array:
+    def is_coupled(state: Any) -> Any:
         sweeps, (a, _) = state
         return (sweeps < MOST_SWEEPS) & (jnp.abs(a * (1 - identity)).max() > tolerance)
 
