@@ -1,8 +1,13 @@
-"""Exports a training step of Transformer-XL (Dai et al. 2019), on the bytes of this file."""
+"""Transformer-XL (Dai et al. 2019), which run_transformer_xl.py trains.
+
+As a script, this exports a step on the bytes of this file.
+"""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -95,8 +100,30 @@ def attention(
     return jnp.matmul(mixed.reshape(x.shape), layer["output"])
 
 
+def surprises(
+    weights: Tree,
+    memories: Tree,
+    filled: jax.Array,
+    batch: Tree,
+    dropout: Callable[[jax.Array], jax.Array] = lambda x: x,
+) -> tuple[jax.Array, Tree]:
+    """Gives each target's loss in nats, and each layer's input, which is its next memory."""
+    embedding = weights["embedding"]
+    x = dropout(jnp.take(embedding, batch["inputs"], axis=0) * embedding.shape[1] ** 0.5)
+    inputs = []
+    for layer, memory in zip(weights["layers"], memories, strict=True):
+        inputs.append(lax.stop_gradient(x))
+        attended = attention(weights, layer, x, memory, filled)
+        x = layer_norm(x + dropout(attended), *layer["norms"][0])
+        hidden = dropout(jax.nn.relu(x @ layer["expand"][0] + layer["expand"][1]))
+        x = layer_norm(
+            x + dropout(hidden @ layer["contract"][0] + layer["contract"][1]), *layer["norms"][1]
+        )
+    likelihoods = jax.nn.log_softmax(dropout(x) @ embedding.T)
+    return -jnp.take_along_axis(likelihoods, batch["targets"][..., None], axis=2)[..., 0], inputs
+
+
 def loss(weights: Tree, state: Tree, batch: Tree) -> tuple[jax.Array, Tree]:
-    """Also gives each layer's input, which is its next memory."""
     key = jax.random.fold_in(jax.random.key(0), state["step"])
     keys = iter(jax.random.split(key, 3 * len(weights["layers"]) + 2))
 
@@ -104,29 +131,20 @@ def loss(weights: Tree, state: Tree, batch: Tree) -> tuple[jax.Array, Tree]:
         kept = jax.random.bernoulli(next(keys), np.float32(1 - DROPOUT), x.shape)
         return jnp.where(kept, x / (1 - DROPOUT), 0)
 
-    embedding = weights["embedding"]
-    x = dropout(jnp.take(embedding, batch["inputs"], axis=0) * embedding.shape[1] ** 0.5)
-    memories = []
-    for layer, memory in zip(weights["layers"], state["memories"], strict=True):
-        memories.append(lax.stop_gradient(x))
-        attended = attention(weights, layer, x, memory, filled=state["step"] * x.shape[1])
-        x = layer_norm(x + dropout(attended), *layer["norms"][0])
-        hidden = dropout(jax.nn.relu(x @ layer["expand"][0] + layer["expand"][1]))
-        x = layer_norm(
-            x + dropout(hidden @ layer["contract"][0] + layer["contract"][1]), *layer["norms"][1]
-        )
-    likelihoods = jax.nn.log_softmax(dropout(x) @ embedding.T)
-    return -jnp.take_along_axis(likelihoods, batch["targets"][..., None], axis=2).mean(), memories
+    filled = jnp.minimum(state["step"], 1) * batch["inputs"].shape[1]
+    losses, memories = surprises(weights, state["memories"], filled, batch, dropout)
+    return losses.mean(), memories
 
 
-def update(state: Tree, gradients: Tree, memories: Tree) -> Tree:
-    """Adam, with clipped gradients and a cosine decay."""
+def update(state: Tree, gradients: Tree, memories: Tree, rate: Any = None) -> Tree:
+    """Adam, with clipped gradients. Without a `rate`, it follows the paper's cosine decay."""
     step = state["step"] + 1
     norm = jnp.sqrt(sum(jnp.sum(g * g) for g in jax.tree.leaves(gradients)))
     gradients = jax.tree.map(lambda g: g * jnp.minimum(MAX_GRADIENT_NORM / norm, 1), gradients)
     first = jax.tree.map(lambda m, g: BETA1 * m + (1 - BETA1) * g, state["first"], gradients)
     second = jax.tree.map(lambda v, g: BETA2 * v + (1 - BETA2) * g * g, state["second"], gradients)
-    rate = LEARNING_RATE * (1 + jnp.cos(jnp.pi * step / DECAY_STEPS)) / 2
+    if rate is None:
+        rate = LEARNING_RATE * (1 + jnp.cos(jnp.pi * step / DECAY_STEPS)) / 2
     rate *= jnp.sqrt(1 - BETA2**step) / (1 - BETA1**step)
     weights = jax.tree.map(
         lambda w, m, v: w - rate * m / (jnp.sqrt(v) + EPSILON), state["weights"], first, second
@@ -140,16 +158,16 @@ def update(state: Tree, gradients: Tree, memories: Tree) -> Tree:
     }
 
 
-def create(small: bool, batch_size: int | None = None) -> Workload:
+def create(small: bool, batch_size: int | None = None, data: bytes | None = None) -> Workload:
     sizes = SMALL if small else BASE
     count = batch_size or sizes.batch
-    text = np.frombuffer(Path(__file__).read_bytes(), np.uint8).astype(np.int32)
+    text = np.frombuffer(data or Path(__file__).read_bytes(), np.uint8)
 
     def batch(step: int) -> Tree:
         """Each row reads on from where it stopped."""
         starts = np.arange(count) * (len(text) // count) + step * sizes.segment
-        tokens = text.take(starts[:, None] + np.arange(sizes.segment + 1), mode="wrap")
-        return {"inputs": tokens[:, :-1].copy(), "targets": tokens[:, 1:].copy()}
+        tokens = text[(starts[:, None] + np.arange(sizes.segment + 1)) % len(text)]
+        return {"inputs": np.int32(tokens[:, :-1]), "targets": np.int32(tokens[:, 1:])}
 
     weights = initial_weights(sizes)
     state = {

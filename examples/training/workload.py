@@ -19,8 +19,8 @@ class Workload:
     """Gives the data of a step."""
     loss: Callable[[Tree, Tree, Tree], tuple[jax.Array, Tree]]
     """From (weights, state, batch) to the loss and what the model carries into the next step."""
-    update: Callable[[Tree, Tree, Tree], Tree]
-    """From (state, gradients, carried) to the next state."""
+    update: Callable[..., Tree]
+    """From (state, gradients, carried), and perhaps a learning rate, to the next state."""
 
     def gradients(self, state: Tree, batch: Tree) -> tuple[jax.Array, Tree]:
         (loss, _), gradients = jax.value_and_grad(self.loss, has_aux=True)(
@@ -28,11 +28,11 @@ class Workload:
         )
         return loss, gradients
 
-    def step(self, state: Tree, batch: Tree) -> tuple[Tree, jax.Array]:
+    def step(self, state: Tree, batch: Tree, *rate: jax.Array) -> tuple[Tree, jax.Array]:
         (loss, carried), gradients = jax.value_and_grad(self.loss, has_aux=True)(
             state["weights"], state, batch
         )
-        return self.update(state, gradients, carried), loss
+        return self.update(state, gradients, carried, *rate), loss
 
     def jitted_step(self) -> Any:
         """The state is donated, so that a step updates it in place."""

@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,10 @@ from timing import median_seconds, print_header
 from workload import Tree, Workload, export
 
 # Transformer-XL's own batch of 22 needs over 20 GB.
-WORKLOADS = {"resnet50": (resnet.create, 8), "transformer-xl": (transformer_xl.create, 2)}
+WORKLOADS: dict[str, tuple[Callable[[bool, int], Workload], int]] = {
+    "resnet50": (resnet.create, 8),
+    "transformer-xl": (transformer_xl.create, 2),
+}
 
 
 def compile_jax(jitted: Any, arguments: Tree, scratch: Path) -> tuple[Artifact, float]:

@@ -37,7 +37,7 @@ def copy_binary(binary: Path, folder: Path, bundle: Path) -> None:
 def compile_case(case: Case, archs: list[str], bundle: Path) -> Case:
     """Gives the case with its outputs."""
     arguments = [
-        {n: jax.ShapeDtypeStruct(p.shape, jax_models.DTYPES[p.dtype]) for n, p in ports.items()}  # type: ignore[no-untyped-call]
+        {n: jax.ShapeDtypeStruct(p.shape, jax_models.DTYPES[p.dtype]) for n, p in ports.items()}
         for ports in (case.state, case.inputs)
     ]
     function = jax_models.jitted(case)
