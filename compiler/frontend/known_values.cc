@@ -101,9 +101,27 @@ std::optional<HostTensor> KnownValues::Peek(Value value) {
                   [](Value) { return mlir::success(); });
 }
 
-std::optional<int64_t> KnownValues::BoundOf(const Sum& sum) const {
-  auto found = sum.base && sum.constant == 0 ? sizes_.find(sum.base) : sizes_.end();
-  return found == sizes_.end() ? std::nullopt : std::optional(found->second);
+std::optional<int64_t> KnownValues::BoundOf(Value value, int64_t index) {
+  const Sum sum = Trace(value, index);
+  if (!sum.base) return sum.constant >= 0 ? std::optional(sum.constant) : std::nullopt;
+  if (sum.constant != 0) return std::nullopt;
+  if (sizes_.contains(sum.base)) return sizes_[sum.base];
+  llvm::SmallVector<std::optional<int64_t>> choices;
+  if (auto least = sum.base.getDefiningOp<graph::MinOp>()) {
+    choices = {BoundOf(least.getLhs(), sum.index), BoundOf(least.getRhs(), sum.index)};
+  }
+  if (auto reduce = sum.base.getDefiningOp<graph::ReduceOp>();
+      reduce && graph::CountOf(sum.base) == 1) {
+    const Value terms = reduce.getInputs()[0];
+    mlir::Operation* combiner = graph::SoleCombinerOp(reduce.getCombiner());
+    auto convert = terms.getDefiningOp<graph::ConvertOp>();
+    if (mlir::isa_and_present<graph::AddOp>(combiner) && convert &&
+        DTypeOf(convert.getInput()) == DType::kBool)
+      return graph::CountOf(terms);
+    if (mlir::isa_and_present<graph::MinOp>(combiner) && graph::CountOf(terms) == 2)
+      choices = {BoundOf(terms, 0), BoundOf(terms, 1)};
+  }
+  return choices.empty() ? std::nullopt : std::min(choices[0], choices[1]);
 }
 
 KnownValues::Sum KnownValues::Trace(Value value, int64_t index) {

@@ -32,7 +32,8 @@ class KnownValues {
 
   // A scalar that depends on data, but is never more than `most`.
   void AddSize(mlir::Value size, int64_t most) { sizes_.try_emplace(size, most); }
-  std::optional<int64_t> BoundOf(const Sum& sum) const;
+  // The most that an element can be, if it is such a size, a count, or the least of some of them.
+  std::optional<int64_t> BoundOf(mlir::Value value, int64_t index);
 
   Source SourceOf(mlir::Value value) const;
   // Fails with a diagnostic at the builder's location.

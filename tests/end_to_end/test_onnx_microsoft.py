@@ -150,6 +150,13 @@ CASES = [
         np.int8(0),
         num_heads=4,
     ),
+    case(
+        "QEmbedLayerNormalization",
+        *(MASK * 8, MASK, u8(9, 32), u8(7, 32), u8(2, 32), u8(32), u8(32), MASK),
+        *np.float32([0.01, 0.02, 0.03, 0.02, 0.01]),
+        *u8(5),
+        outputs="ym",
+    ),
     case("DynamicQuantizeMatMul", X, i8(32, 9), floats(9), i8(9), floats(9)),
     case("MatMulIntegerToFloat", u8(2, 5, 32), i8(32, 9), np.float32(0.1), floats(9), np.uint8(9)),
     case("MatMulNBits", floats(3, 40), u8(7, 3, 8), floats(7, 3), K=40, N=7, bits=4, block_size=16),
@@ -224,6 +231,24 @@ def test_matches_onnx_runtime(modelc, op, inputs, outputs, attributes):
         assert np.abs(got[0].astype(int) - wanted[0]).max() <= 1
     else:
         assert_close(got, wanted, atol=1e-4)
+
+
+def test_a_quantised_lstm_is_near_one_that_also_quantises_its_states(modelc):
+    scales, zeros = np.full((2, 24), 0.003, np.float32), np.zeros((2, 24), np.int8)
+    inputs = (
+        X,
+        i8(2, 32, 24),
+        i8(2, 6, 24),
+        floats(2, 48),
+        *[None] * 4,
+        scales,
+        zeros,
+        scales,
+        zeros,
+    )
+    attributes = {"direction": "bidirectional", "hidden_size": 6}
+    model = model_of("DynamicQuantizeLSTM", inputs, "yhc", attributes)
+    assert_close(modelc.run(modelc.save(model), [X]), reference(model, [X]), atol=0.02)
 
 
 def test_the_fusions_that_onnx_runtime_only_runs_on_a_gpu(modelc):

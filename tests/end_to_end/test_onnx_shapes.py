@@ -50,6 +50,14 @@ USES = {
     "picked": "t = Transpose (at) y = GatherND (x, t)",
     "assigned": """t = Transpose (at) n = Shape <end = 1> (t) flat = Reshape (x, open)
                    v = Slice (flat, first, n) y = ScatterND (x, t, v)""",
+    "spread": """ones = Cast <to = 7> (column) n = ReduceSum (ones) s = Concat <axis = 0> (n, three)
+                 y = Expand (cut, s)""",
+    "best": """n = Shape <end = 1> (rows) both = Concat <axis = 0> (n, three) k = ReduceMin (both)
+               y, order = TopK <axis = 0> (rows, k)""",
+    "sorted": """n = Shape <end = 1> (rows) v, order = TopK <axis = 0, largest = 0> (rows, n)
+                 y = GatherElements (rows, order)""",
+    "from_the_end": """n = Size (kept) r = Range (zero, n, one) b = Sub (r, n)
+                       i = Unsqueeze (b, second) y = GatherND (rows, i)""",
     "filtered_again": """c = Gather <axis = 1> (rows, one) m = Less (c, cut)
                          y = Compress <axis = 0> (rows, m)""",
 }

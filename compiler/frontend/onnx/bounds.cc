@@ -21,7 +21,7 @@ Values Zeroed(Node& node) {
   return inputs;
 }
 
-Items WithBound(Items results, const Bound& bound) {
+Items WithBound(Items results, std::optional<Bound> bound) {
   for (Item& result : results) result.bound = bound;
   return results;
 }
@@ -30,11 +30,8 @@ Items WithBound(Items results, const Bound& bound) {
 Value CommonSize(Node& node) {
   Value size;
   for (const Item& item : node.items()) {
-    if (!item.bound || item.bound->size == size) continue;
-    if (size) {
-      node.Assert(Equal(node.Wrap(size), node.Wrap(item.bound->size)),
-                  "the sizes of its inputs depend on data, and differ");
-    }
+    if (!item.bound) continue;
+    if (size) AssertSameSize(node, size, item.bound->size);
     size = item.bound->size;
   }
   return size;
@@ -59,13 +56,15 @@ Items Broadcasting(Node& node, const Operator& op) {
   }
   const Value size = CommonSize(node);
   const Items results = node.Results(op.expand(node));
-  return node.ok() ? WithBound(results, {RankOf(results[0].tensor) - from_end, size}) : Items();
+  return node.ok() ? WithBound(results, Bound{RankOf(results[0].tensor) - from_end, size})
+                   : Items();
 }
 
 Items Transposing(Node& node, const Operator& op) {
   const auto [dim, size] = *node.ItemAt(0).bound;
   const Shape order = node.Ints("perm", Shape(llvm::reverse(Sequence(0, RankOf(node.Input(0))))));
-  return WithBound(node.Results(op.expand(node)), {llvm::find(order, dim) - order.begin(), size});
+  return WithBound(node.Results(op.expand(node)),
+                   Bound{llvm::find(order, dim) - order.begin(), size});
 }
 
 template <bool kAdds>
@@ -78,7 +77,7 @@ Items Squeezing(Node& node, const Operator& op) {
   const Shape kept = graph::OtherDims(rank, node.Axes(*given, rank));
   if (!kAdds && !llvm::is_contained(kept, dim)) return Refuse(node);
   return WithBound(node.Results(op.expand(node)),
-                   {kAdds ? kept[dim] : llvm::find(kept, dim) - kept.begin(), size});
+                   Bound{kAdds ? kept[dim] : llvm::find(kept, dim) - kept.begin(), size});
 }
 
 // For operators that keep the rank, and work along one axis.
@@ -108,7 +107,7 @@ Items Reducing(Node& node, const Operator& op) {
   if (!llvm::is_contained(dims, input.bound->dim)) {
     const Shape kept = graph::OtherDims(rank, node.Flag("keepdims", true) ? Shape() : dims);
     return WithBound(node.Results(op.expand(node)),
-                     {llvm::find(kept, input.bound->dim) - kept.begin(), input.bound->size});
+                     Bound{llvm::find(kept, input.bound->dim) - kept.begin(), input.bound->size});
   }
   if (op.name == "ReduceMean") {
     const Expr sum = Apply(node, "ReduceSum", {Filled(node, input, 0).Widened(), node.Input(1)});
@@ -136,36 +135,53 @@ Items Multiplying(Node& node, const Operator& op) {
   return WithBound(node.Results(op.expand(node)), bound);
 }
 
-Items Gathering(Node& node, const Operator& op) {
-  const Item data = node.ItemAt(0), indices = node.ItemAt(1);
-  const int64_t axis = node.Axis(node.Int("axis", 0), RankOf(data.tensor));
-  Values inputs = {data.tensor, indices.bound ? Filled(node, indices, 0) : indices.tensor};
-  std::optional<Bound> bound;
-  if (indices.bound) bound = {axis + indices.bound->dim, indices.bound->size};
-  if (data.bound && data.bound->dim == axis) {
-    const Expr size = node.Wrap(data.bound->size), index = node.Wrap(inputs[1]).To(DType::kI64);
-    const Expr fits = (index >= -size) & (index < size);
-    node.Assert(indices.bound ? fits | ~IsPresent(node, indices) : fits,
-                "an index is out of range");
-    inputs[1] = Select(index < 0, index + size, index);
-  } else if (data.bound) {
-    if (bound) return Refuse(node);
-    bound = data.bound;
-    if (bound->dim > axis) bound->dim += RankOf(indices.tensor) - 1;
-  }
-  const Items results = Plainly(node, op, inputs);
-  return bound ? WithBound(results, *bound) : results;
+// Input 1 as plain indices. Those that are `along` the bound of input 0 count from its real end.
+Value IndicesInto(Node& node, std::optional<Expr> along = std::nullopt) {
+  const Item indices = node.ItemAt(1);
+  const Expr index = (indices.bound ? Filled(node, indices, 0) : node.In(1)).To(DType::kI64);
+  if (!along) return index;
+  const Expr size = node.Wrap(node.ItemAt(0).bound->size);
+  const Expr counts = indices.bound ? *along & IsPresent(node, indices) : *along;
+  node.Assert(((index >= -size) & (index < size)) | ~counts, "an index is out of range");
+  return Select(*along & (index < 0), index + size, index);
 }
 
-// For operators whose result has the leading dimensions of their input 1.
-Items FollowingIndices(Node& node, const Operator& op) {
-  const Item indices = node.ItemAt(1);
-  if (node.ItemAt(0).bound || !indices.bound || indices.bound->dim + 1 == RankOf(indices.tensor) ||
-      indices.bound->dim < node.Int("batch_dims", 0)) {
-    return Refuse(node);
+Items Gathering(Node& node, const Operator& op) {
+  const std::optional<Bound> data = node.ItemAt(0).bound;
+  std::optional<Bound> bound = node.ItemAt(1).bound;
+  const int64_t axis = node.Axis(node.Int("axis", 0), RankOf(node.Input(0)));
+  const bool by_element = op.name == "GatherElements";
+  std::optional<Expr> along;
+  if (bound && !by_element) bound->dim += axis;
+  if (data && data->dim == axis) {
+    along = node.Number(1, DType::kBool);
+  } else if (data && by_element) {
+    if (!bound || bound->dim != data->dim) return Refuse(node);
+    CommonSize(node);
+  } else if (data) {
+    if (bound) return Refuse(node);
+    bound = {data->dim + (data->dim > axis ? RankOf(node.Input(1)) - 1 : 0), data->size};
   }
-  const Value size = CommonSize(node);
-  return WithBound(Plainly(node, op, Zeroed(node)), {indices.bound->dim, size});
+  return WithBound(Plainly(node, op, {node.Input(0), IndicesInto(node, along)}), bound);
+}
+
+Items GatheringSlices(Node& node, const Operator& op) {
+  const std::optional<Bound> data = node.ItemAt(0).bound, bound = node.ItemAt(1).bound;
+  const ShapeRef shape = ShapeOf(node.Input(1));
+  const int64_t last = std::ssize(shape) - 1;
+  if (last < 0 || node.Flag("batch_dims") || (bound && bound->dim == last) ||
+      (data && data->dim >= shape[last]))
+    return Refuse(node);
+  std::optional<Expr> along;
+  if (data) along = Equal(expand::Iota(node, DType::kI64, shape, last), data->dim);
+  return WithBound(Plainly(node, op, {node.Input(0), IndicesInto(node, along)}), bound);
+}
+
+Items ByRegion(Node& node, const Operator& op) {
+  const std::optional<Bound> regions = node.ItemAt(1).bound;
+  if (node.ItemAt(0).bound || !regions || regions->dim != 0) return Refuse(node);
+  CommonSize(node);
+  return WithBound(Plainly(node, op, Zeroed(node)), regions);
 }
 
 Items Joining(Node& node, const Operator& op) {
@@ -176,7 +192,7 @@ Items Joining(Node& node, const Operator& op) {
     auto is_alike = [&](const Item& item) { return item.bound && item.bound->dim == first->dim; };
     if (!llvm::all_of(node.items(), is_alike)) return Refuse(node);
     const Value size = CommonSize(node);
-    return WithBound(node.Results(op.expand(node)), {first->dim, size});
+    return WithBound(node.Results(op.expand(node)), Bound{first->dim, size});
   }
   Expr joined = node.Wrap(node.Concat(inputs, axis)), size = node.Number(0, DType::kI64);
   for (const Item& item : node.items()) {
@@ -240,14 +256,15 @@ constexpr Rule kRules[] = {
     {"Concat", Joining},
     {"Flatten", Flattening},
     {"Gather", Gathering},
-    {"GatherND", FollowingIndices},
+    {"GatherElements", Gathering},
+    {"GatherND", GatheringSlices},
     {"Gemm", Multiplying},
     {"LayerNormalization", AlongAnotherAxis<-1>},
     {"LogSoftmax", AlongAnotherAxis<-1>},
     {"MatMul", Multiplying},
     {"NonMaxSuppression", Suppressing},
     {"NonZero", Selecting},
-    {"RoiAlign", FollowingIndices},
+    {"RoiAlign", ByRegion},
     {"Softmax", AlongAnotherAxis<-1>},
     {"Split", AlongAnotherAxis<0>},
     {"Squeeze", Squeezing<false>},
@@ -278,6 +295,12 @@ void Settle(Node& node, Item& result) {
   } else {
     node.known().AddSize(size, most);
   }
+}
+
+void AssertSameSize(Node& node, Value first, Value second) {
+  if (first == second) return;
+  node.Assert(Equal(node.Wrap(first), node.Wrap(second)),
+              "the sizes of its inputs depend on data, and differ");
 }
 
 Expr IsPresent(graph::Builder& builder, const Item& item) {

@@ -12,6 +12,8 @@ Items ExpandBounded(Node& node, const Operator& op);
 // Makes a bounded result plain if its size turns out to be a constant.
 void Settle(Node& node, Item& result);
 
+void AssertSameSize(Node& node, Value first, Value second);
+
 // Whether each place holds an element.
 Expr IsPresent(graph::Builder& builder, const Item& item);
 // The tensor with `filler` in the other places.

@@ -35,17 +35,15 @@ int64_t FixedElement(Node& node, size_t input, std::string_view attribute, int64
 // A start of 0 keeps a bound where it is, and an end that is another tensor's size makes one.
 bool SliceBounded(Node& node, Item& item, int64_t index, int64_t axis) {
   const int64_t size = ShapeOf(item.tensor)[axis];
-  const KnownValues::Sum end =
-      node.Input(2) ? node.known().Trace(node.Input(2), index) : KnownValues::Sum();
-  const std::optional<int64_t> most = node.known().BoundOf(end);
+  const std::optional<Extents> end = node.BoundedElement(2, index);
   const bool is_along = item.bound && item.bound->dim == axis;
-  if ((!most && !is_along) || (item.bound && !is_along) ||
+  if ((!end && !is_along) || (item.bound && !is_along) ||
       FixedElement(node, 1, "starts", index) != 0) {
     return false;
   }
-  const int64_t limit = most ? *most : FixedElement(node, 2, "ends", index);
+  const int64_t limit = end ? end->sizes[0] : FixedElement(node, 2, "ends", index);
   if (limit < 0) return false;
-  const Expr wanted = most ? node.Wrap(end.base) : node.Number(0, DType::kI64).Like(limit);
+  const Expr wanted = end ? node.Wrap(end->bound->size) : node.Number(0, DType::kI64).Like(limit);
   const Expr length = is_along       ? Min(wanted, node.Wrap(item.bound->size))
                       : size < limit ? Min(wanted, size)
                                      : wanted;

@@ -179,12 +179,24 @@ Extents Node::ExtentsFrom(size_t index) {
   Extents extents;
   for (int64_t dim = 0; dim < CountOf(list); ++dim) {
     const KnownValues::Sum sum = known().Trace(list, dim);
-    const std::optional<int64_t> most = known().BoundOf(sum);
-    if (sum.base && (!most || extents.bound)) return {*IntsFrom(index)};  // That refuses it.
-    if (most) extents.bound = {dim, sum.base};
-    extents.sizes.push_back(most.value_or(sum.constant));
+    const std::optional<Extents> bounded = BoundedElement(index, dim);
+    if (sum.base && (!bounded || extents.bound)) return {*IntsFrom(index)};  // That refuses it.
+    if (bounded) extents.bound = bounded->bound;
+    extents.sizes.push_back(bounded ? bounded->sizes[0] : sum.constant);
   }
   return extents;
+}
+
+std::optional<Extents> Node::BoundedElement(size_t index, int64_t dim) {
+  if (!ok() || !Input(index) || graph::IsFloat(Input(index))) return std::nullopt;
+  const KnownValues::Sum sum = known().Trace(Input(index), dim);
+  if (!sum.base || known().SourceOf(sum.base) != KnownValues::Source::kData) return std::nullopt;
+  const std::optional<int64_t> most = known().BoundOf(Input(index), dim);
+  if (!most) return std::nullopt;
+  const Expr all = Wrap(sum.base);
+  const Expr size =
+      all.rank() == 0 ? all : all.Reshaped(CountOf(all)).Sliced(0, sum.index, 1).Reshaped({});
+  return Extents{{*most}, Bound{dim, size.To(DType::kI64)}};
 }
 
 int64_t Node::Axis(int64_t axis, int64_t rank) {

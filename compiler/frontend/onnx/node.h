@@ -104,6 +104,8 @@ class Node : public graph::Builder {
   // Integers that moved from an attribute to an input in a later opset.
   std::optional<Shape> IntsFrom(size_t index, std::string_view attribute = "");
   Extents ExtentsFrom(size_t index);
+  // One element of an input, if it depends on data and has a bound. `dim` is its place.
+  std::optional<Extents> BoundedElement(size_t index, int64_t dim);
   bool IsConstant(Value value) {
     return ok() && known().SourceOf(value) == KnownValues::Source::kConstants;
   }

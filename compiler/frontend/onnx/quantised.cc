@@ -196,6 +196,36 @@ Values QLinearWhere(Node& node) {
   return Requantised(node, Select(node.In(0), Real(node, 1), Real(node, 4)), 7, node.Input(1));
 }
 
+// Inputs 2 to 6 are quantised, with their scales from input 8 on, and their zero points from 13.
+Values QEmbedLayerNormalization(Node& node) {
+  Items inputs;
+  for (size_t i = 0; i < 8; ++i) {
+    const bool is_quantised = i >= 2 && i <= 6 && node.Input(i) && node.Input(i + 6);
+    inputs.emplace_back(is_quantised ? Apply(node, "DequantizeLinear",
+                                             {node.Input(i), node.Input(i + 6), node.Input(i + 11)})
+                                     : node.In(i));
+  }
+  return node.With(inputs, {}, FindOperator("com.microsoft.EmbedLayerNormalization")->expand);
+}
+
+// Only the weights stay quantised. They are stored transposed.
+Values DynamicQuantizeLstm(Node& node) {
+  Items inputs = node.items();
+  for (size_t i : {1, 2}) {
+    if (!node.HasRanks({3, 3, 3}) || !node.Input(6 + 2 * i) || !node.Input(7 + 2 * i))
+      return node.Invalid("lacks its scales");
+    auto spread = [&](Expr parameter) {
+      return parameter.With(
+          node.Broadcast(parameter, node.In(i).shape(),
+                         parameter.rank() == 2 ? Shape{0, 2} : Shape(parameter.rank(), 0)));
+    };
+    const Expr scales = spread(node.In(6 + 2 * i));
+    inputs[i] =
+        Moved(As(Centred(node.In(i), spread(node.In(7 + 2 * i))), scales) * scales, 2, 1).value;
+  }
+  return node.With(inputs, {}, FindOperator("LSTM")->expand);
+}
+
 constexpr Operator kOperators[] = {
     {"ConvInteger", 2,
      [](Node& n) {
@@ -209,9 +239,11 @@ constexpr Operator kOperators[] = {
     {"QLinearMatMul", 8, QLinearMatMul},
     {"QuantizeLinear", 2, QuantizeLinear},
     {"com.microsoft.DequantizeLinear", 2, DequantizeLinear},
+    {"com.microsoft.DynamicQuantizeLSTM", 3, DynamicQuantizeLstm},
     {"com.microsoft.DynamicQuantizeMatMul", 3, DynamicQuantizeMatMul},
     {"com.microsoft.MatMulIntegerToFloat", 4, MatMulIntegerToFloat},
     {"com.microsoft.MatMulNBits", 3, MatMulNBits},
+    {"com.microsoft.QEmbedLayerNormalization", 1, QEmbedLayerNormalization},
     {"com.microsoft.QGemm", 2, QGemm},
     {"com.microsoft.QLinearAdd", 2, [](Node& n) { return Wrapping<2>(n, "Add"); }},
     {"com.microsoft.QLinearAveragePool", 2, [](Node& n) { return Wrapping<1>(n, "AveragePool"); }},

@@ -1,7 +1,7 @@
 // Operators that choose elements by their values. Most give a result whose size depends on data.
 
+#include "compiler/frontend/onnx/bounds.h"
 #include "compiler/frontend/onnx/common.h"
-#include "compiler/frontend/onnx/operators.h"
 
 namespace modelc::onnx {
 namespace {
@@ -45,15 +45,32 @@ Expr Unravelled(Expr offsets, ShapeRef shape, int64_t dim) {
   return parts.empty() ? offsets.Reshaped({1, 1}).Sliced(dim, 0, 0) : Stack(parts, dim);
 }
 
+// Places that hold no element sort last, since they already come after all that tie with them.
 Values TopK(Node& node) {
   node.Ignore("sorted");
-  const Expr x = node.In(0);
+  const Item input = node.ItemAt(0);
+  const bool largest = node.Flag("largest", true), is_float = node.In(0).is_float();
+  const Expr x = input.bound ? Filled(node, input,
+                                      largest    ? -INFINITY
+                                      : is_float ? NAN
+                                                 : INFINITY)
+                             : node.In(0);
   const int64_t axis = node.Axis(node.Int("axis", -1), x.rank());
-  const int64_t k = node.Input(1) ? node.KnownInteger(1) : node.Int("k");
-  if (!node.ok() || k < 0 || k > x.shape()[axis])
-    return node.Invalid("cannot take " + llvm::Twine(k) + " elements of " + graph::Show(x.shape()));
-  const Expr order = Order(x, axis, k, node.Flag("largest", true));
-  return {TakeAlong(x, axis, order), order.To(DType::kI64)};
+  auto [k, bound] = node.Input(1) ? node.ExtentsFrom(1) : Extents{{node.Int("k")}};
+  if (!node.ok() || k.size() != 1 || k[0] < 0 || (!bound && k[0] > x.shape()[axis]))
+    return node.Invalid("cannot take " + graph::Show(k) + " elements of " + graph::Show(x.shape()));
+  const bool is_along = input.bound && input.bound->dim == axis;
+  if (input.bound && !is_along && bound) return node.Unsupported("two sizes that depend on data");
+  if (bound || is_along) {
+    const Expr room =
+        is_along ? node.Wrap(input.bound->size) : node.Number(x.shape()[axis], DType::kI64);
+    node.Assert(bound ? room >= node.Wrap(bound->size) : room >= k[0],
+                "there are too few elements");
+  }
+  if (bound) bound->dim = axis;
+  if (input.bound && !is_along) bound = input.bound;
+  const Expr order = Order(x, axis, std::min(k[0], x.shape()[axis]), largest);
+  return node.Give({{TakeAlong(x, axis, order), bound}, {order.To(DType::kI64), bound}});
 }
 
 Values NonZero(Node& node) {
@@ -163,7 +180,7 @@ Values NonMaxSuppression(Node& node) {
 
 constexpr Operator kOperators[] = {
     {"Compress", 2, Compress}, {"NonMaxSuppression", 2, NonMaxSuppression},
-    {"NonZero", 1, NonZero},   {"TopK", 1, TopK},
+    {"NonZero", 1, NonZero},   {"TopK", 1, TopK, Operator::kBounded},
     {"Unique", 1, Unique},
 };
 

@@ -31,7 +31,7 @@ std::optional<double> FixedDistance(Node& node) {
                limit = node.known().Trace(node.Input(1), 0);
     if (start.base == limit.base && start.index == limit.index)
       return static_cast<double>(static_cast<long double>(limit.constant) - start.constant);
-    if (!start.base && start.constant == 0 && node.known().BoundOf(limit)) return std::nullopt;
+    if (!start.base && start.constant == 0 && node.BoundedElement(1, 0)) return std::nullopt;
   }
   return node.Known(1).DoubleAt(0) - node.Known(0).DoubleAt(0);
 }
@@ -168,9 +168,10 @@ Values Expand(Node& node) {
   if (bound) bound->dim += spare;
   if (input.bound) {
     const int64_t dim = input.bound->dim + added;
-    const bool fits = bound ? bound->dim == dim && bound->size == input.bound->size
+    const bool fits = bound ? bound->dim == dim && shape[dim] == from[dim - added]
                             : dim < spare || sizes[dim - spare] == 1;
     if (!fits) return node.Unsupported("two sizes that depend on data");
+    if (bound) AssertSameSize(node, bound->size, input.bound->size);
     bound = {dim, input.bound->size};
   } else if (bound && bound->dim >= added && from[bound->dim - added] != 1) {
     return node.Unsupported("a size that depends on data");

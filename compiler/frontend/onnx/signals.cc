@@ -54,7 +54,10 @@ Values Dft(Node& node) {
 }
 
 Values Stft(Node& node) {
-  const std::optional<Tensor> signal = node.HasRanks({3, -1, 1}) ? SignalOf(node) : std::nullopt;
+  // PyTorch leaves out the last dimension of a real signal.
+  const std::optional<Tensor> signal = node.In(0).rank() == 2      ? Tensor(node.In(0).Widened())
+                                       : node.HasRanks({3, -1, 1}) ? SignalOf(node)
+                                                                   : std::nullopt;
   if (!signal) return {};
   const int64_t size = signal->shape()[1], step = node.KnownInteger(1);
   const int64_t length = node.Input(3)   ? node.KnownInteger(3)
