@@ -20,7 +20,7 @@ abi::NamedValue TextAttribute(std::string_view name, const std::string& text) {
 
 }  // namespace
 
-constinit const abi::MemoryMethods Memory::kMethods = {
+constexpr abi::MemoryMethods Memory::kMethods = {
     .attached =
         [](Memory* memory, const void* key) {
           const std::lock_guard lock(memory->mutex_);
