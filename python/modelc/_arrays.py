@@ -1,9 +1,10 @@
 """Arrays from anywhere, as memory that a model can run on."""
 
+import functools
+import importlib
 from collections.abc import Sequence
 from typing import Any, Protocol, Self, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -20,30 +21,29 @@ class SupportsDLPack(Protocol):
 
 ArrayLike: TypeAlias = npt.ArrayLike | SupportsDLPack
 
-# By the names that the native module and the command use.
-DTYPES: dict[str, np.dtype[Any]] = {
-    "bool": np.dtype(bool),
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    **{
-        f"{kind}{8 * size}": np.dtype(f"{kind}{size}")
-        for kind, sizes in [
-            ("i", (1, 2, 4, 8)),
-            ("u", (1, 2, 4, 8)),
-            ("f", (2, 4, 8)),
-            ("c", (8, 16)),
-        ]
-        for size in sizes
-    },
+# From NumPy's names to those of the native module and the command.
+_NAMES = {
+    "bool": "bool",
+    "bfloat16": "bf16",
+    **{f"{kind}{bits}": f"{kind[0]}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
+    **{f"complex{bits}": f"c{bits}" for bits in (64, 128)},
 }
-NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 _DLPACK_CUDA = 2
 _DEFAULT_STREAM = 1
 
 
+@functools.cache
+def dtype_called(name: str) -> np.dtype[Any]:
+    if name == "bf16":  # This teaches it to NumPy, but takes longer than all other imports.
+        importlib.import_module("ml_dtypes")
+    return np.dtype(next(long for long, short in _NAMES.items() if short == name))
+
+
 def describe(dtype: np.dtype[Any], shape: Sequence[int]) -> str:
     """As in f32[1x3x224x224]."""
-    return f"{NAMES.get(dtype, dtype)}[{'x'.join(map(str, shape))}]"
+    return f"{_NAMES.get(dtype.name, dtype)}[{'x'.join(map(str, shape))}]"
 
 
 class Buffer:
@@ -87,10 +87,10 @@ class Buffer:
 
     def __dlpack__(self, **options: Any) -> Any:
         options.pop("stream", None)  # Runs have finished by the time that they return.
-        return self._memory.export(NAMES[self._dtype], self._shape).__dlpack__(**options)
+        return self._memory.export(_NAMES[self._dtype.name], self._shape).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        kind, index = self._memory.export(NAMES[self._dtype], self._shape).__dlpack_device__()
+        kind, index = self._memory.export(_NAMES[self._dtype.name], self._shape).__dlpack_device__()
         return kind, index
 
     def __enter__(self) -> Self:
@@ -116,8 +116,10 @@ def _from_dlpack(value: Any) -> Operand:
         capsule = value.__dlpack__(**stream)
     memory, name, shape, strides, offset = _native.from_dlpack(capsule)
     if stream:
-        return Buffer(memory, DTYPES[name], tuple(shape))
-    return np.ndarray(shape, DTYPES[name], memory.export("u8", [memory.size]), offset, strides)
+        return Buffer(memory, dtype_called(name), tuple(shape))
+    return np.ndarray(
+        shape, dtype_called(name), memory.export("u8", [memory.size]), offset, strides
+    )
 
 
 def view_of(value: Any, what: str) -> Operand:
@@ -171,6 +173,6 @@ def memory_of(operand: Operand) -> Array | _native.Memory:
 def host_tensor(name: str, value: Any) -> "_native.Tensor":
     what = f"input '{name}'" if name else "an input"
     array = np.asarray(as_input(value, what))
-    if array.dtype not in NAMES:
+    if array.dtype.name not in _NAMES:
         raise InputError(f"{what} has the element type {array.dtype}, which modelc lacks")
-    return name.encode(errors="surrogateescape"), NAMES[array.dtype], array.shape, array
+    return name.encode(errors="surrogateescape"), _NAMES[array.dtype.name], array.shape, array

@@ -10,7 +10,6 @@ import numpy as np
 
 from modelc import _native
 from modelc._arrays import (
-    DTYPES,
     Array,
     ArrayLike,
     Buffer,
@@ -19,6 +18,7 @@ from modelc._arrays import (
     as_input,
     as_output,
     describe,
+    dtype_called,
     host_tensor,
     memory_of,
 )
@@ -54,10 +54,11 @@ class Variant:
         self, index: int, name: str, inputs: "list[_native.Port]", outputs: "list[_native.Port]"
     ) -> None:
         self.name = name
-        self.inputs = tuple(Port(n, DTYPES[t], tuple(s), to) for n, t, s, to, _ in inputs)
+        self.inputs = tuple(Port(n, dtype_called(t), tuple(s), to) for n, t, s, to, _ in inputs)
         # The model's own outputs are followed by those that hold the shapes of bounded ones.
         self._all_outputs = tuple(
-            Port(n, DTYPES[t], tuple(s), bounded=link is not None) for n, t, s, _, link in outputs
+            Port(n, dtype_called(t), tuple(s), bounded=link is not None)
+            for n, t, s, _, link in outputs
         )
         self._shape_from = {i: link for i, (*_, link) in enumerate(outputs) if link is not None}
         self.outputs = self._all_outputs[: min(self._shape_from.values(), default=None)]
@@ -196,7 +197,7 @@ class Model:
     def buffer(self, value: ArrayLike) -> Buffer:
         """A copy of an array on the model's device. It serves other models on that device too."""
         _, name, shape, array = host_tensor("", value)
-        return Buffer(self._executable.upload(array), DTYPES[name], tuple(shape))
+        return Buffer(self._executable.upload(array), dtype_called(name), tuple(shape))
 
     def profile(
         self,

@@ -29,7 +29,7 @@ def test_running_a_model_imports_no_framework():
     run_script(f"""
         import sys, modelc, numpy
         modelc.compile("{TINY_CNN}")(numpy.zeros((1, 3, 32, 32), "f4"))
-        assert not sys.modules.keys() & {{"jax", "torch", "onnx"}}
+        assert not sys.modules.keys() & {{"jax", "ml_dtypes", "onnx", "torch"}}
     """)
 
 
