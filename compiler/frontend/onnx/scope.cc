@@ -38,8 +38,8 @@ absl::Status Translation::CheckOperators(const Body& body) {
     bodies.insert(found);
     return absl::OkStatus();
   };
-  for (size_t i = 0; i < bodies.size(); ++i) {
-    for (const NodeProto* node : bodies[i]->nodes) {
+  for (size_t next = 0; next < bodies.size();) {
+    for (const NodeProto* node : bodies[next++]->nodes) {
       if (const auto* function = structure.FunctionOf(*node)) {
         RETURN_IF_ERROR(add(*function));
       } else if (!FindOperator(OperatorOf(*node))) {
