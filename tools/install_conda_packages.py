@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 import rattler
@@ -24,6 +25,8 @@ def main() -> None:
     parser.add_argument("packages", nargs="+")
     args = parser.parse_args()
     asyncio.run(install(args.cache, args.prefix, args.packages))
+    # rattler's threads outlive its calls, and can crash an interpreter that is shutting down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
