@@ -33,6 +33,7 @@ def test_the_axis_of_a_running_sum_stays_an_input(modelc):
 # Each reads `rows`, which is [n, 4], or `at`, which is [2, n], where n depends on the data.
 USES = {
     "arithmetic": "a = Exp (rows) b = Mul (a, rows) y = Add (b, bias)",
+    "cast_like": "a = CastLike (one, rows) b = CastLike (kept, a) y = Add (a, b)",
     "transposed": "y = Transpose (rows)",
     "reshaped": "t = Transpose (rows) y = Reshape (t, pairs)",
     "flattened": "u = Unsqueeze (rows, first) y = Flatten <axis = 2> (u)",
