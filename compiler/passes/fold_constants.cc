@@ -26,14 +26,6 @@ std::optional<int64_t> StoredElements(Value value) {
   return broadcast ? StoredElements(broadcast.getInput()) : std::nullopt;
 }
 
-HostTensors Compute(mlir::Operation* op) {
-  HostTensors operands;
-  for (Value operand : op->getOperands()) operands.push_back(Compute(operand.getDefiningOp())[0]);
-  const HostTensors results = *interpreter::Evaluate(op, operands);
-  for (const HostTensor& operand : operands) LetGo(operand.bytes());
-  return results;
-}
-
 Replacement FoldSplats(mlir::Operation* op, graph::Builder& builder) {
   HostTensors scalars;
   for (Value operand : op->getOperands()) {
@@ -66,6 +58,15 @@ bool IsSlowToInterpret(mlir::Operation* op) {
 
 }  // namespace
 
+HostTensors ComputeConstant(mlir::Operation* op) {
+  HostTensors operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(ComputeConstant(operand.getDefiningOp())[0]);
+  const HostTensors results = *interpreter::Evaluate(op, operands);
+  for (const HostTensor& operand : operands) LetGo(operand.bytes());
+  return results;
+}
+
 Replacement FoldConstants(mlir::Operation* op, graph::Builder& builder) {
   if (op->getNumOperands() == 0 || IsLeftToDots(op)) return std::nullopt;
   if (IsMove(op) || mlir::isa<graph::Elementwise>(op)) {
@@ -82,7 +83,7 @@ Replacement FoldConstants(mlir::Operation* op, graph::Builder& builder) {
   if (expands || largest > std::max(stored, kFreeElements) || IsSlowToInterpret(op)) {
     return std::nullopt;
   }
-  return llvm::map_to_vector<2>(Compute(op), [&](const HostTensor& result) {
+  return llvm::map_to_vector<2>(ComputeConstant(op), [&](const HostTensor& result) {
     return builder.Constant(ToAttribute(op->getContext(), result));
   });
 }

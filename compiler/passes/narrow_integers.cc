@@ -17,7 +17,7 @@
 #include "compiler/indexing/access.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/passes/passes.h"
-#include "dialects/graph/builder.h"
+#include "compiler/passes/rewrites.h"
 
 namespace modelc {
 namespace {
@@ -46,16 +46,6 @@ std::optional<HostTensor> TensorOf(Value value) {
 
 Value ConstantOf(Builder& builder, const HostTensor& tensor) {
   return builder.Constant(ToAttribute(builder.op_builder().getContext(), tensor));
-}
-
-// Of a value that is made of constants alone.
-HostTensor Computed(Value value) {
-  if (const std::optional<HostTensor> tensor = TensorOf(value)) return *tensor;
-  HostTensors operands;
-  for (Value operand : value.getDefiningOp()->getOperands()) {
-    operands.push_back(Computed(operand));
-  }
-  return (*interpreter::Evaluate(value.getDefiningOp(), operands))[0];
 }
 
 // Calls `reduce` with the elements along `depth`, for each position of the other dimensions.
@@ -93,7 +83,8 @@ std::optional<Quantised> MatchConstant(Builder& builder, const HostTensor& tenso
   };
   const Value shifted =
       builder.Add(ConstantOf(builder, elements), spread(interpreter::Convert(zero, DType::kI8)));
-  return Quantised{ConstantOf(builder, Computed(shifted)), spread(zero), false};
+  return Quantised{ConstantOf(builder, ComputeConstant(shifted.getDefiningOp())[0]), spread(zero),
+                   false};
 }
 
 // Which dimensions of a move's input become `dims` of its result. It may name more than those.
@@ -244,7 +235,7 @@ class Narrower {
     const int64_t step = 4 / graph::ElementBytes(partner);
     Value lhs = InWholeSteps(a_, step, conv_ ? conv_.getGroups() : 1),
           rhs = InWholeSteps(b_, step, 1);
-    if (has_weights) rhs = ConstantOf(builder_, Computed(rhs));
+    if (has_weights) rhs = ConstantOf(builder_, ComputeConstant(rhs.getDefiningOp())[0]);
     if (a_.operand->getOperandNumber() == 1) std::swap(lhs, rhs);
 
     // These come first, or the epilogue would join their reductions and not the contraction.

@@ -8,6 +8,7 @@
 
 #include <optional>
 
+#include "compiler/host_tensor.h"
 #include "dialects/graph/builder.h"
 
 namespace modelc {
@@ -15,6 +16,9 @@ namespace modelc {
 using Replacement = std::optional<graph::Builder::Values>;
 
 inline Replacement ReplaceWith(mlir::Value value) { return graph::Builder::Values{value}; }
+
+// The results of an op that is made of constants alone.
+HostTensors ComputeConstant(mlir::Operation* op);
 
 // Ops that have, or that read, no elements. Later passes and the emitters meet none.
 Replacement RemoveEmpty(mlir::Operation* op, graph::Builder& builder);

@@ -23,7 +23,7 @@ absl::StatusOr<Artifact> CompileFor(const Target& target, std::string_view stabl
   const DefaultFloatEnvironment for_folding_constants;
   ASSIGN_OR_RETURN(const auto module, compiler.Import(stablehlo, {}));
   ASSIGN_OR_RETURN(CompiledModel compiled, compiler.Compile(*module, target));
-  return Artifact::CopyOf(compiled.writer.Finish());
+  return std::move(compiled).ToArtifact();
 }
 
 }  // namespace
