@@ -1,5 +1,3 @@
-load("@rules_cc//cc:defs.bzl", "cc_binary")
-
 filegroup(
     name = "big_weights",
     srcs = [
@@ -7,11 +5,4 @@ filegroup(
         "timing.py",
     ],
     visibility = ["//tests:__subpackages__"],
-)
-
-cc_binary(
-    name = "fma_peak",
-    srcs = ["fma_peak.cc"],
-    copts = ["-ffp-contract=fast"],
-    deps = ["//runtime:thread_pool"],
 )

@@ -79,16 +79,20 @@ def calibrated(module: torch.nn.Module, side: int) -> torch.nn.Module:
     return module
 
 
-def from_timm(name: str, small: bool, small_name: str, **settings: object) -> Model:
-    if small:
-        module = timm.create_model(small_name, num_classes=10, **settings)
-        return Model(calibrated(module, 64), {"image": image(64)})
+def pretrained_or_calibrated(name: str) -> Model:
     try:
         return Model(
             timm.create_model(name, pretrained=True), {"image": image(224)}, f"timm/{name}"
         )
     except OSError:
         return Model(calibrated(timm.create_model(name), 224), {"image": image(224)})
+
+
+def from_timm(name: str, small: bool, small_name: str, **settings: object) -> Model:
+    if not small:
+        return pretrained_or_calibrated(name)
+    module = timm.create_model(small_name, num_classes=10, **settings)
+    return Model(calibrated(module, 64), {"image": image(64)})
 
 
 def from_transformers(

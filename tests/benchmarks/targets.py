@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import ptxas
-from inference import MODELS
+from inference_cases import CASES
 from modelc_runtime import modelc
 from numpy.typing import NDArray
 from timing import print_header
@@ -61,14 +61,14 @@ def assembles(model: Path, scratch: Path) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where export_models.py wrote the models")
-    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=["resnet50", "minilm"])
+    parser.add_argument("--models", nargs="+", choices=list(CASES), default=["resnet50", "minilm"])
     args = parser.parse_args()
     print_header("Model", "Target", "Precision", "Error", "Same top element")
     passed = True
     for name in args.models:
         with tempfile.TemporaryDirectory() as folder:
-            model, scratch = args.folder / f"{name}.onnx", Path(folder)
-            np.savez(scratch / "inputs.npz", allow_pickle=False, **MODELS[name]())
+            model, scratch = args.folder / f"{CASES[name].model}.onnx", Path(folder)
+            np.savez(scratch / "inputs.npz", allow_pickle=False, **CASES[name].inputs())
             passed &= matches_the_cpu(model, scratch)
             passed &= not ptxas.PTXAS or assembles(model, scratch)
     sys.exit(0 if passed else "a check failed")

@@ -1,11 +1,8 @@
 """Times rivals in turns, so that a machine whose speed drifts treats them alike."""
 
 import statistics
-import subprocess
 import time
-from collections.abc import Callable, Sequence
-
-from modelc_runtime import BIN
+from collections.abc import Callable, Iterable, Sequence
 
 # Long enough for the last rival's threads to stop spinning.
 PAUSE_SECONDS = 0.2
@@ -24,10 +21,10 @@ def median_seconds(rivals: Sequence[Callable[[], object]], rounds: int, runs: in
     return [statistics.median(own) for own in times]
 
 
-def peak_flops(threads: int) -> float:
-    return 1e9 * float(subprocess.check_output([BIN / "tests/benchmarks/fma_peak", str(threads)]))
+def table(columns: Sequence[str], rows: Iterable[Sequence[str]] = ()) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in (columns, *rows)]
+    return "\n".join([lines[0], "|---" * len(columns) + "|", *lines[1:]])
 
 
 def print_header(*columns: str) -> None:
-    print("|", " | ".join(columns), "|")
-    print("|---" * len(columns) + "|")
+    print(table(columns))
