@@ -17,3 +17,9 @@ def replace(name: str, text: str) -> None:
     if count != 1:
         raise SystemExit(f"{PAGE} should have one section marked <!-- {name} -->")
     PAGE.write_text(page)
+
+
+def show(args: argparse.Namespace, name: str, text: str) -> None:
+    print(text, end="\n\n", flush=True)
+    if args.write_docs:
+        replace(name, text)

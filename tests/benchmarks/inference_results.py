@@ -9,7 +9,7 @@ from typing import Any
 
 from inference_cases import CASES
 from runners import PEERS, RUNNERS
-from timing import table
+from timing import speed_cell, table
 
 WIN, LOSS = "#2166ac", "#c8401e"
 
@@ -71,12 +71,6 @@ def mean_speed(rows: list[Row]) -> float | None:
     """There is none if a case has no speed, since leaving it out could hide a loss."""
     speeds = [row.speed for row in rows if row.speed]
     return statistics.geometric_mean(speeds) if len(speeds) == len(rows) else None
-
-
-def speed_cell(speed: float | None) -> str:
-    if speed is None:
-        return "none"
-    return f"{speed:.2f}x" if speed >= 1 else f"**{speed:.2f}x, a loss**"
 
 
 def time_cell(row: Row, name: str) -> str:

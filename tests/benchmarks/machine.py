@@ -1,5 +1,6 @@
 """What the benchmarks need to know of the machine."""
 
+import ctypes
 import json
 import os
 import re
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from modelc_runtime import BIN
 
+LIBC = ctypes.CDLL(None)
 TINY_MODEL = Path(__file__).parents[2] / "examples/tiny_cnn.onnx"
 
 
@@ -43,6 +45,20 @@ def cpus(count: int) -> list[int]:
         return siblings.exists() and int(re.split("[,-]", siblings.read_text())[0]) != cpu, cpu
 
     return sorted(os.sched_getaffinity(0), key=place_in_core)[:count]
+
+
+def keep_freed_memory() -> None:
+    """A library that allocates in every run would otherwise fault in fresh pages every time.
+
+    PyTorch's guide advises another allocator for that reason.
+    """
+    trim_threshold, most_mappings = -1, -4  # Of <malloc.h>.
+    LIBC.mallopt(trim_threshold, -1)
+    LIBC.mallopt(most_mappings, 0)
+
+
+def release_freed_memory() -> None:
+    LIBC.malloc_trim(0)
 
 
 def roofs(threads: int, flags: Sequence[str] = (), tries: int = 3) -> Roofs:

@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
 
+import machine
 import numpy as np
 from numpy.typing import NDArray
 from runners import Job, Run, Runner
@@ -72,6 +73,7 @@ def wait_until_idle() -> None:
 
 def load(runner: Runner, job: Job, threads: int) -> list[NDArray[Any]]:
     """Returns the outputs of a first run, which is not timed."""
+    machine.keep_freed_memory()
     loaded[:] = [runner.load(job, threads)]
     return [np.array(output) for output in loaded[0]()]
 
@@ -79,6 +81,7 @@ def load(runner: Runner, job: Job, threads: int) -> list[NDArray[Any]]:
 def unload() -> None:
     loaded.clear()
     gc.collect()
+    machine.release_freed_memory()
 
 
 def turn() -> list[float]:
