@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load("//tools/build_rules:aarch64.bzl", "aarch64_binary")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -26,4 +27,10 @@ cc_binary(
         ":modelc_runtime",
         "//runtime:exports.lds",
     ],
+)
+
+aarch64_binary(
+    name = "aarch64/libmodelc_runtime.so",
+    binary = ":libmodelc_runtime.so",
+    tags = ["manual"],
 )

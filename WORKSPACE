@@ -4,4 +4,8 @@ load("//third_party:repositories.bzl", "modelc_repositories")
 
 modelc_repositories()
 
-register_toolchains("//third_party/toolchain:clang")
+# The first that fits is used.
+register_toolchains(
+    "//third_party/toolchain:cross",
+    "//third_party/toolchain:native",
+)

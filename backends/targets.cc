@@ -10,11 +10,11 @@ namespace {
 absl::StatusOr<std::unique_ptr<Target>> CreateCpuTarget(const TargetOptions& options) {
   ASSIGN_OR_RETURN(cpu::Description cpu,
                    cpu::Description::Of(options.arch.empty() ? "host" : options.arch));
-  if (!options.precision.empty() && options.precision != "f32") {
+  if (!options.precision.empty() && options.precision != "f32" && options.precision != "bf16") {
     return absl::UnimplementedError("the cpu target has no --precision " + options.precision +
-                                    ": use f32");
+                                    ": use f32 or bf16");
   }
-  return cpu::CreateTarget(std::move(cpu), options.fusion);
+  return cpu::CreateTarget(std::move(cpu), options);
 }
 
 }  // namespace

@@ -79,7 +79,10 @@ module(
 # Needs a definition of OpenDevice: depend on //:modelc_runtime instead.
 module(
     name = "c_api",
-    visibility = ["//:__pkg__"],
+    visibility = [
+        "//:__pkg__",
+        "//tests/aarch64:__pkg__",
+    ],
     deps = [":context"],
     alwayslink = True,
 )

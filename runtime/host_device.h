@@ -3,7 +3,9 @@
 #ifndef MODELC_RUNTIME_HOST_DEVICE_H_
 #define MODELC_RUNTIME_HOST_DEVICE_H_
 
+#ifdef __x86_64__
 #include <xmmintrin.h>
+#endif
 
 #include "runtime/device.h"
 
@@ -12,12 +14,26 @@ namespace modelc {
 // A host may flush subnormals or trap on overflow. That must neither reach the kernels, nor make
 // results depend on which thread ran them.
 class DefaultFloatEnvironment {
+#ifdef __x86_64__
  public:
   DefaultFloatEnvironment() { _mm_setcsr(_MM_MASK_MASK); }
   ~DefaultFloatEnvironment() { _mm_setcsr(saved_); }
 
  private:
   unsigned saved_ = _mm_getcsr();
+#else
+ public:
+  DefaultFloatEnvironment() {
+    if (control_ != 0) __builtin_arm_wsr64("fpcr", 0);  // Writing it stalls the core.
+  }
+  ~DefaultFloatEnvironment() {
+    if (control_ != 0) __builtin_arm_wsr64("fpcr", control_);
+    __builtin_arm_wsr64("fpsr", flags_);
+  }
+
+ private:
+  uint64_t control_ = __builtin_arm_rsr64("fpcr"), flags_ = __builtin_arm_rsr64("fpsr");
+#endif
 };
 
 // The weights stay where they are mapped.

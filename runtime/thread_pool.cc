@@ -18,6 +18,8 @@ constexpr int64_t kMaxChunks = 1 << 30;
 void Pause() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");  // Most cores take no time over `yield`.
 #endif
 }
 

@@ -1,7 +1,7 @@
 // The CPU kernel ABI. Stored artifacts rely on it, so it never changes.
 //
-// The code section is a position-independent x86-64 ELF image with no imports and no relocations.
-// A kernel's `entry` is its address in that image.
+// The code section is a position-independent x86-64 or AArch64 ELF image with no imports and no
+// relocations. A kernel's `entry` is its address in that image.
 
 #ifndef MODELC_BACKENDS_CPU_ABI_H_
 #define MODELC_BACKENDS_CPU_ABI_H_

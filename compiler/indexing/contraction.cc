@@ -13,7 +13,9 @@ using graph::ShapeRef;
 int64_t DepthStep(mlir::Operation* contraction) {
   const mlir::Type lhs = graph::ElementOf(contraction->getOperand(0));
   const mlir::Type rhs = graph::ElementOf(contraction->getOperand(1));
-  return lhs == rhs ? 1 : 4 / std::max(graph::ElementBytes(lhs), graph::ElementBytes(rhs));
+  // A target that has a dot product of bf16 marks the contractions that use it.
+  if (lhs == rhs && !contraction->hasAttr("graph.in_pairs")) return 1;
+  return 4 / std::max(graph::ElementBytes(lhs), graph::ElementBytes(rhs));
 }
 
 Contraction::Contraction(mlir::Operation* op)

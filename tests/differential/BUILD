@@ -5,10 +5,37 @@ package(default_testonly = True)
 module(
     name = "harness",
     deps = [
+        ":qemu",
         "//backends:devices",
         "//compiler",
         "//dialects/graph:builder",
         "//tools/cli:runner",
+    ],
+)
+
+module(
+    name = "qemu",
+    deps = [
+        "//compiler:host_tensor",
+        "//third_party:abseil",
+        "//third_party:gtest",
+        "//third_party:llvm",
+    ],
+)
+
+module(
+    name = "processors",
+    deps = [
+        "//backends/cpu:host_features",
+        "//backends/cpu/codegen:cpu_target",
+    ],
+)
+
+module(
+    name = "assembly",
+    deps = [
+        ":harness",
+        "//backends:targets",
     ],
 )
 
@@ -34,6 +61,14 @@ module(
     deps = [
         ":harness",
         ":random_tensors",
+    ],
+)
+
+module(
+    name = "random_contraction",
+    deps = [
+        ":random_tensors",
+        "//dialects/graph:builder",
     ],
 )
 
@@ -79,11 +114,36 @@ unit_test(
 unit_test(
     name = "integer_test",
     size = "medium",
+    data = ["//tests/aarch64"],
     deps = [
         ":expectations",
-        ":random_tensors",
+        ":processors",
+        ":random_contraction",
         "//backends:targets",
-        "//backends/cpu:host_features",
-        "//backends/cpu/codegen:cpu_target",
+    ],
+)
+
+unit_test(
+    name = "bf16_test",
+    size = "large",
+    data = ["//tests/aarch64"],
+    deps = [
+        ":assembly",
+        ":expectations",
+        ":processors",
+        ":random_contraction",
+        ":random_graph",
+    ],
+)
+
+unit_test(
+    name = "aarch64_test",
+    size = "large",
+    data = ["//tests/aarch64"],
+    deps = [
+        ":assembly",
+        ":expectations",
+        ":processors",
+        ":random_graph",
     ],
 )

@@ -2,6 +2,7 @@
 
 #include "compiler/constants.h"
 #include "runtime/status_macros.h"
+#include "tests/differential/qemu.h"
 #include "tools/cli/runner.h"
 
 namespace modelc {
@@ -40,11 +41,20 @@ absl::StatusOr<Artifact> TestModel::Compile(const Target& target, const CodegenO
 
 absl::StatusOr<HostTensors> TestModel::Run(const Target& target, int threads,
                                            const CodegenOptions& options) {
+  if (target.arch().starts_with("aarch64"))
+    return RunOnQemu(target.arch(), target, threads, options);
   ASSIGN_OR_RETURN(Artifact artifact, Compile(target, options));
   ASSIGN_OR_RETURN(cli::Runner runner, cli::Runner::Create(std::move(artifact), inputs_, threads,
                                                            {.emulate = target.name() == "cuda"}));
   RETURN_IF_ERROR(runner.Run());
   return runner.outputs();
+}
+
+absl::StatusOr<HostTensors> TestModel::RunOnQemu(const std::string& arch, const Target& target,
+                                                 int threads, const CodegenOptions& options) {
+  const mlir::OwningOpRef<mlir::ModuleOp> copy = module_->clone();
+  ASSIGN_OR_RETURN(CompiledModel compiled, compiler_.Compile(*copy, target, options));
+  return modelc::RunOnQemu(arch, compiled.writer.Finish(), inputs_, threads);
 }
 
 }  // namespace modelc

@@ -24,9 +24,12 @@ class TestModel {
   std::string ToString();
 
   absl::StatusOr<Artifact> Compile(const Target& target, const CodegenOptions& options = {});
-  // A GPU is emulated.
+  // A GPU is emulated, and AArch64 runs under qemu.
   absl::StatusOr<HostTensors> Run(const Target& target, int threads = 2,
                                   const CodegenOptions& options = {});
+  // On a processor that has what `arch` names.
+  absl::StatusOr<HostTensors> RunOnQemu(const std::string& arch, const Target& target,
+                                        int threads = 2, const CodegenOptions& options = {});
 
  private:
   Compiler compiler_;

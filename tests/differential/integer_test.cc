@@ -3,16 +3,16 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "backends/cpu/codegen/cpu_target.h"
-#include "backends/cpu/host_features.h"
+#include <functional>
+
 #include "compiler/constants.h"
 #include "tests/differential/expectations.h"
-#include "tests/differential/random_tensors.h"
+#include "tests/differential/processors.h"
+#include "tests/differential/random_contraction.h"
 
 namespace modelc {
 namespace {
 
-using graph::Join;
 using graph::Shape;
 using graph::ShapeRef;
 using mlir::Value;
@@ -25,7 +25,10 @@ class QuantisedGraph {
   QuantisedGraph(uint32_t seed, TestModel& model)
       : random_(seed), model_(model), builder_(model.builder()) {}
 
-  void Build() { model_.Return(random_.Chance(0.5) ? Dot() : Conv()); }
+  void Build() {
+    model_.Return(
+        RandomContraction(random_, builder_, std::bind_front(&QuantisedGraph::Operand, this)));
+  }
 
   // In i32. A quarter of the tensors have only extremes, whose sums would saturate 16 bits.
   Value Bytes(DType dtype, ShapeRef shape, bool is_constant) {
@@ -53,44 +56,6 @@ class QuantisedGraph {
     return builder_.Sub(elements, builder_.Broadcast(zero, shape, dims));
   }
 
-  Value Dot() {
-    const Shape batch(random_.Between(0, 1), random_.Between(1, 3));
-    Shape depth(random_.Chance(0.2) ? 1 : 0, random_.Between(1, 5));
-    depth.push_back(random_.OneOf(std::array{1, 2, 3, 4, 7, 16, 33, 64, 300, 1024}));
-    graph::DotDims dims;
-    auto side = [&](int64_t lines, double constant_share, Shape& batch_dims, Shape& depth_dims) {
-      const Shape shape = Join(batch, lines, depth), order = random_.Permutation(std::ssize(shape));
-      const Shape places = graph::InversePermutation(order);
-      batch_dims = Shape(ShapeRef(places).take_front(batch.size()));
-      depth_dims = Shape(ShapeRef(places).take_back(depth.size()));
-      return random_.Chance(0.3)
-                 ? builder_.Transpose(Operand(shape, std::ssize(batch), constant_share), order)
-                 : Operand(graph::Pick(shape, order), places[batch.size()], constant_share);
-    };
-    const Value lhs = side(random_.Between(1, 20), 0.1, dims.lhs_batch, dims.lhs_contracting);
-    const Value rhs = side(random_.OneOf(std::array{1, 2, 7, 16, 17, 40, 64, 97}), 0.7,
-                           dims.rhs_batch, dims.rhs_contracting);
-    return builder_.Dot(lhs, rhs, dims);
-  }
-
-  Value Conv() {
-    const int64_t groups = random_.OneOf(std::array{1, 1, 2, 3});
-    const int64_t channels = random_.OneOf(std::array{1, 2, 3, 4, 6, 16, 35});
-    Shape image = {random_.Between(1, 2), groups * channels};
-    Shape kernel = {groups * random_.OneOf(std::array{1, 2, 5, 16, 24, 70}), channels};
-    graph::Sliding sliding;
-    for (int64_t left = random_.Between(1, 2); left > 0; --left) {
-      image.push_back(random_.Between(7, 12));
-      kernel.push_back(random_.Between(1, 3));
-      sliding.strides.push_back(random_.Between(1, 2));
-      sliding.dilations.push_back(random_.Between(1, 2));
-      sliding.low.push_back(random_.Between(-1, 2));
-      sliding.high.push_back(random_.Between(-1, 2));
-    }
-    const Value input = Operand(image, graph::kNoDim, 0);
-    return builder_.Conv(input, Operand(kernel, 0, 0.8), sliding, groups);
-  }
-
   RandomTensors random_;
   TestModel& model_;
   graph::Builder& builder_;
@@ -103,19 +68,11 @@ void ExpectExact(uint32_t seed, const Target& target) {
   ExpectAsInterpreted(model, model.Run(target));
 }
 
-// What the host cannot run keeps its packing and its tiles, with its products spelled out.
 TEST(IntegerTest, EveryInstructionSetIsExact) {
-  constexpr const char* kArchs[] = {"x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni"};
-  for (uint32_t seed : Seeds(160)) {
-    cpu::Description cpu = *cpu::Description::Of(kArchs[seed % 4]);
-    if (!llvm::all_of(cpu.features, cpu::HostHas) ||
-        (!cpu.vnni.empty() && !cpu::HostHas(cpu.vnni))) {
-      cpu.features = cpu::Description::Of("x86-64-v3")->features;
-      cpu.spells_out_products = true;
-    }
-    if (seed % 3 == 1) cpu.l2_bytes = 4096;
-    ExpectExact(seed, *cpu::CreateTarget(cpu));
-  }
+  constexpr const char* kArchs[] = {"x86-64-v3",      "x86-64-v3+vnni", "x86-64-v4",
+                                    "x86-64-v4+vnni", "aarch64",        "aarch64+i8mm"};
+  for (uint32_t seed : Seeds(240))
+    ExpectExact(seed, *cpu::CreateTarget(Runnable(kArchs[seed % std::size(kArchs)], seed)));
 }
 
 TEST(IntegerTest, OtherTargetsAreExact) {
@@ -152,7 +109,9 @@ TEST(IntegerTest, EachInstructionSetHasItsInstructionAndRequiresIt) {
          {std::tuple("x86-64-v3", "vpmaddwd", "avx2"),
           {"x86-64-v4", "vpmaddwd", "avx512bw"},
           {"x86-64-v3+vnni", "{vex}\tvpdpbusd\t", "avxvnni"},
-          {"x86-64-v4+vnni", "vpdpbusd\t", "avx512vnni"}}) {
+          {"x86-64-v4+vnni", "vpdpbusd\t", "avx512vnni"},
+          {"aarch64", "smlal", "neon"},
+          {"aarch64+i8mm", "usdot", "i8mm"}}) {
       const Layer layer({.arch = arch}, columns);
       EXPECT_THAT(layer.assembly, HasSubstr(instruction)) << arch;
       EXPECT_THAT(layer.manifest.required_features(), Contains(feature));

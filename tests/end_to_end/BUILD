@@ -2,14 +2,19 @@ load("//tools/build_rules:pytest.bzl", "pytest_files")
 
 exports_files(["run_pytest.sh"])
 
+SUPPORT = [
+    "onnx_models.py",
+    "qemu.py",
+    "random_onnx.py",
+    "random_steps.py",
+    "support.py",
+    "xla.py",
+    "//tools:modelc",
+]
+
 pytest_files(
     name = "end_to_end",
-    data = [
-        "onnx_models.py",
-        "random_onnx.py",
-        "random_steps.py",
-        "support.py",
-        "xla.py",
+    data = SUPPORT + [
         "//:docs/onnx.md",
         "//:libmodelc_runtime.so",
         "//backends/tpu:chips",
@@ -23,6 +28,57 @@ pytest_files(
         "//tests:modelc_runtime.py",
         "//tests:ptxas.py",
         "//tests/benchmarks:big_weights",
-        "//tools:modelc",
     ],
 )
+
+# The CPU's cases once more, on the AArch64 runtime under qemu.
+[
+    sh_test(
+        name = name,
+        size = "large",
+        srcs = ["run_pytest.sh"],
+        args = ["$(location test_%s.py)" % file for file in files] + [
+            "--on-qemu=" + arch,
+            "-k 'not tpu and not cuda and not the_docs'",
+        ],
+        data = SUPPORT + ["test_%s.py" % file for file in files] + [
+            "conftest.py",
+            "//tests/aarch64",
+        ],
+        tags = tags,
+    )
+    for name, arch, files, tags in [
+        (
+            "aarch64",
+            "aarch64",
+            [
+                "bf16",
+                "onnx_control",
+                "onnx_microsoft",
+                "onnx_models",
+                "onnx_random",
+                "onnx_shapes",
+                "onnx_traps",
+                "stablehlo_math",
+                "stablehlo_ops",
+                "stablehlo_text",
+            ],
+            [],
+        ),
+        (
+            "aarch64_extensions",
+            "aarch64+i8mm+bf16",
+            [
+                "bf16",
+                "onnx_microsoft",
+            ],
+            [],
+        ),
+        (
+            "aarch64_operators",
+            "aarch64",
+            ["onnx_operators"],
+            ["manual"],
+        ),
+    ]
+]

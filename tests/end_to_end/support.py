@@ -28,10 +28,13 @@ class Modelc:
         self.folder = folder
 
     def __call__(self, *arguments, status=0):
-        command = [MODELC, *map(str, arguments)]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
+        done = self.execute(*map(str, arguments))
         assert status is None or done.returncode == status, done.stderr
         return done
+
+    def execute(self, *arguments):
+        command = [MODELC, *arguments]
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
 
     def save(self, model, name="model.onnx"):
         onnx.save(model, self.folder / name)

@@ -57,6 +57,14 @@ def test_code_for_another_cpu_runs_or_is_refused(modelc):
         assert "--arch x86-64-v3" in modelc("run", "wide.mcx", status=UNSUPPORTED).stderr
 
 
+def test_code_for_another_architecture_is_compiled_and_inspected_but_not_run(modelc):
+    modelc("compile", TINY_CNN, "--arch", "aarch64", "-o", "arm.mcx")
+    assert "aarch64" in modelc("inspect", "arm.mcx").stdout
+    for arguments in (["arm.mcx"], [TINY_CNN, "--arch", "aarch64"]):
+        refused = modelc("run", *arguments, status=UNSUPPORTED)
+        assert "the code is for aarch64, but this CPU is x86-64" in refused.stderr
+
+
 def test_reports(modelc):
     run = modelc("run", TINY_CNN)
     assert "probabilities: f32[1x10]" in run.stdout

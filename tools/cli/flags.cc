@@ -134,8 +134,8 @@ constexpr Flag kFlags[] = {
     {"--target", "NAME", "", "the back end: cpu (default), cuda, or tpu, which is simulated",
      SetTarget},
     {"--arch", "NAME", "",
-     "for cpu: host (default), x86-64-v3 (AVX2) or x86-64-v4 (AVX-512),\n"
-     "  the last two also with +vnni, as in x86-64-v4+vnni\n"
+     "for cpu: host (default), x86-64-v3[+vnni] (AVX2),\n"
+     "  x86-64-v4[+vnni][+bf16] (AVX-512) or aarch64[+i8mm][+bf16]\n"
      "for cuda: sm_80 (default; A100 and later) or sm_90 (H100 and later)\n"
      "for tpu: v2, v3, v4, v5e, v5p, v6e (default) or a chip file",
      SetTargetText<&TargetOptions::arch>, true},

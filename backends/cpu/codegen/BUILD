@@ -8,6 +8,7 @@ module(
     ],
     deps = [
         ":description",
+        ":dot_products",
         ":kernel",
         ":layouts",
         ":machine_code",
@@ -20,7 +21,7 @@ module(
     name = "description",
     deps = [
         "//backends/cpu:host_features",
-        "//third_party:abseil",
+        "//runtime:status_macros",
         "//third_party:llvm",
     ],
 )
@@ -47,7 +48,7 @@ module(
     ],
     deps = [
         ":description",
-        ":integer_products",
+        ":dot_products",
         ":tiling",
         "//compiler/codegen:pointer_elements",
         "//dialects/plan:ops",
@@ -56,10 +57,11 @@ module(
 )
 
 module(
-    name = "integer_products",
+    name = "dot_products",
     deps = [
         ":description",
         "//compiler/codegen:arithmetic",
+        "//compiler/indexing:contraction",
     ],
 )
 
@@ -81,6 +83,7 @@ module(
         "//compiler:target",
         "//compiler/codegen:to_llvm",
         "//third_party:lld",
+        "//third_party:llvm_aarch64",
         "//third_party:llvm_x86",
     ],
 )

@@ -3,7 +3,7 @@
 // Each row of a tile has its own pointer into `a`, so a tile may span the end of an image's row,
 // and a convolution needs no im2col copy. For a tap in the padding, the pointer is to zeros.
 
-#include "backends/cpu/codegen/integer_products.h"
+#include "backends/cpu/codegen/dot_products.h"
 #include "backends/cpu/codegen/kernel.h"
 #include "backends/cpu/codegen/tiling.h"
 #include "compiler/codegen/arithmetic.h"

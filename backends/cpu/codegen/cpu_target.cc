@@ -1,5 +1,6 @@
 #include "backends/cpu/codegen/cpu_target.h"
 
+#include "backends/cpu/codegen/dot_products.h"
 #include "backends/cpu/codegen/kernel.h"
 #include "backends/cpu/codegen/layouts.h"
 #include "backends/cpu/codegen/machine_code.h"
@@ -32,11 +33,13 @@ void Emit(graph::FusionKind kind, Kernel& kernel) {
 
 class CpuTarget : public Target {
  public:
-  CpuTarget(Description cpu, bool fusion) : cpu_(std::move(cpu)), fusion_(fusion) {}
+  CpuTarget(Description cpu, const TargetOptions& options)
+      : cpu_(std::move(cpu)), rounds_(options.precision == "bf16"), fusion_(options.fusion) {}
 
   std::string name() const override { return kTargetName; }
   std::string arch() const override { return cpu_.arch; }
-  std::string precision() const override { return "f32"; }
+  std::string precision() const override { return rounds_ ? "bf16" : "f32"; }
+  bool stores_rounded_operands() const override { return rounds_; }
 
   // A core does two vector operations in a cycle, and gets 4 bytes from memory. Rows as long as
   // those of softmax are best left whole, but each column is a separate stream through memory.
@@ -51,10 +54,12 @@ class CpuTarget : public Target {
   }
 
   mlir::Type PartnerOfI8(mlir::MLIRContext* context) const override {
-    return ElementType(context, cpu_.vnni.empty() ? DType::kI16 : DType::kU8);
+    return ElementType(context, cpu_.byte_dots.empty() ? DType::kI16 : DType::kU8);
   }
 
   std::optional<OpLayouts> Anchor(mlir::Operation* op) const override {
+    // The instructions are less exact than FMAs, so even a model in bf16 gets them only on request.
+    if (rounds_ && !cpu_.bf16_dots.empty()) TakeInPairs(op);
     return AnchorLayouts(op, cpu_);
   }
 
@@ -62,10 +67,11 @@ class CpuTarget : public Target {
                                  const CodegenOptions& options) const override {
     Code code{.kernels = std::vector<Code::Kernel>(ops.size()), .required_features = cpu_.features};
     if (ops.empty()) return code;
-    Description with_vnni = cpu_;
-    with_vnni.features.push_back(cpu_.vnni);
-    if (llvm::any_of(ops, [&](plan::KernelOp op) { return NeedsVnni(op); })) {
-      code.required_features = with_vnni.features;
+    for (const plan::KernelOp op : ops) {
+      for (const std::string& feature : DescriptionFor(op).features) {
+        if (!llvm::is_contained(code.required_features, feature))
+          code.required_features.push_back(feature);
+      }
     }
     mlir::MLIRContext* context = ops[0]->getContext();
     KernelBuilder::LoadDialects(context);
@@ -79,7 +85,7 @@ class CpuTarget : public Target {
       code.kernels[index].work_items = kernel.work_items();
       code.kernels[index].grain = kernel.grain();
       auto object = CompileKernel(*kernel.builder().Finish(), op.getSymName().str(),
-                                  NeedsVnni(op) ? with_vnni : cpu_, options);
+                                  DescriptionFor(op), options);
       if (failed(object)) return mlir::failure();
       objects[index] = std::move(*object);
       return mlir::success();
@@ -96,20 +102,23 @@ class CpuTarget : public Target {
   }
 
  private:
-  bool NeedsVnni(plan::KernelOp op) const {
-    return !cpu_.vnni.empty() && !cpu_.spells_out_products &&
-           op.getKind() == graph::FusionKind::kContraction &&
-           DepthStep(ContractionIn(op.getBlock())) > 1;
+  // With all the features that the kernel uses.
+  Description DescriptionFor(plan::KernelOp op) const {
+    Description cpu = cpu_;
+    if (op.getKind() != graph::FusionKind::kContraction) return cpu;
+    const std::string feature = FeatureFor(ContractionIn(op.getBlock()), cpu_);
+    if (!feature.empty()) cpu.features.push_back(feature);
+    return cpu;
   }
 
   Description cpu_;
-  bool fusion_;
+  bool rounds_, fusion_;
 };
 
 }  // namespace
 
-std::unique_ptr<Target> CreateTarget(Description cpu, bool fusion) {
-  return std::make_unique<CpuTarget>(std::move(cpu), fusion);
+std::unique_ptr<Target> CreateTarget(Description cpu, const TargetOptions& options) {
+  return std::make_unique<CpuTarget>(std::move(cpu), options);
 }
 
 }  // namespace modelc::cpu

@@ -1,4 +1,4 @@
-// The Target for x86-64 processors.
+// The Target for x86-64 and AArch64 processors.
 
 #ifndef MODELC_BACKENDS_CPU_CODEGEN_CPU_TARGET_H_
 #define MODELC_BACKENDS_CPU_CODEGEN_CPU_TARGET_H_
@@ -11,7 +11,8 @@
 
 namespace modelc::cpu {
 
-std::unique_ptr<Target> CreateTarget(Description cpu, bool fusion = true);
+// The precision is f32 or bf16.
+std::unique_ptr<Target> CreateTarget(Description cpu, const TargetOptions& options = {});
 
 }  // namespace modelc::cpu
 

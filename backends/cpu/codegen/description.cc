@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "backends/cpu/host_features.h"
-#include "llvm/ADT/StringRef.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/TargetParser/Host.h"
+#include "runtime/status_macros.h"
 
 namespace modelc::cpu {
 namespace {
@@ -31,33 +33,71 @@ Description Avx512() {
   return cpu;
 }
 
-Description WithVnni(Description cpu) {
-  cpu.arch += "+vnni";
-  cpu.vnni = cpu.vector_bytes == 64 ? "avx512vnni" : "avxvnni";
+Description Neon() {
+  return {.family = Description::Family::kAarch64,
+          .arch = "aarch64",
+          .tuning = "generic",
+          .features = {"neon"},
+          .vector_bytes = 16,
+          .vector_registers = 32,
+          .l2_bytes = 512 << 10};
+}
+
+constexpr Description (*kBestFirst[])() = {Avx512, Avx2, Neon};
+
+struct Extension {
+  std::string_view base, name, feature;
+  std::string Description::* field;
+};
+
+constexpr Extension kExtensions[] = {
+    {"x86-64-v3", "vnni", "avxvnni", &Description::byte_dots},
+    {"x86-64-v4", "vnni", "avx512vnni", &Description::byte_dots},
+    {"x86-64-v4", "bf16", "avx512bf16", &Description::bf16_dots},
+    {"aarch64", "i8mm", "i8mm", &Description::byte_dots},
+    {"aarch64", "bf16", "bf16", &Description::bf16_dots},
+};
+
+Description Extended(const Description& base, absl::FunctionRef<bool(const Extension&)> wants) {
+  Description cpu = base;
+  for (const Extension& extension : kExtensions) {
+    if (extension.base != base.arch || !wants(extension)) continue;
+    cpu.arch.append("+").append(extension.name);
+    cpu.*extension.field = extension.feature;
+  }
+  return cpu;
+}
+
+absl::StatusOr<Description> Host() {
+  ASSIGN_OR_RETURN(Description cpu, Description::Best(HostHas));
+  // For a processor that is newer than itself, LLVM gives a name that would tune for SSE.
+  const llvm::StringRef name = llvm::sys::getHostCPUName();
+  if (name != "generic" && !name.starts_with("x86-64")) cpu.tuning = name;
+  if (const int64_t l2 = sysconf(_SC_LEVEL2_CACHE_SIZE); l2 > 0) cpu.l2_bytes = l2;
   return cpu;
 }
 
 }  // namespace
 
 absl::StatusOr<Description> Description::Of(const std::string& arch) {
-  const Description best_first[] = {WithVnni(Avx512()), Avx512(), WithVnni(Avx2()), Avx2()};
-  for (const Description& cpu : best_first) {
-    if (arch == cpu.arch) return cpu;
+  if (arch == "host") return Host();
+  const auto parts = llvm::to_vector(llvm::split(arch, '+'));
+  for (const auto base : kBestFirst) {
+    const Description cpu = Extended(base(), [&](const Extension& extension) {
+      return llvm::is_contained(parts, llvm::StringRef(extension.name));
+    });
+    const auto own = llvm::to_vector(llvm::split(cpu.arch, '+'));
+    if (parts[0] == own[0] && parts.size() == own.size()) return cpu;
   }
-  if (arch == "aarch64")
-    return absl::UnimplementedError("the cpu target cannot generate aarch64 code");
-  if (arch != "host") {
-    return absl::NotFoundError("the cpu target has no --arch '" + arch +
-                               "': use host, x86-64-v3 or x86-64-v4, the last two also with +vnni");
-  }
-  for (Description cpu : best_first) {
-    if (!std::ranges::all_of(cpu.features, HostHas)) continue;
-    if (!cpu.vnni.empty() && !HostHas(cpu.vnni)) continue;
-    // For a processor that is newer than itself, LLVM gives a name that would tune for SSE.
-    const llvm::StringRef name = llvm::sys::getHostCPUName();
-    if (name != "generic" && !name.starts_with("x86-64")) cpu.tuning = name;
-    if (const int64_t l2 = sysconf(_SC_LEVEL2_CACHE_SIZE); l2 > 0) cpu.l2_bytes = l2;
-    return cpu;
+  return absl::NotFoundError("the cpu target has no --arch '" + arch +
+                             "': use host, x86-64-v3[+vnni], x86-64-v4[+vnni][+bf16] or "
+                             "aarch64[+i8mm][+bf16]");
+}
+
+absl::StatusOr<Description> Description::Best(absl::FunctionRef<bool(std::string_view)> has) {
+  for (const auto base : kBestFirst) {
+    if (const Description cpu = base(); std::ranges::all_of(cpu.features, has))
+      return Extended(cpu, [&](const Extension& extension) { return has(extension.feature); });
   }
   return absl::UnimplementedError(
       "this CPU lacks AVX2, which modelc needs: to compile for another, give --arch x86-64-v3");

@@ -5,15 +5,21 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 
 namespace modelc::cpu {
 
 struct Description {
-  // `arch` is "host", "x86-64-v3" or "x86-64-v4". The last two may end in "+vnni".
+  enum class Family { kX86, kAarch64 };
+
+  // `arch` is "host", or a name with any of its extensions, such as "x86-64-v4+vnni+bf16".
   static absl::StatusOr<Description> Of(const std::string& arch);
+  // The best that a processor can run, given whether it has each of LLVM's features.
+  static absl::StatusOr<Description> Best(absl::FunctionRef<bool(std::string_view)> has);
 
   // The lanes of a loop whose widest element has this size. Wider elements take several registers.
   int LoopLanes(int64_t element_bytes) const {
@@ -30,15 +36,17 @@ struct Description {
   // Each row needs a pointer, and x86 has registers for no more.
   static constexpr int kTileRows = 6;
 
+  Family family = Family::kX86;
   std::string arch;
   std::string tuning;                 // LLVM's name of the processor to schedule for.
-  std::vector<std::string> features;  // Those beyond SSE4.2 and AVX that the code may use.
-  // The feature that has vpdpbusd, if any. Only kernels that multiply 8-bit integers need it.
-  std::string vnni;
+  std::vector<std::string> features;  // Those that any kernel may use, besides SSE4.2 and AVX.
+  // The features that have dot products of u8 with i8, and of bf16, if any. Only the kernels that
+  // use these instructions need them.
+  std::string byte_dots, bf16_dots;
   int vector_bytes;
   int vector_registers;
   int64_t l2_bytes;  // For each core.
-  // Gives products of 8-bit integers as plain arithmetic, to test tiles that the host cannot run.
+  // Gives dot products as plain arithmetic, to test tiles that the host cannot run.
   bool spells_out_products = false;
 };
 

@@ -58,8 +58,9 @@ std::optional<OpLayouts> Anchor(graph::DotOp dot, const Description& cpu) {
   DotSide columns{dot.getRhs(), dot.getRhsFree(), Shape(dot.getRhsContracting()),
                   batch + std::ssize(rows.free)};
   const int64_t step = DepthStep(dot);
-  const bool swapped = step > 1 ? DTypeOf(rows.value) == DType::kI8
-                                : ScoreAsColumns(rows, width) > ScoreAsColumns(columns, width);
+  const bool swapped = DTypeOf(rows.value) != DTypeOf(columns.value)
+                           ? DTypeOf(rows.value) == DType::kI8
+                           : ScoreAsColumns(rows, width) > ScoreAsColumns(columns, width);
   if (swapped) std::swap(rows, columns);
 
   const mlir::RankedTensorType row_type = graph::TypeOf(rows.value);

@@ -6,6 +6,7 @@
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Support/FileSystem.h"
@@ -20,19 +21,36 @@ namespace modelc::cpu {
 namespace {
 
 std::unique_ptr<llvm::TargetMachine> CreateMachine(const Description& cpu) {
-  static const llvm::Triple kTriple("x86_64-unknown-linux-gnu");
-  static const llvm::Target* const kX86 = [] {
+  static std::once_flag registered;
+  std::call_once(registered, [] {
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
-    std::string error;
-    return llvm::TargetRegistry::lookupTarget(kTriple, error);
-  }();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+  const bool is_x86 = cpu.family == Description::Family::kX86;
+  const llvm::Triple triple(is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu");
+  std::string error;
   return std::unique_ptr<llvm::TargetMachine>(
-      kX86->createTargetMachine(kTriple, "x86-64-v2", "+" + llvm::join(cpu.features, ",+"), {},
-                                llvm::Reloc::PIC_, llvm::CodeModel::Small));
+      llvm::TargetRegistry::lookupTarget(triple, error)
+          ->createTargetMachine(triple, is_x86 ? "x86-64-v2" : "generic",
+                                "+" + llvm::join(cpu.features, ",+"), {}, llvm::Reloc::PIC_,
+                                llvm::CodeModel::Small));
 }
+
+// On AArch64, LLVM's scheduler moves loads so far ahead that a full register tile spills. The
+// emitters' own order fits, and the scheduler that follows register allocation still runs.
+class KeepOrder : public llvm::OptPassGate {
+ public:
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(llvm::StringRef pass, llvm::StringRef) const override {
+    return pass != "machine-scheduler";
+  }
+};
 
 void SetAttributes(llvm::Function& function, const Description& cpu) {
   function.setDoesNotThrow();
@@ -86,7 +104,9 @@ llvm::Expected<Image> LinkIn(const std::string& folder, llvm::ArrayRef<std::stri
 mlir::FailureOr<std::string> CompileKernel(mlir::ModuleOp kernel, const std::string& name,
                                            const Description& cpu, const CodegenOptions& options) {
   if (options.dump) options.dump(name + ".mlir", TextOf(kernel));
+  KeepOrder keep_order;
   llvm::LLVMContext context;
+  if (cpu.family == Description::Family::kAarch64) context.setOptPassGate(keep_order);
   const std::unique_ptr<llvm::TargetMachine> machine = CreateMachine(cpu);
   const std::unique_ptr<llvm::Module> module = LowerToLlvm(kernel, context, *machine);
   if (!module) return mlir::failure();

@@ -3,14 +3,17 @@ load("//tools/build_rules:cc.bzl", "module")
 module(
     name = "elf_image",
     deps = [
+        "//backends/cpu:host_features",
         "//runtime:mapping",
-        "//runtime/artifact:format",
     ],
 )
 
 module(
     name = "cpu_device",
-    visibility = ["//backends:__pkg__"],
+    visibility = [
+        "//backends:__pkg__",
+        "//tests/aarch64:__pkg__",
+    ],
     deps = [
         ":elf_image",
         "//backends/cpu:abi",

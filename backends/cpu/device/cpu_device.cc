@@ -1,5 +1,6 @@
 #include "backends/cpu/device/cpu_device.h"
 
+#include <algorithm>
 #include <cstring>
 #include <system_error>
 #include <utility>
@@ -85,11 +86,17 @@ absl::Status CheckFeatures(const format::Manifest& manifest) {
     if (!HostHas(feature)) missing.push_back(feature);
   }
   if (missing.empty()) return absl::OkStatus();
-  return absl::UnimplementedError(
-      absl::StrFormat("the code is for %s, but this CPU lacks %s: %s", manifest.arch(),
-                      absl::StrJoin(missing, ", "),
-                      HostHas("avx2") ? "compile the model again with --arch x86-64-v3"
-                                      : "modelc needs a CPU with AVX2"));
+  const std::string advice =
+      absl::StrFormat("compile the model again with --arch %s", kHostBaseline);
+  if (!manifest.arch().starts_with(kHostFamily)) {
+    return absl::UnimplementedError(
+        absl::StrFormat("the code is for %s, but this CPU is %s: run it on such a machine, or %s",
+                        manifest.arch(), kHostFamily, advice));
+  }
+  const bool lacks_baseline = std::ranges::count(missing, "avx2") > 0;
+  return absl::UnimplementedError(absl::StrFormat(
+      "the code is for %s, but this CPU lacks %s: %s", manifest.arch(),
+      absl::StrJoin(missing, ", "), lacks_baseline ? "modelc needs a CPU with AVX2" : advice));
 }
 
 }  // namespace

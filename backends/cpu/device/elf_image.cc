@@ -2,18 +2,20 @@
 
 #include <elf.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <vector>
 
-#include "runtime/artifact/format.h"
+#include "backends/cpu/host_features.h"
 #include "runtime/status_macros.h"
 
 namespace modelc::cpu {
 namespace {
 
 constexpr uint64_t kMaxImageBytes = uint64_t{1} << 31;  // The reach of a relative address.
+constexpr int kHostMachine = kHostFamily == "aarch64" ? EM_AARCH64 : EM_X86_64;
 
 bool Contains(uint64_t room, uint64_t offset, uint64_t bytes) {
   return offset <= room && bytes <= room - offset;
@@ -27,9 +29,10 @@ bool Read(std::string_view file, uint64_t offset, T& value) {
 }
 
 absl::StatusOr<std::vector<Elf64_Phdr>> LoadableSegments(std::string_view file) {
-  const absl::Status malformed = absl::DataLossError("the artifact's code is not an x86-64 image");
+  const absl::Status malformed =
+      absl::DataLossError("the artifact's code is not an " + std::string(kHostFamily) + " image");
   Elf64_Ehdr header;
-  if (!file.starts_with(ELFMAG) || !Read(file, 0, header) || header.e_machine != EM_X86_64) {
+  if (!file.starts_with(ELFMAG) || !Read(file, 0, header) || header.e_machine != kHostMachine) {
     return malformed;
   }
   std::vector<Elf64_Phdr> segments;
@@ -60,12 +63,15 @@ absl::StatusOr<Mapping> LoadElfImage(std::string_view file) {
   for (const Elf64_Phdr& segment : segments) {
     file.copy(image.data() + segment.p_vaddr, segment.p_filesz, segment.p_offset);
   }
+  // The linker keeps the segments apart by the largest page that their architecture has.
+  const uint64_t page = getpagesize();
   bool ok = mprotect(image.data(), bytes, PROT_READ) == 0;
   for (const Elf64_Phdr& segment : segments) {
     if ((segment.p_flags & PF_X) == 0) continue;
-    const uint64_t first = segment.p_vaddr / format::kPageBytes * format::kPageBytes;
-    ok = ok && mprotect(image.data() + first, segment.p_vaddr + segment.p_memsz - first,
-                        PROT_READ | PROT_EXEC) == 0;
+    char* const first = image.data() + segment.p_vaddr / page * page;
+    char* const end = image.data() + segment.p_vaddr + segment.p_memsz;
+    __builtin___clear_cache(first, end);  // AArch64's instruction cache does not see writes.
+    ok = ok && mprotect(first, end - first, PROT_READ | PROT_EXEC) == 0;
   }
   if (!ok) return absl::UnimplementedError("this system does not allow making memory executable");
   return image;

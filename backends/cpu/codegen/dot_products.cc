@@ -1,0 +1,150 @@
+#include "backends/cpu/codegen/dot_products.h"
+
+#include "compiler/codegen/arithmetic.h"
+#include "compiler/constants.h"
+#include "compiler/indexing/contraction.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace modelc::cpu {
+namespace {
+
+using Family = Description::Family;
+
+// The same bits, in lanes of another size.
+Val Regroup(Val a, DType dtype) {
+  KernelBuilder& builder = *a.builder;
+  const mlir::Type type =
+      RegisterType(builder.context(), dtype, a.lanes() * SizeOf(a.dtype) / SizeOf(dtype));
+  return {&builder, mlir::LLVM::BitcastOp::create(builder.ops(), builder.location(), type, a.value),
+          dtype};
+}
+
+// A Val holds bf16 as integers, which LLVM's intrinsics do not take.
+mlir::Value AsOperand(Val a) {
+  if (a.dtype != DType::kBF16) return a.value;
+  mlir::OpBuilder& ops = a.builder->ops();
+  return mlir::LLVM::BitcastOp::create(
+      ops, a.builder->location(), mlir::VectorType::get(a.lanes(), ops.getBF16Type()), a.value);
+}
+
+Val Call(llvm::StringRef intrinsic, Val like, const Vals& operands) {
+  KernelBuilder& builder = *like.builder;
+  like.value = mlir::LLVM::CallIntrinsicOp::create(
+                   builder.ops(), builder.location(), like.value.getType(),
+                   builder.ops().getStringAttr(intrinsic), llvm::map_to_vector(operands, AsOperand))
+                   .getResult(0);
+  return like;
+}
+
+// The same value, through an empty piece of assembly. LLVM would otherwise reassociate the sums of
+// an unrolled loop, or on AArch64 reorder them, and spill them.
+Val Opaque(Val a, Family family) {
+  mlir::OpBuilder& ops = a.builder->ops();
+  const mlir::NamedAttribute text[] = {
+      {"asm_string", ops.getStringAttr("")},
+      {"constraints", ops.getStringAttr(family == Family::kX86 ? "=v,0" : "=w,0")}};
+  auto assembly = mlir::LLVM::InlineAsmOp::create(ops, a.builder->location(),
+                                                  mlir::TypeRange(a.value.getType()),
+                                                  mlir::ValueRange(a.value), text);
+  assembly.setHasSideEffects(family == Family::kAarch64);
+  a.value = assembly.getRes();
+  return a;
+}
+
+// Element k of each `step` neighbours.
+Val EveryNth(Val a, int step, int k) {
+  return Shuffle(a, a, llvm::map_to_vector(llvm::seq(a.lanes() / step), [&](int lane) {
+                   return lane * step + k;
+                 }));
+}
+
+Val SpellOut(Val sums, Val row, Val columns) {
+  for (int k = 0; k < row.lanes(); ++k) {
+    sums = Fma(Convert(LanesOf(row, k, 1), sums.dtype),
+               Convert(EveryNth(columns, row.lanes(), k), sums.dtype), sums);
+  }
+  return sums;
+}
+
+// `row` in each 32-bit lane of `sums`.
+Val Repeat(Val row, Val sums) {
+  return Regroup(Splat(Regroup(row, DType::kI32), sums.lanes()), row.dtype);
+}
+
+Val AddOnX86(Val sums, Val row, Val columns, const Description& cpu) {
+  const bool is_wide = cpu.vector_bytes == 64;
+  row = Repeat(row, sums);
+  if (row.dtype == DType::kBF16)
+    return Call("llvm.x86.avx512bf16.dpbf16ps.512", sums, {sums, row, columns});
+  if (row.dtype == DType::kU8) {
+    return Call(is_wide ? "llvm.x86.avx512.vpdpbusd.512" : "llvm.x86.avx512.vpdpbusd.256", sums,
+                {sums, row, columns});
+  }
+  return Opaque(sums + Call(is_wide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd",
+                            sums, {row, Cast(columns, DType::kI16)}),
+                Family::kX86);
+}
+
+Val AddOnAarch64(Val sums, Val row, Val columns) {
+  return Call(row.dtype == DType::kBF16 ? "llvm.aarch64.neon.bfdot" : "llvm.aarch64.neon.usdot",
+              sums, {sums, Repeat(row, sums), columns});
+}
+
+// Plain NEON has no dot product, so the pairs are taken apart, for all registers at once.
+Val AddWidened(Val sums, Val row, Val columns, int first) {
+  const Val pairs = Regroup(columns, DType::kI16);
+  for (const auto& [k, elements] : {std::pair(0, pairs << 8 >> 8), {1, pairs >> 8}}) {
+    sums = sums + Cast(LanesOf(elements, first, sums.lanes()), DType::kI32) *
+                      Cast(Splat(LanesOf(row, k, 1), sums.lanes()), DType::kI32);
+  }
+  return Opaque(sums, Family::kAarch64);
+}
+
+// `sums` is one register, which begins at the column `first`.
+Val AddInRegister(Val sums, Val row, Val columns, int first, const Description& cpu) {
+  const Val own = LanesOf(columns, first * row.lanes(), sums.lanes() * row.lanes());
+  if (cpu.spells_out_products) return SpellOut(sums, row, own);
+  if (cpu.family == Family::kX86) return AddOnX86(sums, row, own, cpu);
+  return row.dtype == DType::kI16 ? AddWidened(sums, row, columns, first)
+                                  : AddOnAarch64(sums, row, own);
+}
+
+// The size of the dimension along which a contraction would step. 1 if it has no columns to pack.
+int64_t SteppedSize(mlir::Operation* op) {
+  auto dot = mlir::dyn_cast<graph::DotOp>(op);
+  if (!dot) return graph::ShapeOf(op->getOperand(1))[1];
+  const graph::ShapeRef free = graph::ShapeOf(dot).drop_front(dot.getLhsBatch().size());
+  if (dot.getLhsContracting().empty() || graph::Product(free) == 1) return 1;
+  return graph::ShapeOf(dot.getLhs())[dot.getLhsContracting().back()];
+}
+
+}  // namespace
+
+Val AddProducts(Val sums, Val row, Val columns, const Description& cpu) {
+  const int lanes = cpu.LoopLanes(sizeof(int32_t)), step = row.lanes(), width = sums.lanes();
+  const int whole = static_cast<int>(llvm::alignTo(width, lanes));
+  sums = Extend(sums, whole, sums.Like(0));
+  columns = Extend(columns, whole * step, columns.builder->Zero(columns.dtype));
+  std::optional<Val> joined;
+  for (int first = 0; first < whole; first += lanes) {
+    const Val part = AddInRegister(LanesOf(sums, first, lanes), row, columns, first, cpu);
+    joined = joined ? Shuffle(*joined, Extend(part, first, part.Like(0)),
+                              llvm::to_vector(llvm::seq(first + lanes)))
+                    : part;
+  }
+  return LanesOf(*joined, 0, width);
+}
+
+void TakeInPairs(mlir::Operation* op) {
+  if (IsContraction(op) && DTypeOf(op->getOperand(0)) == DType::kBF16 && !AsksForHighest(op) &&
+      SteppedSize(op) % 2 == 0) {
+    op->setAttr("graph.in_pairs", mlir::UnitAttr::get(op->getContext()));
+  }
+}
+
+std::string FeatureFor(mlir::Operation* contraction, const Description& cpu) {
+  if (DepthStep(contraction) == 1 || cpu.spells_out_products) return "";
+  return graph::IsFloat(contraction->getResult(0)) ? cpu.bf16_dots : cpu.byte_dots;
+}
+
+}  // namespace modelc::cpu
