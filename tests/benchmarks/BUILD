@@ -1,7 +1,12 @@
+# Those that tests/end_to_end imports.
 filegroup(
-    name = "big_weights",
+    name = "tested_sources",
     srcs = [
         "big_weights.py",
+        "inference_cases.py",
+        "inference_results.py",
+        "reference.py",
+        "runners.py",
         "timing.py",
     ],
     visibility = ["//tests:__subpackages__"],

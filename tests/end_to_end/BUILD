@@ -27,7 +27,7 @@ pytest_files(
         "//examples:training_sources",
         "//tests:modelc_runtime.py",
         "//tests:ptxas.py",
-        "//tests/benchmarks:big_weights",
+        "//tests/benchmarks:tested_sources",
     ],
 )
 
