@@ -101,6 +101,7 @@ class Iree(Compiler):
         "--iree-llvmcpu-target-cpu=host",
         "--iree-opt-level=O3",
         "--iree-opt-data-tiling",
+        "--iree-global-opt-use-im2col-for-convs",  # Its direct convolutions are far slower.
         "--iree-llvmcpu-enable-ukernels=all",
         "--iree-llvmcpu-stack-allocation-limit=1048576",  # By default it refuses the transformers.
     )
