@@ -166,6 +166,7 @@ class Xla(Compiler):
     """The weights are constants, so that XLA rearranges them once, while it compiles."""
 
     title, package = "XLA", "jax"
+    settings = len(os.sched_getaffinity(0))  # It splits its loops for the CPUs that compile them.
 
     def compile(self, job: Job) -> None:
         module = torch_module(job.case)
