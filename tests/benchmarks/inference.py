@@ -35,20 +35,15 @@ CRASH = "its process crashed"
 
 
 def kept(folder: Path, key: object, fill: Callable[[Path], None]) -> Path:
-    """A folder that `fill` has filled, now or in an earlier run. A refusal is kept as well."""
+    """A folder that `fill` has filled, now or in an earlier run."""
     done = folder.with_name(f"{folder.name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}")
     if not done.exists():
         print(f"preparing {done}", file=sys.stderr)
         done.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=done.parent) as scratch:
-            try:
-                fill(Path(scratch))
-            except Refusal as refusal:
-                Path(scratch, "refusal.txt").write_text(str(refusal))
+            fill(Path(scratch))
             if not done.exists():  # Another run may have been quicker.
                 Path(scratch).rename(done)
-    if (done / "refusal.txt").exists():
-        raise Refusal((done / "refusal.txt").read_text())
     return done
 
 
