@@ -44,7 +44,7 @@ std::vector<Tensor> ReadTensors() {
   return tensors;
 }
 
-void Write(modelc::TensorSpec spec, const Tensor& tensor) {
+void Write(const modelc::TensorSpec& spec, const Tensor& tensor) {
   std::cout << static_cast<int>(spec.dtype) << ' ' << spec.bytes();
   for (const int64_t size : spec.shape) std::cout << ' ' << size;
   (std::cout << '\n').write(tensor.bytes.data(), spec.bytes());

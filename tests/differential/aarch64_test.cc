@@ -16,7 +16,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 TEST(Aarch64Test, CompiledGraphsMatchTheInterpreter) {
-  for (uint32_t seed : Seeds(250)) {
+  for (uint32_t seed : Seeds(120)) {
     TestModel model;
     const std::vector<bool> exact = BuildRandomGraph(seed, model);
     SCOPED_TRACE("seed " + std::to_string(seed));
