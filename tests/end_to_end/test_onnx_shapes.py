@@ -61,6 +61,8 @@ USES = {
                        i = Unsqueeze (b, second) y = GatherND (rows, i)""",
     "filtered_again": """c = Gather <axis = 1> (rows, one) m = Less (c, cut)
                          y = Compress <axis = 0> (rows, m)""",
+    "filtered_by_more": """t = Gather (at, zero) m = GreaterOrEqual (t, zero)
+                           y = Compress <axis = 0> (rows, m)""",
 }
 
 

@@ -228,7 +228,10 @@ Items Selecting(Node& node, const Operator& op) {
        data->dim != node.Axis(node.Int("axis", 0), RankOf(node.Input(0))))) {
     return Refuse(node);
   }
-  return Plainly(node, op, Zeroed(node));
+  Values inputs = Zeroed(node);
+  if (op.name == "Compress" && data && RankOf(inputs[1]) == 1)
+    inputs[1] = Filled(node, Item(inputs[1], Bound{0, data->size}), 0);
+  return Plainly(node, op, inputs);
 }
 
 // Boxes with the lowest score come last, and the threshold removes them.
