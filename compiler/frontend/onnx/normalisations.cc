@@ -80,10 +80,23 @@ Expr ScaleChannels(Node& node, Expr x, Expr scale, Expr bias) {
   return As(scaled + spread(bias), node.Input(0));
 }
 
+// PyTorch exports a group norm as an instance norm of [N, groups, all else]. With the channels and
+// the pixels apart again, it can work on any layout.
+Expr Unflattened(Expr x) {
+  auto reshape = x.value.getDefiningOp<graph::ReshapeOp>();
+  const ShapeRef image = reshape ? ShapeOf(reshape.getInput()) : ShapeRef();
+  if (x.rank() != 3 || image.size() < 3 || CountOf(x) == 0 || image[0] != x.shape()[0] ||
+      image[1] % x.shape()[1] != 0) {
+    return x;
+  }
+  return x.Reshaped(Replaced(image, 1, {x.shape()[1], image[1] / x.shape()[1]}));
+}
+
 Values InstanceNormalization(Node& node) {
-  const Expr x = node.In(0).Widened();
-  return {
-      ScaleChannels(node, Standardised(node, x, Sequence(2, x.rank())), node.In(1), node.In(2))};
+  const Shape shape(ShapeOf(node.Input(0)));
+  const Expr x = Unflattened(node.In(0)).Widened();
+  return {ScaleChannels(node, Standardised(node, x, Sequence(2, x.rank())), node.In(1), node.In(2))
+              .Reshaped(shape)};
 }
 
 Values GroupNormalization(Node& node) {
