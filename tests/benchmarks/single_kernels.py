@@ -7,8 +7,10 @@ import argparse
 import functools
 import math
 import mmap
+import statistics
 import sys
 import tempfile
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,6 +70,7 @@ STREAMS = [
     ),
     Kernel("Softmax", "y = Softmax(x)", {"x": ROWS}),
     Kernel("Vector by weights", "y = MatMul(x, w)", {"x": (1, 8192)}, {"w": (8192, 8192)}),
+    Kernel("Vector by an input", "y = MatMul(x, w)", {"x": (1, 8192), "w": (8192, 8192)}),
     Kernel("Matrix by vector", "y = MatMul(x, w)", {"x": (8192, 8192), "w": (8192, 1)}),
 ]
 
@@ -87,8 +90,8 @@ def filled(shapes: Shapes, random: np.random.Generator) -> dict[str, NDArray[Any
     return arrays
 
 
-def measure(kernel: Kernel, scratch: Path, args: argparse.Namespace) -> tuple[float, int]:
-    """The seconds of a run, and the bytes of its inputs, weights and output."""
+def measure(kernel: Kernel, scratch: Path, args: argparse.Namespace) -> tuple[float, float, int]:
+    """The seconds of the best and the median run, and the bytes of all its tensors."""
     random = np.random.default_rng(0)
     inputs, weights = filled(kernel.inputs, random), filled(kernel.weights, random)
     ports = ", ".join(f"float{list(shape)} {name}" for name, shape in kernel.inputs.items())
@@ -100,38 +103,37 @@ def measure(kernel: Kernel, scratch: Path, args: argparse.Namespace) -> tuple[fl
     artifact = Artifact(scratch / "kernel.mcx", args.threads)
     artifact.outputs = [y := allocate(artifact.outputs[0].shape)]
     run = functools.partial(artifact.run, list(inputs.values()))
-    (seconds,) = median_seconds([run], rounds=1, runs=args.runs)
+    seconds = timeit.repeat(run, number=1, repeat=args.runs + 1)[1:]
 
     rows = np.unique(np.linspace(0, len(y) - 1, CHECKED_ROWS, dtype=int))
     sample = {name: array if name == "w" else array[rows] for name, array in inputs.items()}
     (wanted,) = ReferenceEvaluator(model).run(None, sample)
     if not np.abs(y[rows] - wanted).max() <= TOLERANCE * np.abs(wanted).max():
         sys.exit(f"{kernel.title}: the output is wrong")
-    return seconds, sum(array.nbytes for array in (*inputs.values(), *weights.values(), y))
+    size = sum(array.nbytes for array in (*inputs.values(), *weights.values(), y))
+    return min(seconds), statistics.median(seconds), size
+
+
+def cells(kernel: Kernel, amount: float, best: float, median: float, roof: float) -> list[str]:
+    shares = (f"{amount / seconds / roof:.0%}" for seconds in (best, median))
+    return [kernel.title, f"{1e3 * best:.1f} ms", f"{amount / best / 1e9:.1f}", *shares]
 
 
 def products(scratch: Path, args: argparse.Namespace, peak: float) -> str:
     def row(kernel: Kernel) -> list[str]:
-        seconds, _ = measure(kernel, scratch, args)
+        best, median, _ = measure(kernel, scratch, args)
         shapes = kernel.inputs | kernel.weights
-        speed = 2 * math.prod(shapes["x"]) * shapes["w"][1] / seconds
-        return [
-            kernel.title,
-            f"{1e3 * seconds:.1f} ms",
-            f"{speed / 1e9:.0f}",
-            f"{speed / peak:.0%}",
-        ]
+        return cells(kernel, 2 * math.prod(shapes["x"]) * shapes["w"][1], best, median, peak)
 
-    return table(["Product", "Time", "GFLOP/s", "Of peak"], map(row, PRODUCTS))
+    return table(["Product", "Time", "GFLOP/s", "Of peak", "Median run"], map(row, PRODUCTS))
 
 
 def streams(scratch: Path, args: argparse.Namespace, bandwidth: float) -> str:
     def row(kernel: Kernel) -> list[str]:
-        seconds, size = measure(kernel, scratch, args)
-        speed = f"{size / seconds / 1e9:.1f}", f"{size / seconds / bandwidth:.0%}"
-        return [kernel.title, f"{size / 1e6:.0f} MB", f"{1e3 * seconds:.1f} ms", *speed]
+        best, median, size = measure(kernel, scratch, args)
+        return cells(kernel, size, best, median, bandwidth)
 
-    return table(["Kernel", "Bytes", "Time", "GB/s", "Of bandwidth"], map(row, STREAMS))
+    return table(["Kernel", "Time", "GB/s", "Of bandwidth", "Median run"], map(row, STREAMS))
 
 
 def bf16(scratch: Path, args: argparse.Namespace) -> str:
@@ -159,7 +161,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("folder", type=Path, help="where export_models.py wrote BERT")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--runs", type=int, default=15, help="how many to take the median of")
+    parser.add_argument("--runs", type=int, default=15, help="how many of each")
     docs_page.add_option(parser)
     args, flags = parser.parse_known_args()
     args.flags = flags

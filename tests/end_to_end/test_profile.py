@@ -136,6 +136,17 @@ def test_the_table_the_report_and_the_trace_agree(modelc, target):
             assert round(first["ts"] + first["dur"], 3) <= second["ts"]
 
 
+def test_the_table_gives_shares_of_the_measured_roofs(modelc):
+    table, page, _ = profile(modelc, TINY_CNN)
+    flops, of_peak, size, of_memory = re.search(
+        r"(\S+) +(\d+)% +(\S+) +(\d+)% +conv_", table
+    ).groups()
+    assert int(of_peak) == pytest.approx(1e11 * float(flops) / page.profile["peakFlops"], abs=2)
+    assert int(of_memory) == pytest.approx(
+        1e11 * float(size) / page.profile["peakBandwidth"], abs=2
+    )
+
+
 def test_a_simulated_trace_has_a_row_for_each_unit(modelc):
     model = modelc.save(product(1024, 500, 1024))
     result = bench(modelc, model, "--arch", "v3")

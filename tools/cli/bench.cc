@@ -120,10 +120,8 @@ absl::Status WriteProfile(const Flags& flags, const ProfileSummary& summary) {
     files.push_back(std::move(file));
     return absl::OkStatus();
   };
-  if (!flags.output.empty()) {
-    ASSIGN_OR_RETURN(const std::string report, ReportHtml(summary, ThreadsOf(flags)));
-    RETURN_IF_ERROR(stage(flags.output, report));
-  }
+  if (!flags.output.empty())
+    RETURN_IF_ERROR(stage(flags.output, ReportHtml(summary, ThreadsOf(flags))));
   if (!flags.trace.empty()) RETURN_IF_ERROR(stage(flags.trace, TraceJson(summary)));
   for (StagedFile& file : files) RETURN_IF_ERROR(file.Commit());
   return absl::OkStatus();
@@ -167,8 +165,10 @@ absl::Status ProfileRuns(Runner& runner, const Flags& flags,
   Profiler profiler = writes_files ? Profiler(runner.manifest(), runner.simulation())
                                    : Profiler::TotalsOnly(runner.manifest(), runner.simulation());
   RETURN_IF_ERROR(Measure(runner, flags, &profiler).status());
-  const ProfileSummary summary =
-      Summarize(flags.model, runner.manifest(), runner.device(), profiler);
+  ProfileSummary summary = Summarize(flags.model, runner.manifest(), runner.device(), profiler);
+  if (!profiler.chip() && !runner.device().has_own_memory) {
+    ASSIGN_OR_RETURN(summary.roofs, MeasureCpuRoofs(runner.manifest(), ThreadsOf(flags)));
+  }
   RETURN_IF_ERROR(WriteProfile(flags, summary));
   show(summary);
   return absl::OkStatus();

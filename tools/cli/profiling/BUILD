@@ -10,6 +10,7 @@ package(default_visibility = [
 module(
     name = "summary",
     deps = [
+        ":roofs",
         "//runtime:liveness",
         "//runtime:profiler",
         "//third_party:abseil",
@@ -47,7 +48,6 @@ module(
     ],
     textual_hdrs = glob(["page/*"]),
     deps = [
-        ":roofs",
         ":summary",
         "//third_party:llvm",
     ],

@@ -3,9 +3,7 @@
 #include "absl/strings/str_replace.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/JSON.h"
-#include "runtime/status_macros.h"
 #include "tools/cli/printable.h"
-#include "tools/cli/profiling/roofs.h"
 
 namespace modelc::cli {
 namespace {
@@ -94,7 +92,7 @@ json::Value TimelineJson(const Timeline& timeline) {
                       {"spans", std::move(spans)}};
 }
 
-json::Value ProfileJson(const ProfileSummary& summary, const Roofs& roofs, int threads) {
+json::Value ProfileJson(const ProfileSummary& summary, int threads) {
   const format::Manifest& manifest = summary.manifest;
   const Profiler& profiler = summary.profiler;
   json::Array kernels, steps;
@@ -114,8 +112,8 @@ json::Value ProfileJson(const ProfileSummary& summary, const Roofs& roofs, int t
       {"threads", threads},
       {"runs", profiler.runs()},
       {"ticksPerSecond", profiler.ticks_per_second()},
-      {"peakFlops", roofs.flops_per_second},
-      {"peakBandwidth", roofs.bytes_per_second},
+      {"peakFlops", summary.roofs.flops_per_second},
+      {"peakBandwidth", summary.roofs.bytes_per_second},
       {"arenaBytes", manifest.arena_bytes()},
       {"weightsBytes", manifest.weights().bytes()},
       {"portBytes", PortBytes(manifest)},
@@ -124,19 +122,11 @@ json::Value ProfileJson(const ProfileSummary& summary, const Roofs& roofs, int t
       {"timeline", TimelineJson(profiler.timeline())}};
 }
 
-absl::StatusOr<Roofs> RoofsOf(const ProfileSummary& summary, int threads) {
-  if (summary.device.has_own_memory) return Roofs();
-  const SimulatedChip* chip = summary.profiler.chip();
-  if (chip == nullptr) return MeasureCpuRoofs(summary.manifest, threads);
-  return Roofs{chip->peak_flops, chip->hbm_bytes_per_second};
-}
-
 }  // namespace
 
-absl::StatusOr<std::string> ReportHtml(const ProfileSummary& summary, int threads) {
-  ASSIGN_OR_RETURN(const Roofs roofs, RoofsOf(summary, threads));
+std::string ReportHtml(const ProfileSummary& summary, int threads) {
   std::string data;
-  llvm::raw_string_ostream(data) << ProfileJson(summary, roofs, threads);
+  llvm::raw_string_ostream(data) << ProfileJson(summary, threads);
   // Only a "<" can end a script element, and JSON has it only inside strings.
   absl::StrReplaceAll({{"<", "\\u003c"}}, &data);
   return absl::StrReplaceAll(

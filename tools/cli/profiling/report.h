@@ -5,13 +5,11 @@
 
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "tools/cli/profiling/summary.h"
 
 namespace modelc::cli {
 
-// For a run on the CPU, this measures the roofs of its `threads`. A GPU's report has none.
-absl::StatusOr<std::string> ReportHtml(const ProfileSummary& summary, int threads);
+std::string ReportHtml(const ProfileSummary& summary, int threads);
 
 }  // namespace modelc::cli
 

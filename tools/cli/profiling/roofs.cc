@@ -38,9 +38,12 @@ constexpr int64_t kRounds = 20'000;
   }
 }
 
-// One load brings in a whole cache line.
+// One load brings in a whole cache line. One stream alone would not get all of the bandwidth.
 void ReadLines(const volatile char* data, int64_t bytes) {
-  for (int64_t offset = 0; offset < bytes; offset += 64) data[offset];
+  constexpr int kStreams = 4;
+  for (int64_t offset = 0; offset < bytes / kStreams; offset += 64) {
+    for (int stream = 0; stream < kStreams; ++stream) data[stream * (bytes / kStreams) + offset];
+  }
 }
 
 // The least of several tries, since other work on the machine can only slow one down.

@@ -71,6 +71,8 @@ ProfileSummary Summarize(const std::string& path, const format::Manifest& manife
     for (const int step : group.steps) summary.steps[step].row = summary.rows.size();
     summary.rows.push_back(RowOf(summary, group.steps));
   }
+  if (const SimulatedChip* chip = profiler.chip())
+    summary.roofs = {chip->peak_flops, chip->hbm_bytes_per_second};
   return summary;
 }
 

@@ -10,6 +10,7 @@
 
 #include "runtime/device.h"
 #include "runtime/profiler.h"
+#include "tools/cli/profiling/roofs.h"
 
 namespace modelc::cli {
 
@@ -40,6 +41,7 @@ struct ProfileSummary {
   std::vector<Row> rows;  // Slowest first.
   std::vector<Step> steps;
   Cost total;
+  Roofs roofs;  // Summarize gives those of a simulated chip. A GPU has none.
 };
 
 ProfileSummary Summarize(const std::string& path, const format::Manifest& manifest,

@@ -20,6 +20,11 @@ std::string Rate(double amount, double seconds) {
   return amount > 0 && seconds > 0 ? absl::StrFormat("%.1f", amount / seconds) : "";
 }
 
+std::string OfRoof(double amount, double seconds, double roof) {
+  return amount > 0 && seconds * roof > 0 ? absl::StrFormat("%.0f%%", 100 * amount / seconds / roof)
+                                          : "";
+}
+
 // The name, and the first result without its layout.
 std::string Label(const Row& row) {
   if (row.kernel == nullptr || row.kernel->output_types().empty()) return row.name;
@@ -37,9 +42,10 @@ std::string Figures(const ProfileSummary& summary, const Row& row) {
     return absl::StrFormat("%11.3f %6s %9.8g", 1e3 * seconds / runs, share, cost.count / runs);
   }
   if (chip == nullptr) {
-    return absl::StrFormat("%9.3f %6s %9.8g %8s %7s", 1e3 * seconds / runs, share,
-                           cost.count / runs, Rate(row.flops / 1e9, seconds),
-                           Rate(row.bytes / 1e9, seconds));
+    return absl::StrFormat(
+        "%9.3f %6s %9.8g %8s %7s %7s %7s", 1e3 * seconds / runs, share, cost.count / runs,
+        Rate(row.flops / 1e9, seconds), OfRoof(row.flops, seconds, summary.roofs.flops_per_second),
+        Rate(row.bytes / 1e9, seconds), OfRoof(row.bytes, seconds, summary.roofs.bytes_per_second));
   }
   return absl::StrFormat(
       "%11.0f %6s %9.0f %8s %7s %7s %7s", cost.ticks / runs, share, cost.count / runs,
@@ -61,8 +67,9 @@ std::string KernelTable(const ProfileSummary& summary) {
                           nodes);
   };
   add_line(profiler.chip() ? "     cycles  share  launches  TFLOP/s    GB/s  matrix padding"
-           : summary.device.emulated ? "emulator ms  share  launches"
-                                     : "       ms  share  launches  GFLOP/s    GB/s",
+           : summary.device.emulated
+               ? "emulator ms  share  launches"
+               : "       ms  share  launches  GFLOP/s    peak    GB/s  memory",
            "kernel", "nodes");
   for (const Row& row : summary.rows) {
     add_line(Figures(summary, row), Label(row), SomeOf(row.nodes, kNodesWidth));
@@ -71,10 +78,13 @@ std::string KernelTable(const ProfileSummary& summary) {
     return text + SimulatedTime(*chip, summary.total.ticks / profiler.runs()) + "\n";
   }
   if (summary.device.emulated) return text + kEmulatedNote + "\n";
-  return text +
-         absl::StrFormat("%9.3f in all, the mean of %d runs\n",
-                         1e3 * summary.total.ticks / profiler.ticks_per_second() / profiler.runs(),
-                         profiler.runs());
+  absl::StrAppendFormat(&text, "%9.3f in all, the mean of %d runs\n",
+                        1e3 * summary.total.ticks / profiler.ticks_per_second() / profiler.runs(),
+                        profiler.runs());
+  if (summary.roofs.flops_per_second == 0) return text;
+  return text + absl::StrFormat(
+                    "measured here: a peak of %.0f GFLOP/s, and %.1f GB/s from memory\n",
+                    summary.roofs.flops_per_second / 1e9, summary.roofs.bytes_per_second / 1e9);
 }
 
 std::string SimulatedTime(const SimulatedChip& chip, int64_t cycles) {
