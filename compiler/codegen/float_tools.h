@@ -21,12 +21,20 @@ inline int ExponentBias(const Val& x) { return ByType(x, 127, 1023); }
 inline double SmallestNormal(const Val& x) { return ByType(x, 0x1p-126, 0x1p-1022); }
 inline Val BitsOf(Val x) { return Bitcast(x, SignedLike(x.dtype)); }
 
-// A polynomial in x that approximates `function` between `low` and `high`.
+// A polynomial in x that approximates `function` between `low` and `high`. In f32, higher terms are
+// taken in pairs, since one chain of FMAs would leave the processor waiting for each.
 inline Val Approximate(Val x, const std::function<long double(long double)>& function, double low,
                        double high, int degree) {
   const std::vector<double> coefficients = FitPolynomial(function, low, high, degree);
-  Val sum = x.Like(coefficients.back());
-  for (int power = degree - 1; power >= 0; --power) sum = Fma(sum, x, x.Like(coefficients[power]));
+  auto term = [&](int power) { return x.Like(coefficients[power]); };
+  Val sum = term(degree);
+  int power = degree - 1;
+  if (degree >= 4 && x.dtype == DType::kF32) {
+    const Val square = x * x;
+    sum = Fma(sum, x, term(power--));
+    for (; power >= 2; power -= 2) sum = Fma(sum, square, Fma(x, term(power), term(power - 1)));
+  }
+  for (; power >= 0; --power) sum = Fma(sum, x, term(power));
   return sum;
 }
 

@@ -21,34 +21,43 @@ double Ln2Low(const Val& x) { return ByType(x, 0x1.7f7d1cf79abcap-20, 0x1.a39ef3
 Val AtMost(Val x, double limit) { return Select(x > limit, limit, x); }
 Val AtLeast(Val x, double limit) { return Select(x < limit, limit, x); }
 
-// `exponent` may have anything in the bits that a float's exponent lacks.
-Val PowerOfTwo(Val exponent, const Val& like) {
-  return Bitcast((exponent + ExponentBias(like)) << FractionBits(like), like.dtype);
-}
-
-// e^x = 2^exponent · (1 + fraction)
+// e^x · 2^raised = scale · (1 + fraction), as long as the scale is a normal number.
 struct Exponential {
-  Val exponent, fraction;
+  Val scale, fraction;
 };
 
-Exponential ReduceExponential(Val x, const std::optional<Val>& correction = {}) {
-  const Val shift = x.Like(RoundingShift(x));
+// The exponent's bias comes with the rounding, and the bits above the exponent are shifted out.
+Val ShiftFor(const Val& x, int raised) {
+  return x.Like(RoundingShift(x) + ExponentBias(x) + raised);
+}
+
+Exponential ReduceExponential(Val x, Val shift, const std::optional<Val>& correction = {}) {
   const Val shifted = Fma(x, x.Like(std::numbers::log2e), shift), n = shifted - shift;
   Val r = Fma(n, x.Like(-Ln2High(x)), x);
   r = correction ? r + Fma(n, x.Like(-Ln2Low(x)), *correction) : Fma(n, x.Like(-Ln2Low(x)), r);
-  const Val rest = Approximate(
-      r, [](Real t) { return (std::expm1(t) - t) / (t * t); }, -0.3466, 0.3466, ByType(x, 5, 11));
-  return {BitsOf(shifted) - BitsOf(shift), Fma(r * r, rest, r)};
+  auto series = [](Real t) {  // (e^t - 1 - t) / t², also at 0.
+    Real sum = 1;
+    for (int k = 24; k > 2; --k) sum = 1 + sum * t / k;
+    return sum / 2;
+  };
+  const Val rest = Approximate(r, series, -0.3466, 0.3466, ByType(x, 4, 11));
+  return {Bitcast(BitsOf(shifted) << FractionBits(x), x.dtype), Fma(r * r, rest, r)};
 }
 
-// e^(x + correction), where the correction is tiny.
+// e^x · 2^raised, or 0 below `lowest`.
+Val RaisedExp(Val x, Val shift, double lowest, const std::optional<Val>& correction = {}) {
+  const auto [scale, fraction] = ReduceExponential(x, shift, correction);
+  return Select(x < lowest, 0, Fma(fraction, scale, scale));
+}
+
+// Below this, e^x rounds to 0.
+double LowestExponent(const Val& x) { return ByType(x, -104.0, -745.2); }
+
+// e^(x + correction), where the correction is tiny. Scaling twice reaches the subnormals.
 Val ExpOfSum(Val x, const std::optional<Val>& correction) {
-  const double lowest = ByType(x, -104.0, -745.2), highest = ByType(x, 89.0, 710.0);
-  const auto [exponent, fraction] =
-      ReduceExponential(AtMost(AtLeast(x, lowest), highest), correction);
-  // Scaling twice reaches the subnormals. A factor of zero spares an underflow, which is slow.
-  const Val half = exponent >> 1, first = PowerOfTwo(half, x);
-  return Fma(fraction, first, first) * Select(x < lowest, 0, PowerOfTwo(exponent - half, x));
+  const Val is_small = x < 0, shift = Select(is_small, ShiftFor(x, 64), ShiftFor(x, -64));
+  return RaisedExp(AtMost(x, ByType(x, 89.0, 710.0)), shift, LowestExponent(x), correction) *
+         Select(is_small, 0x1p-64, x.Like(0x1p64));
 }
 
 // x = 2^exponent · (1 + fraction), with 1 + fraction between √½ and √2.
@@ -103,10 +112,11 @@ Val PositivePower(Val x, Val y) {
 
 Val Exp(Val x) { return ExpOfSum(x, std::nullopt); }
 
+Val ExpOfNegative(Val x) { return RaisedExp(x, ShiftFor(x, 0), ByType(x, -87.0, -708.0)); }
+
 Val Expm1(Val x) {
-  const auto [exponent, fraction] =
-      ReduceExponential(AtMost(AtLeast(x, -60), ByType(x, 89.0, 710.0)));
-  const Val half_scale = PowerOfTwo(exponent - 1, x);  // The whole might overflow.
+  const auto [half_scale, fraction] =  // The whole might overflow.
+      ReduceExponential(AtMost(AtLeast(x, -60), ByType(x, 89.0, 710.0)), ShiftFor(x, -1));
   return Select(Abs(x) < 0x1p-60, x, Fma(half_scale, fraction, half_scale - 0.5) * 2);
 }
 
@@ -137,14 +147,15 @@ Val Pow(Val x, Val y) {
 }
 
 Val Tanh(Val x) {
-  const auto [exponent, fraction] = ReduceExponential(AtMost(Abs(x), 20) * 2);
-  const Val scale = PowerOfTwo(exponent, x), grown = Fma(scale, fraction, scale - 1);
+  const auto [scale, fraction] = ReduceExponential(AtMost(Abs(x), 20) * 2, ShiftFor(x, 0));
+  const Val grown = Fma(scale, fraction, scale - 1);
   return CopySign(grown / (grown + 2), x);
 }
 
 Val Logistic(Val x) {
-  const Val small = Exp(-Abs(x));
-  return Select(x < 0, small, 1) / (small + 1);
+  // Both sides of the quotient are raised, so that only the quotient can be subnormal.
+  const Val small = RaisedExp(-Abs(x), ShiftFor(x, 64), LowestExponent(x)), one = x.Like(0x1p64);
+  return Select(x < 0, small, one) / (small + one);
 }
 
 Val Erf(Val x) {

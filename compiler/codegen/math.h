@@ -9,6 +9,8 @@
 namespace modelc::math {
 
 Val Exp(Val x);
+// For softmax: e^x where x is not positive. What would be subnormal is 0.
+Val ExpOfNegative(Val x);
 Val Expm1(Val x);
 Val Log(Val x);
 Val Log1p(Val x);

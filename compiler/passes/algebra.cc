@@ -1,5 +1,7 @@
 // Rewrites that look at one op and its operands' producers.
 
+#include <cmath>
+
 #include "compiler/constants.h"
 #include "compiler/passes/rewrites.h"
 
@@ -13,6 +15,15 @@ using graph::ShapeOf;
 using mlir::Value;
 
 bool IsEmpty(Value value) { return CountOf(value) == 0; }
+
+// Of a float that is a power of two, if even f16 holds the inverse.
+std::optional<double> ExactInverse(Value divisor) {
+  const std::optional<HostTensor> splat = SplatOf(divisor);
+  if (!splat || !graph::IsFloat(divisor)) return std::nullopt;
+  int exponent = 0;
+  const bool is_power = std::fabs(std::frexp(splat->DoubleAt(0), &exponent)) == 0.5;
+  return is_power && std::abs(exponent) < 14 ? std::optional(1 / splat->DoubleAt(0)) : std::nullopt;
+}
 
 }  // namespace
 
@@ -62,6 +73,8 @@ Replacement ApplyIdentities(mlir::Operation* op, Builder& builder) {
     case Opcode::kAnd:
       return without_either(graph::ElementOf(lhs).isInteger(1) ? 1 : -1);
     case Opcode::kDiv:
+      if (const std::optional<double> inverse = ExactInverse(rhs))
+        return ReplaceWith(builder.Mul(lhs, *inverse));
       return without_rhs(1);
     case Opcode::kPow:
       if (IsSplatOf(rhs, 2)) return ReplaceWith(builder.Mul(lhs, lhs));
