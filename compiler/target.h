@@ -76,12 +76,17 @@ class Target {
   virtual bool stores_rounded_operands() const { return false; }
   // The type, u8 or i16, that it multiplies with i8 in a contraction, if it can. It then takes 32
   // bits of that operand at a time, along a convolution's channels or a dot's last contracted
-  // dimension.
-  virtual mlir::Type PartnerOfI8(mlir::MLIRContext* context) const { return nullptr; }
+  // dimension. With `is_small`, the i8 are known to lie from -64 to 64.
+  virtual mlir::Type PartnerOfI8(mlir::MLIRContext* context, bool is_small) const {
+    return nullptr;
+  }
   // Whether it can compute graph.attention with keys and values of this type and these widths.
   virtual bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const {
     return false;
   }
+
+  // Whether it may trade a convolution's products for tile transforms, which it can then compute.
+  virtual bool uses_winograd() const { return false; }
 
   // The layouts that `op` has to have, if it is particular. Its operands have theirs already.
   virtual std::optional<OpLayouts> Anchor(mlir::Operation* op) const = 0;
@@ -101,6 +106,7 @@ struct TargetOptions {
   std::string arch, precision;  // Empty means the target's default.
   // Switches for studying what each is worth.
   bool fusion = true, double_buffering = true;
+  bool winograd = true;
 };
 
 // backends/targets.cc defines this, so that the compiler names no back end.

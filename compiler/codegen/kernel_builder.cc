@@ -133,6 +133,19 @@ void KernelBuilder::Prefetch(Pointer pointer) {
   ir::Prefetch::create(ops_, location_, pointer.address, /*rw=*/0, /*hint=*/2, /*cache=*/1);
 }
 
+void KernelBuilder::StoreStreaming(Pointer pointer, Val vector) {
+  ir::StoreOp::create(ops_, location_, Cast(vector, InMemory(vector.dtype)).value, pointer.address,
+                      pointer.alignment, /*isVolatile=*/false,
+                      /*isNonTemporal=*/true);
+}
+
+void KernelBuilder::Fence() { ir::FenceOp::create(ops_, location_, ir::AtomicOrdering::seq_cst); }
+
+Val KernelBuilder::AddressOf(Pointer pointer) {
+  return {this, ir::PtrToIntOp::create(ops_, location_, ops_.getI64Type(), pointer.address),
+          DType::kU64};
+}
+
 void KernelBuilder::StoreIfZero(Pointer word, Val value) {
   ir::AtomicCmpXchgOp::create(ops_, location_, word.address, value.Like(0).value, value.value,
                               ir::AtomicOrdering::monotonic, ir::AtomicOrdering::monotonic);

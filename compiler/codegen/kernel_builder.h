@@ -71,6 +71,10 @@ class KernelBuilder {
   void Scatter(Pointer base, Val offsets, Val values);
   // Asks for the cache line to be brought near, but not into the first level.
   void Prefetch(Pointer pointer);
+  // Past the caches. It needs an alignment of 16. Other threads see it after a Fence.
+  void StoreStreaming(Pointer pointer, Val vector);
+  void Fence();
+  Val AddressOf(Pointer pointer);
   // Atomically.
   void StoreIfZero(Pointer word, Val value);
 

@@ -41,9 +41,12 @@ void PointerElements::Finish(PointRef point) {
   }
   // A result may overwrite an argument, so all are computed before any is stored.
   const Vals values = EvaluateAll(yield.getOperands(), point, 1);
-  for (auto [result, memory, value] : llvm::zip(yield.getOperands(), memory_.results, values)) {
-    indices_.Store(memory, OffsetOf(graph::TypeOf(result), point), value);
-  }
+  for (auto [index, result] : llvm::enumerate(yield.getOperands()))
+    Store(index, OffsetOf(graph::TypeOf(result), point), values[index]);
+}
+
+void PointerElements::Store(size_t result, const Index& offset, Val value) {
+  indices_.Store(memory_.results[result], offset, value);
 }
 
 // If the results lie in lanes, each lane accumulates its own. If there is one result, the lanes lie

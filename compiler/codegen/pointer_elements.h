@@ -30,13 +30,13 @@ class PointerElements : public ElementEmitter {
   void Finish(PointRef point);
 
  protected:
+  Val Load(const Access& argument) override;
   Vals Reduce(graph::ReduceOp reduce, PointRef point) override;
+  virtual void Store(size_t result, const Index& offset, Val value);
   // Their count is a power of two.
   static Vals CombineLanes(mlir::Region& combiner, Vals sums, int lanes);
 
  private:
-  Val Load(const Access& argument) override;
-
   IndexEmitter& indices_;
   const KernelMemory& memory_;
   int native_lanes_;

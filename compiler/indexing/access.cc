@@ -176,6 +176,12 @@ mlir::Operation* ContractionIn(mlir::Block& body) {
   return *llvm::find_if(llvm::make_pointer_range(body), IsContraction);
 }
 
+bool IsTileTransform(mlir::Operation* op) {
+  return mlir::isa<graph::ToTilesOp, graph::FromTilesOp>(op);
+}
+
+bool TakesEpilogue(mlir::Operation* op) { return IsContraction(op) || IsTileTransform(op); }
+
 bool AsksForHighest(mlir::Operation* contraction) { return contraction->hasAttr("highest"); }
 
 bool IsAlwaysRoot(mlir::Operation* op) {
@@ -187,7 +193,7 @@ bool IsReadFromMemory(mlir::OpOperand& operand) {
   constexpr unsigned kMatrices = 3;
   if (mlir::isa<graph::AttentionOp>(operand.getOwner()))
     return operand.getOperandNumber() < kMatrices;
-  return IsContraction(operand.getOwner()) || mlir::isa<graph::SortOp>(operand.getOwner()) ||
+  return TakesEpilogue(operand.getOwner()) || mlir::isa<graph::SortOp>(operand.getOwner()) ||
          IsUpdatedInPlace(operand);
 }
 
@@ -315,11 +321,10 @@ Value DomainOf(mlir::Operation* root) {
 
 Value DomainOf(mlir::Block& body) { return DomainOf(body.back().getPrevNode()); }
 
-Point EpiloguePoint(Value contraction, PointRef point) {
-  const Value domain = DomainOf(*contraction.getParentBlock());
+Point EpiloguePoint(Value source, PointRef point) {
+  const Value domain = DomainOf(*source.getParentBlock());
   const auto path = OneToOnePath(
-      contraction, [](mlir::Operation*) { return true; },
-      [&](Value value) { return value == domain; });
+      source, [](mlir::Operation*) { return true; }, [&](Value value) { return value == domain; });
   Point moved(point);
   for (mlir::Operation* op : *path) moved = MovedTo(op, moved);
   return moved;

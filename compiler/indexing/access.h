@@ -35,6 +35,10 @@ bool IsDepthwise(graph::ConvOp conv);
 bool IsContraction(mlir::Operation* op);
 // The one in the body of a contraction fusion.
 mlir::Operation* ContractionIn(mlir::Block& body);
+bool IsTileTransform(mlir::Operation* op);
+// Whether the op is one of those two, whose emitters compute blocks of it from memory. The rest of
+// its fusion is then an epilogue.
+bool TakesEpilogue(mlir::Operation* op);
 // Whether a contraction keeps its operands' precision, whatever --precision says.
 bool AsksForHighest(mlir::Operation* contraction);
 
@@ -93,8 +97,8 @@ llvm::SmallVector<Access> OperandAccesses(mlir::Operation* op, PointRef point, I
 mlir::Value DomainOf(mlir::Operation* root);
 mlir::Value DomainOf(mlir::Block& body);
 
-// The point of a fusion's domain that its contraction's element at `point` becomes.
-Point EpiloguePoint(mlir::Value contraction, PointRef point);
+// The point of a fusion's domain that the element at `point` of `source` becomes in an epilogue.
+Point EpiloguePoint(mlir::Value source, PointRef point);
 
 // Every distinct access that a fusion's body makes for one point of its domain.
 std::vector<Access> TraceAccesses(mlir::Block& body, PointRef point, IndexSpace& space);

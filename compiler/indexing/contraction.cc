@@ -13,8 +13,7 @@ using graph::ShapeRef;
 int64_t DepthStep(mlir::Operation* contraction) {
   const mlir::Type lhs = graph::ElementOf(contraction->getOperand(0));
   const mlir::Type rhs = graph::ElementOf(contraction->getOperand(1));
-  // A target that has a dot product of bf16 marks the contractions that use it.
-  if (lhs == rhs && !contraction->hasAttr("graph.in_pairs")) return 1;
+  if (lhs == rhs && !contraction->hasAttr(kInPairsAttribute)) return 1;
   return 4 / std::max(graph::ElementBytes(lhs), graph::ElementBytes(rhs));
 }
 

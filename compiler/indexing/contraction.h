@@ -13,7 +13,10 @@
 
 namespace modelc {
 
-// Contraction::step. It is 1 unless i8 is paired with another type: see Target::PartnerOfI8.
+// A target that has a dot product of bf16 marks the contractions that use it.
+inline constexpr llvm::StringLiteral kInPairsAttribute = "graph.in_pairs";
+
+// Contraction::step. It is 1 without that mark, unless i8 has another type as Target::PartnerOfI8.
 int64_t DepthStep(mlir::Operation* contraction);
 
 class Contraction {

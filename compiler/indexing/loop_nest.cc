@@ -162,6 +162,7 @@ graph::FusionKind Classify(mlir::Block& body) {
   if (has(llvm::IsaPred<graph::SortOp>)) return FusionKind::kSort;
   if (has(llvm::IsaPred<graph::AttentionOp>)) return FusionKind::kAttention;
   if (has(IsContraction)) return FusionKind::kContraction;
+  if (has(IsTileTransform)) return FusionKind::kTiles;
   if (has(IsInlineReduction)) return FusionKind::kReduction;
   return LoopNest::Of(body).transposed_run ? FusionKind::kTranspose : FusionKind::kLoop;
 }

@@ -10,6 +10,7 @@ module(
         "elementwise.cc",
         "movement.cc",
         "ops.h",
+        "tiles.cc",
     ],
     deps = ["//compiler:constants"],
 )

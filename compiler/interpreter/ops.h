@@ -57,6 +57,9 @@ HostTensor Apply(graph::SortOp op, const HostTensors& operands);
 HostTensor Apply(graph::DotOp op, const HostTensors& operands);
 HostTensor Apply(graph::ConvOp op, const HostTensors& operands);
 
+HostTensor Apply(graph::ToTilesOp op, const HostTensors& operands);
+HostTensor Apply(graph::FromTilesOp op, const HostTensors& operands);
+
 }  // namespace modelc::interpreter
 
 #endif  // MODELC_COMPILER_INTERPRETER_OPS_H_

@@ -16,6 +16,7 @@ module(
         "sibling_reductions.cc",
         "sibling_reductions.h",
         "simplify.cc",
+        "use_winograd.cc",
     ],
     deps = [
         ":dependences",

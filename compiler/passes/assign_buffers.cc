@@ -44,7 +44,7 @@ class KernelTable {
     mlir::Block& body = fusion.getBody().front();
     mlir::Operation* dominant = body.back().getPrevNode();
     for (mlir::Operation& op : body) {
-      if (IsContraction(&op) || IsInlineReduction(&op)) dominant = &op;
+      if (TakesEpilogue(&op) || IsInlineReduction(&op)) dominant = &op;
     }
     return (dominant->getName().stripDialect() + "_" + llvm::Twine(count_++)).str();
   }

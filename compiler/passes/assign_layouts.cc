@@ -21,6 +21,15 @@ using graph::Shape;
 using graph::TypeOf;
 using mlir::Value;
 
+// Whether it only picks places along some dimensions, as resizing an image does.
+bool KeepsDims(graph::GatherOp gather) {
+  return RankOf(gather) == RankOf(gather.getInput()) &&
+         llvm::all_of(llvm::enumerate(gather.getWindow()), [](const auto& entry) {
+           return entry.value() == graph::kNoDim ||
+                  entry.value() == static_cast<int64_t>(entry.index());
+         });
+}
+
 class LayoutAssigner {
  public:
   explicit LayoutAssigner(const Target& target) : target_(target) {}
@@ -108,6 +117,8 @@ class LayoutAssigner {
       }
       return {.result = layout};
     }
+    if (auto gather = mlir::dyn_cast<graph::GatherOp>(op); gather && KeepsDims(gather))
+      return {.result = {LayoutOf(TypeOf(gather.getInput())).order}};
     const bool keeps_dims =
         !mlir::isa<graph::GatherOp, graph::DotOp>(op) && from.getRank() == std::ssize(plain.order);
     const Layout layout = keeps_dims ? Layout{LayoutOf(from).order} : plain;
@@ -138,11 +149,30 @@ class LayoutAssigner {
       return graph::ConstantOp::create(builder, constant.getLoc(), type, Packed(constant, type));
     }
     if (mlir::isa_and_present<graph::BroadcastOp, graph::IotaOp>(producer)) {
-      Value copy = builder.clone(*producer)->getResult(0);
-      copy.setType(type);
-      return copy;
+      mlir::Operation* copy = builder.clone(*producer);
+      copy->getResult(0).setType(type);
+      if (auto broadcast = mlir::dyn_cast<graph::BroadcastOp>(copy)) FollowTiles(broadcast);
+      return copy->getResult(0);
     }
     return graph::RelayoutOp::create(builder, location, type, value);
+  }
+
+  // Where tiles cut across the input's rows, it is the small input that is rearranged, and once.
+  void FollowTiles(graph::BroadcastOp broadcast) {
+    const Layout whole = LayoutOf(broadcast.getType());
+    const graph::ShapeRef dims = broadcast.getDims();
+    auto own = [&](int64_t dim) { return llvm::find(dims, dim) - dims.begin(); };
+    const Shape stored = graph::IterationOrder(TypeOf(broadcast.getInput()));
+    if (whole.tiled_dims.size() != 1 ||
+        !llvm::is_contained(llvm::ArrayRef(stored).drop_back(!stored.empty()),
+                            own(whole.tiled_dims[0]))) {
+      return;
+    }
+    Layout layout{{}, {own(whole.tiled_dims[0])}, whole.tile_sizes};
+    for (int64_t dim : whole.order) {
+      if (llvm::is_contained(dims, dim)) layout.order.push_back(own(dim));
+    }
+    Require(broadcast.getInputMutable(), layout);
   }
 
   mlir::ElementsAttr Packed(graph::ConstantOp constant, mlir::RankedTensorType type) {

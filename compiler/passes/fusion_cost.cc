@@ -9,6 +9,15 @@ namespace {
 
 double BytesOf(mlir::Value value) { return graph::StorageBytes(graph::TypeOf(value)); }
 
+// Whether all that is made of `op` reaches `user` within a few element-wise steps, as x does the
+// product in x · logistic(x).
+bool ServesOnly(mlir::Operation* op, mlir::Operation* user, int steps = 6) {
+  return llvm::all_of(op->getUsers(), [&](mlir::Operation* next) {
+    return next == user || (steps > 0 && mlir::isa<graph::Elementwise>(next) && next->hasOneUse() &&
+                            ServesOnly(next, user, steps - 1));
+  });
+}
+
 }  // namespace
 
 bool IsFreeToCompute(mlir::Operation* op) {
@@ -18,7 +27,7 @@ bool IsFreeToCompute(mlir::Operation* op) {
 
 FusionCost::FusionCost(mlir::Block& block, const Costs& costs) : costs_(costs) {
   for (mlir::Operation& op : block) {
-    if (!mlir::isa<graph::Primitive>(op) || IsContraction(&op) || IsAlwaysRoot(&op)) continue;
+    if (!mlir::isa<graph::Primitive>(op) || TakesEpilogue(&op) || IsAlwaysRoot(&op)) continue;
     const double count = graph::CountOf(op.getResult(0));
     Tree tree{.work = count * ElementCost(&op)};
     for (mlir::Value operand :
@@ -43,9 +52,8 @@ FusionCost::Tree FusionCost::TreeBehind(mlir::Value operand, mlir::Operation* us
   mlir::Operation* producer = operand.getDefiningOp();
   if (producer == nullptr) return stored;
   if (IsFreeToCompute(producer)) return {};
-  const bool exclusive =
-      llvm::all_of(producer->getUsers(), [&](mlir::Operation* other) { return other == user; });
-  if (IsContraction(producer)) return {.bytes_read = stored.bytes_read, .is_epilogue = exclusive};
+  const bool exclusive = ServesOnly(producer, user);
+  if (TakesEpilogue(producer)) return {.bytes_read = stored.bytes_read, .is_epilogue = exclusive};
   const bool follows = exclusive || mlir::isa<graph::BroadcastOp>(producer);
   return follows && producer->getNumOperands() > 0 ? trees_.lookup_or(producer, stored) : stored;
 }

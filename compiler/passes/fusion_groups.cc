@@ -115,7 +115,7 @@ class Grouper {
     if (reads.empty()) return "";
     const bool is_move = IsMove(op);  // These need no code.
     if (!is_move && !costs_.fuses) return "fusion is turned off";
-    if (IsContraction(op)) return ContractionRefusal(op, reads);
+    if (TakesEpilogue(op)) return ContractionRefusal(op, reads);
     if (!is_move && reads.size() > kMaxCopiesOfAnOp) return "it is read in too many places";
     const double count = CountOf(op->getResult(0));
     double evaluations = 0, kernels = 0;
@@ -217,7 +217,7 @@ class Grouper {
     group.evaluations += IsMove(op) || IsFreeToCompute(op) ? 0 : 1;
     group.has_reduction |= IsInlineReduction(op);
     if (IsInlineReduction(op)) group.reduced += Reduced(op, read);
-    group.has_contraction |= IsContraction(op);
+    group.has_contraction |= TakesEpilogue(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       if (!IsReadFromMemory(operand)) continue;
       Store(operand.get(),
@@ -225,7 +225,7 @@ class Grouper {
                                                            : "a contraction reads it",
             group.root());
     }
-    if (IsContraction(op) || mlir::isa<graph::SortOp>(op)) return;
+    if (TakesEpilogue(op) || mlir::isa<graph::SortOp>(op)) return;
     for (Access& access : OperandAccesses(op, read.point, space_)) {
       Operation* producer = ProducerOf(access.value);
       if (producer == nullptr) continue;

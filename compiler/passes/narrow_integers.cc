@@ -173,7 +173,7 @@ class Narrower {
     }
   }
 
-  void Run(mlir::Type partner) {
+  void Run(const Target& target) {
     for (Side* side : {&a_, &b_}) {
       const std::optional<Quantised> value = Match(builder_, side->operand->get(), side->depth);
       if (!value) return;
@@ -182,6 +182,7 @@ class Narrower {
     if (!conv_ && SuitsColumns(a_) > SuitsColumns(b_)) std::swap(a_, b_);
     const bool can_multiply =
         conv_ ? !IsDepthwise(conv_) && (!HasPadding() || a_.value.zero_fits) : SuitsColumns(b_) > 0;
+    const mlir::Type partner = target.PartnerOfI8(op_->getContext(), IsSmall(b_));
     if (partner && can_multiply) return Multiply(partner);
     for (const Side* side : {&a_, &b_}) StoreNarrow(*side);
   }
@@ -205,6 +206,11 @@ class Narrower {
 
   static bool IsConstant(const Side& side) {
     return side.value.elements.getDefiningOp<graph::ConstantOp>();
+  }
+  static bool IsSmall(const Side& side) {
+    const std::optional<HostTensor> tensor = TensorOf(side.value.elements);
+    return tensor && tensor->dtype() == DType::kI8 &&
+           llvm::all_of(tensor->elements<int8_t>(), [](int8_t w) { return std::abs(w) <= 64; });
   }
   // Weights are packed for free.
   static int SuitsColumns(const Side& side) {
@@ -368,8 +374,7 @@ mlir::LogicalResult NarrowIntegers(mlir::func::FuncOp function, const Target& ta
       contractions.push_back(op);
     }
   });
-  for (mlir::Operation* op : contractions)
-    Narrower(op).Run(target.PartnerOfI8(function.getContext()));
+  for (mlir::Operation* op : contractions) Narrower(op).Run(target);
   EraseDeadOps(function.front());
   return mlir::success();
 }

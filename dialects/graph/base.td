@@ -63,6 +63,7 @@ def Graph_FusionKind : I32EnumAttr<"FusionKind", "the emitter of a fusion", [
   I32EnumAttrCase<"kTranspose", 2, "transpose">, I32EnumAttrCase<"kContraction", 3, "contraction">,
   I32EnumAttrCase<"kScan", 4, "scan">, I32EnumAttrCase<"kScatter", 5, "scatter">,
   I32EnumAttrCase<"kSort", 6, "sort">, I32EnumAttrCase<"kAttention", 7, "attention">,
+  I32EnumAttrCase<"kTiles", 8, "tiles">,
 ]> { let cppNamespace = "::modelc::graph"; }
 
 }

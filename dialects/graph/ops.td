@@ -228,6 +228,34 @@ def Graph_AttentionOp : Graph_PrimitiveOp<"attention", [IsolatedFromAbove,
   let hasRegionVerifier = 1;
 }
 
+class Graph_TilesOp<string mnemonic, dag attributes, string syntax>
+    : Graph_PrimitiveOp<mnemonic, [SameOperandsAndResultElementType]> {
+  let arguments = !con((ins Graph_TensorOf<[F32], "f32">:$input, F64ElementsAttr:$matrix),
+                       attributes);
+  let results = (outs Graph_TensorOf<[F32], "f32">:$result);
+  let assemblyFormat = "$input " # syntax # [{
+    `by` $matrix attr-dict `:` type($input) `->` type($result)
+  }];
+}
+
+def Graph_ToTilesOp : Graph_TilesOp<"to_tiles",
+    (ins I64Attr:$step, DenseI64ArrayAttr:$low, DenseI64ArrayAttr:$counts),
+    "`step` $step `low` $low `counts` $counts"> {
+  let summary = "matrix · window · matrixᵀ, for square windows of [N, H, W, C], padded with zeros";
+  let description = [{
+    With a P×K matrix, the windows are K×K and the result is [P·P, N·counts[0]·counts[1], C].
+    Products with the matrix's zeros are left out. Only graph-use-winograd makes this op.
+  }];
+}
+
+def Graph_FromTilesOp : Graph_TilesOp<"from_tiles", (ins), ""> {
+  let summary = "matrix · tile · matrixᵀ, for the tiles of [P·P, tiles, C], laid side by side";
+  let description = [{
+    With a K×P matrix, each tile gives a K×K block of the [N, H, W, C] result. The last blocks may
+    be cut short. Products with the matrix's zeros are left out.
+  }];
+}
+
 def Graph_AssertOp : Graph_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let summary = "Fails the run with `message` unless every element is true";
   let arguments = (ins Graph_BoolTensor:$condition, StrAttr:$message);

@@ -438,6 +438,34 @@ FailureOr<Shape> ConvOp::inferShape() {
   return shape;
 }
 
+FailureOr<Shape> ToTilesOp::inferShape() {
+  const ShapeRef input = ShapeOf(getInput()), matrix = getMatrix().getType().getShape();
+  if (failed(CheckList(*this, "input sizes", input, 4, 1)) ||
+      failed(CheckList(*this, "matrix sizes", matrix, 2, 1)) ||
+      failed(CheckList(*this, "step", getStepAttr().getInt(), 1, 1)) ||
+      failed(CheckList(*this, "low paddings", getLow(), 2, -kMaxElements)) ||
+      failed(CheckList(*this, "counts", getCounts(), 2, 1))) {
+    return failure();
+  }
+  return Shape{matrix[0] * matrix[0], BoundedProduct(Join(input[0], getCounts())), input[3]};
+}
+
+FailureOr<Shape> FromTilesOp::inferShape() {
+  const ShapeRef result = ShapeOf(*this), matrix = getMatrix().getType().getShape();
+  if (failed(CheckList(*this, "result sizes", result, 4, 1)) ||
+      failed(CheckList(*this, "matrix sizes", matrix, 2, 1))) {
+    return failure();
+  }
+  auto blocks = [&](int64_t size) { return llvm::divideCeilSigned(size, matrix[0]); };
+  const Shape wanted = {matrix[1] * matrix[1], result[0] * blocks(result[1]) * blocks(result[2]),
+                        result[3]};
+  if (ShapeOf(getInput()) != ShapeRef(wanted)) {
+    return emitOpError() << "needs tiles of " << Show(wanted) << ", but has "
+                         << Show(ShapeOf(getInput()));
+  }
+  return Shape(result);
+}
+
 FailureOr<Shape> AttentionOp::inferShape() {
   const ShapeRef queries = ShapeOf(getQueries()), keys = ShapeOf(getKeys()),
                  values = ShapeOf(getValues());

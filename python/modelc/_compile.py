@@ -38,6 +38,8 @@ class Options(Sizes, RunOptions, total=False):
     """If `target` is not given either, MODELC_ARCH."""
     precision: str | None
     """f32, tf32 or bf16."""
+    winograd: bool
+    """False is --no-winograd."""
     donate: Mapping[str, str]
     """Inputs by name, each with the output that may take over its memory."""
     variants: Mapping[str, Sizes]
@@ -70,6 +72,8 @@ def _flags(options: Mapping[str, Any], known: frozenset[str]) -> list[bytes]:
                     variants += [flag("--variant", key), *_flags(sizes, Sizes.__optional_keys__)]
             case "emulate":
                 flags += [b"--emulate"] if value else []
+            case "winograd":
+                flags += [] if value else [b"--no-winograd"]
             case _:
                 flags.append(flag("--" + name.replace("_", "-"), value))
     return flags + variants

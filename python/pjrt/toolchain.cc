@@ -39,6 +39,8 @@ absl::StatusOr<Toolchain> Toolchain::FromEnvironment() {
     *option = value;
     absl::StrAppend(&settings, settings.empty() ? "" : " ", variable, "=", value);
   }
+  if (const char* value = std::getenv("MODELC_WINOGRAD"))
+    options.winograd = value != std::string_view("0");
   Toolchain toolchain;
   absl::StatusOr<std::unique_ptr<Target>> target = CreateTarget(options);
   ASSIGN_OR_RETURN(toolchain.target_,
@@ -46,6 +48,7 @@ absl::StatusOr<Toolchain> Toolchain::FromEnvironment() {
   toolchain.target_digest_ = Digest(options);
   if (options.arch.empty() || options.arch == "host") options.arch = toolchain.target_->arch();
   options.precision = toolchain.target_->precision();
+  options.winograd = true;  // Either way, the code runs on the same machine.
   toolchain.machine_digest_ = Digest(options);
   ASSIGN_OR_RETURN(toolchain.cache_, CompileCache::FromEnvironment());
   ASSIGN_OR_RETURN(Artifact empty, CompileFor(*toolchain.target_, "func.func @main() { return }"));

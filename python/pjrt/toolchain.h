@@ -21,8 +21,8 @@ namespace modelc::pjrt {
 // Any threads may use it at once.
 class Toolchain {
  public:
-  // From MODELC_TARGET, MODELC_ARCH, MODELC_PRECISION, MODELC_EMULATE and the variables of the
-  // cache.
+  // From MODELC_TARGET, MODELC_ARCH, MODELC_PRECISION, MODELC_WINOGRAD, MODELC_EMULATE and the
+  // variables of the cache.
   static absl::StatusOr<Toolchain> FromEnvironment();
 
   absl::StatusOr<Program> Compile(std::string_view stablehlo) const;

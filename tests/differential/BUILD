@@ -147,3 +147,15 @@ unit_test(
         ":random_graph",
     ],
 )
+
+unit_test(
+    name = "cpu_kernels_test",
+    size = "large",
+    data = ["//tests/aarch64"],
+    deps = [
+        ":expectations",
+        ":large_graphs",
+        ":processors",
+        ":random_tensors",
+    ],
+)

@@ -13,7 +13,7 @@ namespace {
 // The host's own tiles and blocks, or those of another processor with the host's instructions.
 cpu::Description DescriptionFor(uint32_t seed) {
   cpu::Description cpu = *cpu::Description::Of("host");
-  if (seed % 3 == 1) cpu.l2_bytes = 4096;
+  if (seed % 3 == 1) cpu.l2_bytes = cpu.l3_bytes = 4096;
   if (seed % 4 == 3) {
     const cpu::Description other =
         *cpu::Description::Of(cpu.vector_bytes == 32 ? "x86-64-v4" : "x86-64-v3");

@@ -51,4 +51,22 @@ void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& go
   }
 }
 
+void ExpectNearInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got, double share) {
+  ASSERT_TRUE(model.builder().ok());
+  ASSERT_TRUE(got.ok()) << got.status() << "\n" << model.ToString();
+  const HostTensors all_wanted = *interpreter::Run(model.block(), model.inputs());
+  for (auto [result, wanted] : llvm::zip_equal(*got, all_wanted)) {
+    double largest = 0;
+    for (int64_t i = 0; i < wanted.count(); ++i)
+      largest = std::fmax(largest, std::fabs(wanted.DoubleAt(i)));
+    ASSERT_LT(largest, INFINITY);
+    for (int64_t i = 0; i < wanted.count(); ++i) {
+      const double a = result.DoubleAt(i), b = wanted.DoubleAt(i);
+      ASSERT_TRUE(std::isnan(b) ? std::isnan(a) : std::fabs(a - b) <= share * largest)
+          << "element " << i << " is " << a << ", not " << b << "\n"
+          << model.ToString();
+    }
+  }
+}
+
 }  // namespace modelc

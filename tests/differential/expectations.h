@@ -14,6 +14,9 @@ llvm::iota_range<uint32_t> Seeds(uint32_t end);
 void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got,
                          const std::vector<bool>& exact = {});
 
+// For results in which rounding errors add up: within this share of the largest element.
+void ExpectNearInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got, double share);
+
 }  // namespace modelc
 
 #endif  // MODELC_TESTS_DIFFERENTIAL_EXPECTATIONS_H_

@@ -34,8 +34,10 @@ class QuantisedGraph {
   Value Bytes(DType dtype, ShapeRef shape, bool is_constant) {
     const HostTensor tensor = HostTensor::Zeros({dtype, shape.vec()});
     const bool extremes = random_.Chance(0.25);
+    const bool is_small = dtype == DType::kI8 && is_constant && random_.Chance(0.5);
     for (uint8_t& byte : tensor.elements<uint8_t>()) {
       byte = extremes ? random_.OneOf(std::array{0, 127, 128, 255}) : random_.Between(0, 255);
+      if (is_small) byte = extremes ? random_.OneOf(std::array{-64, 64}) : random_.Between(-64, 64);
     }
     return builder_.Convert(is_constant ? builder_.Constant(ToAttribute(model_.context(), tensor))
                                         : model_.AddInput(tensor),
@@ -116,6 +118,24 @@ TEST(IntegerTest, EachInstructionSetHasItsInstructionAndRequiresIt) {
       EXPECT_THAT(layer.assembly, HasSubstr(instruction)) << arch;
       EXPECT_THAT(layer.manifest.required_features(), Contains(feature));
     }
+  }
+}
+
+TEST(IntegerTest, OnlyWeightsThatCannotSaturateTakeTheFasterInstruction) {
+  for (const int weight : {-65, -64, 64, 65}) {
+    TestModel model;
+    graph::Builder& b = model.builder();
+    const mlir::Type i32 = b.op_builder().getI32Type();
+    const HostTensor x = HostTensor::Zeros({DType::kU8, {6, 64}});
+    std::ranges::fill(x.elements<uint8_t>(), 255);
+    model.Return(b.Dot(b.Convert(model.AddInput(x), i32), b.Splat(weight, i32, {64, 16}),
+                       {.lhs_contracting = {1}, .rhs_contracting = {0}}));
+    std::atomic<bool> is_used = false;
+    auto dump = [&](const std::string&, std::string_view text) {
+      if (llvm::StringRef(text).contains("vpmaddubsw")) is_used = true;
+    };
+    ExpectAsInterpreted(model, model.Run(**CreateTarget({.arch = "x86-64-v3"}), 1, {.dump = dump}));
+    EXPECT_EQ(is_used, std::abs(weight) <= 64);
   }
 }
 

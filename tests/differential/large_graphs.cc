@@ -84,6 +84,31 @@ void Convolution(uint32_t seed, TestModel& model) {
       image, kernel, {each(1, 2), each(1, is_gradient ? 1 : 2), each(0, 2), each(0, 2)}, groups));
 }
 
+void FewRows(uint32_t seed, TestModel& model) {
+  LargeOps ops(seed, model);
+  const int64_t depth = ops.Long();
+  const HostTensor weights =
+      ops.RandomTensor(DType::kF32, {depth, ops.Between(200, 1500)}, /*small=*/true);
+  ops.ReturnWithEpilogue(ops.b().Dot(ops.Operand({ops.Between(1, 3), depth}),
+                                     ops.b().Constant(ToAttribute(model.context(), weights)),
+                                     {{}, {}, {1}, {0}}));
+}
+
+void Depthwise(uint32_t seed, TestModel& model) {
+  LargeOps ops(seed, model);
+  const int64_t channels = ops.Between(2, 40), dims = ops.OneOf(std::array{1, 2, 2, 2, 3});
+  auto each = [&](int64_t low, int64_t high) {
+    return llvm::map_to_vector<6>(llvm::seq(dims), [&](int64_t) { return ops.Between(low, high); });
+  };
+  Shape image = graph::Join(ops.Between(1, 2), channels, each(9, 12));
+  image.back() = ops.Between(13, 50);
+  const DType dtype = ops.OneOf(std::array{DType::kF32, DType::kF32, DType::kF16, DType::kI32});
+  const Value input = ops.Operand(image, dtype);
+  const Value kernel = ops.Operand(Join(channels, 1, each(1, dims == 3 ? 3 : 5)), dtype);
+  ops.ReturnWithEpilogue(
+      ops.b().Conv(input, kernel, {each(1, 3), each(1, 2), each(0, 9), each(0, 4)}, channels));
+}
+
 void Table(uint32_t seed, TestModel& model) {
   LargeOps ops(seed, model);
   graph::Builder& b = ops.b();
@@ -114,10 +139,23 @@ void LongRows(uint32_t seed, TestModel& model) {
   ops.Return(b.Scan(x, b.Splat(0, graph::ElementOf(x)), 1, add)[0]);
 }
 
+void WideColumns(uint32_t seed, TestModel& model) {
+  LargeOps ops(seed, model);
+  graph::Builder& b = ops.b();
+  const Value x = ops.Operand(
+      {ops.Between(1, 3), ops.Between(1, 5), ops.Between(2, 30), ops.Between(250, 2500)});
+  const Shape dims = ops.OneOf(std::array{Shape{2}, Shape{1, 2}, Shape{0, 2}});
+  const Value sums = b.Reduce<graph::AddOp>(x, dims);
+  ops.ReturnWithEpilogue(seed % 2 ? sums : b.Sub(sums, b.Reduce<graph::MaxOp>(b.Mul(x, x), dims)));
+}
+
 constexpr LargeGraph kGraphs[] = {{"Product", 80, Product},
                                   {"Convolution", 60, Convolution},
+                                  {"FewRows", 20, FewRows},
+                                  {"Depthwise", 40, Depthwise},
                                   {"Table", 30, Table},
-                                  {"LongRows", 40, LongRows}};
+                                  {"LongRows", 40, LongRows},
+                                  {"WideColumns", 30, WideColumns}};
 
 }  // namespace
 

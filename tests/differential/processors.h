@@ -18,7 +18,7 @@ inline cpu::Description Runnable(const std::string& arch, uint32_t seed) {
     cpu.features = cpu::Description::Of("x86-64-v3")->features;
     cpu.spells_out_products = true;
   }
-  if (seed % 7 < 2) cpu.l2_bytes = 4096;
+  if (seed % 7 < 2) cpu.l1_bytes = cpu.l2_bytes = cpu.l3_bytes = 4096;
   return cpu;
 }
 

@@ -1,7 +1,7 @@
 // RUN: modelc-opt --split-input-file --graph-fuse-attention=target=cuda %s | modelc-opt --split-input-file | FileCheck %s
-// RUN: modelc-opt --split-input-file --graph-fuse-attention=target=cpu %s | FileCheck %s --check-prefix=CPU
+// RUN: modelc-opt --split-input-file --graph-fuse-attention=target=tpu %s | FileCheck %s --check-prefix=TPU
 
-// CPU-NOT: graph.attention
+// TPU-NOT: graph.attention
 
 !m = tensor<8x8xf32>
 !v = tensor<8xf32>

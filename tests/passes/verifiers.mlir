@@ -163,3 +163,19 @@ func.func @attention(%q: tensor<2x3xf32>, %k: tensor<4x5xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @to_tiles(%x: tensor<1x4x4x8xf32>) {
+  // expected-error @+1 {{needs 2 counts, but has [2]}}
+  %0 = graph.to_tiles %x step 2 low [0, 0] counts [2] by dense<1.0> : tensor<4x4xf64> : tensor<1x4x4x8xf32> -> tensor<16x2x8xf32>
+  return
+}
+
+// -----
+
+func.func @from_tiles(%x: tensor<16x4x8xf32>) {
+  // expected-error @+1 {{needs tiles of [16, 6, 8], but has [16, 4, 8]}}
+  %0 = graph.from_tiles %x by dense<1.0> : tensor<2x4xf64> : tensor<16x4x8xf32> -> tensor<1x5x4x8xf32>
+  return
+}

@@ -145,6 +145,8 @@ constexpr Flag kFlags[] = {
      SetPrecision},
     {"--no-fusion", "", "", "give each op that computes a kernel of its own",
      TurnOff<&TargetOptions::fusion>, true},
+    {"--no-winograd", "", "", "on cpu, compute convolutions as plain sums of products",
+     TurnOff<&TargetOptions::winograd>, true},
     {"--no-double-buffering", "", "", "on tpu, never overlap DMA with computing",
      TurnOff<&TargetOptions::double_buffering>, true},
     {"--emulate", "", "run bench check profile",

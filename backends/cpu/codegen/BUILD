@@ -29,6 +29,7 @@ module(
 module(
     name = "layouts",
     deps = [
+        ":attention_tiling",
         ":description",
         "//compiler:target",
         "//compiler/codegen:arithmetic",
@@ -39,16 +40,23 @@ module(
 module(
     name = "kernel",
     srcs = [
+        "attention_emitter.cc",
+        "column_emitter.cc",
         "contraction_emitter.cc",
+        "depthwise_emitter.cc",
         "loop_emitter.cc",
         "scan_emitter.cc",
         "scatter_emitter.cc",
         "sort_emitter.cc",
+        "tiles_emitter.cc",
         "transpose_emitter.cc",
     ],
     deps = [
+        ":attention_tiling",
+        ":blocks",
         ":description",
         ":dot_products",
+        ":elements",
         ":tiling",
         "//compiler/codegen:pointer_elements",
         "//dialects/plan:ops",
@@ -85,5 +93,28 @@ module(
         "//third_party:lld",
         "//third_party:llvm_aarch64",
         "//third_party:llvm_x86",
+    ],
+)
+
+module(
+    name = "attention_tiling",
+    deps = [
+        ":description",
+        "//backends/cpu:abi",
+    ],
+)
+
+module(
+    name = "blocks",
+    deps = ["//compiler/codegen:index_emitter"],
+)
+
+module(
+    name = "elements",
+    deps = [
+        ":blocks",
+        ":description",
+        "//backends/cpu:abi",
+        "//compiler/codegen:pointer_elements",
     ],
 )

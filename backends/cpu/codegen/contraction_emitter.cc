@@ -3,6 +3,7 @@
 // Each row of a tile has its own pointer into `a`, so a tile may span the end of an image's row,
 // and a convolution needs no im2col copy. For a tap in the padding, the pointer is to zeros.
 
+#include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/dot_products.h"
 #include "backends/cpu/codegen/kernel.h"
 #include "backends/cpu/codegen/tiling.h"
@@ -13,8 +14,10 @@ namespace modelc::cpu {
 namespace {
 
 constexpr int64_t kUnroll = 4;
-// With fewer steps between two choices of pointers, it pays to test the whole tile first.
-constexpr int64_t kShortInnerLoop = 32;
+// How many tiles ahead the epilogue's memory is fetched.
+constexpr int kTilesAhead = 2;
+// How far ahead a panel is fetched while it is in use.
+constexpr int64_t kStepsAhead = 16;
 
 class ContractionEmitter {
  public:
@@ -29,49 +32,61 @@ class ContractionEmitter {
         rows_{contraction_.rows, contraction_.Count(contraction_.rows)} {}
 
   void Emit() {
-    const int64_t tile_size = int64_t{tiling_.height} * tiling_.width;
+    const int64_t tile_size = int64_t{tiling_.height} * TileWidth();
     sums_ = builder_.Scratch(sum_type_, tile_size * (IsBlocked() ? tiling_.tiles_per_item : 1));
     const LoopRun batch{contraction_.batch, contraction_.Count(contraction_.batch)};
     const int64_t row_blocks = llvm::divideCeil(tiling_.tiles, tiling_.tiles_per_item);
     const double cost = static_cast<double>(graph::CountOf(contraction_.result)) *
                         contraction_.Count(contraction_.depth);
-    kernel_.ForEachItem({batch.size, row_blocks, tiling_.panels}, cost, [&](PointRef item) {
-      Place(batch, item[0]);
-      const int64_t columns = contraction_.sizes[contraction_.column];
-      const int64_t whole = columns / tiling_.width;
-      if (whole == tiling_.panels) return EmitItem(item[1], item[2], tiling_.width);
-      const Val panel = indices_.Emit(item[2]);
-      builder_.When(
-          panel < whole, [&] { EmitItem(item[1], indices_.Bind(panel, whole), tiling_.width); },
-          [&] { EmitItem(item[1], whole, columns % tiling_.width); });
+    const int64_t columns = contraction_.sizes[contraction_.column];
+    graph::Shape items = {batch.size, row_blocks, llvm::divideCeilSigned(columns, TileWidth())};
+    const int rows_at = tiling_.rows_lead ? 0 : 1;
+    if (tiling_.rows_lead) std::swap(items[0], items[1]);
+    kernel_.ForEachItem(items, cost, [&](PointRef item) {
+      Place(batch, item[1 - rows_at]);
+      InBlock(indices_, columns, TileWidth(), item[2],
+              [&](const Index& first, int width) { EmitItem(item[rows_at], first, width); });
     });
   }
 
  private:
+  // Those of one panel.
+  struct Columns {
+    Index first;
+    int count, lanes;
+  };
+
   bool IsBlocked() const { return tiling_.depth_blocks > 1; }
+  int TileWidth() const { return tiling_.width * tiling_.panels_per_tile; }
   void Place(const LoopRun& run, const Index& position) {
     PlaceRun(run, position, contraction_.sizes, axes_);
   }
 
-  void EmitItem(const Index& row_block, const Index& panel, int width) {
-    axes_[contraction_.column] = panel * tiling_.width + indices_.Lane(width);
-    width_ = width;
+  void EmitItem(const Index& row_block, const Index& first_column, int width) {
+    columns_.clear();
+    for (int start = 0; start < width; start += tiling_.width) {
+      const int count = std::min(tiling_.width, width - start);
+      columns_.push_back(
+          {first_column + start, count, count == tiling_.width ? count : tiling_.last_width});
+    }
     const Val first_tile = indices_.Emit(row_block * tiling_.tiles_per_item);
     const Val tiles = Min(tiling_.tiles - first_tile, tiling_.tiles_per_item);
     indices_.For(tiling_.depth_blocks, [&](const Index& block) {
       depth_block_ = block;
       indices_.For(tiles.Like(0), tiles, tiling_.tiles_per_item, [&](const Index& tile) {
         tile_in_item_ = tile;
-        EmitTile(first_tile + indices_.Emit(tile));
+        EmitTile(indices_.Bind(first_tile + indices_.Emit(tile), tiling_.tiles));
       });
     });
   }
 
-  void EmitTile(Val tile) {
+  void EmitTile(const Index& number) {
     const int tall = tiling_.height;
+    line_start_ = number / tiling_.tiles_per_line * tiling_.line;
+    const Val tile = indices_.Emit(number % tiling_.tiles_per_line);
     const Val first_row = tile * tall - Max(tile - tiling_.tall_tiles, 0);
     Val height = tile.Like(tall);
-    if (tiling_.tall_tiles == tiling_.tiles) {
+    if (tiling_.tall_tiles == tiling_.tiles_per_line) {
       Accumulate(first_row, tall);
     } else {
       const Val is_tall = tile < tiling_.tall_tiles;
@@ -81,39 +96,46 @@ class ContractionEmitter {
     }
     builder_.When(Equal(indices_.Emit(depth_block_), tiling_.depth_blocks - 1), [&] {
       indices_.For(height.Like(0), height, tall, [&](const Index& row) {
-        EmitEpilogue(indices_.Bind(first_row + indices_.Emit(row), rows_.size), row);
+        EmitEpilogue(first_row + indices_.Emit(line_start_ + row), row);
       });
     });
   }
 
-  Index SumOffset(const Index& row) {
+  Index SumOffset(const Index& row, size_t panel, int lanes) {
     const Index tile = IsBlocked() ? tile_in_item_ : 0;
-    return (tile * tiling_.height + row) * tiling_.width + indices_.Lane(width_);
+    return (tile * tiling_.height + row) * TileWidth() + panel * tiling_.width +
+           indices_.Lane(lanes);
   }
 
-  // Adds one block of the depth to the sums of a tile.
+  // Adds one block of the depth to the sums of a tile. They go panel by panel.
   void Accumulate(Val first_row, int height) {
-    const Index first = indices_.Bind(first_row, rows_.size - height + 1);
+    const Index first = line_start_ + indices_.Bind(first_row, tiling_.line - height + 1);
     row_positions_.clear();
     for (int row = 0; row < height; ++row) row_positions_.push_back(first + row);
-    Vals sums(height, builder_.Zero(sum_type_, width_));
+    Point places;
+    for (size_t panel = 0; panel < columns_.size(); ++panel) {
+      for (int row = 0; row < height; ++row)
+        places.push_back(SumOffset(row, panel, columns_[panel].lanes));
+    }
+    auto for_each = [&](auto value) { return llvm::map_to_vector<2>(places, value); };
+    Vals sums =
+        for_each([&](const Index& place) { return builder_.Zero(sum_type_, place.lanes()); });
     if (IsBlocked()) {
       auto load = [&] {
-        return llvm::map_to_vector<2>(
-            llvm::seq(height), [&](int row) { return indices_.Load(sums_, SumOffset(row)); });
+        return for_each([&](const Index& place) { return indices_.Load(sums_, place); });
       };
       sums = builder_.If(indices_.Emit(depth_block_) > 0, load, sums);
     }
-    auto sum_up = [&, start = sums](bool tests_rows) {
-      tests_rows_ = tests_rows;
+    auto sum_up = [&, start = sums](bool is_interior) {
+      tests_rows_ = !is_interior;
+      loops_ = is_interior ? *tiling_.interior_depth : tiling_.depth;
       return EmitDepthLoop(0, start);
     };
-    const std::optional<Val> interior =
-        tiling_.depth.back().size < kShortInnerLoop ? IsInterior() : std::nullopt;
-    sums = interior ? builder_.If(
-                          *interior, [&] { return sum_up(false); }, [&] { return sum_up(true); })
-                    : sum_up(true);
-    for (int row = 0; row < height; ++row) indices_.Store(sums_, SumOffset(row), sums[row]);
+    sums = tiling_.interior_depth
+               ? builder_.If(
+                     IsInterior(), [&] { return sum_up(true); }, [&] { return sum_up(false); })
+               : sum_up(false);
+    for (auto [place, sum] : llvm::zip(places, sums)) indices_.Store(sums_, place, sum);
   }
 
   // Whether the point of `a` for the current axes is clear of the borders that divide rows.
@@ -129,7 +151,7 @@ class ContractionEmitter {
   }
 
   // Whether the first and the last tap of every row are inside.
-  std::optional<Val> IsInterior() {
+  Val IsInterior() {
     std::optional<Val> interior;
     for (bool last : {false, true}) {
       for (int64_t axis : contraction_.depth) axes_[axis] = last ? contraction_.sizes[axis] - 1 : 0;
@@ -138,7 +160,7 @@ class ContractionEmitter {
         interior = IsInside(interior);
       }
     }
-    return interior;
+    return *interior;
   }
 
   // The range of a loop that is limited by a border for all rows alike.
@@ -157,10 +179,10 @@ class ContractionEmitter {
   }
 
   Vals EmitDepthLoop(size_t level, const Vals& sums) {
-    const LoopRun& run = tiling_.depth[level];
+    const LoopRun& run = loops_[level];
     const int64_t size = level == 0 ? run.size / tiling_.depth_blocks : run.size;
     const Index start = level == 0 ? depth_block_ * size : 0;
-    const bool innermost = level + 1 == tiling_.depth.size();
+    const bool innermost = level + 1 == loops_.size();
     const auto bounds = BoundsOf(run, start, size);
     if (innermost) PointAtRows(run, start);
 
@@ -173,18 +195,14 @@ class ContractionEmitter {
     if (bounds) return indices_.For(bounds->first, bounds->second, size, sums, step);
     if (!innermost) return indices_.For(size, sums, step);
 
-    auto unrolled = [&](const Index& first, int64_t count, Vals partial) {
-      for (int64_t k = 0; k < count; ++k) {
-        partial = step(first + k, partial);
-        if (k == 0 && tiling_.prefetches) PrefetchNextPanel();
-      }
-      return partial;
-    };
-    const Vals most =
-        indices_.For(size / kUnroll, sums, [&](const Index& group, const Vals& partial) {
-          return unrolled(group * kUnroll, kUnroll, partial);
-        });
-    return unrolled(size - size % kUnroll, size % kUnroll, most);
+    return ForBlocks(indices_, size, kUnroll, sums,
+                     [&](const Index& first, int count, Vals partial) {
+                       for (int k = 0; k < count; ++k) {
+                         partial = step(first + k, partial);
+                         if (k == 0 && tiling_.prefetches) PrefetchNextPanel();
+                       }
+                       return partial;
+                     });
   }
 
   // Points at each row's first element in the innermost loop.
@@ -221,47 +239,60 @@ class ContractionEmitter {
 
   Vals Multiply(Vals sums) {
     const Index along_row = OffsetInA() - inner_start_;
-    offset_in_b_ = OffsetOf({contraction_.b, contraction_.At(axes_).b});
-    if (contraction_.step > 1) return MultiplyIntegers(std::move(sums), along_row);
-    const Val columns = Widen(indices_.Load(kernel_.MemoryOf(contraction_.b), offset_in_b_));
-    for (auto [sum, row] : llvm::zip(sums, row_pointers_)) {
-      sum = Fma(Widen(indices_.Load(row, along_row)), columns, sum);
-    }
-    return sums;
-  }
-
-  // The elements of one step lie together, in a row and in each column.
-  Vals MultiplyIntegers(Vals sums, const Index& along_row) {
+    // The elements of one step lie together, in a row and in each column.
     const int step = static_cast<int>(contraction_.step);
-    offset_in_b_ = offset_in_b_ - indices_.Lane(width_) * step + indices_.Lane(width_ * step);
-    const Val columns = indices_.Load(kernel_.MemoryOf(contraction_.b), offset_in_b_);
-    for (auto [sum, row] : llvm::zip(sums, row_pointers_)) {
-      sum = AddProducts(sum, indices_.Load(row, along_row + indices_.Lane(step)), columns,
-                        kernel_.cpu());
+    Val* sum = sums.begin();
+    for (const Columns& columns : columns_) {
+      axes_[contraction_.column] = columns.first + indices_.Lane(columns.lanes);
+      offset_in_b_ = OffsetOf({contraction_.b, contraction_.At(axes_).b});
+      if (step > 1) {
+        offset_in_b_ = offset_in_b_ - indices_.Lane(columns.lanes) * step +
+                       indices_.Lane(columns.lanes * step);
+      }
+      const Val vector = indices_.Load(kernel_.MemoryOf(contraction_.b), offset_in_b_);
+      if (tiling_.prefetches_within) PrefetchInB(offset_in_b_ + kStepsAhead * tiling_.width * step);
+      for (const Pointer& row : row_pointers_) {
+        const Val factor = indices_.Load(row, along_row + indices_.Lane(step));
+        *sum = step > 1 ? AddProducts(*sum, factor, vector, kernel_.cpu())
+                        : Fma(Widen(factor), Widen(vector), *sum);
+        ++sum;
+      }
     }
     return sums;
   }
 
-  // What follows this block of the panel in memory is used next. Each tile fetches a part of it.
+  // What follows this block of the panel in memory is used next. Each tile fetches parts of it, a
+  // line at a time.
   void PrefetchNextPanel() {
-    const std::optional<Index> here = offset_in_b_.ConsecutiveFrom();
-    if (!here) return;
     const int64_t depth = contraction_.Count(contraction_.depth) / tiling_.depth_blocks;
     const int64_t stride = tiling_.width * contraction_.step;
-    const int64_t pace = std::min<int64_t>(llvm::divideCeil(stride, tiling_.tiles_per_item),
-                                           64 / kUnroll / SizeOf(DTypeOf(contraction_.b)));
-    const Index next = *here + (depth - position_in_block_) * stride;
-    const Index ahead = next + (tile_in_item_ * depth + position_in_block_) * pace;
-    builder_.Prefetch(builder_.Advance(kernel_.MemoryOf(contraction_.b), indices_.Emit(ahead)));
+    const int64_t parts = llvm::divideCeil(kUnroll * stride * SizeOf(DTypeOf(contraction_.b)),
+                                           kCacheLineBytes * tiling_.tiles_per_item);
+    const int64_t pace = llvm::divideCeil(stride, parts * tiling_.tiles_per_item);
+    const Index next = offset_in_b_ + (depth - position_in_block_) * stride;
+    for (int64_t part = 0; part < parts; ++part)
+      PrefetchInB(next + ((tile_in_item_ * parts + part) * depth + position_in_block_) * pace);
   }
 
-  void EmitEpilogue(const Index& position, const Index& row) {
-    Place(rows_, position);
-    const Point point = EpiloguePoint(contraction_.result, contraction_.At(axes_).result);
-    PointerElements elements = kernel_.NewElementEmitter();
-    elements.ProvideEverywhere(contraction_.result, Convert(indices_.Load(sums_, SumOffset(row)),
-                                                            DTypeOf(contraction_.result)));
-    elements.Finish(point);
+  void PrefetchInB(const Index& vector) {
+    if (const std::optional<Index> first = vector.ConsecutiveFrom())
+      builder_.Prefetch(indices_.Advance(kernel_.MemoryOf(contraction_.b), *first));
+  }
+
+  void EmitEpilogue(Val position, const Index& row) {
+    auto result_at = [&](Val at) {
+      Place(rows_, indices_.Bind(at, rows_.size));
+      return contraction_.At(axes_).result;
+    };
+    for (auto [panel, columns] : llvm::enumerate(columns_)) {
+      axes_[contraction_.column] = columns.first + indices_.Lane(columns.count);
+      if (tiling_.tiles > kTilesAhead) {
+        const Val ahead = Min(position + kTilesAhead * tiling_.height, rows_.size - 1);
+        kernel_.PrefetchEpilogue(contraction_.result, result_at(ahead));
+      }
+      kernel_.EmitEpilogue(contraction_.result.getDefiningOp(), result_at(position),
+                           {indices_.Load(sums_, SumOffset(row, panel, columns.count))});
+    }
   }
 
   Kernel& kernel_;
@@ -276,8 +307,9 @@ class ContractionEmitter {
   std::optional<Pointer> zeros_;
 
   // Where in the loop nest the code that is being emitted stands, besides `axes_`.
-  int width_ = 0;
-  Index depth_block_, tile_in_item_, position_in_block_, inner_start_, offset_in_b_;
+  llvm::SmallVector<Columns, 1> columns_;
+  llvm::ArrayRef<LoopRun> loops_;
+  Index line_start_, depth_block_, tile_in_item_, position_in_block_, inner_start_, offset_in_b_;
   Point row_positions_;
   llvm::SmallVector<Pointer> row_pointers_;
   bool tests_rows_ = false;

@@ -1,5 +1,6 @@
 #include "backends/cpu/codegen/cpu_target.h"
 
+#include "backends/cpu/codegen/attention_tiling.h"
 #include "backends/cpu/codegen/dot_products.h"
 #include "backends/cpu/codegen/kernel.h"
 #include "backends/cpu/codegen/layouts.h"
@@ -14,8 +15,9 @@ namespace {
 void Emit(graph::FusionKind kind, Kernel& kernel) {
   switch (kind) {
     case graph::FusionKind::kLoop:
-    case graph::FusionKind::kReduction:
       return EmitLoops(kernel);
+    case graph::FusionKind::kReduction:
+      return EmitReduction(kernel);
     case graph::FusionKind::kTranspose:
       return EmitTranspose(kernel);
     case graph::FusionKind::kContraction:
@@ -27,14 +29,19 @@ void Emit(graph::FusionKind kind, Kernel& kernel) {
     case graph::FusionKind::kSort:
       return EmitSort(kernel);
     case graph::FusionKind::kAttention:
-      llvm_unreachable("this target does not ask for it");
+      return EmitAttention(kernel);
+    case graph::FusionKind::kTiles:
+      return EmitTiles(kernel);
   }
 }
 
 class CpuTarget : public Target {
  public:
   CpuTarget(Description cpu, const TargetOptions& options)
-      : cpu_(std::move(cpu)), rounds_(options.precision == "bf16"), fusion_(options.fusion) {}
+      : cpu_(std::move(cpu)),
+        rounds_(options.precision == "bf16"),
+        fusion_(options.fusion),
+        winograd_(options.winograd) {}
 
   std::string name() const override { return kTargetName; }
   std::string arch() const override { return cpu_.arch; }
@@ -53,9 +60,17 @@ class CpuTarget : public Target {
             .fuses = fusion_};
   }
 
-  mlir::Type PartnerOfI8(mlir::MLIRContext* context) const override {
-    return ElementType(context, cpu_.byte_dots.empty() ? DType::kI16 : DType::kU8);
+  mlir::Type PartnerOfI8(mlir::MLIRContext* context, bool is_small) const override {
+    const bool takes_bytes =
+        !cpu_.byte_dots.empty() || (is_small && cpu_.family == Description::Family::kX86);
+    return ElementType(context, takes_bytes ? DType::kU8 : DType::kI16);
   }
+
+  bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const override {
+    return element.isF32() && AttentionTiling(cpu_, key_width, value_width).fits;
+  }
+
+  bool uses_winograd() const override { return winograd_; }
 
   std::optional<OpLayouts> Anchor(mlir::Operation* op) const override {
     // The instructions are less exact than FMAs, so even a model in bf16 gets them only on request.
@@ -112,7 +127,7 @@ class CpuTarget : public Target {
   }
 
   Description cpu_;
-  bool rounds_, fusion_;
+  bool rounds_, fusion_, winograd_;
 };
 
 }  // namespace

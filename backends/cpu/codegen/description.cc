@@ -73,7 +73,11 @@ absl::StatusOr<Description> Host() {
   // For a processor that is newer than itself, LLVM gives a name that would tune for SSE.
   const llvm::StringRef name = llvm::sys::getHostCPUName();
   if (name != "generic" && !name.starts_with("x86-64")) cpu.tuning = name;
-  if (const int64_t l2 = sysconf(_SC_LEVEL2_CACHE_SIZE); l2 > 0) cpu.l2_bytes = l2;
+  auto ask = [](int name, int64_t& bytes) {
+    if (const int64_t known = sysconf(name); known > 0) bytes = known;
+  };
+  ask(_SC_LEVEL1_DCACHE_SIZE, cpu.l1_bytes);
+  ask(_SC_LEVEL2_CACHE_SIZE, cpu.l2_bytes);
   return cpu;
 }
 

@@ -45,7 +45,9 @@ struct Description {
   std::string byte_dots, bf16_dots;
   int vector_bytes;
   int vector_registers;
-  int64_t l2_bytes;  // For each core.
+  int64_t l1_bytes = 32 << 10, l2_bytes;  // For each core.
+  // What a core can count on. The system reports a whole socket's, which one core may not reach.
+  int64_t l3_bytes = 32 << 20;
   // Gives dot products as plain arithmetic, to test tiles that the host cannot run.
   bool spells_out_products = false;
 };

@@ -76,9 +76,14 @@ Val AddOnX86(Val sums, Val row, Val columns, const Description& cpu) {
   row = Repeat(row, sums);
   if (row.dtype == DType::kBF16)
     return Call("llvm.x86.avx512bf16.dpbf16ps.512", sums, {sums, row, columns});
-  if (row.dtype == DType::kU8) {
+  if (row.dtype == DType::kU8 && !cpu.byte_dots.empty()) {
     return Call(is_wide ? "llvm.x86.avx512.vpdpbusd.512" : "llvm.x86.avx512.vpdpbusd.256", sums,
                 {sums, row, columns});
+  }
+  if (row.dtype == DType::kU8) {
+    row = Call(is_wide ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw",
+               Regroup(row, DType::kI16), {row, columns});
+    columns = Splat(row.Like(1), row.lanes());
   }
   return Opaque(sums + Call(is_wide ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd",
                             sums, {row, Cast(columns, DType::kI16)}),
@@ -138,7 +143,7 @@ Val AddProducts(Val sums, Val row, Val columns, const Description& cpu) {
 void TakeInPairs(mlir::Operation* op) {
   if (IsContraction(op) && DTypeOf(op->getOperand(0)) == DType::kBF16 && !AsksForHighest(op) &&
       SteppedSize(op) % 2 == 0) {
-    op->setAttr("graph.in_pairs", mlir::UnitAttr::get(op->getContext()));
+    op->setAttr(kInPairsAttribute, mlir::UnitAttr::get(op->getContext()));
   }
 }
 

@@ -12,10 +12,11 @@ namespace modelc::cpu {
 //
 //   row         columns   x86-64      aarch64
 //   4 of u8     i8        vpdpbusd    usdot
+//   4 of u8     small i8  vpmaddubsw, then vpmaddwd
 //   2 of i16    i8        vpmaddwd    smlal, twice
 //   2 of bf16   bf16      vdpbf16ps   bfdot
 //
-// None saturates, as vpmaddubsw would.
+// None saturates: vpmaddubsw would, but for columns from -64 to 64.
 Val AddProducts(Val sums, Val row, Val columns, const Description& cpu);
 
 // Gives a contraction of bf16 a DepthStep of 2, if its depth falls into pairs and it does not ask

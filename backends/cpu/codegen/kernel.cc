@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "backends/cpu/codegen/blocks.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
+#include "mlir/IR/Matchers.h"
 #include "runtime/device.h"
 
 namespace modelc::cpu {
@@ -17,6 +19,16 @@ enum : uint8_t { kBuffers, kBegin, kEnd, kStatus };
 constexpr double kGrainCost = 50'000;
 
 }  // namespace
+
+std::optional<Val> CpuBuilder::Native(graph::Opcode opcode, const Vals& operands, DType dtype) {
+  if (opcode != graph::Opcode::kMax || !IsFloat(dtype)) return std::nullopt;
+  for (int side = 0; side < 2; ++side) {
+    const Val other = operands[1 - side];
+    if (mlir::matchPattern(operands[side].value, mlir::m_PosZeroFloat()))
+      return Select(other <= 0, 0, other);
+  }
+  return std::nullopt;
+}
 
 Kernel::Kernel(plan::KernelOp op, uint32_t index, const Description& cpu)
     : op_(op),
@@ -42,6 +54,33 @@ Kernel::Kernel(plan::KernelOp op, uint32_t index, const Description& cpu)
     }
   }
   lanes_ = cpu.LoopLanes(widest);
+  streams_ = StreamsOf(memory_, builder_, cpu);
+}
+
+void Kernel::EmitEpilogue(mlir::Operation* source, PointRef point, const Vals& computed) {
+  Elements elements = NewElementEmitter();
+  for (auto [result, element] : llvm::zip_equal(source->getResults(), computed))
+    elements.ProvideEverywhere(result, Convert(element, DTypeOf(result)));
+  elements.Finish(EpiloguePoint(source->getResult(0), point));
+}
+
+void Kernel::PrefetchEpilogue(mlir::Value source, PointRef point) {
+  auto prefetch = [&](Pointer memory, const Access& access) {
+    const Index offset = OffsetOf(access);
+    const std::optional<Index> first = offset.ConsecutiveFrom();
+    if (!first || !indices_.IsBound(offset) ||
+        graph::CountOf(access.value) < graph::CountOf(source))
+      return;
+    for (int64_t lane = 0; lane < offset.lanes(); lane += kCacheLineBytes / SizeOf(memory.dtype))
+      builder_.Prefetch(indices_.Advance(memory, *first + lane));
+  };
+  const Point moved = EpiloguePoint(source, point);
+  for (const Access& access : TraceAccesses(body(), moved, indices_.space())) {
+    if (!access.value.getDefiningOp()) prefetch(MemoryOf(access.value), access);
+  }
+  for (auto [result, memory, streams] : llvm::zip(op_.getYielded(), results(), streams_)) {
+    if (!streams) prefetch(memory, {result, moved});
+  }
 }
 
 void Kernel::ForEachItem(graph::ShapeRef shape, double cost,
@@ -50,6 +89,7 @@ void Kernel::ForEachItem(graph::ShapeRef shape, double cost,
   grain_ = std::ceil(std::min(kGrainCost / std::max(cost, 1.0), 1.0) * work_items_);
   indices_.For(builder_.IntegerParameter(kBegin), builder_.IntegerParameter(kEnd), work_items_,
                [&](const Index& item) { body(Delinearize(item, shape)); });
+  if (llvm::any_of(streams_, [](const auto& flag) { return flag.has_value(); })) builder_.Fence();
 }
 
 }  // namespace modelc::cpu

@@ -4,10 +4,17 @@
 #define MODELC_BACKENDS_CPU_CODEGEN_KERNEL_H_
 
 #include "backends/cpu/codegen/description.h"
-#include "compiler/codegen/pointer_elements.h"
+#include "backends/cpu/codegen/elements.h"
 #include "dialects/plan/ops.h"
 
 namespace modelc::cpu {
+
+// x86 has no maximum that keeps NaN and orders the zeros, but ReLU needs only a mask.
+class CpuBuilder : public KernelBuilder {
+ public:
+  using KernelBuilder::KernelBuilder;
+  std::optional<Val> Native(graph::Opcode opcode, const Vals& operands, DType dtype) override;
+};
 
 class Kernel {
  public:
@@ -30,20 +37,34 @@ class Kernel {
   int64_t grain() const { return grain_; }
 
   // An emitter that moves no code out of the current block.
-  PointerElements NewElementEmitter() { return {indices_, memory_, lanes_}; }
+  Elements NewElementEmitter() { return {indices_, memory_, lanes_, streams_}; }
+
+  // Finishes the fusion, given the elements of its dominant op at `point`.
+  void EmitEpilogue(mlir::Operation* source, PointRef point, const Vals& computed);
+  // Fetches what that will read and write.
+  void PrefetchEpilogue(mlir::Value source, PointRef point);
 
  private:
   plan::KernelOp op_;
   const Description& cpu_;
-  KernelBuilder builder_;
+  CpuBuilder builder_;
   IndexEmitter indices_;
   KernelMemory memory_;
   int lanes_;
+  Streams streams_;
   int64_t work_items_ = 0, grain_ = 1;
 };
 
-// One for each graph::FusionKind, except that loops serve reductions too.
+// A reduction fusion gets one of these if it suits, and otherwise loops. They take a reduction of
+// which the rest is an epilogue, whose minor dimension is the reduction's `minor`.
+bool EmitDepthwise(Kernel& kernel, graph::ConvOp conv, int64_t minor);
+bool EmitColumns(Kernel& kernel, graph::ReduceOp reduce, int64_t minor);
+
+// One for each graph::FusionKind.
 void EmitLoops(Kernel& kernel);
+void EmitReduction(Kernel& kernel);
+void EmitAttention(Kernel& kernel);
+void EmitTiles(Kernel& kernel);
 void EmitTranspose(Kernel& kernel);
 void EmitContraction(Kernel& kernel);
 void EmitScan(Kernel& kernel);

@@ -1,5 +1,6 @@
 #include "backends/cpu/codegen/layouts.h"
 
+#include "backends/cpu/codegen/attention_tiling.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/contraction.h"
@@ -40,16 +41,42 @@ struct DotSide {
   }
   int64_t Columns() const { return free.empty() ? 1 : ShapeOf(value)[free[ColumnIndex()]]; }
   bool IsConstant() const { return value.getDefiningOp<graph::ConstantOp>(); }
+  bool LiesAlong(ShapeRef dims) const {
+    const Shape stored = graph::IterationOrder(graph::TypeOf(value));
+    return stored.empty() || llvm::is_contained(dims, stored.back());
+  }
 
   Value value;
   Shape free, depth;
   int64_t first_result_dim;
 };
 
-// Weights are packed for free, but a narrow panel wastes lanes.
-double ScoreAsColumns(const DotSide& side, int64_t width) {
-  const double filled = std::min(2.0 * side.Columns() / width, 1.0);
-  return side.free.empty() ? 0 : filled * (side.IsConstant() ? 1.5 : 1);
+// The dimension of a result that its reader, if that transposes it, takes to be the last.
+std::optional<int64_t> WantedMinor(Value result) {
+  auto transpose =
+      result.hasOneUse() ? mlir::dyn_cast<graph::TransposeOp>(*result.user_begin()) : nullptr;
+  return transpose ? std::optional(transpose.getPermutation().back()) : std::nullopt;
+}
+
+// In products. Narrow panels waste lanes, and whatever does not lie as it must is moved.
+double CostOf(graph::DotOp dot, const DotSide& rows, const DotSide& columns, int64_t width) {
+  constexpr double kCopy = 32, kTransposition = 48;  // Of one element.
+  if (columns.free.empty()) return INFINITY;
+  const double filled = std::min(2.0 * columns.Columns() / width, 1.0);
+  const double results = graph::CountOf(dot);
+  double cost = results * graph::Product(graph::Pick(ShapeOf(rows.value), rows.depth)) / filled;
+  if (!rows.IsConstant() && !rows.LiesAlong(rows.depth))
+    cost += kTransposition * graph::CountOf(rows.value);
+  if (!columns.IsConstant()) {
+    cost += (columns.LiesAlong(columns.free[columns.ColumnIndex()]) ? kCopy : kTransposition) *
+            graph::CountOf(columns.value);
+  }
+  // Weights stream best as panels.
+  if (rows.IsConstant()) cost *= 1.5;
+  if (WantedMinor(dot).value_or(RankOf(dot) - 1) !=
+      columns.first_result_dim + columns.ColumnIndex())
+    cost += kTransposition * results;
+  return cost;
 }
 
 std::optional<OpLayouts> Anchor(graph::DotOp dot, const Description& cpu) {
@@ -60,7 +87,7 @@ std::optional<OpLayouts> Anchor(graph::DotOp dot, const Description& cpu) {
   const int64_t step = DepthStep(dot);
   const bool swapped = DTypeOf(rows.value) != DTypeOf(columns.value)
                            ? DTypeOf(rows.value) == DType::kI8
-                           : ScoreAsColumns(rows, width) > ScoreAsColumns(columns, width);
+                           : CostOf(dot, columns, rows, width) < CostOf(dot, rows, columns, width);
   if (swapped) std::swap(rows, columns);
 
   const mlir::RankedTensorType row_type = graph::TypeOf(rows.value);
@@ -84,6 +111,12 @@ std::optional<OpLayouts> Anchor(graph::DotOp dot, const Description& cpu) {
         Panels(columns.value, columns.free[columns.ColumnIndex()], depth, width, step);
     layouts.result =
         Layout::WithMinor(RankOf(dot), columns.first_result_dim + columns.ColumnIndex());
+    // Rows that lie outside the batch stay there.
+    if (batch > 0 && !rows.free.empty() && row_layout.order[0] == rows.free[0]) {
+      Shape& order = layouts.result.order;
+      std::rotate(order.begin(), llvm::find(order, rows.first_result_dim),
+                  llvm::find(order, rows.first_result_dim) + 1);
+    }
   }
   if (swapped) std::swap(layouts.operands[0], layouts.operands[1]);
   return layouts;
@@ -115,12 +148,45 @@ std::optional<OpLayouts> Anchor(graph::ConvOp conv, const Description& cpu) {
       channels_last};
 }
 
+// The result lies as the queries do, so that joining the heads again moves nothing. Keys and values
+// that many work items read must lie together, or they would crowd a few sets of the cache.
+OpLayouts Anchor(graph::AttentionOp attention, const Description& cpu) {
+  const int64_t rank = RankOf(attention), query = rank - 2, key = rank - 1;
+  const int64_t width = AttentionTiling(cpu, 0, 0).queries;
+  const Layout plain = Layout::RowMajor(rank);
+  OpLayouts layouts{{{KeptOr(attention.getQueries(), rank - 1, plain).order}}};
+  layouts.result = layouts.operands[0];
+  for (Value matrix : {attention.getKeys(), attention.getValues()}) {
+    layouts.operands.push_back(
+        ShapeOf(attention)[query] > width ? plain : Layout{KeptOr(matrix, rank - 1, plain).order});
+  }
+  for (Value extra : attention.getExtras())
+    layouts.operands.push_back(Panels(extra, query, key, width));
+  return layouts;
+}
+
+// Where the tiles outweigh the kernel, each lies whole, and the threads share them out from one
+// transform to the other. If not, it is the kernel's matrices that they share out.
+OpLayouts AnchorTiles(mlir::Operation* op) {
+  const Value input = op->getOperand(0), result = op->getResult(0);
+  OpLayouts layouts{{KeptOr(input, RankOf(input) - 1, Layout::RowMajor(RankOf(input)))},
+                    Layout::RowMajor(RankOf(result))};
+  auto dot = result.hasOneUse() ? mlir::dyn_cast<graph::DotOp>(*result.user_begin()) : nullptr;
+  if (mlir::isa<graph::ToTilesOp>(op) && dot && dot.getLhs() == result &&
+      dot.getLhsContracting() == ShapeRef(2) &&
+      graph::CountOf(result) > graph::CountOf(dot.getRhs())) {
+    layouts.result = {{1, 0, 2}};
+  }
+  return layouts;
+}
+
 }  // namespace
 
 std::optional<OpLayouts> AnchorLayouts(mlir::Operation* op, const Description& cpu) {
   if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) return Anchor(dot, cpu);
   if (auto conv = mlir::dyn_cast<graph::ConvOp>(op)) return Anchor(conv, cpu);
-  return std::nullopt;
+  if (auto attention = mlir::dyn_cast<graph::AttentionOp>(op)) return Anchor(attention, cpu);
+  return IsTileTransform(op) ? std::optional(AnchorTiles(op)) : std::nullopt;
 }
 
 }  // namespace modelc::cpu

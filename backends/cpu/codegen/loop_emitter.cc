@@ -12,6 +12,9 @@ namespace {
 // A long innermost run is cut into work items of about this cost.
 constexpr double kChunkCost = 32'000;
 
+// Along such a run, few cache lines are left half written.
+constexpr int64_t kLongRun = 128;
+
 int LanesFor(const LoopNest& nest, mlir::RankedTensorType domain, int native_lanes) {
   constexpr int kAccumulators = 4;
   if (!nest.vectorized) return 1;
@@ -23,7 +26,41 @@ int LanesFor(const LoopNest& nest, mlir::RankedTensorType domain, int native_lan
   return lanes;
 }
 
+// The body's only reduction, if the rest can be its epilogue, and its dimension that is then minor.
+std::optional<std::pair<mlir::Operation*, int64_t>> SoleReduction(mlir::Block& body) {
+  const mlir::Value domain = DomainOf(body);
+  const graph::Shape order = graph::IterationOrder(graph::TypeOf(domain));
+  IndexSpace space;
+  const Point point = LoopPoint(graph::TypeOf(domain), space);
+  const auto found =
+      llvm::filter_to_vector(TraceAccesses(body, point, space), [](const Access& access) {
+        return access.value.getDefiningOp() && IsInlineReduction(access.value.getDefiningOp());
+      });
+  if (found.size() != 1 || order.empty() || mlir::isa<graph::AssertOp>(body.back().getPrevNode()) ||
+      !OneToOnePath(
+          found[0].value, [](mlir::Operation*) { return true; },
+          [&](mlir::Value value) { return value == domain; })) {
+    return std::nullopt;
+  }
+  for (auto [dim, index] : llvm::enumerate(found[0].point)) {
+    if (index.FirstStep(point[order.back()].AsAtom()) == 1)
+      return std::pair(found[0].value.getDefiningOp(), dim);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+void EmitReduction(Kernel& kernel) {
+  if (const auto sole = SoleReduction(kernel.body())) {
+    const auto [op, minor] = *sole;
+    auto conv = mlir::dyn_cast<graph::ConvOp>(op);
+    auto reduce = mlir::dyn_cast<graph::ReduceOp>(op);
+    if (conv ? EmitDepthwise(kernel, conv, minor) : reduce && EmitColumns(kernel, reduce, minor))
+      return;
+  }
+  EmitLoops(kernel);
+}
 
 void EmitLoops(Kernel& kernel) {
   const mlir::RankedTensorType domain = graph::TypeOf(DomainOf(kernel.body()));
@@ -43,7 +80,9 @@ void EmitLoops(Kernel& kernel) {
   items.push_back(chunks);
 
   IndexEmitter& indices = kernel.indices();
-  PointerElements elements = kernel.NewElementEmitter();
+  Elements elements = kernel.NewElementEmitter();
+  if (inner.size >= kLongRun) elements.ExpectStoresInOrder();
+  if (nest.parallel_runs) elements.ExpectPassesOverRows(kernel.cpu());
   Point point(domain.getRank());
   auto finish_vector = [&](const Index& first, int width) {
     PlaceRun(inner, first + indices.Lane(width), domain.getShape(), point);

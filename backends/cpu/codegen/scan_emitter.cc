@@ -25,7 +25,7 @@ void EmitScan(Kernel& kernel) {
       type.getElementType().isF32();
 
   IndexEmitter& indices = kernel.indices();
-  PointerElements elements = kernel.NewElementEmitter();
+  Elements elements = kernel.NewElementEmitter();
   Point point(type.getRank());
   auto evaluate = [&](mlir::ValueRange values, PointRef at, int lanes) {
     return llvm::map_to_vector<2>(values, [&](mlir::Value value) {

@@ -52,7 +52,7 @@ void EmitScatter(Kernel& kernel) {
       !order.empty() && KeepsApart(scatter, order.back(), order.back()) ? kernel.lanes() : 1;
 
   IndexEmitter& indices = kernel.indices();
-  PointerElements elements = kernel.NewElementEmitter();
+  Elements elements = kernel.NewElementEmitter();
   Point point(type.getRank());
   kernel.ForEachItem(parallel.size, TotalCost(kernel.body()), [&](PointRef item) {
     PlaceRun(parallel, item[0], type.getShape(), point);

@@ -13,40 +13,62 @@ constexpr int64_t kWantedItems = 32;
 // Shallower blocks would spend their time loading and storing the accumulators.
 constexpr int64_t kMinBlockDepth = 128;
 
+// With fewer steps between two choices of pointers, it pays to test the whole tile first.
+constexpr int64_t kShortInnerLoop = 32;
+// Such a line has no tile of fewer than 5 rows.
+constexpr int64_t kLongLine = 20;
+// A core needs about this many streams from memory to get all of its bandwidth.
+constexpr int64_t kStreams = 4;
+
 int64_t Ceil(int64_t count, int64_t part) { return llvm::divideCeilSigned(count, part); }
 
-bool IsBorderTap(const Contraction& contraction, int64_t axis) {
-  return llvm::any_of(contraction.borders, [&](const auto& border) { return border.tap == axis; });
+llvm::SmallVector<LoopRun> DepthLoops(const Contraction& contraction,
+                                      llvm::ArrayRef<Contraction::Border> borders) {
+  auto is_border_tap = [&](int64_t axis) {
+    return llvm::any_of(borders, [&](const auto& border) { return border.tap == axis; });
+  };
+  IndexSpace space;
+  const auto [axes, points] = contraction.Symbolic(space);
+  const Point offsets = {OffsetOf({contraction.a, points.a}), OffsetOf({contraction.b, points.b})};
+  const graph::Shape order = llvm::filter_to_vector<6>(contraction.depth, [&](int64_t axis) {
+    return contraction.sizes[axis] > 1 || is_border_tap(axis);
+  });
+  auto loops = JoinDims(order, contraction.sizes, [&](int64_t major, int64_t minor) {
+    return !is_border_tap(major) && !is_border_tap(minor) &&
+           llvm::all_of(offsets, [&](const Index& offset) {
+             return offset.FactorOf(axes[major].AsAtom()) ==
+                    offset.FirstStep(axes[minor].AsAtom()) * contraction.sizes[minor];
+           });
+  });
+  if (llvm::any_of(borders, [&](const auto& border) {
+        return DividesRows(contraction, border) &&
+               llvm::is_contained(loops.back().dims, border.tap);
+      })) {
+    loops.emplace_back();
+  }
+  return loops;
+}
+
+bool RowsLead(const Contraction& contraction) {
+  IndexSpace space;
+  const auto [axes, points] = contraction.Symbolic(space);
+  const Index offset = OffsetOf({contraction.a, points.a});
+  auto longest_step = [&](graph::ShapeRef role) {
+    int64_t longest = 0;
+    for (int64_t axis : role) {
+      if (contraction.sizes[axis] > 1)
+        longest = std::max(longest, offset.FirstStep(axes[axis].AsAtom()));
+    }
+    return longest;
+  };
+  return longest_step(contraction.batch) > 0 &&
+         longest_step(contraction.rows) > longest_step(contraction.batch);
 }
 
 }  // namespace
 
 bool DividesRows(const Contraction& contraction, const Contraction::Border& border) {
   return llvm::is_contained(contraction.rows, border.dim) && contraction.sizes[border.dim] > 1;
-}
-
-void Tiling::ChooseDepthLoops(const Contraction& contraction) {
-  IndexSpace space;
-  const Point axes =
-      llvm::map_to_vector<4>(contraction.sizes, [&](int64_t size) { return space.Variable(size); });
-  const Contraction::Points points = contraction.At(axes);
-  const Point offsets = {OffsetOf({contraction.a, points.a}), OffsetOf({contraction.b, points.b})};
-  const graph::Shape order = llvm::filter_to_vector<6>(contraction.depth, [&](int64_t axis) {
-    return contraction.sizes[axis] > 1 || IsBorderTap(contraction, axis);
-  });
-  depth = JoinDims(order, contraction.sizes, [&](int64_t major, int64_t minor) {
-    return !IsBorderTap(contraction, major) && !IsBorderTap(contraction, minor) &&
-           llvm::all_of(offsets, [&](const Index& offset) {
-             return offset.FactorOf(axes[major].AsAtom()) ==
-                    offset.FirstStep(axes[minor].AsAtom()) * contraction.sizes[minor];
-           });
-  });
-  if (llvm::any_of(contraction.borders, [&](const auto& border) {
-        return DividesRows(contraction, border) &&
-               llvm::is_contained(depth.back().dims, border.tap);
-      })) {
-    depth.emplace_back();
-  }
 }
 
 Tiling::Tiling(const Contraction& contraction, const Description& cpu) {
@@ -61,13 +83,25 @@ Tiling::Tiling(const Contraction& contraction, const Description& cpu) {
   const bool has_panels = packed.tile_sizes.size() > (contraction.step > 1 ? 1 : 0);
   if (has_panels) width = std::min<int64_t>(width, packed.tile_sizes.front());
   panels = Ceil(columns, width);
+  last_width = columns - (panels - 1) * width;
+  if (has_panels)
+    last_width = std::min<int>(llvm::alignTo(last_width, cpu.vector_bytes / sum_bytes), width);
+
+  depth = DepthLoops(contraction, contraction.borders);
+  const auto loop_limits = llvm::filter_to_vector(
+      contraction.borders, [&](const auto& border) { return !DividesRows(contraction, border); });
+  const bool is_thin =
+      depth.back().size < kShortInnerLoop && loop_limits.size() < contraction.borders.size();
+  line = is_thin && contraction.sizes[contraction.rows.back()] >= kLongLine
+             ? contraction.sizes[contraction.rows.back()]
+             : rows;
 
   // 49 rows become 4 tiles of 6 and 5 of 5. A tile of 1 would be bound by the FMA's latency.
-  tiles = Ceil(rows, Description::kTileRows);
-  height = Ceil(rows, tiles);
-  tall_tiles = rows - tiles * (height - 1);
+  tiles_per_line = Ceil(line, Description::kTileRows);
+  tiles = rows / line * tiles_per_line;
+  height = Ceil(line, tiles_per_line);
+  tall_tiles = line - tiles_per_line * (height - 1);
 
-  ChooseDepthLoops(contraction);
   const int64_t panel_bytes = total_depth * width * bytes;
   if (tiles > 1) {
     depth_blocks = std::min(
@@ -75,17 +109,31 @@ Tiling::Tiling(const Contraction& contraction, const Description& cpu) {
     while (depth[0].size % depth_blocks != 0) --depth_blocks;
   }
 
-  // If all of b stays in L2, a few rows go through all panels. If not, each panel is fetched from
+  if (is_thin) interior_depth = depth_blocks == 1 ? DepthLoops(contraction, loop_limits) : depth;
+
+  // With a single row, the processor runs far enough ahead by itself.
+  const bool is_far = graph::StorageBytes(graph::TypeOf(contraction.b)) > cpu.l2_bytes / 2;
+  prefetches = is_far && tiles > 1;
+  prefetches_within = is_far && tiles == 1 && height > 1;
+  if (is_far && tiles == 1) {
+    panels_per_tile =
+        std::clamp<int64_t>(contraction.Count(contraction.batch) * panels / kStreams / 2, 1,
+                            std::min<int64_t>({kStreams, Description::kTileRows / height, panels}));
+  }
+
+  // If all panels stay in L2, a few rows go through all of them. If not, each panel is fetched from
   // afar, and should serve as many rows as it can.
-  prefetches = panel_bytes * panels > cpu.l2_bytes / 2;
+  const bool panels_stay = panel_bytes * panels <= cpu.l2_bytes / 2;
   const int64_t tile_bytes =
       height * total_depth * contraction.step * SizeOf(DTypeOf(contraction.a));
   int64_t most =
-      std::max<int64_t>(cpu.l2_bytes / (prefetches ? 2 : 8) / tile_bytes, prefetches ? 48 : 1);
+      std::max<int64_t>(cpu.l2_bytes / (panels_stay ? 8 : 2) / tile_bytes, panels_stay ? 1 : 48);
   if (depth_blocks > 1)
     most = std::min(most, kMaxScratchBytes / (int64_t{height} * width * sum_bytes));
-  const int64_t wanted_blocks = Ceil(kWantedItems, contraction.Count(contraction.batch) * panels);
-  tiles_per_item = Ceil(tiles, std::max(Ceil(tiles, most), prefetches ? 1 : wanted_blocks));
+  int64_t wanted_blocks = Ceil(kWantedItems, contraction.Count(contraction.batch) * panels);
+  rows_lead = RowsLead(contraction);
+  if (rows_lead) wanted_blocks = std::max(wanted_blocks, std::min<int64_t>(tiles / 4, 4));
+  tiles_per_item = Ceil(tiles, std::max(Ceil(tiles, most), panels_stay ? wanted_blocks : 1));
 }
 
 }  // namespace modelc::cpu

@@ -3,6 +3,7 @@
 // The domain is walked in square tiles. Each such argument's tile is loaded along its own rows,
 // transposed in registers and left on the stack. The body then runs along the result's rows.
 
+#include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/kernel.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/loop_nest.h"
@@ -11,28 +12,9 @@
 namespace modelc::cpu {
 namespace {
 
-// A tile of 8 needs 24 shuffles. One of 16 would need twice the registers for little gain.
-constexpr int kTile = 8;
 // Each work item covers this many tiles both ways, so it uses whole cache lines.
 constexpr int kTilesPerItem = 4;
 constexpr size_t kMaxStagedArguments = 16;
-
-// Each round swaps the off-diagonal blocks of one size.
-void TransposeSquare(Vals& rows) {
-  for (int block = 1; block < kTile; block *= 2) {
-    llvm::SmallVector<int> low, high;
-    for (int lane = 0; lane < kTile; ++lane) {
-      low.push_back(lane & block ? kTile + lane - block : lane);
-      high.push_back(low.back() + block);
-    }
-    for (int row = 0; row < kTile; ++row) {
-      if (row & block) continue;
-      const Val upper = rows[row], lower = rows[row + block];
-      rows[row] = Shuffle(upper, lower, low);
-      rows[row + block] = Shuffle(upper, lower, high);
-    }
-  }
-}
 
 class TransposeEmitter {
  public:
@@ -47,7 +29,7 @@ class TransposeEmitter {
         point_(shape_.size()) {}
 
   void Emit() {
-    constexpr int64_t kSide = int64_t{kTile} * kTilesPerItem;
+    constexpr int64_t kSide = int64_t{kSquare} * kTilesPerItem;
     graph::Shape items;
     for (const LoopRun& run : nest_.runs) {
       items.push_back(&run == &down_ || &run == &across_ ? llvm::divideCeil(run.size, kSide)
@@ -67,13 +49,13 @@ class TransposeEmitter {
   // Visits the tiles along `run` in one work item, of which the run's last may be narrow.
   void ForTiles(const LoopRun& run, const Index& item,
                 llvm::function_ref<void(const Index&, int)> visit) {
-    const int64_t whole = run.size / kTile, tail = run.size % kTile;
+    const int64_t whole = run.size / kSquare, tail = run.size % kSquare;
     const Val begin = indices_.Emit(item * kTilesPerItem), end = begin + kTilesPerItem;
     if (whole > 0) {
       indices_.For(begin, Min(end, whole), whole,
-                   [&](const Index& tile) { visit(tile * kTile, kTile); });
+                   [&](const Index& tile) { visit(tile * kSquare, kSquare); });
     }
-    if (tail > 0) builder_.When(end > whole, [&] { visit(whole * kTile, tail); });
+    if (tail > 0) builder_.When(end > whole, [&] { visit(whole * kSquare, tail); });
   }
 
   void EmitTile(const Index& top, int height, const Index& left, int width) {
@@ -81,12 +63,12 @@ class TransposeEmitter {
     indices_.For(height, [&](const Index& row) {
       PlaceRun(down_, top + row, shape_, point_);
       PlaceRun(across_, left + indices_.Lane(width), shape_, point_);
-      PointerElements elements = kernel_.NewElementEmitter();
+      Elements elements = kernel_.NewElementEmitter();
       staged_ = 0;
       for (const Access& access : TraceAccesses(kernel_.body(), point_, indices_.space())) {
         if (height == 1 || width == 1 || !ShouldStage(access, row, width)) continue;
         const Pointer stage = Stage(access, row, height, width, tile);
-        elements.Provide(access, indices_.Load(stage, row * kTile + indices_.Lane(width)));
+        elements.Provide(access, indices_.Load(stage, row * kSquare + indices_.Lane(width)));
       }
       elements.Finish(point_);
     });
@@ -103,22 +85,19 @@ class TransposeEmitter {
   Pointer Stage(const Access& access, const Index& row, int height, int width, mlir::Block* tile) {
     const KernelBuilder::Hoist hoist(builder_, tile);
     const Pointer memory = kernel_.MemoryOf(access.value);
-    const Val zero = builder_.Zero(memory.dtype);
-    Vals lines(kTile, Splat(zero, kTile));
+    Vals lines;
     for (int column = 0; column < width; ++column) {
       const Index offset = OffsetOf(access).Substitute([&](const Atom* atom) -> Index {
         if (atom->kind == Atom::Kind::kLane) return column;
         return atom == row.AsAtom() ? indices_.Lane(height) : Index(atom);
       });
-      lines[column] = Extend(indices_.Load(memory, offset), kTile, zero);
+      lines.push_back(indices_.Load(memory, offset));
     }
-    TransposeSquare(lines);
     if (staged_ == stages_.size())
-      stages_.push_back(builder_.Scratch(DType::kU64, int64_t{kTile} * kTile));
+      stages_.push_back(builder_.Scratch(DType::kU64, int64_t{kSquare} * kSquare));
     const Pointer stage{stages_[staged_++].address, memory.dtype};
-    for (int line = 0; line < height; ++line) {
-      indices_.Store(stage, indices_.Lane(kTile) + int64_t{line} * kTile, lines[line]);
-    }
+    for (auto [row, line] : llvm::enumerate(Transposed(lines)))
+      indices_.Store(stage, indices_.Lane(width) + row * kSquare, line);
     return stage;
   }
 

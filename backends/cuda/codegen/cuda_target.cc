@@ -17,6 +17,7 @@ void Emit(graph::FusionKind kind, Kernel& kernel) {
     case graph::FusionKind::kTranspose: return EmitTranspose(kernel);
     case graph::FusionKind::kContraction: return EmitContraction(kernel);
     case graph::FusionKind::kAttention: return EmitAttention(kernel);
+    case graph::FusionKind::kTiles: llvm_unreachable("this target does not ask for it");
     case graph::FusionKind::kScan: return EmitScan(kernel);
     case graph::FusionKind::kScatter: return EmitScatter(kernel);
     case graph::FusionKind::kSort: return EmitSort(kernel);

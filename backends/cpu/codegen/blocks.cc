@@ -1,0 +1,62 @@
+#include "backends/cpu/codegen/blocks.h"
+
+namespace modelc::cpu {
+
+Vals ForBlocks(IndexEmitter& indices, int64_t size, int length, const Vals& initial,
+               BlockBody body) {
+  const Vals carried = indices.For(
+      size / length, initial,
+      [&](const Index& block, const Vals& now) { return body(block * length, length, now); });
+  const int left = size % length;
+  return left == 0 ? carried : body(size - left, left, carried);
+}
+
+void ForBlocks(IndexEmitter& indices, int64_t size, int length, PlainBlockBody body) {
+  ForBlocks(indices, size, length, {},
+            [&](const Index& first, int own, const Vals& none) { return body(first, own), none; });
+}
+
+void ForEvenBlocks(IndexEmitter& indices, int64_t size, int longest, PlainBlockBody body) {
+  const int64_t blocks = llvm::divideCeil(size, longest), longer = size % blocks;
+  const int length = size / blocks;
+  indices.For(longer, [&](const Index& block) { body(block * (length + 1), length + 1); });
+  indices.For(blocks - longer,
+              [&](const Index& block) { body(block * length + longer * (length + 1), length); });
+}
+
+void InBlock(IndexEmitter& indices, int64_t size, int length, const Index& block,
+             PlainBlockBody body) {
+  const int64_t whole = size / length;
+  auto last = [&] { body(whole * length, size % length); };
+  if (whole == 0) return last();
+  if (size % length == 0) return body(block * length, length);
+  const Val number = indices.Emit(block);
+  indices.builder().When(
+      number < whole, [&] { body(indices.Bind(number, whole) * length, length); }, last);
+}
+
+// Each round swaps the off-diagonal blocks of one size.
+Vals Transposed(Vals rows) {
+  const int height = rows.size(), width = rows[0].lanes();
+  const Val zero = rows[0].builder->Zero(rows[0].dtype);
+  for (Val& row : rows) row = Extend(row, kSquare, zero);
+  rows.resize(kSquare, Splat(zero, kSquare));
+  for (int block = 1; block < kSquare; block *= 2) {
+    llvm::SmallVector<int> low, high;
+    for (int lane = 0; lane < kSquare; ++lane) {
+      low.push_back(lane & block ? kSquare + lane - block : lane);
+      high.push_back(low.back() + block);
+    }
+    for (int row = 0; row < kSquare; ++row) {
+      if (row & block) continue;
+      const Val upper = rows[row], lower = rows[row + block];
+      rows[row] = Shuffle(upper, lower, low);
+      rows[row + block] = Shuffle(upper, lower, high);
+    }
+  }
+  rows.truncate(width);
+  for (Val& row : rows) row = LanesOf(row, 0, height);
+  return rows;
+}
+
+}  // namespace modelc::cpu

@@ -1,0 +1,108 @@
+// Emits a reduction down the columns of wide rows, with what follows it as an epilogue.
+//
+// A vector of sums in registers would take a line here and a line there. So a stretch of sums stays
+// on the stack, and a few rows at a time are read along it.
+
+#include "backends/cpu/abi.h"
+#include "backends/cpu/codegen/blocks.h"
+#include "backends/cpu/codegen/kernel.h"
+#include "compiler/codegen/arithmetic.h"
+#include "compiler/constants.h"
+#include "compiler/indexing/loop_nest.h"
+#include "dialects/graph/layout.h"
+
+namespace modelc::cpu {
+namespace {
+
+constexpr int kRowsAtOnce = 4;
+constexpr int64_t kShortestStretch = 256, kLongestStretch = 2048, kWantedItems = 8;
+
+class ColumnEmitter {
+ public:
+  ColumnEmitter(Kernel& kernel, graph::ReduceOp reduce, int64_t minor)
+      : kernel_(kernel),
+        indices_(kernel.indices()),
+        reduce_(reduce),
+        minor_(minor),
+        input_(graph::ShapeOf(reduce.getInputs()[0])),
+        rows_{ReducedOrder(reduce), graph::Product(graph::Pick(input_, reduce.getDims()))} {}
+
+  void Emit() {
+    const graph::ShapeRef shape = graph::ShapeOf(reduce_.getResult(0));
+    const int64_t columns = shape[minor_], lines = graph::Product(shape) / columns;
+    const int64_t stretches =
+        std::max(llvm::divideCeilSigned(columns, kLongestStretch),
+                 std::min(llvm::divideCeilSigned(kWantedItems, lines), columns / kShortestStretch));
+    const int64_t stretch = llvm::alignTo(llvm::divideCeil(columns, stretches), kCacheLineBytes);
+    for (mlir::Value result : reduce_.getResults())
+      sums_.push_back(kernel_.builder().Scratch(DTypeOf(result), stretch));
+    const graph::Shape order = graph::Join(graph::OtherDims(shape.size(), minor_), minor_);
+    graph::Shape items = graph::Pick(shape, order);
+    items.back() = llvm::divideCeil(columns, stretch);
+    kernel_.ForEachItem(items, TotalCost(kernel_.body()), [&](PointRef item) {
+      point_ = graph::Pick(item, graph::InversePermutation(order));
+      InBlock(indices_, columns, stretch, item.back(),
+              [&](const Index& first, int length) { EmitStretch(first, length); });
+    });
+  }
+
+ private:
+  void EmitStretch(const Index& first, int length) {
+    auto along = [&](llvm::function_ref<void(const Index&)> body) {
+      indices_.ForVectors(length, 2 * kernel_.lanes(), [&](const Index& at) {
+        point_[minor_] = first + at;
+        body(at);
+      });
+    };
+    Elements elements = kernel_.NewElementEmitter();
+    const Vals inits = elements.EvaluateAll(reduce_.getInits(), {}, 1);
+    along([&](const Index& at) { Store(at, inits); });
+    ForBlocks(indices_, rows_.size, kRowsAtOnce, [&](const Index& top, int height) {
+      along([&](const Index& at) {
+        Vals sums = Load(at);
+        Point inner = UnreducedPoint(reduce_, point_);
+        for (int row = 0; row < height; ++row) {
+          PlaceRun(rows_, top + row, input_, inner);
+          sums = EmitCombiner(reduce_.getCombiner(), sums,
+                              elements.EvaluateAll(reduce_.getInputs(), inner, 1));
+        }
+        Store(at, sums);
+      });
+    });
+    along([&](const Index& at) { kernel_.EmitEpilogue(reduce_, point_, Load(at)); });
+  }
+
+  Vals Load(const Index& at) {
+    return llvm::map_to_vector<2>(sums_, [&](Pointer sums) { return indices_.Load(sums, at); });
+  }
+  void Store(const Index& at, const Vals& values) {
+    for (auto [sums, value] : llvm::zip(sums_, values)) indices_.Store(sums, at, value);
+  }
+
+  Kernel& kernel_;
+  IndexEmitter& indices_;
+  graph::ReduceOp reduce_;
+  int64_t minor_;
+  graph::ShapeRef input_;
+  LoopRun rows_;
+  llvm::SmallVector<Pointer> sums_;
+  Point point_;
+};
+
+}  // namespace
+
+bool EmitColumns(Kernel& kernel, graph::ReduceOp reduce, int64_t minor) {
+  const mlir::RankedTensorType input = graph::TypeOf(reduce.getInputs()[0]);
+  const int64_t along = graph::OtherDims(input.getRank(), reduce.getDims())[minor];
+  int64_t bytes = 0;
+  for (mlir::Value result : reduce.getResults()) bytes += SizeOf(DTypeOf(result));
+  if (graph::IterationOrder(input).back() != along || input.getDimSize(along) < kShortestStretch ||
+      graph::StorageBytes(input) <= kernel.cpu().l2_bytes ||
+      bytes * kLongestStretch > kMaxScratchBytes) {
+    return false;
+  }
+  ColumnEmitter(kernel, reduce, minor).Emit();
+  return true;
+}
+
+}  // namespace modelc::cpu
