@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/kernel.h"
 #include "compiler/indexing/loop_nest.h"
 #include "dialects/graph/layout.h"
@@ -14,6 +15,13 @@ constexpr double kChunkCost = 32'000;
 
 // Along such a run, few cache lines are left half written.
 constexpr int64_t kLongRun = 128;
+
+// Whether neighbours in memory are stored one after another, for at least a cache line.
+bool FillsLines(mlir::RankedTensorType domain) {
+  const graph::Shape tiles = graph::LayoutOf(domain).tile_sizes;
+  return tiles.empty() ||
+         tiles.back() * graph::ElementBytes(domain.getElementType()) % kCacheLineBytes == 0;
+}
 
 int LanesFor(const LoopNest& nest, mlir::RankedTensorType domain, int native_lanes) {
   constexpr int kAccumulators = 4;
@@ -81,7 +89,7 @@ void EmitLoops(Kernel& kernel) {
 
   IndexEmitter& indices = kernel.indices();
   Elements elements = kernel.NewElementEmitter();
-  if (inner.size >= kLongRun) elements.ExpectStoresInOrder();
+  if (inner.size >= kLongRun && FillsLines(domain)) elements.ExpectStoresInOrder();
   if (nest.parallel_runs) elements.ExpectPassesOverRows(kernel.cpu());
   Point point(domain.getRank());
   auto finish_vector = [&](const Index& first, int width) {
