@@ -12,8 +12,8 @@ def add_option(parser: argparse.ArgumentParser) -> None:
 
 
 def replace(name: str, text: str) -> None:
-    section = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page, count = section.subn(lambda _: f"\n{text}\n\n", PAGE.read_text())
+    section = re.compile(rf"(?<=<!-- {name} -->\n).*?<!-- end -->", re.DOTALL)
+    page, count = section.subn(lambda _: f"\n{text}\n\n<!-- end -->", PAGE.read_text())
     if count != 1:
         raise SystemExit(f"{PAGE} should have one section marked <!-- {name} -->")
     PAGE.write_text(page)

@@ -47,8 +47,8 @@ def kept(folder: Path, key: object, fill: Callable[[Path], None]) -> Path:
     return done
 
 
-def compile_apart(peer: Compiler, case: Case, model: Path, folder: Path) -> None:
-    with closing(Worker(os.sched_getaffinity(0))) as worker:
+def compile_apart(peer: Compiler, cpus: int, case: Case, model: Path, folder: Path) -> None:
+    with closing(Worker(machine.cpus(cpus))) as worker:
         worker.call(peer.compile, Job(case, model, folder))
 
 
@@ -85,11 +85,14 @@ class Contest:
         key = key, self.model.stat().st_mtime_ns, inputs.digest(), sorted(machine.cpu_features())
         return kept(self.args.folder / "prepared" / self.name / owner, key, fill)
 
-    def job(self, name: str) -> Job:
+    def job(self, name: str, threads: int) -> Job:
         runner = RUNNERS[name]
         if not isinstance(runner, Compiler):
             return Job(self.case, self.model, self.scratch)
-        fill = functools.partial(compile_apart, runner, self.case, self.model)
+        cpus = len(os.sched_getaffinity(0))
+        if runner.compiles_for_threads and threads < cpus:
+            name, cpus = f"{name}-on-{threads}", threads
+        fill = functools.partial(compile_apart, runner, cpus, self.case, self.model)
         return Job(
             self.case, self.model, self.kept(name, (runner.version(), runner.settings), fill)
         )
@@ -104,7 +107,7 @@ class Contest:
         row = Row(self.name, threads, flops, peak, *costs)
         for name, worker in workers.items():
             try:
-                outputs = worker.call(turns.load, RUNNERS[name], self.job(name), threads)
+                outputs = worker.call(turns.load, RUNNERS[name], self.job(name, threads), threads)
                 row.errors[name] = error = reference.error(self.case, outputs, self.reference)
                 if error > self.tolerance(name):
                     raise Refusal(f"its outputs are wrong, with an error of {error:.0e}")

@@ -44,6 +44,7 @@ class Compiler(Runner):
     """A peer that takes long enough to compile for its files to be kept."""
 
     settings: object = None
+    compiles_for_threads = False
     """What the files depend on, besides the case, the version and the CPU."""
 
     def compile(self, job: Job) -> None:
@@ -197,6 +198,7 @@ class PyTorch(Compiler):
 
     title, package = "PyTorch", "torch"
     settings = (("freezing", True), ("cpp.dynamic_threads", True))
+    compiles_for_threads = True  # On another number, it would pack its weights again in each run.
 
     def compile(self, job: Job) -> None:
         module = torch_module(job.case)
