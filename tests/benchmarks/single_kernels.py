@@ -11,7 +11,7 @@ import statistics
 import sys
 import tempfile
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from numpy.typing import NDArray
 from onnx.reference import ReferenceEvaluator
 from timing import median_seconds, table
 
+Run = Callable[[], object]
 Shapes = dict[str, tuple[int, ...]]
 TOLERANCE, BF16_TOLERANCE = 1e-4, 0.15
 CHECKED_ROWS = 16
@@ -90,8 +91,8 @@ def filled(shapes: Shapes, random: np.random.Generator) -> dict[str, NDArray[Any
     return arrays
 
 
-def measure(kernel: Kernel, scratch: Path, args: argparse.Namespace) -> tuple[float, float, int]:
-    """The seconds of the best and the median run, and the bytes of all its tensors."""
+def prepare(kernel: Kernel, scratch: Path, args: argparse.Namespace) -> tuple[Run, int]:
+    """A run whose output has been checked, and the bytes of all its tensors."""
     random = np.random.default_rng(0)
     inputs, weights = filled(kernel.inputs, random), filled(kernel.weights, random)
     ports = ", ".join(f"float{list(shape)} {name}" for name, shape in kernel.inputs.items())
@@ -103,37 +104,39 @@ def measure(kernel: Kernel, scratch: Path, args: argparse.Namespace) -> tuple[fl
     artifact = Artifact(scratch / "kernel.mcx", args.threads)
     artifact.outputs = [y := allocate(artifact.outputs[0].shape)]
     run = functools.partial(artifact.run, list(inputs.values()))
-    seconds = timeit.repeat(run, number=1, repeat=args.runs + 1)[1:]
+    run()
 
     rows = np.unique(np.linspace(0, len(y) - 1, CHECKED_ROWS, dtype=int))
     sample = {name: array if name == "w" else array[rows] for name, array in inputs.items()}
     (wanted,) = ReferenceEvaluator(model).run(None, sample)
     if not np.abs(y[rows] - wanted).max() <= TOLERANCE * np.abs(wanted).max():
         sys.exit(f"{kernel.title}: the output is wrong")
-    size = sum(array.nbytes for array in (*inputs.values(), *weights.values(), y))
-    return min(seconds), statistics.median(seconds), size
+    return run, sum(array.nbytes for array in (*inputs.values(), *weights.values(), y))
 
 
-def cells(kernel: Kernel, amount: float, best: float, median: float, roof: float) -> list[str]:
-    shares = (f"{amount / seconds / roof:.0%}" for seconds in (best, median))
-    return [kernel.title, f"{1e3 * best:.1f} ms", f"{amount / best / 1e9:.1f}", *shares]
+def rows_of(
+    kernels: list[Kernel], runs: Sequence[Run], amounts: Sequence[float], roof: float, count: int
+) -> Iterator[list[str]]:
+    """The kernels take turns, so that a slow spell of the machine does not fall on one alone."""
+    turns = [[timeit.timeit(run, number=1) for run in runs] for _ in range(count)]
+    for kernel, amount, *seconds in zip(kernels, amounts, *turns, strict=True):
+        best = min(seconds)
+        shares = (f"{amount / own / roof:.0%}" for own in (best, statistics.median(seconds)))
+        yield [kernel.title, f"{1e3 * best:.1f} ms", f"{amount / best / 1e9:.1f}", *shares]
 
 
 def products(scratch: Path, args: argparse.Namespace, peak: float) -> str:
-    def row(kernel: Kernel) -> list[str]:
-        best, median, _ = measure(kernel, scratch, args)
-        shapes = kernel.inputs | kernel.weights
-        return cells(kernel, 2 * math.prod(shapes["x"]) * shapes["w"][1], best, median, peak)
-
-    return table(["Product", "Time", "GFLOP/s", "Of peak", "Median run"], map(row, PRODUCTS))
+    runs = [prepare(kernel, scratch, args)[0] for kernel in PRODUCTS]
+    shapes = (kernel.inputs | kernel.weights for kernel in PRODUCTS)
+    flops = [2 * math.prod(own["x"]) * own["w"][1] for own in shapes]
+    rows = rows_of(PRODUCTS, runs, flops, peak, args.runs)
+    return table(["Product", "Time", "GFLOP/s", "Of peak", "Median run"], rows)
 
 
 def streams(scratch: Path, args: argparse.Namespace, bandwidth: float) -> str:
-    def row(kernel: Kernel) -> list[str]:
-        best, median, size = measure(kernel, scratch, args)
-        return cells(kernel, size, best, median, bandwidth)
-
-    return table(["Kernel", "Time", "GB/s", "Of bandwidth", "Median run"], map(row, STREAMS))
+    runs, sizes = zip(*(prepare(kernel, scratch, args) for kernel in STREAMS), strict=True)
+    rows = rows_of(STREAMS, runs, sizes, bandwidth, args.runs)
+    return table(["Kernel", "Time", "GB/s", "Of bandwidth", "Median run"], rows)
 
 
 def bf16(scratch: Path, args: argparse.Namespace) -> str:
@@ -168,7 +171,7 @@ def main() -> None:
     if min(args.threads, args.runs) < 1:
         parser.error("--threads and --runs must be at least 1")
 
-    roofs = machine.roofs(args.threads, flags)
+    roofs = machine.roofs(args.threads, flags, tries=8)
     has_bf16 = machine.cpu_features() & {"avx512_bf16", "bf16"}
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
