@@ -34,7 +34,7 @@ void Elements::ExpectPassesOverRows(const Description& cpu) {
   IndexSpace space;
   llvm::SmallDenseMap<mlir::Value, int> passes;
   int64_t room = kMaxScratchBytes;
-  for (auto [value, point] : TraceAccesses(*memory_.body, LoopPoint(domain, space), space)) {
+  for (const auto& [value, point] : TraceAccesses(*memory_.body, LoopPoint(domain, space), space)) {
     const mlir::RankedTensorType type = graph::TypeOf(value);
     if (type.getNumElements() != domain.getNumElements() || ++passes[value] != 2) continue;
     mlir::Operation* op = value.getDefiningOp();
