@@ -48,6 +48,33 @@ bool Overlap(const modelc_buffer& a, const modelc_buffer& b) {
   return std::max(first, second) < std::min(first + a.bytes, second + b.bytes);
 }
 
+bool Asserts(const format::Manifest& manifest, const format::Step& step) {
+  return step.has_launch() && !manifest.kernels(step.launch().kernel()).assertion().empty();
+}
+
+// For each step. Copying a donor to its output does not count, since that leaves it as it is.
+std::vector<bool> WritesDonated(const format::Manifest& manifest, const format::Variant& variant) {
+  std::vector<int64_t> donors(variant.outputs_size(), -1);
+  for (int input = 0; input < variant.inputs_size(); ++input) {
+    if (variant.inputs(input).has_donated_to()) donors[variant.inputs(input).donated_to()] = input;
+  }
+  auto donor_of = [&](const format::Buffer& to) {
+    return to.has_output() ? donors[to.output()] : -1;
+  };
+  std::vector<bool> writes;
+  for (const format::Step& step : variant.steps()) {
+    const auto& buffers = step.launch().buffers();
+    const int read =
+        step.has_launch() ? manifest.kernels(step.launch().kernel()).input_types_size() : 0;
+    const int64_t donor = donor_of(step.copy().destination());
+    const format::Buffer& source = step.copy().source();
+    writes.push_back((donor >= 0 && !(source.has_input() && source.input() == donor)) ||
+                     std::any_of(buffers.begin() + std::min(read, buffers.size()), buffers.end(),
+                                 [&](const format::Buffer& to) { return donor_of(to) >= 0; }));
+  }
+  return writes;
+}
+
 bool HaveSizesOf(const Ports& ports, Buffers buffers) {
   return std::equal(
       ports.begin(), ports.end(), buffers.begin(), buffers.end(),
@@ -97,6 +124,10 @@ absl::StatusOr<std::unique_ptr<Context>> Context::CreateWithoutArena(
     context->arguments_.reserve(step.launch().buffers_size());
   });
   context->staging_.resize(model->artifact().variant_count());
+  for (size_t index = 0; index < model->artifact().variant_count(); ++index) {
+    context->writes_donated_.push_back(
+        WritesDonated(model->manifest(), model->artifact().variant(index)));
+  }
   context->model_ = std::move(model);
   return context;
 }
@@ -236,9 +267,16 @@ absl::Status Context::Execute(size_t variant, Buffers inputs, Buffers outputs, P
   queue_->UseStream(stream);
   const auto& steps = model_->artifact().variant(variant).steps();
   if (profiler) profiler->BeginRun();
+  reached_donated_ = false;
+  bool may_be_rejected = false;
   for (int next = 0; next < steps.size();) {
     const int step = next++;
     if (CopiesInPlace(steps[step], inputs, outputs)) continue;
+    if (writes_donated_[variant][step]) {
+      if (std::exchange(may_be_rejected, false)) RETURN_IF_ERROR(Finish());
+      reached_donated_ = true;
+    }
+    may_be_rejected |= !reached_donated_ && Asserts(model_->manifest(), steps[step]);
     if (!computing_steps_.empty()) simulation()->set_computes_values(computing_steps_[step]);
     if (profiler) profiler->BeginStep(step);
     RETURN_IF_ERROR(Issue(steps[step], inputs, outputs, next));

@@ -52,6 +52,10 @@ class Context {
   // On the device's memory. The caller vouches for the buffers, which are not checked.
   absl::Status RunIn(DeviceAddress arena, Buffers inputs, Buffers outputs, Profiler* profiler);
 
+  // Whether the last run got as far as writing to an output that has a donor. A run that an earlier
+  // step has rejected does not.
+  bool reached_donated() const { return reached_donated_; }
+
  private:
   Context() = default;
 
@@ -75,6 +79,9 @@ class Context {
   std::unique_ptr<Queue> queue_;
   std::vector<DeviceAddress> arguments_;  // Reserved for the widest launch.
   std::vector<bool> computing_steps_;     // Empty if all are.
+  // For each variant and step.
+  std::vector<std::vector<bool>> writes_donated_;
+  bool reached_donated_ = false;
   std::atomic<bool> running_ = false;
 };
 

@@ -41,6 +41,10 @@ class Simulation {
     for (const auto& node : graph.nodes) waiting_.push_back(node.producers.size());
     for (const auto& temporary : graph.temporaries)
       readers_left_.push_back(temporary.readers.size());
+    // A check of the inputs comes before anything is written.
+    for (size_t node : base) {
+      if (graph.nodes[node].op->getNumResults() == 0 && IsWorthPulling(node)) Run(node);
+    }
     // Constants and views of them cost nothing, and should hold nothing back.
     for (size_t node : base) {
       if (graph.nodes[node].producers.empty() && IsWorthPulling(node)) Run(node);

@@ -151,6 +151,11 @@ void Buffer::Delete() {
   memory_.reset();
 }
 
+void Buffer::Restore(Allocation memory) {
+  const std::lock_guard lock(mutex_);
+  memory_ = std::move(memory);
+}
+
 bool Buffer::is_deleted() const {
   const std::lock_guard lock(mutex_);
   return memory_ == nullptr;

@@ -42,6 +42,8 @@ class Buffer {
   // Keeps the memory alive, even if the buffer is then deleted.
   absl::StatusOr<Allocation> Hold() const;
   void Delete();
+  // Undoes that, with what Hold gave.
+  void Restore(Allocation memory);
   bool is_deleted() const;
 
   // While NumPy looks at the memory, it is neither freed nor updated in place.

@@ -72,10 +72,14 @@ absl::StatusOr<Context*> Device::ContextOf(const std::shared_ptr<const Model>& m
 }
 
 absl::Status Device::Run(const Program& program, DeviceAddress arena, Buffers inputs,
-                         Buffers outputs) {
+                         Buffers outputs, bool& reached_donated) {
   const std::lock_guard lock(running_);
   ASSIGN_OR_RETURN(Context* const context, ContextOf(program.model));
-  auto run = [&](Profiler* profiler) { return context->RunIn(arena, inputs, outputs, profiler); };
+  auto run = [&](Profiler* profiler) {
+    const absl::Status status = context->RunIn(arena, inputs, outputs, profiler);
+    reached_donated = context->reached_donated();
+    return status;
+  };
   return is_simulated_ ? Recording::Observe(program, *context->simulation(), run) : run(nullptr);
 }
 

@@ -53,7 +53,9 @@ class Device {
   // For transfers.
   const modelc::Device& hardware() const { return empty_model_->device(); }
 
-  absl::Status Run(const Program& program, DeviceAddress arena, Buffers inputs, Buffers outputs);
+  // Sets `reached_donated` as a Context does, if it gets as far as running.
+  absl::Status Run(const Program& program, DeviceAddress arena, Buffers inputs, Buffers outputs,
+                   bool& reached_donated);
   // Lets go of what it keeps for the program's next run.
   void Forget(const Program& program);
 

@@ -129,8 +129,14 @@ absl::Status Executable::Execute(std::span<Buffer* const> inputs,
   }
 
   for (const auto& [buffer, port] : donors) buffer->Delete();
-  RETURN_IF_ERROR(device.Run(program_, arena.get(), std::span(ports).first(first_output),
-                             std::span(ports).subspan(first_output)));
+  bool reached_donated = false;
+  const absl::Status status =
+      device.Run(program_, arena.get(), std::span(ports).first(first_output),
+                 std::span(ports).subspan(first_output), reached_donated);
+  if (!status.ok() && !reached_donated) {
+    for (const auto& [buffer, port] : donors) buffer->Restore(memory[port]);
+  }
+  RETURN_IF_ERROR(status);
 
   std::vector<std::unique_ptr<Buffer>> results(outputs_.size());
   for (size_t i = 0, port = first_output; i < results.size(); ++i) {

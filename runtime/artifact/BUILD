@@ -1,9 +1,9 @@
 load("//tools/build_rules:cc.bzl", "module", "unit_test")
-load("//tools/build_rules:protobuf.bzl", "lite_proto_library")
+load("//tools/build_rules:protobuf.bzl", "proto_cc_library")
 
 package(default_visibility = ["//:__subpackages__"])
 
-lite_proto_library(
+proto_cc_library(
     name = "manifest",
     src = "manifest.proto",
 )
