@@ -41,7 +41,10 @@ module(
 
 module(
     name = "variants",
-    deps = ["//compiler/frontend:options"],
+    deps = [
+        "//compiler/frontend:options",
+        "//compiler/frontend/embedding:importer",
+    ],
 )
 
 module(
@@ -62,6 +65,14 @@ module(
 )
 
 module(name = "polynomial")
+
+module(
+    name = "text_proto",
+    deps = [
+        "//third_party:abseil",
+        "//third_party:protobuf",
+    ],
+)
 
 module(
     name = "diagnostics",
@@ -109,6 +120,7 @@ module(
         ":donation",
         ":serialize",
         ":variants",
+        "//compiler/frontend/embedding:importer",
         "//compiler/frontend/onnx:importer",
         "//compiler/frontend/stablehlo:importer",
         "//compiler/passes",

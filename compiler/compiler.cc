@@ -3,6 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "compiler/diagnostics.h"
 #include "compiler/donation.h"
+#include "compiler/frontend/embedding/importer.h"
 #include "compiler/frontend/onnx/importer.h"
 #include "compiler/frontend/stablehlo/importer.h"
 #include "compiler/passes/passes.h"
@@ -89,15 +90,17 @@ Compiler::Compiler() {
 }
 
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Compiler::Import(std::string_view model,
-                                                                   const ImportOptions& options) {
+                                                                   const ImportOptions& options,
+                                                                   std::string_view program) {
   if (model.empty()) return absl::InvalidArgumentError("the file is empty");
   if (model.starts_with("version https://git-lfs")) {
     return absl::InvalidArgumentError(
         "this is a Git LFS pointer: fetch the model with `git lfs pull`");
   }
-  ASSIGN_OR_RETURN(auto module, stablehlo::IsProgram(model)
-                                    ? stablehlo::Import(model, options, &context_)
-                                    : onnx::Import(model, options, &context_));
+  ASSIGN_OR_RETURN(auto module,
+                   !program.empty() ? embedding::Import(model, program, options, &context_)
+                   : stablehlo::IsProgram(model) ? stablehlo::Import(model, options, &context_)
+                                                 : onnx::Import(model, options, &context_));
   for (const auto& [input, output] : options.donations) {
     RETURN_IF_ERROR(About(absl::StrFormat("cannot donate '%s' to '%s'", input, output),
                           Donate(FunctionOf(*module), input, output)));
@@ -118,8 +121,10 @@ absl::StatusOr<CompiledModel> Compiler::Compile(std::string_view model,
   std::vector<mlir::OwningOpRef<mlir::ModuleOp>> modules;
   std::vector<Plan> plans;
   for (const Variant& variant : variants) {
+    // What is wrong with a model's programs is wrong with all of them.
     ASSIGN_OR_RETURN(modules.emplace_back(),
-                     AboutVariant(variant.name, Import(model, variant.options)));
+                     AboutVariant(variant.program.empty() ? variant.name : "",
+                                  Import(model, variant.options, variant.program)));
     const Plan added{variant.name, *modules.back()};
     for (const Plan& earlier : plans) RETURN_IF_ERROR(CheckGoTogether(earlier, added));
     plans.push_back(added);

@@ -19,9 +19,10 @@ class Compiler {
 
   mlir::MLIRContext* context() { return &context_; }
 
-  // Tells the format by its content.
+  // Tells the format by its content. `program` is as in a Variant.
   absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(std::string_view model,
-                                                           const ImportOptions& options);
+                                                           const ImportOptions& options,
+                                                           std::string_view program = "");
 
   // Runs the passes on `module`, and generates its kernels. `options.dump` also receives the module
   // before and after each pass.

@@ -1,6 +1,8 @@
 #include "compiler/variants.h"
 
 #include "absl/strings/str_format.h"
+#include "compiler/frontend/embedding/config.h"
+#include "compiler/frontend/embedding/importer.h"
 
 namespace modelc {
 
@@ -22,6 +24,21 @@ absl::StatusOr<std::vector<Variant>> VariantsOver(const Variant& base, const Dim
       }
     }
   }
+  return variants;
+}
+
+std::vector<Variant> WithPrograms(std::string_view model, std::vector<Variant> shapes) {
+  if (!embedding::IsConfig(model)) return shapes;
+  std::vector<Variant> variants;
+  auto add = [&](std::string_view program, const std::string& name, const ImportOptions& options) {
+    variants.push_back(
+        {std::string(program) + (name.empty() ? "" : "," + name), options, std::string(program)});
+  };
+  for (const Variant& variant : shapes) {
+    add(embedding::kLookUp, variant.name, variant.options);
+    add(embedding::kUpdate, variant.name, variant.options);
+  }
+  add(embedding::kInitialise, "", shapes[0].options);
   return variants;
 }
 

@@ -10,6 +10,7 @@ MODELS = {
 exports_files(MODELS.values() + [
     "generate_gpt2.py",
     "sweep_tpu.py",
+    "tables.textproto",
 ])
 
 filegroup(

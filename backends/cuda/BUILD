@@ -1,14 +1,14 @@
 # What the CUDA code generator and the device agree on.
 
 load("//tools/build_rules:cc.bzl", "module")
-load("//tools/build_rules:protobuf.bzl", "lite_proto_library")
+load("//tools/build_rules:protobuf.bzl", "proto_cc_library")
 
 package(default_visibility = [
     "//backends:__subpackages__",
     "//tests:__subpackages__",
 ])
 
-lite_proto_library(
+proto_cc_library(
     name = "program_proto",
     src = "program.proto",
 )

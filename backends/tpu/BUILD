@@ -1,7 +1,7 @@
 # What the TPU's code generator and its simulator agree on.
 
 load("//tools/build_rules:cc.bzl", "module")
-load("//tools/build_rules:protobuf.bzl", "lite_proto_library")
+load("//tools/build_rules:protobuf.bzl", "proto_cc_library")
 
 package(default_visibility = [
     "//backends:__subpackages__",
@@ -21,12 +21,12 @@ filegroup(
     visibility = ["//:__subpackages__"],
 )
 
-lite_proto_library(
+proto_cc_library(
     name = "chip_proto",
     src = "chip.proto",
 )
 
-lite_proto_library(
+proto_cc_library(
     name = "program_proto",
     src = "program.proto",
     imports = {"chip.proto": ":chip_proto"},

@@ -47,6 +47,7 @@ module(
         ":arrays",
         ":compiling",
         ":executable",
+        "//compiler/frontend/embedding:config",
         "//python/pjrt:bindings",
         "//tools/cli:commands",
     ],

@@ -1,6 +1,7 @@
 // The module modelc._native. python/modelc/_native.pyi declares its types.
 
 #include "python/pjrt/bindings.h"
+#include "compiler/frontend/embedding/config.h"
 #include "nanobind/stl/optional.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/tuple.h"
@@ -219,6 +220,17 @@ nb::bytes ToBytes(const Handle& self) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
+// Checks the configuration. Gives the name, the rows and the width of each tensor of its state.
+auto EmbeddingState(const nb::bytes& text) {
+  std::vector<std::tuple<std::string, int64_t, int64_t>> tensors;
+  const embedding::Config config = Check(embedding::ParseConfig(ViewOf(text)));
+  for (const embedding::Table& table : config.table()) {
+    for (const auto& tensor : StateOf(table))
+      tensors.emplace_back(NameOf(table, tensor), table.vocabulary_size(), tensor.width);
+  }
+  return tensors;
+}
+
 void Bind(nb::module_& module) {
   BindArrays(module);
   pjrt::BindRecording(module);
@@ -234,6 +246,7 @@ void Bind(nb::module_& module) {
       .def("to_bytes", ToBytes);
   module.def("compile", CompileModel, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("load", LoadModel, nb::arg(), nb::arg(), nb::arg().none());
+  module.def("embedding_state", EmbeddingState);
   module.def("main", [](const Arguments& arguments) { return cli::Main(StringsOf(arguments)); });
 }
 

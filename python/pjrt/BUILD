@@ -1,9 +1,9 @@
 # The PJRT plugin, through which JAX runs on modelc.
 
 load("//tools/build_rules:cc.bzl", "module")
-load("//tools/build_rules:protobuf.bzl", "lite_proto_library")
+load("//tools/build_rules:protobuf.bzl", "proto_cc_library")
 
-lite_proto_library(
+proto_cc_library(
     name = "program_facts",
     src = "program.proto",
 )

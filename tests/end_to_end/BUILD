@@ -22,6 +22,7 @@ pytest_files(
         "//examples:linear_step.mcx",
         "//examples:run_model",
         "//examples:sweep_tpu.py",
+        "//examples:tables.textproto",
         "//examples:tiny_cnn.onnx",
         "//examples:train_linear",
         "//examples:training_sources",

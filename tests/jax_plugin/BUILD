@@ -3,8 +3,10 @@ load("//tools/build_rules:pytest.bzl", "pytest_files")
 pytest_files(
     name = "jax_plugin",
     data = [
+        "embedding_reference.py",
         "flax_loops.py",
         "platforms.py",
+        "testdata/tables_v1.safetensors",
         "//backends/tpu:chips",
         "//examples:training_sources",
         "//python:package",

@@ -140,7 +140,8 @@ absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags,
     llvm::append_range(loader->inputs_, more);
   }
   if (!loader->is_artifact_) {
-    ASSIGN_OR_RETURN(loader->variants_, VariantsOf(flags, loader->inputs_));
+    ASSIGN_OR_RETURN(std::vector<Variant> shapes, VariantsOf(flags, loader->inputs_));
+    loader->variants_ = WithPrograms(loader->contents_, std::move(shapes));
     for (Variant& variant : loader->variants_) variant.options.path = contents ? "" : flags.model;
   }
   return loader;
@@ -153,7 +154,7 @@ absl::Status Loader::CheckIsModel() const {
 }
 
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Loader::Import(const Variant& variant) {
-  return About(flags_.model, compiler_.Import(contents_, variant.options));
+  return About(flags_.model, compiler_.Import(contents_, variant.options, variant.program));
 }
 
 absl::StatusOr<CompiledModel> Loader::Compile(mlir::ModuleOp module) {
@@ -244,7 +245,8 @@ absl::StatusOr<HostTensors> Loader::InputsFor(const format::Manifest& manifest,
   HostTensors inputs(specs.size());
   ASSIGN_OR_RETURN(const auto given, About(flags_.model, MatchInputs(names, inputs_)));
   for (auto [i, name, spec, input] : llvm::enumerate(names, specs, given)) {
-    if (input == nullptr && !needed[i]) continue;
+    if (input == nullptr && spec.count() == 0) inputs[i] = HostTensor::Zeros(spec);
+    if (input == nullptr && (!needed[i] || spec.count() == 0)) continue;
     if (input == nullptr || input->tensor.spec() != spec) {
       return absl::InvalidArgumentError(
           absl::StrFormat("%s: input '%s' is %s, but %s", flags_.model, name, spec.ToString(),

@@ -30,8 +30,8 @@ module(
     ],
     deps = [
         "//backends/tpu:chip",
+        "//compiler:text_proto",
         "//runtime:mapping",
-        "//third_party:protobuf",
     ],
 )
 

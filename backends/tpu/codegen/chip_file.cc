@@ -4,12 +4,10 @@
 #include <memory>
 #include <string_view>
 
-#include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "compiler/text_proto.h"
 #include "google/protobuf/descriptor.pb.h"
 #include "google/protobuf/dynamic_message.h"
-#include "google/protobuf/io/tokenizer.h"
-#include "google/protobuf/text_format.h"
 #include "runtime/mapping.h"
 #include "runtime/status_macros.h"
 
@@ -40,17 +38,6 @@ constexpr char kV2[] = {
 constexpr std::pair<std::string_view, const char*> kBuiltIn[] = {
     {"v2", kV2}, {"v3", kV3}, {"v4", kV4}, {"v5e", kV5e}, {"v5p", kV5p}, {"v6e", kV6e}};
 
-class FirstParseError : public protobuf::io::ErrorCollector {
- public:
-  void AddError(int line, int, const std::string& message) override {
-    status_.Update(absl::InvalidArgumentError(absl::StrFormat("line %d: %s", line + 1, message)));
-  }
-  const absl::Status& status() const { return status_; }
-
- private:
-  absl::Status status_;
-};
-
 // The runtime's Chip is a lite message, which has no text form. So a twin is made from its schema.
 absl::StatusOr<Chip> Parse(std::string_view text) {
   protobuf::FileDescriptorSet schema;
@@ -60,16 +47,8 @@ absl::StatusOr<Chip> Parse(std::string_view text) {
   const std::unique_ptr<protobuf::Message> twin(
       factory.GetPrototype(pool.BuildFile(schema.file(0))->message_type(0))->New());
 
-  FirstParseError error;
-  protobuf::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&error);
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    return absl::InvalidArgumentError("this is UTF-16: save it as UTF-8");
-  }
-  const protobuf::LogSilencer silence;
+  RETURN_IF_ERROR(ParseTextProto(text, *twin));
   Chip chip;
-  if (!parser.ParseFromString(std::string(text), twin.get())) return error.status();
   if (!chip.ParseFromString(twin->SerializeAsString()))
     return absl::InvalidArgumentError("its name is not UTF-8");
   RETURN_IF_ERROR(CheckChip(chip));

@@ -21,12 +21,14 @@ module(
         "contractions.cc",
         "control.cc",
         "elementwise.cc",
+        "embeddings.cc",
         "indexing.cc",
         "op.cc",
         "reductions.cc",
         "shapes.cc",
     ],
     hdrs = ["op.h"],
+    visibility = ["//compiler/frontend:__subpackages__"],
     deps = [
         "//compiler:diagnostics",
         "//compiler/expand:convolution",
@@ -35,6 +37,7 @@ module(
         "//compiler/expand:random_bits",
         "//compiler/expand:solvers",
         "//compiler/frontend:known_values",
+        "//compiler/frontend/embedding:programs",
         "//dialects/stablehlo:dialects",
     ],
 )

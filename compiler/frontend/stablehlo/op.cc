@@ -43,7 +43,7 @@ const Expansion* FindByName(StringRef name) {
   static const llvm::StringMap<const Expansion*> kByName = [] {
     llvm::StringMap<const Expansion*> table;
     for (const auto family : {ElementwiseOps(), ShapeOps(), IndexingOps(), ReductionOps(),
-                              ContractionOps(), ControlOps()}) {
+                              ContractionOps(), ControlOps(), EmbeddingOps()}) {
       for (const Expansion& expansion : family) table[expansion.name] = &expansion;
     }
     return table;

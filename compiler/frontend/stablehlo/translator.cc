@@ -195,4 +195,17 @@ void Translator::Define(mlir::ValueRange values, mlir::ValueRange parts, const l
   if (!parts.empty()) builder_.Fail(what + " has more values than are declared");
 }
 
+Values CallProgram(graph::Builder& builder, std::string_view program, mlir::ValueRange arguments) {
+  const mlir::OwningOpRef<mlir::ModuleOp> source = Parse(program, builder.location().getContext());
+  if (!source) return builder.MarkFailed(), Values();
+  Translator translator(*source, builder);
+  Operation* entry = translator.EntryFunction();
+  if (entry == nullptr) return builder.Fail("it has no function called main"), Values();
+  for (const auto& [what, location] : translator.FindUnsupported(entry)) {
+    EmitUnsupported(location) << what;
+    builder.MarkFailed();
+  }
+  return translator.Call(entry, arguments);
+}
+
 }  // namespace modelc::stablehlo

@@ -58,6 +58,9 @@ class Translator {
   bool checks_shapes_ = true;
 };
 
+// Expands another program's entry function in the builder's place.
+Values CallProgram(graph::Builder& builder, std::string_view program, mlir::ValueRange arguments);
+
 }  // namespace modelc::stablehlo
 
 #endif  // MODELC_COMPILER_FRONTEND_STABLEHLO_TRANSLATOR_H_
