@@ -86,6 +86,10 @@ module(
 
 module(
     name = "machine_code",
+    srcs = [
+        "select_fence.cc",
+        "select_fence.h",
+    ],
     deps = [
         ":description",
         "//compiler:target",

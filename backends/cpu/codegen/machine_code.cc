@@ -2,12 +2,10 @@
 
 #include <mutex>
 
+#include "backends/cpu/codegen/select_fence.h"
 #include "compiler/codegen/to_llvm.h"
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/InstIterator.h"
-#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/OptBisect.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -101,33 +99,6 @@ llvm::Expected<Image> LinkIn(const std::string& folder, llvm::ArrayRef<std::stri
     image.entries[llvm::cantFail(symbol.getName())] = llvm::cantFail(symbol.getAddress());
   }
   return image;
-}
-
-bool IsBitLogic(llvm::Value* value) {
-  while (auto* cast = llvm::dyn_cast<llvm::BitCastInst>(value)) value = cast->getOperand(0);
-  if (auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(value))
-    return call->getIntrinsicID() == llvm::Intrinsic::copysign;
-  auto* instruction = llvm::dyn_cast<llvm::Instruction>(value);
-  return instruction != nullptr && instruction->isBitwiseLogicOp();
-}
-
-// LLVM 22 can give a vpternlog the wrong table when it folds a select into it as a mask.
-void KeepSelectsFromBitLogic(llvm::Function& function) {
-  for (llvm::Instruction& select : llvm::instructions(function)) {
-    llvm::Type* type = select.getType();
-    const unsigned bits = type->getScalarSizeInBits();
-    if (!llvm::isa<llvm::SelectInst>(select) || !type->isVectorTy() || (bits != 32 && bits != 64))
-      continue;
-    llvm::IRBuilder<> builder(&select);
-    llvm::Type* floats =
-        type->getWithNewType(bits == 32 ? builder.getFloatTy() : builder.getDoubleTy());
-    for (llvm::Use& choice : llvm::drop_begin(select.operands())) {
-      if (!IsBitLogic(choice)) continue;
-      llvm::Value* fenced =
-          builder.CreateArithmeticFence(builder.CreateBitCast(choice, floats), floats);
-      choice.set(builder.CreateBitCast(fenced, type));
-    }
-  }
 }
 
 }  // namespace
