@@ -43,6 +43,21 @@ int64_t CountIn(Attribute attribute) {
   return number ? number.getValue().getLimitedValue(kTooMany) : kTooMany;
 }
 
+struct Axes {
+  llvm::SmallVector<Attribute> names;
+  Shape sizes;
+};
+
+Axes AxesOf(Attribute mesh) {
+  Axes axes;
+  for (const Attribute axis : Items(Field(mesh, "axes"))) {
+    if (Items(axis).size() != 2) continue;
+    axes.names.push_back(Items(axis)[0]);
+    axes.sizes.push_back(CountIn(Items(axis)[1]));
+  }
+  return axes;
+}
+
 bool IsCollective(mlir::Operation* op) {
   return llvm::any_of(CollectiveOps(),
                       [&](const auto& row) { return row.name == CanonicalName(op); });
@@ -64,18 +79,13 @@ bool NeedsItsMesh(mlir::Operation* op) {
 // JAX says that there is one partition unless an argument is sharded, whatever the mesh.
 int64_t PartitionsByMesh(mlir::ModuleOp source) {
   int64_t largest = 1;
-  bool is_needed = false;
-  source.walk([&](mlir::Operation* op) {
-    is_needed |= NeedsItsMesh(op);
-    if (CanonicalName(op) != "sdy.mesh") return;
-    int64_t size = 1;
-    for (const Attribute axis : Items(Field(FindAttribute(op, "mesh"), "axes"))) {
-      if (Items(axis).size() == 2)
-        size = std::min<int64_t>(size * CountIn(Items(axis)[1]), format::kMaxDevices + 1);
-    }
-    largest = std::max(largest, size);
-  });
-  return is_needed ? largest : 1;
+  for (mlir::Operation& op : source.getOps()) {
+    if (CanonicalName(&op) == "sdy.mesh")
+      largest = std::max(largest, graph::BoundedProduct(AxesOf(FindAttribute(&op, "mesh")).sizes));
+  }
+  auto find = [](mlir::Operation* op) { return mlir::WalkResult(mlir::failure(NeedsItsMesh(op))); };
+  const bool is_needed = largest > 1 && source.walk(find).wasInterrupted();
+  return is_needed ? std::min<int64_t>(largest, format::kMaxDevices + 1) : 1;
 }
 
 }  // namespace
@@ -106,12 +116,8 @@ std::optional<Placement::Mesh> Placement::MeshOf(Attribute sharding) {
   Attribute described = Field(sharding, "mesh");
   if (auto name = mlir::dyn_cast_if_present<mlir::FlatSymbolRefAttr>(described))
     described = meshes_.lookup(name.getAttr());
-  Mesh mesh;
-  for (const Attribute axis : Items(Field(described, "axes"))) {
-    if (Items(axis).size() != 2) continue;
-    mesh.names.push_back(Items(axis)[0]);
-    mesh.sizes.push_back(CountIn(Items(axis)[1]));
-  }
+  const Axes axes = AxesOf(described);
+  Mesh mesh{axes.names, axes.sizes};
   if (described && mesh.names.empty()) return mesh;
   mesh.devices = llvm::map_to_vector<6>(Items(Field(described, "device_ids")), CountIn);
   if (mesh.devices.empty()) mesh.devices = Sequence(0, devices());
