@@ -171,7 +171,7 @@ def test_a_serialised_executable_loads_only_whole_and_on_its_target(device):
     whole = device.client.serialize_executable(compiled.runtime_executable())
     same, other = open_device(device.target, device.arch), open_device("tpu", "v3")
     same.client.deserialize_executable(whole, [same], None)
-    with pytest.raises(JaxError, match=f"compiled for {device.target} {device.arch}"):
+    with pytest.raises(JaxError, match=re.escape(f"compiled for {device.target} {device.arch}")):
         other.client.deserialize_executable(whole, [other], None)
     for damaged in (whole[:-1], whole[:-9] + b"x" * 9):
         with pytest.raises(JaxError, match="DATA_LOSS"):
