@@ -1,7 +1,8 @@
 """Parses headers once for all the files that depend on them.
 
 MLIR's take five seconds, which is four fifths of the time of a typical file. The result travels among
-a library's headers, and each dependant starts from the last one that it finds there.
+a library's headers, and each dependant starts from the last one that it finds there. One that finds
+none starts from the standard library's, Abseil's and Protobuf's, which take three.
 `features = ["-precompiled_headers"]` does without. That shows a missing #include, and is needed
 wherever some files get macros of their own that should reach those headers.
 """
@@ -11,22 +12,28 @@ wherever some files get macros of their own that should reach those headers.
 def _merged(deps):
     return cc_common.merge_cc_infos(cc_infos = [dep[CcInfo] for dep in deps])
 
-def _flags(ctx):
-    found = [file for file in _merged(ctx.attr.deps).compilation_context.headers.to_list() if file.extension == "pch"]
+def _last_in(deps):
+    return [file for file in _merged(deps).compilation_context.headers.to_list() if file.extension == "pch"][-1:]
+
+def _flags(ctx, deps):
+    found = _last_in(deps)
     if not found or "precompiled_headers" in ctx.disabled_features:
         return []
 
     # Bazel ignores changes to a file that the compiler does not list as read. It is also the judge of
     # what is stale: Clang would refuse to go on after any update of the C library.
-    return ["-include-pch", found[-1].path, "-Xclang", "-module-file-deps", "-Xclang", "-fno-validate-pch"]
+    return ["-include-pch", found[0].path, "-Xclang", "-module-file-deps", "-Xclang", "-fno-validate-pch"]
 
 def _precompiled_flags_impl(ctx):
-    return [platform_common.TemplateVariableInfo({"PRECOMPILED": " ".join(_flags(ctx))})]
+    added = [] if _last_in(ctx.attr.deps) else ctx.attr.fallback
+    flags = " ".join(_flags(ctx, ctx.attr.deps + added))
+    return [platform_common.TemplateVariableInfo({"PRECOMPILED": flags}), _merged(added)]
 
 precompiled_flags = rule(
     implementation = _precompiled_flags_impl,
-    doc = "Defines $(PRECOMPILED), the compiler's flags for a target with these `deps`.",
-    attrs = {"deps": attr.label_list()},
+    doc = """Defines $(PRECOMPILED), the compiler's flags for a target with these `deps`.
+    That target must also depend on this one, which stands for `fallback` if it is needed.""",
+    attrs = {"deps": attr.label_list(), "fallback": attr.label_list()},
 )
 
 # buildifier: disable=native-cc-common
@@ -47,7 +54,7 @@ def _precompiled_library_impl(ctx):
             quote_include_directories = depset([".", ctx.bin_dir.path]),
             system_include_directories = context.system_includes,
             use_pic = True,
-            user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + _flags(ctx),
+            user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + _flags(ctx, ctx.attr.deps),
         ),
     )
     source = ctx.actions.declare_file(ctx.label.name + ".pch.h")

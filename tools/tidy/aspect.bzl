@@ -1,8 +1,10 @@
 """Runs clang-tidy on each file that a target compiles, so that Bazel caches the results."""
 
 def _headers(target, ctx):
+    deps = getattr(ctx.rule.attr, "deps", []) + getattr(ctx.rule.attr, "implementation_deps", [])
+
     # buildifier: disable=native-cc-info
-    return [each[CcInfo].compilation_context.headers for each in [target] + getattr(ctx.rule.attr, "deps", []) if CcInfo in each]
+    return [each[CcInfo].compilation_context.headers for each in [target] + deps if CcInfo in each]
 
 def _clang_tidy_impl(target, ctx):
     sources = {file.path: file for file in getattr(ctx.rule.files, "srcs", []) if file.is_source}
