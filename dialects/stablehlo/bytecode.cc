@@ -159,6 +159,11 @@ struct VhloOpModel : mlir::RegisteredOperationName::Model<VhloOp> {
   }
 };
 
+Attribute Ignored(Reader& reader) {
+  SkipRest(reader);
+  return mlir::UnitAttr::get(reader.getContext());
+}
+
 Attribute ReadEnum(Reader& reader, llvm::ArrayRef<StringRef> cases) {
   uint64_t value = 0;
   if (failed(reader.readVarInt(value))) return nullptr;
@@ -182,11 +187,11 @@ Attribute ReadDictionary(Reader& reader) {
 Attribute ReadNumber(Reader& reader) {
   Type type;
   if (failed(reader.readType(type))) return nullptr;
+  if (!type.isIntOrFloat() || type.getIntOrFloatBitWidth() > 64) return Ignored(reader);
   if (auto real = mlir::dyn_cast<mlir::FloatType>(type)) {
     const auto value = reader.readAPFloatWithKnownSemantics(real.getFloatSemantics());
     return succeeded(value) ? mlir::FloatAttr::get(type, *value) : Attribute();
   }
-  if (!type.isInteger()) return SkipRest(reader), mlir::UnitAttr::get(reader.getContext());
   const auto value = reader.readAPIntWithKnownWidth(type.getIntOrFloatBitWidth());
   return succeeded(value) ? mlir::IntegerAttr::get(type, *value) : Attribute();
 }
@@ -218,6 +223,11 @@ Attribute ReadTensor(Reader& reader) {
   return nullptr;
 }
 
+Type ReadComplexType(Reader& reader) {
+  mlir::FloatType part;
+  return succeeded(reader.readType(part)) ? mlir::ComplexType::get(part) : nullptr;
+}
+
 Type ReadTensorType(Reader& reader) {
   llvm::SmallVector<int64_t> shape;
   Type element;
@@ -226,10 +236,60 @@ Type ReadTensorType(Reader& reader) {
                                             llvm::ArrayRef(shape), element, Attribute());
 }
 
+// Its encoding, such as bounds, is dropped.
+Type ReadEncodedTensorType(Reader& reader) {
+  Attribute encoding;
+  return succeeded(reader.readAttribute(encoding)) ? ReadTensorType(reader) : nullptr;
+}
+
 // It stands for a type that modelc lacks, so that the op that uses it can be named.
 Type Unsupported(Reader& reader, StringRef what) {
   SkipRest(reader);
   return mlir::OpaqueType::get(mlir::StringAttr::get(reader.getContext(), "vhlo"), what);
+}
+
+Type ReadIntegerType(Reader& reader) {
+  uint64_t packed = 0;
+  if (failed(reader.readVarInt(packed))) return nullptr;
+  const uint64_t width = packed >> 2, sign = packed & 3;
+  if (width == 0 || width > 64 || sign > mlir::IntegerType::Unsigned)
+    return Unsupported(reader, "i" + std::to_string(width));
+  return mlir::IntegerType::get(reader.getContext(), width,
+                                static_cast<mlir::IntegerType::SignednessSemantics>(sign));
+}
+
+// These two succeed with a null `entry` to leave it to MLIR.
+mlir::LogicalResult ReadBuiltin(Reader& reader, Attribute& entry) {
+  uint64_t code = 0;
+  if (failed(reader.readVarInt(code))) return mlir::failure();
+  switch (code) {
+      // clang-format off
+    case 8: case 9: entry = ReadNumber(reader); break;
+    case 18: entry = ReadTensor(reader); break;
+    case 17: case 19: case 20: entry = Ignored(reader); break;  // Arrays, strings, sparse tensors.
+    default: return mlir::success();
+      // clang-format on
+  }
+  return mlir::success(entry != nullptr);
+}
+
+mlir::LogicalResult ReadBuiltin(Reader& reader, Type& entry) {
+  uint64_t code = 0;
+  if (failed(reader.readVarInt(code))) return mlir::failure();
+  switch (code) {
+      // clang-format off
+    case 0: entry = ReadIntegerType(reader); break;
+    case 1: entry = mlir::IntegerType::get(reader.getContext(), 64); break;  // An index.
+    case 9: entry = ReadComplexType(reader); break;
+    case 13: entry = ReadTensorType(reader); break;
+    case 14: entry = ReadEncodedTensorType(reader); break;
+    case 10: case 11: case 16: case 17: entry = Unsupported(reader, "memref"); break;
+    case 18: entry = Unsupported(reader, "unranked"); break;
+    case 19: case 20: entry = Unsupported(reader, "vector"); break;
+    default: return mlir::success();
+      // clang-format on
+  }
+  return mlir::success(entry != nullptr);
 }
 
 }  // namespace
@@ -262,7 +322,7 @@ Attribute VhloBytecode::readAttribute(Reader& reader) const {
     case 15: return ReadTensor(reader);
     case 16: return ReadEnum(reader, {"INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"});
     case 17: return succeeded(reader.readType(type)) ? mlir::TypeAttr::get(type) : nullptr;
-    default: return SkipRest(reader), builder.getUnitAttr();
+    default: return Ignored(reader);
       // clang-format on
   }
 }
@@ -271,13 +331,11 @@ Type VhloBytecode::readType(Reader& reader) const {
   mlir::Builder builder(getContext());
   llvm::SmallVector<Type> types, results;
   uint64_t code = 0;
-  Attribute bounds;
-  mlir::FloatType part;
   if (failed(reader.readVarInt(code))) return nullptr;
   switch (code) {
       // clang-format off
     case 0: return builder.getI1Type();
-    case 1: return succeeded(reader.readType(part)) ? mlir::ComplexType::get(part) : nullptr;
+    case 1: return ReadComplexType(reader);
     case 2: return builder.getBF16Type();
     case 3: return builder.getF16Type();
     case 4: return builder.getF32Type();
@@ -290,7 +348,7 @@ Type VhloBytecode::readType(Reader& reader) const {
     case 15: case 16: case 17: case 18: case 19:
       return builder.getIntegerType(4 << (code - 15), /*isSigned=*/false);
     case 20: return ReadTensorType(reader);
-    case 21: return succeeded(reader.readAttribute(bounds)) ? ReadTensorType(reader) : nullptr;
+    case 21: return ReadEncodedTensorType(reader);
     case 22: case 33: return builder.getNoneType();
     case 23: return succeeded(reader.readTypes(types)) ? builder.getTupleType(types) : nullptr;
     case 24: case 30: return Unsupported(reader, "quantized");
@@ -301,9 +359,15 @@ Type VhloBytecode::readType(Reader& reader) const {
   }
 }
 
-Attribute IgnoredBytecode::readAttribute(Reader& reader) const {
-  SkipRest(reader);
-  return mlir::UnitAttr::get(getContext());
+Attribute IgnoredBytecode::readAttribute(Reader& reader) const { return Ignored(reader); }
+
+void GuardBuiltins(mlir::BytecodeReaderConfig& config) {
+  config.attachAttributeCallback([](Reader& reader, StringRef dialect, Attribute& entry) {
+    return dialect == "builtin" ? ReadBuiltin(reader, entry) : mlir::success();
+  });
+  config.attachTypeCallback([](Reader& reader, StringRef dialect, Type& entry) {
+    return dialect == "builtin" ? ReadBuiltin(reader, entry) : mlir::success();
+  });
 }
 
 void RegisterBytecodeOps(mlir::MLIRContext* context) {

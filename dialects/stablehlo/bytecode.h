@@ -4,6 +4,7 @@
 #define MODELC_DIALECTS_STABLEHLO_BYTECODE_H_
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
+#include "mlir/Bytecode/BytecodeReaderConfig.h"
 
 namespace modelc::stablehlo {
 
@@ -22,6 +23,10 @@ class IgnoredBytecode : public mlir::BytecodeDialectInterface {
 
   mlir::Attribute readAttribute(mlir::DialectBytecodeReader& reader) const override;
 };
+
+// MLIR builds its own numbers, tensors and types from whatever fields it finds, so this has those
+// read here instead.
+void GuardBuiltins(mlir::BytecodeReaderConfig& config);
 
 // Bytecode stores an op's attributes without their names, so each op that has any is registered.
 // Generic text cannot give such an op its properties, so this waits until there is bytecode.

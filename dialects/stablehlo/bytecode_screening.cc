@@ -1,5 +1,5 @@
-// Follows MLIR's bytecode format just far enough to see every count, how ops nest, and which
-// attributes and types refer to which.
+// Follows MLIR's bytecode format just far enough to see every count, how ops nest, how often each
+// value is used, and which attributes and types refer to which.
 
 #include <array>
 #include <bit>
@@ -74,7 +74,8 @@ class BytecodeScreen {
     for (std::vector<Entry>& entries : entries_) {
       for (Entry& entry : entries) Measure(entry, 0);
     }
-    Block(sections[section::kIR], 0);
+    Values none;
+    Block(sections[section::kIR], 0, none);
     return complaint_;
   }
 
@@ -84,6 +85,16 @@ class BytecodeScreen {
     StringRef dialect, data;
     bool is_type, is_text;
     int64_t depth = 0, bytes = 0;  // With all that it refers to. The depth is 0 until measured.
+  };
+
+  // MLIR reorders a value's uses by their places, without checking that there are so many.
+  struct Uses {
+    uint64_t count = 0, last_place = 0;
+  };
+  // Those of a region and of the regions around it, as far as an isolated one.
+  struct Values {
+    std::vector<Uses> uses;
+    uint64_t next = 0;  // To be defined.
   };
 
   bool ok() const { return !complaint_; }
@@ -164,6 +175,7 @@ class BytecodeScreen {
               {dialects_[dialect], Bytes(data, size >> 1), is_type, (size & 1) == 0});
         }
       }
+      Require(entries_[is_type].size() == counts[is_type]);
     }
   }
 
@@ -198,55 +210,82 @@ class BytecodeScreen {
     entry.bytes = bytes;
   }
 
-  void SkipUseOrders(StringRef& from, uint64_t values) {
-    for (uint64_t left = values > 1 ? Count(from) : 1; ok() && left > 0; --left) {
+  void Define(StringRef& from, uint64_t count, bool has_use_orders, Values& values) {
+    const uint64_t first = std::exchange(values.next, values.next + count);
+    Require(values.next <= values.uses.size());
+    if (!has_use_orders) return;
+    for (uint64_t left = count > 1 ? Count(from) : 1; ok() && left > 0; --left) {
+      const uint64_t index = count > 1 ? Number(from) : 0;
+      Require(index < count);
       bool is_pairs = false;
-      SkipNumbers(from, values > 1);
-      SkipNumbers(from, Count(from, &is_pairs));
+      for (uint64_t places = Count(from, &is_pairs); ok() && places > 0; --places) {
+        uint64_t& last = values.uses[first + index].last_place;
+        last = std::max(last, Number(from));
+      }
     }
   }
 
-  void Block(StringRef& from, int64_t level) {
+  void Region(StringRef& from, int64_t level, Values& values) {
+    uint64_t blocks = Count(from);
+    if (blocks == 0) return;
+    const uint64_t first = values.uses.size(), next = std::exchange(values.next, first);
+    const uint64_t count = Count(from);
+    values_ += count;
+    Require(values_ <= bytes_.size());
+    if (!ok()) return;
+    values.uses.resize(first + count);
+    for (; ok() && blocks > 0; --blocks) Block(from, level, values);
+    for (const Uses& uses : llvm::drop_begin(values.uses, first))
+      Require(uses.last_place == 0 || uses.last_place < uses.count);
+    values.uses.resize(first);
+    values.next = next;
+  }
+
+  void Block(StringRef& from, int64_t level, Values& values) {
     bool has_arguments = false;
     uint64_t ops = Count(from, &has_arguments);
-    const uint64_t arguments = has_arguments ? Count(from) : 0;
-    for (uint64_t left = arguments; ok() && left > 0; --left) {
-      // A type, with a flag for whether a location follows.
-      if ((Number(from) & 1) || version_ < encoding::kElideUnknownBlockArgLocation) Number(from);
+    if (has_arguments) {
+      Require(level > 0);
+      const uint64_t arguments = Count(from);
+      for (uint64_t left = arguments; ok() && left > 0; --left) {
+        // A type, with a flag for whether a location follows.
+        if ((Number(from) & 1) || version_ < encoding::kElideUnknownBlockArgLocation) Number(from);
+      }
+      Define(from, arguments, version_ >= encoding::kUseListOrdering && Fixed(from, 1), values);
     }
-    if (has_arguments && version_ >= encoding::kUseListOrdering && Fixed(from, 1))
-      SkipUseOrders(from, arguments);
     ops_ += ops;
     if (ops_ > limits::kOps) Refuse(TooManyOps());
-    for (; ok() && ops > 0; --ops) Op(from, level);
+    for (; ok() && ops > 0; --ops) Op(from, level, values);
   }
 
-  void Op(StringRef& from, int64_t level) {
+  void Op(StringRef& from, int64_t level, Values& values) {
     Number(from);  // Its name.
     const uint8_t has = Fixed(from, 1);
     SkipNumbers(from, 1 + std::popcount<uint8_t>(has & (mask::kHasAttrs | mask::kHasProperties)));
     const uint64_t results = has & mask::kHasResults ? Count(from) : 0;
     SkipNumbers(from, results);
-    if (has & mask::kHasOperands) SkipNumbers(from, Count(from));
+    for (uint64_t left = has & mask::kHasOperands ? Count(from) : 0; ok() && left > 0; --left) {
+      const uint64_t operand = Number(from);
+      Require(operand < values.uses.size());
+      if (ok()) ++values.uses[operand].count;
+    }
     if (has & mask::kHasSuccessors) SkipNumbers(from, Count(from));
-    if ((has & mask::kHasUseListOrders) && version_ >= encoding::kUseListOrdering)
-      SkipUseOrders(from, results);
+    Define(from, results, (has & mask::kHasUseListOrders) && version_ >= encoding::kUseListOrdering,
+           values);
     if (!(has & mask::kHasInlineRegions)) return;
     if (level >= limits::kNesting) Refuse(TooDeep());
     bool is_isolated = false;
     uint64_t regions = Count(from, &is_isolated);
-    const bool is_apart = is_isolated && version_ >= encoding::kLazyLoading;
+    const bool is_apart = regions > 0 && is_isolated && version_ >= encoding::kLazyLoading;
     StringRef apart = is_apart ? Section(from) : "";
-    for (StringRef& inside = is_apart ? apart : from; ok() && regions > 0; --regions) {
-      uint64_t blocks = Count(inside);
-      if (blocks > 0) Count(inside);  // Of values.
-      for (; ok() && blocks > 0; --blocks) Block(inside, level + 1);
-    }
+    for (Values own; ok() && regions > 0; --regions)
+      Region(is_apart ? apart : from, level + 1, is_isolated ? own : values);
   }
 
   StringRef bytes_;
   uint64_t version_ = 0;
   int64_t ops_ = 0;
+  uint64_t values_ = 0;  // Each takes a byte or more.
   std::vector<StringRef> dialects_;
   std::vector<Entry> entries_[2];  // By whether they are types.
   std::optional<std::string> complaint_;

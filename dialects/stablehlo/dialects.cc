@@ -100,8 +100,13 @@ mlir::OwningOpRef<mlir::ModuleOp> Parse(std::string_view bytes, mlir::MLIRContex
   llvm::SourceMgr source;
   source.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBuffer(bytes, "-", /*RequiresNullTerminator=*/false), {});
-  return mlir::parseSourceFile<mlir::ModuleOp>(
-      source, mlir::ParserConfig(context, /*verifyAfterParse=*/false));
+  const mlir::ParserConfig config(context, /*verifyAfterParse=*/false);
+  GuardBuiltins(config.getBytecodeReaderConfig());
+  auto module = mlir::parseSourceFile<mlir::ModuleOp>(source, config);
+  // The ops within are read as generic ones, but callers rely on the module's own form.
+  if (!module || (*module)->getNumRegions() == 1) return module;
+  module->emitError("the module must have one region");
+  return nullptr;
 }
 
 StringRef CanonicalName(mlir::Operation* op) {

@@ -1,5 +1,5 @@
-// Of the grammar, this knows only words, strings, comments, brackets and aliases. Aliases nest
-// without brackets, and can double a type with each line:
+// Of the grammar, this knows only words, strings, comments, brackets, values and aliases. Aliases
+// nest without brackets, and can double a type with each line:
 //
 //   !a1 = tuple<!a0, !a0>
 //   !a2 = tuple<!a1, !a1>
@@ -69,6 +69,9 @@ class TextScreen {
     if ((llvm::isDigit(token[0]) || token[0] == '?') && token.count('x') > limits::kRank)
       return "a tensor has more than " + std::to_string(limits::kRank) + " dimensions";
     if (token == "=" && last_.starts_with("%") && ++ops_ > limits::kOps) return TooManyOps();
+    if (last_.starts_with("%") && !FollowResults(token))
+      return "it uses more results of " + last_.take_front(64).str() + " than it could define";
+    if (token.ends_with("_computation")) last_results_.clear();  // Its region has names of its own.
     if (open_.empty()) FollowDefinitions(token);
     if (kOpeners.contains(token[0])) open_.push_back(token.data());
     if (const size_t kind = kClosers.find(token[0]); kind != StringRef::npos) {
@@ -87,6 +90,18 @@ class TextScreen {
     return std::nullopt;
   }
 
+  // For %a#9, the parser makes room for ten results. Each real one takes some bytes to define.
+  bool FollowResults(StringRef token) {
+    uint32_t number = 0;
+    if (!token.consume_front("#") || token.consumeInteger(10, number)) {
+      last_results_.erase(last_);  // It may be defined anew.
+      return true;
+    }
+    uint32_t& last = last_results_[last_];
+    if (number > last) results_ += number - std::exchange(last, number);
+    return results_ <= std::ssize(text_) + limits::kOps;
+  }
+
   // A definition runs up to the first word outside brackets that nothing joins to it.
   void FollowDefinitions(StringRef token) {
     if (token == "=" && (last_.starts_with("#") || last_.starts_with("!"))) {
@@ -99,7 +114,8 @@ class TextScreen {
   StringRef text_, last_;
   std::vector<const char*> open_;
   bool is_mismatched_ = false;
-  int64_t ops_ = 0;
+  int64_t ops_ = 0, results_ = 0;
+  llvm::StringMap<uint32_t> last_results_;  // The highest that is used of each value.
   llvm::StringMap<Alias> aliases_;
   Alias* defining_ = nullptr;
 };

@@ -79,11 +79,12 @@ def numbers(*values):
     )
 
 
-def bytecode(depth=1, attributes=(), types=(), text=False, dialect="builtin"):
+def bytecode(depth=1, attributes=(), types=(), text=False, dialect="builtin", block=None):
     """Nested modules, of which the outermost has the last of `attributes` in a note.
 
     Attributes are encoded as `dialect` does, and types as the builtin one. The first attribute
-    given is number 2. With `text`, the last is written as in a text file.
+    given is number 2. With `text`, the last is written as in a text file. The innermost module has
+    `block`, which defines one value, or else an empty one.
     """
     strings = [b"builtin\0", b"module\0", b"a.note\0", f"{dialect}\0".encode()]
     entries = [numbers(15), numbers(2, 2), *attributes]
@@ -93,19 +94,20 @@ def bytecode(depth=1, attributes=(), types=(), text=False, dialect="builtin"):
     counts = len(entries), len(types)
     opening = numbers(2, 0) + b"\x10" + numbers(0, 2, 1, 0)
     outermost = numbers(2, 0) + b"\x11" + numbers(0, len(entries) - 1, 2, 1, 0)
+    modules = outermost + opening * (depth - 1)
     sections = [
         numbers(4, *map(len, reversed(strings))) + b"".join(strings),
-        numbers(2, 0, 3, 0, 1, 1),
+        numbers(2, 0, 6, 0, 1, 1),
         b"".join((*entries, *types)),
         numbers(*counts)
         + b"".join(
             numbers(1 < index < counts[0] - 1, 1, sizes[index]) for index in range(counts[0])
         )
         + (numbers(0, counts[1], *sizes[counts[0] :]) if types else b""),
-        outermost + opening * (depth - 1) + numbers(0),
+        modules[:-1] + numbers(1) + block if block else modules + numbers(0),
     ]
     parts = (bytes([kind]) + numbers(len(data)) + data for kind, data in enumerate(sections))
-    return b"ML\xefR" + numbers(0) + b"test\0" + b"".join(parts)
+    return b"ML\xefR" + numbers(3) + b"test\0" + b"".join(parts)
 
 
 def bytecode_arrays(count, width=1):
@@ -115,6 +117,13 @@ def bytecode_arrays(count, width=1):
 def bytecode_tuples(count):
     tuples = (numbers(15, 1, index) for index in range(count))
     return bytecode(attributes=[numbers(6, count)], types=[numbers(5), *tuples])
+
+
+def bytecode_swapping_uses(place):
+    """It has the first of a value's two uses change places with that at `place`."""
+    argument = numbers(3, 1, 0, 0) + b"\x20" + numbers(9, place, 0, 0, place)
+    user = numbers(0) + b"\x04" + numbers(0, 2, 0, 0)
+    return bytecode(attributes=[numbers(6, 0)], types=[numbers(5)], block=argument + user)
 
 
 def scalar(name, kind=onnx.TensorProto.FLOAT):

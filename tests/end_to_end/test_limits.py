@@ -51,6 +51,10 @@ MODELS = {
     "calls": (lambda: big.calls(1000), DEEP),
     "doubling_calls": (lambda: big.calls(60, each=2), OPS),
     "ops": (lambda: big.function("%0 = a.b\n" * 1_000_001), OPS),
+    "results": (
+        lambda: big.function("".join(f'"a.b"(%r{i}#{MANY}) : (i1) -> ()\n' for i in range(MANY))),
+        "more results",
+    ),
     "rank": (lambda: big.of_type(f"tensor<{'1x' * MANY}f32>"), RANK),
     "spaced_rank": (lambda: big.of_type(f"tensor<{'1 x ' * 65}f32>"), RANK),
     "input": (lambda: big.of_type(OVERFLOWS), ELEMENTS),
@@ -74,6 +78,20 @@ MODELS = {
         NESTS,
     ),
     "bytecode_count": (lambda: big.bytecode(attributes=[big.numbers(0, 1 << 40)]), "damaged"),
+    "bytecode_uses_that_parse": (lambda: big.bytecode_swapping_uses(1), "no function called main"),
+    "bytecode_next_use": (lambda: big.bytecode_swapping_uses(2), "damaged"),
+    "bytecode_far_use": (lambda: big.bytecode_swapping_uses(1 << 31), "damaged"),
+    "bytecode_words": (
+        lambda: big.bytecode(attributes=[big.numbers(9, 0, 1 << 40)], types=[big.numbers(8)]),
+        "no function called main",
+    ),
+    "bytecode_tensor": (
+        lambda: big.bytecode(
+            attributes=[big.numbers(18, 1, 8, *[0] * 8)],
+            types=[big.numbers(5), big.numbers(13, 1, 2 << 30, 0)],
+        ),
+        "does not fit its type",
+    ),
     "onnx_subgraphs": (lambda: big.nested_ifs(MANY), "nest more than 31 deep"),
     "onnx_calls": (lambda: big.onnx_calls(1000), DEEP),
     "onnx_recursion": (lambda: big.onnx_calls(2, each=2, last="f1"), "call itself"),
