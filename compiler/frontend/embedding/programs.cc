@@ -68,6 +68,7 @@ class Operands {
       }
     }
     for (const Feature& feature : config.feature()) batch.push_back(TakeBags(feature));
+    if (builder.ok()) CheckCounts();
   }
 
   Expr Take(const std::string& what, const TensorSpec& spec) {
@@ -88,6 +89,20 @@ class Operands {
   llvm::SmallVector<Bags> batch;    // By feature.
 
  private:
+  // Places among a table's ids are i32, and each id has a row.
+  void CheckCounts() {
+    llvm::SmallVector<int64_t> counts(config_.table_size());
+    for (auto [feature, bags] : llvm::zip(config_.feature(), batch)) {
+      const int index = TableOf(config_, feature);
+      const Table& table = config_.table(index);
+      const int64_t most = std::min<int64_t>(INT32_MAX, graph::kMaxElements / table.width());
+      counts[index] += graph::CountOf(bags.ids);
+      if (counts[index] <= most) continue;
+      return builder_.Fail("a batch may have " + llvm::Twine(most) + " ids of table '" +
+                           table.name() + "', but has " + llvm::Twine(counts[index]));
+    }
+  }
+
   std::string Next() const {
     return left_.empty() ? "missing" : SpecOf(left_.front().getType()).ToString();
   }
