@@ -15,7 +15,12 @@ size_t LLVMFuzzerMutate(char* data, size_t size, size_t most);
 int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   try {
     const absl::Status status = modelc::fuzz::Read({data, size});
-    if (absl::IsInternal(status) || absl::StrContains(status.message(), "without saying why")) {
+    // libFuzzer learns these words from the comparison, and a message may quote the file.
+    auto has_no_reason = [](absl::string_view text) {
+      return absl::StrContains(text, "without saying why");
+    };
+    if (absl::IsInternal(status) ||
+        (has_no_reason(status.message()) && !has_no_reason({data, size}))) {
       std::cerr << "the refusal does not blame the file: " << status << '\n';
       std::abort();
     }
