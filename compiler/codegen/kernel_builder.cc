@@ -99,9 +99,11 @@ Pointer KernelBuilder::LoadPointer(Pointer array, int64_t index, DType dtype) {
 
 Val KernelBuilder::Load(Pointer pointer, int lanes) {
   const DType dtype = InMemory(pointer.dtype);
+  // Knowing more, LLVM would round three lanes up to four, which may leave the buffer.
+  const int64_t alignment = llvm::has_single_bit<unsigned>(lanes) ? pointer.alignment : 1;
   const mlir::Value loaded =
       ir::LoadOp::create(ops_, location_, RegisterType(context(), dtype, lanes), pointer.address,
-                         std::max(pointer.alignment, SizeOf(dtype)));
+                         std::max(alignment, SizeOf(dtype)));
   return FromMemory({this, loaded, dtype}, pointer.dtype);
 }
 
