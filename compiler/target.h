@@ -18,8 +18,10 @@ namespace modelc {
 
 // In units of one simple operation on one element.
 struct Costs {
-  double per_byte;    // Moved to or from memory.
-  double per_launch;  // Of a kernel.
+  double per_byte;             // Moved to or from memory.
+  double per_launch;           // Of a kernel, against work that may be left to one thread.
+  double per_wide_launch = 0;  // Against work that is spread over the device, if that is more.
+  double per_load = 0;         // Of an element, even from a cache.
   // A kernel with fewer independent parts than this leaves the device idle.
   double min_parallelism;
   // A reduction along rows, or down columns, that combines more elements than this has two stages.
@@ -74,6 +76,8 @@ class Target {
 
   // Whether f32 contractions take their operands from memory as bf16.
   virtual bool stores_rounded_operands() const { return false; }
+  // The bytes of which a contraction's depth had better be a multiple.
+  virtual int64_t operand_alignment() const { return 1; }
   // The type, u8 or i16, that it multiplies with i8 in a contraction, if it can. It then takes 32
   // bits of that operand at a time, along a convolution's channels or a dot's last contracted
   // dimension. With `is_small`, the i8 are known to lie from -64 to 64.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-ARCHITECTURES = ("sm_80", "sm_90")
+ARCHITECTURES = ("sm_80", "sm_90", "sm_90a")
 PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
 
 
@@ -30,7 +30,11 @@ def assemble(files: list[Path], arch: str, cubin: Path) -> subprocess.CompletedP
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def product_faults(files: list[Path], log: str, cubin: Path, precision: str) -> Iterator[str]:
+def product_faults(
+    files: list[Path], log: str, cubin: Path, arch: str, precision: str
+) -> Iterator[str]:
+    yield from re.findall(r".*Potential Performance Loss.*", log)
+    product = r"HGMMA\.64x\d+x16\.F32\.BF16" if arch == "sm_90a" else r"HMMA\.16816\.F32\.BF16"
     logs = sections(log, r"Compiling entry function '(\w+)'")
     code = disassemble(cubin) if precision == "bf16" else None
     for file in files:
@@ -38,7 +42,7 @@ def product_faults(files: list[Path], log: str, cubin: Path, precision: str) -> 
         log = "".join(logs[entry] for entry in entries)
         if set(re.findall(r"(\d+) bytes spill", log)) != {"0"}:
             yield f"{file.stem} spills: {log}"
-        if code is not None and not any("HMMA.16816.F32.BF16" in code[name] for name in entries):
+        if code is not None and not any(re.search(product, code[name]) for name in entries):
             yield f"{file.stem} does not use the tensor cores"
 
 
@@ -58,4 +62,4 @@ def faults(report: dict[str, Any], dump: Path, arch: str, precision: str) -> Ite
         if done.returncode != 0:
             yield f"not all kernels assemble: {done.stderr}"
         elif is_product:
-            yield from product_faults(files, done.stderr, cubin, precision)
+            yield from product_faults(files, done.stderr, cubin, arch, precision)

@@ -5,6 +5,7 @@ package(default_visibility = ["//tools/layers:compiler_and_top"])
 module(
     name = "passes",
     srcs = [
+        "align_depths.cc",
         "arrange_reductions.cc",
         "assign_buffers.cc",
         "assign_layouts.cc",

@@ -29,7 +29,7 @@ FusionCost::FusionCost(mlir::Block& block, const Costs& costs) : costs_(costs) {
   for (mlir::Operation& op : block) {
     if (!mlir::isa<graph::Primitive>(op) || TakesEpilogue(&op) || IsAlwaysRoot(&op)) continue;
     const double count = graph::CountOf(op.getResult(0));
-    Tree tree{.work = count * ElementCost(&op)};
+    Tree tree{.work = count * ElementCost(&op), .has_reduction = IsInlineReduction(&op)};
     for (mlir::Value operand :
          llvm::SmallSetVector<mlir::Value, 4>(op.operand_begin(), op.operand_end())) {
       const Tree behind = TreeBehind(operand, &op);
@@ -38,6 +38,7 @@ FusionCost::FusionCost(mlir::Block& block, const Costs& costs) : costs_(costs) {
       // What is broadcast is smaller, so it is better stored there than here.
       if (!mlir::isa<graph::BroadcastOp>(op)) tree.work += behind.work * share;
       tree.bytes_read += behind.bytes_read * share;
+      tree.has_reduction |= behind.has_reduction;
       tree.is_epilogue |= behind.is_epilogue && IsOneToOne(&op);
     }
     if (mlir::isa<graph::BroadcastOp>(op)) {
@@ -66,7 +67,12 @@ bool FusionCost::FavoursFusing(mlir::Operation* op, double evaluations, double k
   for (mlir::Value result : op->getResults()) bytes += BytesOf(result);
   const double fused = evaluations * tree.work + kernels * tree.bytes_read * costs_.per_byte;
   double stored = tree.work + (tree.bytes_read + bytes + kernels * bytes) * costs_.per_byte;
-  stored += tree.is_epilogue ? -2 * bytes * costs_.per_byte : costs_.per_launch;
+  const double launch =
+      tree.has_reduction ? costs_.per_launch : std::max(costs_.per_launch, costs_.per_wide_launch);
+  stored += tree.is_epilogue ? -2 * bytes * costs_.per_byte : launch;
+  // Otherwise the op loads its operands where its readers would load its result.
+  if (tree.bytes_read == 0)
+    stored += evaluations * graph::CountOf(op->getResult(0)) * costs_.per_load;
   return fused <= stored;
 }
 

@@ -27,6 +27,7 @@ class FusionCost {
     double bytes_read = 0;
     // Whether it grows from a contraction, whose kernel can store it at no extra cost.
     bool is_epilogue = false;
+    bool has_reduction = false;
   };
 
   Tree TreeBehind(mlir::Value operand, mlir::Operation* user) const;

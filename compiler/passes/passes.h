@@ -12,6 +12,7 @@ namespace modelc {
 mlir::LogicalResult Simplify(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult RoundOperands(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult FuseAttention(mlir::func::FuncOp function, const Target& target);
+mlir::LogicalResult AlignDepths(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult UseWinograd(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult ArrangeReductions(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult NarrowIntegers(mlir::func::FuncOp function, const Target& target);
@@ -41,6 +42,8 @@ inline constexpr Pass kPasses[] = {
      RoundOperands},
     {"graph-fuse-attention", "Makes one op of two products around a softmax, if the target can",
      FuseAttention},
+    {"graph-align-depths", "Pads the depth of large contractions to what the target loads at once",
+     AlignDepths},
     {"graph-use-winograd", "Computes convolutions with fewer products, where that pays",
      UseWinograd},
     {"graph-arrange-reductions", "Merges sibling reductions, and splits long ones",

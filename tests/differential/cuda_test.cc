@@ -16,10 +16,19 @@ using graph::Builder;
 using graph::ShapeRef;
 using mlir::Value;
 
+constexpr std::array kArchs = {"sm_80", "sm_90", "sm_90a"};
+
+std::unique_ptr<Target> GpuWith(const char* arch, int64_t multiprocessors,
+                                const char* precision = "f32") {
+  cuda::Description gpu = *cuda::Description::Of(arch);
+  gpu.multiprocessors = multiprocessors;
+  return cuda::CreateTarget(gpu, {.precision = precision});
+}
+
 // A GPU with few multiprocessors gets large tiles and small teams, even for small tensors.
 std::unique_ptr<Target> RandomGpu(uint32_t seed) {
   RandomTensors random(~seed);
-  cuda::Description gpu = *cuda::Description::Of(random.Chance(0.5) ? "sm_80" : "sm_90");
+  cuda::Description gpu = *cuda::Description::Of(random.OneOf(kArchs));
   if (random.Chance(0.6)) gpu.multiprocessors = random.Between(1, 8);
   return cuda::CreateTarget(gpu, {.precision = random.OneOf(std::array{"f32", "tf32", "bf16"}),
                                   .fusion = random.Chance(0.9)});
@@ -35,7 +44,7 @@ TEST(CudaTest, RandomGraphs) {
 }
 
 TEST(CudaTest, NeighbouringLoadsAreNotRoundedUpToAVector) {
-  for (const DType dtype : {DType::kI8, DType::kF16, DType::kF32}) {
+  for (const DType dtype : {DType::kI8, DType::kI16, DType::kF16, DType::kF32}) {
     TestModel model;
     Builder& b = model.builder();
     RandomTensors random(0);
@@ -47,7 +56,10 @@ TEST(CudaTest, NeighbouringLoadsAreNotRoundedUpToAVector) {
     const auto largest = [&](mlir::ValueRange x, mlir::ValueRange y) {
       return Builder::Values{b.Max(x[0], y[0])};
     };
-    model.Return({sum, b.Scan(row, b.Splat(-3, graph::ElementOf(row)), 0, largest)[0]});
+    // Every other element of three or seven is one load of them all.
+    const Value three = model.AddInput(random.RandomTensor(dtype, {3}, /*small=*/true));
+    model.Return({sum, b.SliceDim(three, 0, 0, 2, 2), b.SliceDim(seven, 0, 0, 4, 2),
+                  b.Scan(row, b.Splat(-3, graph::ElementOf(row)), 0, largest)[0]});
     ExpectAsInterpreted(model, model.Run(*RandomGpu(0)));
   }
 }
@@ -62,6 +74,119 @@ TEST(CudaTest, AllOfAShiftsCountMatters) {
     model.Return({b.Binary<graph::ShlOp>(counts, counts), b.Binary<graph::ShrOp>(counts, counts)});
     ExpectAsInterpreted(model, model.Run(*RandomGpu(0)));
   }
+}
+
+TEST(CudaTest, AReductionForEachElementOfARowIsNotShared) {
+  TestModel model;
+  Builder& b = model.builder();
+  const Value x =
+      model.AddInput(RandomTensors(0).RandomTensor(DType::kF32, {48, 3}, /*small=*/true));
+  const Value centred = b.Sub(x, b.Broadcast(b.Reduce<graph::AddOp>(x, 1), {48, 3}, 0));
+  model.Return(b.Reduce<graph::MaxOp>(b.Broadcast(centred, {48, 2, 3}, {0, 2}), 1));
+  ExpectAsInterpreted(model, model.Run(*GpuWith("sm_80", 108)));
+}
+
+// One multiprocessor gets the largest tiles, and for sm_90a a long depth gets the widest.
+TEST(CudaTest, ProductsOfHalvesInEveryOrderAndTile) {
+  for (uint32_t seed : Seeds(48)) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    RandomTensors random(seed);
+    TestModel model;
+    const DType dtype = random.OneOf(std::array{DType::kF16, DType::kBF16});
+    const int64_t depth = seed % 3 == 0 ? random.Between(2048, 2100) : random.Between(1, 400);
+    auto operand = [&](int64_t lines, bool depth_is_minor) {
+      const graph::Shape shape =
+          depth_is_minor ? graph::Shape{lines, depth} : graph::Shape{depth, lines};
+      return model.AddInput(random.RandomTensor(dtype, shape, /*small=*/true));
+    };
+    const int64_t a_depth = seed % 2, b_depth = seed / 2 % 2;
+    const Value a = operand(8 * random.Between(2, 16), a_depth),
+                b = operand(8 * random.Between(2, 32), b_depth);
+    model.Return(model.builder().Dot(a, b, {{}, {}, {a_depth}, {b_depth}}, {.widens = true}));
+    ExpectAsInterpreted(model,
+                        model.Run(*GpuWith("sm_90a", random.OneOf(std::array{1, 1, 4, 132}))));
+  }
+}
+
+// Hides the keys that are more than `ahead` after their query, in one of four spellings.
+Value Masked(Builder& b, Value scores, int64_t ahead, double hidden, int spelling) {
+  using enum graph::Predicate;
+  const ShapeRef shape = graph::ShapeOf(scores).take_back(2);
+  const mlir::Type i32 = b.op_builder().getI32Type();
+  const Value last = b.Add(b.Iota(i32, shape, 0), 1.0 * ahead), key = b.Iota(i32, shape, 1);
+  const Value filler = b.SplatLike(hidden, scores);
+  const Value test = spelling % 2 ? b.Compare(spelling < 2 ? kGe : kLt, last, key)
+                                  : b.Compare(spelling < 2 ? kLe : kGt, key, last);
+  return spelling < 2 ? b.Select(test, scores, filler) : b.Select(test, filler, scores);
+}
+
+struct Attention {
+  void Build(RandomTensors& random, TestModel& model) const {
+    Builder& b = model.builder();
+    auto operand = [&](int64_t rows, int64_t columns) {
+      return model.AddInput(random.RandomTensor(dtype, {2, rows, columns}, /*small=*/true));
+    };
+    const Value q = operand(queries, width), k = operand(keys, width),
+                v = operand(keys, value_width);
+    Value scores =
+        b.Mul(b.Dot(q, k, {{0}, {0}, {2}, {2}}, {.widens = dtype != DType::kF32}), 0.0625);
+    if (hidden) scores = Masked(b, scores, ahead, *hidden, random.Between(0, 3));
+    auto spread = [&](Value rows) { return b.Broadcast(rows, graph::ShapeOf(scores), {0, 1}); };
+    const Value powers =
+        b.Unary<graph::ExpOp>(b.Sub(scores, spread(b.Reduce<graph::MaxOp>(scores, 2))));
+    const Value shares = b.Div(powers, spread(b.Reduce<graph::AddOp>(powers, 2)));
+    model.Return(b.Dot(b.Convert(shares, graph::ElementOf(v)), v, {{0}, {0}, {2}, {1}},
+                       {.widens = dtype != DType::kF32}));
+  }
+
+  DType dtype;
+  int64_t queries, keys, width, value_width;
+  std::optional<double> hidden;
+  int64_t ahead = 0;
+};
+
+// A mask of -3 still leaves its keys a share. With one of -1e30, a query with no key takes the
+// mean.
+TEST(CudaTest, AttentionIsOneKernelAndNearTheInterpreter) {
+  for (uint32_t seed : Seeds(60)) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    RandomTensors random(seed);
+    const DType dtype = random.OneOf(std::array{DType::kF32, DType::kF16, DType::kBF16});
+    const int64_t widest = dtype == DType::kF32 ? 64 : 128;
+    Attention attention{dtype, random.Between(2, 200), random.Between(2, 260),
+                        random.Between(2, widest), random.Between(2, widest)};
+    if (random.Chance(0.7)) {
+      attention.hidden = random.OneOf(std::array<double, 3>{-INFINITY, -1e30, -3});
+      attention.ahead = random.OneOf(std::array<int64_t, 5>{
+          0, 1, 63, 64, *attention.hidden == -INFINITY ? 0 : -attention.queries / 2});
+    }
+    TestModel model;
+    attention.Build(random, model);
+    const auto gpu = GpuWith(kArchs[seed % 3], random.Chance(0.5) ? 1 : 108);
+    ExpectNearInterpreted(model, model.Run(*gpu),
+                          dtype == DType::kF32   ? 1e-5
+                          : dtype == DType::kF16 ? 1e-3
+                                                 : 1e-2);
+    EXPECT_TRUE(llvm::any_of(model.Compile(*gpu)->manifest().kernels(), [](const auto& kernel) {
+      return kernel.emitter() == "attention";
+    })) << model.ToString();
+  }
+}
+
+TEST(CountersTest, CausalAttentionSkipsTheKeysThatNoQuerySees) {
+  auto products = [](std::optional<double> hidden) {
+    RandomTensors random(0);
+    TestModel model;
+    Attention{DType::kBF16, 256, 256, 64, 64, hidden}.Build(random, model);
+    const cuda::LaunchRecorder recorder;
+    EXPECT_TRUE(model.Run(*GpuWith("sm_80", 108)).ok());
+    EXPECT_EQ(recorder.launches.size(), 1);
+    return recorder.launches.at(0).counters.mma_instructions;
+  };
+  const int64_t all = products(std::nullopt);
+  EXPECT_EQ(products(-INFINITY), all * 10 / 16);
+  EXPECT_EQ(products(-1e30), all * 10 / 16);
+  EXPECT_EQ(products(-3), all);
 }
 
 using LargeGraphTest = testing::TestWithParam<LargeGraph>;
@@ -88,11 +213,9 @@ class Counted {
   // Checks the result, and gives the counters of the first launch.
   cuda::emulator::Counters Run(Value result, int64_t multiprocessors,
                                const char* precision = "f32") {
-    cuda::Description gpu = *cuda::Description::Of("sm_80");
-    gpu.multiprocessors = multiprocessors;
     model_.Return(result);
     cuda::LaunchRecorder recorder;
-    ExpectAsInterpreted(model_, model_.Run(*cuda::CreateTarget(gpu, {.precision = precision})));
+    ExpectAsInterpreted(model_, model_.Run(*GpuWith("sm_80", multiprocessors, precision)));
     EXPECT_EQ(recorder.launches.size(), 1);
     return recorder.launches.at(0).counters;
   }
@@ -101,7 +224,7 @@ class Counted {
   TestModel model_;
 };
 
-TEST(CudaTest, TheMainLoopOfAProductHasNoBankConflicts) {
+TEST(CountersTest, TheMainLoopOfAProductHasNoBankConflicts) {
   for (auto [dtype, precision] : {std::pair(DType::kBF16, "f32"),
                                   {DType::kF16, "f32"},
                                   {DType::kF32, "tf32"},

@@ -45,8 +45,9 @@ absl::StatusOr<HostTensors> TestModel::Run(const Target& target, int threads,
   if (target.arch().starts_with("aarch64"))
     return RunOnQemu(target.arch(), target, threads, options);
   ASSIGN_OR_RETURN(const Artifact artifact, Compile(target, options));
-  ASSIGN_OR_RETURN(cli::Runner runner, cli::Runner::Create(artifact, inputs_, threads,
-                                                           {.emulate = target.name() == "cuda"}));
+  const bool emulate = target.name() == "cuda" && std::getenv("MODELC_ON_GPU") == nullptr;
+  ASSIGN_OR_RETURN(cli::Runner runner,
+                   cli::Runner::Create(artifact, inputs_, threads, {.emulate = emulate}));
   RETURN_IF_ERROR(runner.Run());
   if (target.name() == "cpu") {
     auto bytes = [](const HostTensors& tensors) {

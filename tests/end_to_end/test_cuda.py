@@ -1,5 +1,6 @@
 """Generated PTX: on the emulator against the CPU and XLA, and through ptxas."""
 
+import itertools
 import json
 
 import jax
@@ -78,6 +79,19 @@ def test_a_skinny_product_splits_its_depth(modelc):
     got = modelc.run(program(modelc, jnp.matmul, a, b), [a, b], *EMULATED, "--dump-ir", "ir")
     assert_close(got, [np.float32(np.float64(a) @ b)], atol=5e-4)
     assert next(modelc.folder.glob("ir/dot*.ptx")).read_text().count(".entry") == 2
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+def test_a_stem_of_three_channels_is_padded_for_whole_copies(modelc, arch):
+    def stem(images, kernel):
+        layouts = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(images, kernel, (2, 2), "SAME", None, None, layouts)
+
+    inputs = [np.round(normal(2, 160, 160, 3)), np.round(normal(7, 7, 3, 64))]
+    flags = ("--arch", arch, "--precision", "bf16", "--dump-ir", "ir")
+    [got] = modelc.run(program(modelc, stem, *inputs), inputs, *EMULATED, *flags)
+    np.testing.assert_array_equal(got, stem(*inputs))
+    assert "ld.global" not in next(modelc.folder.glob("ir/conv*.ptx")).read_text()
 
 
 def causal(q, k, v):
@@ -159,8 +173,11 @@ def resnet50(modelc, batch):
 
 
 @pytest.mark.skipif(not ptxas.PTXAS, reason="ptxas is not installed")
-@pytest.mark.parametrize("arch", ptxas.ARCHITECTURES)
-@pytest.mark.parametrize("precision", ["f32", "bf16"])
+@pytest.mark.parametrize(
+    ("arch", "precision"),
+    # In f32, sm_90a has the contractions of sm_90.
+    [*itertools.product(["sm_80", "sm_90"], ["f32", "bf16"]), ("sm_90a", "bf16")],
+)
 @pytest.mark.parametrize(
     ("make", "what"),
     [

@@ -139,7 +139,8 @@ constexpr Flag kFlags[] = {
     {"--arch", "NAME", "",
      "for cpu: host (default), x86-64-v3[+vnni] (AVX2),\n"
      "  x86-64-v4[+vnni][+bf16] (AVX-512) or aarch64[+i8mm][+bf16]\n"
-     "for cuda: sm_80 (default; A100 and later) or sm_90 (H100 and later)\n"
+     "for cuda: sm_80 (default; A100 and later), sm_90 (H100 and later)\n"
+     "  or sm_90a (H100 and H200 only)\n"
      "for tpu: v2, v3, v4, v5e, v5p, v6e (default) or a chip file",
      SetTargetText<&TargetOptions::arch>, true},
     {"--precision", "f32|tf32|bf16", "",

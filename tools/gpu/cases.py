@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 BUNDLE = Path(__file__).resolve().parent
-ARCHS = ("sm_90", "sm_80")  # The best first.
+ARCHS = ("sm_90a", "sm_90", "sm_80")  # The best first.
 SAMPLE_SIZE = 1 << 20
 
 

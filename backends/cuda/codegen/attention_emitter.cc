@@ -1,90 +1,136 @@
-// Emits attention with an online softmax: a block takes 64 queries, and meets the keys 64 at a
-// time.
+// Emits attention with an online softmax: a block takes some queries past the keys, step by step.
 //
 // Each row keeps the largest score so far, m, and the sum of exp(score - m). When m grows, that sum
-// and the row's weighted values shrink by the same factor, so the scores never leave the block.
-// The next keys arrive while the values are multiplied, and the values while the keys are.
+// and the row's weighted values shrink by the same factor, so the scores never leave the registers.
+// A step's keys and values arrive during the step before.
 
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
+#include "backends/cuda/codegen/mask.h"
 #include "backends/cuda/codegen/tile_product.h"
 #include "compiler/codegen/arithmetic.h"
-#include "compiler/codegen/math.h"
 #include "compiler/constants.h"
 
 namespace modelc::cuda {
 namespace {
 
-constexpr int64_t kSide = 64;  // Queries, and keys.
-// In the softmax, neighbouring threads share a row.
-constexpr int kRowThreads = kBlockThreads / kSide, kMostLanes = 4;
+constexpr int64_t kSide = 64, kStages = 2;
 
 int64_t PaddedDepth(DType dtype, int64_t width) {
   return llvm::alignTo(width, kRowBytes / SizeOf(dtype));
 }
 int64_t PaddedColumns(int64_t width) { return llvm::alignTo(width, kSide); }
 
+// How a block works.
+struct Tiling {
+  int64_t SharedBytes() const {
+    const int64_t shares = SizeOf(dtype) == 2 ? 0 : keys;
+    return (queries * (depth + shares) + kStages * keys * (depth + columns)) * SizeOf(dtype);
+  }
+
+  DType dtype;
+  int64_t depth, columns;  // The padded widths of the keys and the values.
+  int64_t queries = kSide, keys = kSide;
+  Units units = Units::kThreads;
+  int threads = kBlockThreads, resident_blocks = 1;
+};
+
+Tiling ChooseTiling(graph::AttentionOp op, const Settings& settings) {
+  const DType dtype = DTypeOf(op.getQueries());
+  const graph::ShapeRef shape = graph::ShapeOf(op), keys = graph::ShapeOf(op.getKeys());
+  Tiling tiling{dtype, PaddedDepth(dtype, keys.back()), PaddedColumns(shape.back())};
+  tiling.units = UnitsFor(dtype, settings.uses_tf32 && !op.getHighest(), settings.gpu);
+  if (tiling.units == Units::kThreads) return tiling;
+
+  // Twice the queries read the keys half as often, if that leaves enough blocks.
+  Tiling doubled = tiling;
+  doubled.queries *= 2;
+  const int64_t queries = shape.drop_back().back();
+  if (queries > kSide && doubled.SharedBytes() <= settings.gpu.shared_bytes &&
+      graph::Product(shape.drop_back()) >= 2 * settings.gpu.multiprocessors * doubled.queries)
+    tiling = doubled;
+  // A warp has 16 queries, or 32 where those share its fragments and still fit its registers.
+  const bool is_narrow = tiling.columns == kSide && SizeOf(dtype) == 2;
+  tiling.threads = is_narrow && tiling.units == Units::kWarps ? 4 * kWarpSize : 2 * tiling.queries;
+  tiling.resident_blocks = tiling.threads < kBlockThreads ? 2 : 1;
+  return tiling;
+}
+
+// What a thread knows of its rows.
+struct Progress {
+  static Progress Unpack(const Vals& all, size_t rows) {
+    const llvm::ArrayRef<Val> values = all;
+    return {Vals(values.take_front(rows)), Vals(values.slice(rows, rows)),
+            Vals(values.drop_front(2 * rows))};
+  }
+  Vals Pack() const {
+    return llvm::to_vector_of<Val, 2>(llvm::concat<const Val>(largest, totals, sums));
+  }
+
+  Vals largest;
+  Vals totals;  // Of this thread's own shares.
+  Vals sums;    // Of weighted values.
+};
+
 class AttentionEmitter {
  public:
-  AttentionEmitter(Kernel& kernel, graph::AttentionOp op, Function& function)
+  AttentionEmitter(Kernel& kernel, graph::AttentionOp op, const Tiling& tiling, Function& function)
       : kernel_(kernel),
         op_(op),
+        tiling_(tiling),
         function_(function),
         builder_(function.builder()),
         indices_(function.indices()),
-        dtype_(DTypeOf(op.getQueries())),
         shape_(graph::ShapeOf(op)),
+        query_count_(shape_.drop_back().back()),
         key_count_(graph::ShapeOf(op.getKeys()).drop_back().back()),
-        depth_(PaddedDepth(dtype_, graph::ShapeOf(op.getKeys()).back())),
-        columns_(PaddedColumns(shape_.back())),
-        tf32_(kernel.settings().uses_tf32 && !op.getHighest()),
-        factors_(function.AllocateShared(DType::kF32, kSide)),
-        after_factors_(function.shared_mark()),
-        queries_(function, dtype_, kSide, depth_, true),
-        keys_(function, dtype_, kSide, depth_, true),
-        values_(function, dtype_, columns_, kSide, false),
-        shares_(function, dtype_, kSide, kSide, true),
-        scores_(function.AllocateShared(DType::kF32, kSide * TileProduct::PitchFor(kSide))),
-        scoring_(function, kSide, kSide, queries_, keys_, tf32_),
-        mixing_(function, kSide, columns_, shares_, values_, tf32_),
-        row_(function.thread() / kRowThreads) {
-    const int64_t down = llvm::divideCeil(shape_.drop_back().back(), kSide);
+        steps_(llvm::divideCeil(key_count_, tiling.keys)),
+        mask_(TrailingMask::Of(op)),
+        queries_(function, tiling.dtype, tiling.queries, tiling.depth, true),
+        keys_(function, tiling.dtype, tiling.keys, tiling.depth, true, kStages),
+        values_(function, tiling.dtype, tiling.columns, tiling.keys, false, kStages),
+        scoring_(ProductOf(tiling.keys, keys_)),
+        mixing_(ProductOf(tiling.columns, values_)) {
+    // Behind a causal mask the last queries take longest, so they go first.
+    const int64_t down = llvm::divideCeil(query_count_, tiling.queries);
     batch_ = Delinearize(function.block() / down, shape_.drop_back(2));
-    top_ = function.block() % down * kSide;
+    top_ = (Index(down - 1) - function.block() % down) * tiling.queries;
   }
 
   void Emit() {
-    builder_.ExpectResidentBlocks(1);
-    const int64_t steps = llvm::divideCeil(key_count_, kSide);
-    const Matrix keys = MatrixOf(op_.getKeys(), false), values = MatrixOf(op_.getValues(), true);
+    builder_.ExpectResidentBlocks(tiling_.resident_blocks);
+    const size_t rows = mixing_->rows().size();
     queries_.Fetch(MatrixOf(op_.getQueries(), false), top_, 0);
-    keys_.Fetch(keys, 0, 0);
-    Vals state = mixing_.Zeros();
-    state.append({builder_.Float(-INFINITY, DType::kF32), builder_.Zero(DType::kF32)});
-    state = indices_.For(steps, state, [&](const Index& step, Vals sums) {
-      Val total = sums.pop_back_val(), largest = sums.pop_back_val();
-      AwaitCopies();
-      values_.Fetch(values, 0, step * kSide);
-      scoring_.Store(scoring_.Accumulate(scoring_.Zeros(), queries_, keys_), scores_,
-                     TileProduct::PitchFor(kSide));
-      builder_.Barrier();
-      EmitSoftmax(step * kSide, largest, total);
-      AwaitCopies();
-      function_.IfBelow(step + 1, steps,
-                        [&](const Index& next) { keys_.Fetch(keys, next * kSide, 0); });
-      for (auto [i, sum] : llvm::enumerate(sums))
-        sum = sum * indices_.Load(factors_, mixing_.RowOf(i));
-      sums = mixing_.Accumulate(sums, shares_, values_);
-      sums.append({largest, total});
-      return sums;
-    });
-    const Val total = AcrossRow(state.pop_back_val(), [](Val a, Val b) { return a + b; });
+    Fetch(0);
+    AwaitTiles();
+    builder_.Barrier();
+    Vals state = Progress{Vals(rows, builder_.Float(-INFINITY, DType::kF32)),
+                          Vals(rows, builder_.Zero(DType::kF32)), mixing_->Zeros()}
+                     .Pack();
+    state.push_back(builder_.Integer(0, DType::kI32));
+    state = builder_.While(
+        state, [&](const Vals& now) { return now.back() < steps_; },
+        [&](Vals now) {
+          const Val step = now.pop_back_val();
+          const Progress progress =
+              EmitStep(indices_.Bind(step, steps_), Progress::Unpack(now, rows));
+          now = progress.Pack();
+          now.push_back(EndStep(step, progress));
+          return now;
+        });
     state.pop_back();
-    EmitResults(state, total);
+    EmitResults(Progress::Unpack(state, rows));
   }
 
  private:
+  std::unique_ptr<TileProduct> ProductOf(int64_t columns, const SharedTile& b) const {
+    return TileProduct::Create(function_,
+                               {tiling_.units, tiling_.queries, columns, /*keeps_rows_whole=*/true},
+                               queries_, b);
+  }
+
   Point At(const Index& row, const Index& column) const {
     Point point = batch_;
     point.append({row, column});
@@ -100,111 +146,149 @@ class AttentionEmitter {
     return {function_.memory().Of(tensor), sizes[by_columns], sizes[!by_columns], locate};
   }
 
-  void AwaitCopies() {
+  void Fetch(const Index& step) {
+    function_.IfBelow(step, steps_, [&](const Index& own) {
+      keys_.Stage(own % kStages).Fetch(MatrixOf(op_.getKeys(), false), own * tiling_.keys, 0);
+      values_.Stage(own % kStages).Fetch(MatrixOf(op_.getValues(), true), 0, own * tiling_.keys);
+    });
     builder_.CommitCopies();
+  }
+
+  void AwaitTiles() {
     builder_.WaitForCopies(0);
+    scoring_->PublishTiles();
+  }
+
+  Progress EmitStep(const Index& step, Progress progress) {
+    const Vals products = scoring_->Multiply(queries_, keys_.Stage(step % kStages));
+    Fetch(step + 1);
+    Vals shares = Scores(scoring_->Await(products), step * tiling_.keys);
+    const size_t keys = scoring_->columns().size(), columns = mixing_->columns().size();
+    for (auto [row, largest, total] : llvm::enumerate(progress.largest, progress.totals)) {
+      const auto own = llvm::MutableArrayRef(shares).slice(row * keys, keys);
+      auto larger = [](Val a, Val b) { return Max(a, b); };
+      const Val next = AcrossRow(std::accumulate(own.begin(), own.end(), largest, larger), larger);
+      // While all of a row is masked, its shares are 0, and not the NaN of ∞ - ∞.
+      const Val shift = Select(Equal(next, -INFINITY), 0, next);
+      auto share_of = [&](Val score) {
+        return builder_.FastExp2((score - shift) * std::numbers::log2e);
+      };
+      const Val factor = share_of(largest);
+      largest = next;
+      total = total * factor;
+      for (Val& share : own) share = share_of(share), total = total + share;
+      for (Val& sum : llvm::MutableArrayRef(progress.sums).slice(row * columns, columns))
+        sum = sum * factor;
+    }
+    progress.sums = mixing_->Await(Mix(progress.sums, shares, values_.Stage(step % kStages)));
+    return progress;
+  }
+
+  // Gives the next step. Once the remaining keys are all masked, and would get shares of 0 in every
+  // row, that is the end.
+  Val EndStep(Val step, const Progress& progress) {
+    constexpr double kVanishing = 128;  // exp(-128) is 0.
+    AwaitTiles();
+    if (!mask_) return builder_.Barrier(), step + 1;
+    const Index last_query = top_ + (tiling_.queries - 1);
+    Val matters = Cast(step + 1, DType::kI64) * (tiling_.keys * mask_->per_key) <=
+                  indices_.Emit(last_query * mask_->per_query + mask_->offset);
+    if (mask_->score != -INFINITY) {
+      for (const Val largest : progress.largest)
+        matters = matters | ~(largest - mask_->score > kVanishing);
+    }
+    return Select(builder_.BarrierAny(matters), step + 1, steps_);
+  }
+
+  // Keys beyond the last get -∞.
+  Vals Scores(const Vals& products, const Index& first_key) {
+    const PointRef rows = scoring_->rows(), columns = scoring_->columns();
+    const int lanes = std::gcd<int64_t>(scoring_->run(), key_count_);
+    const DType product_type = DTypeOf(op_.getScore().getArgument(0));
+    const auto queries = llvm::map_to_vector(
+        rows, [&](const Index& row) { return function_.Limited(top_ + row, query_count_); });
+    PointerElements elements = function_.NewElementEmitter();
+    Vals scores(products.size());
+    for (size_t column = 0; column < columns.size(); column += lanes) {
+      const Index vector = (first_key + columns[column]) / lanes;
+      const Index key =
+          function_.Limited(vector, key_count_ / lanes) * lanes + indices_.Lane(lanes);
+      for (auto [row, query] : llvm::enumerate(queries)) {
+        const size_t first = row * columns.size() + column;
+        const Val product = FromLanes(llvm::ArrayRef(products).slice(first, lanes));
+        const Vals extras = elements.EvaluateAll(op_.getExtras(), At(query, key), 1);
+        Val score = Convert(
+            EmitCombiner(op_.getScore(), {Convert(product, product_type)}, extras)[0], DType::kF32);
+        if (vector.max() >= key_count_ / lanes)
+          score = Select(indices_.EmitNarrow(vector) < key_count_ / lanes, score, -INFINITY);
+        for (int lane = 0; lane < lanes; ++lane)
+          scores[first + lane] = LanesOf(Splat(score, lanes), lane, 1);
+      }
+    }
+    return scores;
+  }
+
+  // 16-bit shares are where the tensor cores want them. Others pass through shared memory.
+  Vals Mix(const Vals& sums, const Vals& shares, const SharedTile& values) {
+    if (SizeOf(tiling_.dtype) == 2) {
+      Vals pairs;
+      for (size_t i = 0; i < shares.size(); i += 2)
+        pairs.push_back(
+            builder_.Pair(Convert(FromLanes({shares[i], shares[i + 1]}), tiling_.dtype)));
+      return mixing_->AccumulatePairs(sums, pairs, values);
+    }
+    const SharedTile tile(function_, tiling_.dtype, tiling_.queries, tiling_.keys, true);
+    const PointRef rows = scoring_->rows(), columns = scoring_->columns();
+    const int lanes = scoring_->run();
+    for (size_t i = 0; i < shares.size(); i += lanes) {
+      tile.Store(rows[i / columns.size()], columns[i % columns.size()] + indices_.Lane(lanes),
+                 FromLanes(llvm::ArrayRef(shares).slice(i, lanes)));
+    }
     builder_.Barrier();
+    return mixing_->Accumulate(sums, tile, values);
   }
 
   Val AcrossRow(Val value, llvm::function_ref<Val(Val, Val)> combine) {
-    for (int distance = 1; distance < kRowThreads; distance *= 2)
+    for (int distance = 1; distance < scoring_->row_threads(); distance *= 2)
       value = combine(value, builder_.ExchangeWith(value, distance));
     return value;
   }
 
-  void StoreFactor(Val factor) {
-    builder_.When(Equal(indices_.EmitNarrow(function_.thread() % kRowThreads), 0),
-                  [&] { indices_.Store(factors_, row_, factor); });
-  }
-
-  // Visits this thread's vectors of its row of the scores, with the place of each one's first.
-  Val ForOwnScores(int lanes, Val initial,
-                   llvm::function_ref<Val(const Index&, const Index&, Val)> visit) {
-    return indices_.For(
-        kSide / kRowThreads / lanes, {initial}, [&](const Index& round, const Vals& carried) {
-          const Index first = (round * kRowThreads + function_.thread() % kRowThreads) * lanes;
-          return Vals{visit(first,
-                            row_ * TileProduct::PitchFor(kSide) + first + indices_.Lane(lanes),
-                            carried[0])};
-        })[0];
-  }
-
-  // Turns the products into shares. `total` is this thread's part of its row's.
-  void EmitSoftmax(const Index& first_key, Val& largest, Val& total) {
-    const int lanes = std::gcd<int64_t>(kMostLanes, key_count_);
-    const Index query = function_.Limited(top_ + row_, shape_.drop_back().back());
-    PointerElements elements = function_.NewElementEmitter();
-    auto fold = [](Val vector, Val into, auto combine) {
-      for (int lane = 0; lane < vector.lanes(); ++lane)
-        into = combine(into, LanesOf(vector, lane, 1));
-      return into;
-    };
-    auto larger = [](Val a, Val b) { return Max(a, b); };
-    const Val own =
-        ForOwnScores(lanes, largest, [&](const Index& first, const Index& offset, Val so_far) {
-          const Val product =
-              Convert(indices_.Load(scores_, offset), DTypeOf(op_.getScore().getArgument(0)));
-          const Vals absent = {Splat(largest.Like(-INFINITY), lanes)};
-          const Val score = indices_.IfInRange(
-              (first_key + first) / lanes, key_count_ / lanes, absent, [&](const Index& vector) {
-                const Vals extras = elements.EvaluateAll(
-                    op_.getExtras(), At(query, vector * lanes + indices_.Lane(lanes)), 1);
-                return Vals{
-                    Convert(EmitCombiner(op_.getScore(), {product}, extras)[0], DType::kF32)};
-              })[0];
-          indices_.Store(scores_, offset, score);
-          return fold(score, so_far, larger);
-        });
-
-    // While all of a row is masked, its shares are 0, and not the NaN of ∞ - ∞.
-    const Val next = AcrossRow(own, larger), shift = Select(Equal(next, -INFINITY), 0, next),
-              factor = math::Exp(largest - shift);
-    StoreFactor(factor);
-    largest = next;
-    total = ForOwnScores(
-        lanes, total * factor, [&](const Index& first, const Index& offset, Val so_far) {
-          const Val share = math::Exp(indices_.Load(scores_, offset) - shift);
-          shares_.Store(row_, first + indices_.Lane(lanes), Convert(share, dtype_));
-          return fold(share, so_far, [](Val a, Val b) { return a + b; });
-        });
-  }
-
-  void EmitResults(const Vals& sums, Val total) {
-    const int64_t pitch = TileProduct::PitchFor(columns_);
-    builder_.Barrier();
-    function_.ReuseShared(after_factors_);
-    const Pointer mixed = function_.AllocateShared(DType::kF32, kSide * pitch);
-    mixing_.Store(sums, mixed, pitch);
-    StoreFactor(total);
+  void EmitResults(Progress progress) {
+    const size_t columns = mixing_->columns().size();
+    for (auto [row, total] : llvm::enumerate(progress.totals)) {
+      const Val inverse = 1 / AcrossRow(total, [](Val a, Val b) { return a + b; });
+      for (Val& sum : llvm::MutableArrayRef(progress.sums).slice(row * columns, columns))
+        sum = sum * inverse;
+    }
+    const int64_t pitch = TileProduct::PitchFor(tiling_.columns);
+    function_.ReuseShared();
+    const Pointer mixed = function_.AllocateShared(DTypeOf(op_), tiling_.queries * pitch);
+    mixing_->Store(progress.sums, mixed, pitch);
     builder_.Barrier();
     const int lanes = kernel_.LanesFor(
         shape_.back(), llvm::to_vector_of<mlir::Value>(kernel_.body().getArguments()));
     const int64_t across = shape_.back() / lanes;
-    function_.ForShare(kSide * across, [&](const Index& vector) {
+    function_.ForShare(tiling_.queries * across, [&](const Index& vector) {
       const Index y = vector / across, x = vector % across * lanes + indices_.Lane(lanes);
-      function_.IfBelow(top_ + y, shape_.drop_back().back(), [&](const Index& query) {
-        const Val mean = indices_.Load(mixed, y * pitch + x) / indices_.Load(factors_, y);
+      function_.IfBelow(top_ + y, query_count_, [&](const Index& query) {
         indices_.Store(function_.memory().results[0], OffsetOf({op_, At(query, x)}),
-                       Convert(mean, DTypeOf(op_)));
+                       indices_.Load(mixed, y * pitch + x));
       });
     });
   }
 
   Kernel& kernel_;
   graph::AttentionOp op_;
+  const Tiling tiling_;
   Function& function_;
   Builder& builder_;
   IndexEmitter& indices_;
-  DType dtype_;
   graph::ShapeRef shape_;  // Of the result.
-  int64_t key_count_, depth_, columns_;
-  bool tf32_;
-  Pointer factors_;  // For each row: what it shrinks by, and at the end its total.
-  int64_t after_factors_;
-  SharedTile queries_, keys_, values_, shares_;
-  Pointer scores_;
-  TileProduct scoring_, mixing_;
-  Index row_;  // Of this thread, in the softmax.
+  int64_t query_count_, key_count_, steps_;
+  std::optional<TrailingMask> mask_;
+  SharedTile queries_, keys_, values_;
+  std::unique_ptr<TileProduct> scoring_, mixing_;
   Point batch_;
   Index top_;
 };
@@ -212,18 +296,16 @@ class AttentionEmitter {
 }  // namespace
 
 int64_t AttentionSharedBytes(DType dtype, int64_t key_width, int64_t value_width) {
-  const int64_t operands =
-      (2 * PaddedDepth(dtype, key_width) + PaddedColumns(value_width) + kSide) * SizeOf(dtype);
-  return kSide * (operands + (TileProduct::PitchFor(kSide) + 1) * sizeof(float));
+  return Tiling{dtype, PaddedDepth(dtype, key_width), PaddedColumns(value_width)}.SharedBytes();
 }
 
 void EmitAttention(Kernel& kernel) {
   auto op = mlir::cast<graph::AttentionOp>(kernel.root());
   const graph::ShapeRef shape = graph::ShapeOf(op).drop_back();
-  AttentionEmitter(
-      kernel, op,
-      kernel.AddFunction(graph::Product(shape.drop_back()) * llvm::divideCeil(shape.back(), kSide)))
-      .Emit();
+  const Tiling tiling = ChooseTiling(op, kernel.settings());
+  const int64_t blocks =
+      graph::Product(shape.drop_back()) * llvm::divideCeil(shape.back(), tiling.queries);
+  AttentionEmitter(kernel, op, tiling, kernel.AddFunction(blocks, tiling.threads)).Emit();
 }
 
 }  // namespace modelc::cuda

@@ -11,6 +11,7 @@ namespace ir = mlir::LLVM;
 namespace nvvm = mlir::NVVM;
 
 constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
+constexpr unsigned kSharedAlignment = 1024;  // wgmma's swizzle repeats after so many bytes.
 constexpr char kSharedName[] = "shared_memory";
 
 mlir::Type StructureOf(mlir::Type member, int count) {
@@ -67,6 +68,22 @@ Val Builder::BlockId() {
 
 void Builder::Barrier() { nvvm::Barrier0Op::create(ops(), location()); }
 
+Val Builder::BarrierAny(Val condition) {
+  const mlir::Value zero = Integer(0, DType::kI32).value;
+  return {
+      this,
+      ir::CallIntrinsicOp::create(ops(), location(), ops().getI1Type(),
+                                  ops().getStringAttr("llvm.nvvm.barrier.cta.red.or.aligned.all"),
+                                  mlir::ValueRange{zero, condition.value})
+          .getResult(0),
+      DType::kBool};
+}
+
+void Builder::AwaitEarlierLaunch() {
+  Assembly("griddepcontrol.wait;");
+  Assembly("griddepcontrol.launch_dependents;");
+}
+
 Val Builder::ExchangeWith(Val value, int lane_bits) { return Exchange(value, true, lane_bits); }
 Val Builder::FromLowerLane(Val value, int distance) { return Exchange(value, false, distance); }
 
@@ -103,7 +120,7 @@ Pointer Builder::Shared(DType dtype, int64_t byte) {
     mlir::OpBuilder globals(entry()->getParentOp());
     ir::GlobalOp::create(globals, location(), ir::LLVMArrayType::get(ops().getI8Type(), 0),
                          /*isConstant=*/false, ir::Linkage::External, kSharedName,
-                         mlir::Attribute(), kAlignment, kSharedSpace);
+                         mlir::Attribute(), kSharedAlignment, kSharedSpace);
   }
   const mlir::Value start = ir::AddressOfOp::create(
       ops(), location(), ir::LLVMPointerType::get(context(), kSharedSpace), kSharedName);
@@ -126,8 +143,8 @@ void Builder::WaitForCopies(int pending) {
   nvvm::CpAsyncWaitGroupOp::create(ops(), location(), ops().getI32IntegerAttr(pending));
 }
 
-Vals Builder::Members(mlir::Value structure, DType dtype) {
-  return llvm::map_to_vector<2>(llvm::seq<int64_t>(4), [&](int64_t member) {
+Vals Builder::Members(mlir::Value structure, DType dtype, int64_t count) {
+  return llvm::map_to_vector<2>(llvm::seq(count), [&](int64_t member) {
     return Val{this, ir::ExtractValueOp::create(ops(), location(), structure, member), dtype};
   });
 }
@@ -143,12 +160,30 @@ Vals Builder::LoadMatrices(Pointer row, bool transposed) {
                  DType::kI32);
 }
 
+Val Builder::Pair(Val halves) {
+  return {this, ir::BitcastOp::create(ops(), location(), ops().getI32Type(), halves.value),
+          DType::kI32};
+}
+
+Val Builder::Unspecified(DType dtype) {
+  return {this, ir::UndefOp::create(ops(), location(), RegisterType(context(), dtype, 1)), dtype};
+}
+
 Val Builder::RoundToTf32(Val single) {
   const auto nearest = nvvm::FPRoundingModeAttr::get(context(), nvvm::FPRoundingMode::RNA);
   return {this,
           nvvm::ConvertFloatToTF32Op::create(ops(), location(), ops().getI32Type(), single.value,
                                              nearest),
           DType::kI32};
+}
+
+Val Builder::FastExp2(Val single) {
+  return {this,
+          ir::CallIntrinsicOp::create(ops(), location(), ops().getF32Type(),
+                                      ops().getStringAttr("llvm.nvvm.ex2.approx.ftz"),
+                                      mlir::ValueRange(single.value))
+              .getResult(0),
+          DType::kF32};
 }
 
 Vals Builder::Mma(DType dtype, llvm::ArrayRef<Val> a, llvm::ArrayRef<Val> b,
@@ -169,6 +204,27 @@ Vals Builder::Mma(DType dtype, llvm::ArrayRef<Val> a, llvm::ArrayRef<Val> b,
                                      std::nullopt, std::nullopt, std::array{type, type},
                                      std::array{nvvm::MMALayout::row, nvvm::MMALayout::col}),
                  DType::kF32);
+}
+
+Vals Builder::Assembly(const std::string& text, llvm::ArrayRef<Val> updated,
+                       llvm::ArrayRef<Val> inputs) {
+  auto register_class = [](Val value) {
+    return value.dtype == DType::kF32 ? "f," : value.bits() == 64 ? "l," : "r,";
+  };
+  std::string constraints;
+  llvm::SmallVector<mlir::Value> operands;
+  for (const Val value : updated) constraints += std::string("=") + register_class(value);
+  for (const Val value : inputs)
+    constraints += register_class(value), operands.push_back(value.value);
+  for (auto [tied, value] : llvm::enumerate(updated))
+    constraints += std::to_string(tied) + ",", operands.push_back(value.value);
+  llvm::SmallVector<mlir::Type, 1> results;
+  if (!updated.empty()) results.push_back(StructureOf(updated[0].value.getType(), updated.size()));
+  auto assembly = ir::InlineAsmOp::create(
+      ops(), location(), results, operands, text, constraints + "~{memory}",
+      /*has_side_effects=*/true, /*is_align_stack=*/false, ir::tailcallkind::TailCallKind::None,
+      ir::AsmDialectAttr(), mlir::ArrayAttr());
+  return updated.empty() ? Vals() : Members(assembly.getRes(), updated[0].dtype, updated.size());
 }
 
 }  // namespace modelc::cuda

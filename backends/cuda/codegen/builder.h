@@ -23,6 +23,10 @@ class Builder : public KernelBuilder {
   Val ThreadId();
   Val BlockId();
   void Barrier();
+  // A barrier that tells whether the condition holds in any thread of the block.
+  Val BarrierAny(Val condition);
+  // Waits until the launch before this one has ended, and then lets the next one get ready.
+  void AwaitEarlierLaunch();
   // From the thread of the warp whose lane differs by these bits, or is this much lower. All of the
   // warp's threads must take part.
   Val ExchangeWith(Val value, int lane_bits);
@@ -39,13 +43,24 @@ class Builder : public KernelBuilder {
 
   // Four matrices of 8 rows of 16 bytes. Each thread points at a row, and gets a word of each.
   Vals LoadMatrices(Pointer row, bool transposed);
+  // Two lanes of 16 bits as one word.
+  Val Pair(Val halves);
+  // For a register whose value does not matter.
+  Val Unspecified(DType dtype);
   Val RoundToTf32(Val single);
+  // 2^x to within 2 ulp, by the special function unit. What would be subnormal is 0.
+  Val FastExp2(Val single);
   // One 16×8 product over 32 bytes of depth. `a` is four words and `b` two; f32 stands for tf32.
   Vals Mma(DType dtype, llvm::ArrayRef<Val> a, llvm::ArrayRef<Val> b, llvm::ArrayRef<Val> sums);
 
+  // An instruction that the NVVM dialect lacks, as text. It changes the `updated` values, which are
+  // $0 onwards, and then reads the `inputs`. It keeps its place among memory accesses.
+  Vals Assembly(const std::string& text, llvm::ArrayRef<Val> updated = {},
+                llvm::ArrayRef<Val> inputs = {});
+
  private:
   Val Exchange(Val value, bool by_bits, int distance);
-  Vals Members(mlir::Value structure, DType dtype);
+  Vals Members(mlir::Value structure, DType dtype, int64_t count = 4);
 
   int threads_;
   bool has_shared_ = false;

@@ -7,20 +7,51 @@
 #include <numeric>
 
 #include "backends/cuda/codegen/gemm.h"
-#include "backends/cuda/codegen/tile_product.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
 
 namespace modelc::cuda {
 namespace {
 
+// Holds its stores back, so that the loads of several elements are under way at once. A result may
+// be an argument's memory, so nothing else could move a load above a store.
+class BatchedElements : public PointerElements {
+ public:
+  explicit BatchedElements(Function& function)
+      : PointerElements(function.indices(), function.memory(), 1), builder_(function.builder()) {}
+
+  // The stores from here on happen only if this holds.
+  void StoreIf(Val condition) { condition_ = condition; }
+  void Flush() {
+    for (const Pending& store : std::exchange(pending_, {})) {
+      builder_.When(store.condition,
+                    [&] { PointerElements::Store(store.result, store.offset, store.value); });
+    }
+  }
+
+ private:
+  struct Pending {
+    Val condition;
+    size_t result;
+    Index offset;
+    Val value;
+  };
+
+  void Store(size_t result, const Index& offset, Val value) override {
+    pending_.push_back({condition_, result, offset, value});
+  }
+
+  Builder& builder_;
+  Val condition_;
+  std::vector<Pending> pending_;
+};
+
 class ContractionEmitter {
  public:
   ContractionEmitter(Kernel& kernel, mlir::Operation* op)
       : kernel_(kernel),
         contraction_(op),
-        allows_tf32_(kernel.settings().uses_tf32 && !AsksForHighest(op)),
-        gemm_(contraction_, kernel.gpu(), allows_tf32_),
+        gemm_(contraction_, kernel.gpu(), kernel.settings().uses_tf32 && !AsksForHighest(op)),
         sum_type_(ComputeType(DTypeOf(contraction_.result))),
         results_{gemm_.batch.size, gemm_.rows.size, gemm_.columns.size} {
     const int64_t minor =
@@ -36,6 +67,11 @@ class ContractionEmitter {
   }
 
  private:
+  // A block's part of the work.
+  struct Tile {
+    Index split, batch, top, left;
+  };
+
   Contraction::Points At(const Index& batch, const Index& row, const Index& column,
                          const Index& depth) const {
     Point axes(contraction_.sizes.size());
@@ -73,69 +109,99 @@ class ContractionEmitter {
         static_cast<int64_t>(llvm::divideCeil(gemm_.columns.size, gemm_.tile_columns)), band};
     Function& function = kernel_.AddFunction(graph::Product(grid), gemm_.threads);
     function.builder().ExpectResidentBlocks(gemm_.resident_blocks);
-    IndexEmitter& indices = function.indices();
     const Point block = Delinearize(function.block(), grid);
-    const Index &split = block[0], &batch = block[1];
-    const Index top = (block[2] * band + block[4]) * gemm_.tile_rows,
-                left = block[3] * gemm_.tile_columns;
-
-    const int64_t pitch = TileProduct::PitchFor(gemm_.tile_columns),
-                  across = gemm_.tile_columns / lanes_;
-    const Pointer sums = EmitMainLoop(function, batch, top, left, split * gemm_.steps, pitch);
-    function.ForShare(gemm_.tile_rows * across, [&](const Index& vector) {
-      const Index y = vector / across, x = vector % across, lane = indices.Lane(lanes_);
-      function.IfBelow(top + y, gemm_.rows.size, [&](const Index& row) {
-        function.IfBelow(left / lanes_ + x, gemm_.columns.size / lanes_, [&](const Index& first) {
-          const Point place = {batch, row, first * lanes_ + lane};
-          const Val sum = indices.Load(sums, y * pitch + x * lanes_ + lane);
-          if (gemm_.splits == 1) return EmitEpilogue(function, place, sum);
-          indices.Store(function.Scratch(sum_type_),
-                        split * graph::Product(results_) + Linearize(place, results_), sum);
-        });
-      });
-    });
+    const Tile tile{block[0], block[1], (block[2] * band + block[4]) * gemm_.tile_rows,
+                    block[3] * gemm_.tile_columns};
+    FinishTile(function, tile, EmitMainLoop(function, tile));
   }
 
   // Gives the block's sums, in shared memory.
-  Pointer EmitMainLoop(Function& function, const Index& batch, const Index& top, const Index& left,
-                       const Index& first_step, int64_t pitch) {
+  Pointer EmitMainLoop(Function& function, const Tile& tile) {
     Builder& builder = function.builder();
     const DType dtype = DTypeOf(contraction_.a);
-    const int64_t stages = gemm_.stages;
-    const auto [a, b] = Operands(function, batch);
+    const int64_t stages = gemm_.stages, ahead = stages - 1 - gemm_.overlaps_steps;
+    const auto [a, b] = Operands(function, tile.batch);
     const SharedTile a_tiles(function, dtype, gemm_.tile_rows, gemm_.tile_depth, gemm_.a_by_depth,
                              std::min(stages, gemm_.steps));
     const SharedTile b_tiles(function, dtype, gemm_.tile_columns, gemm_.tile_depth,
                              gemm_.b_by_depth, std::min(stages, gemm_.steps));
-    const TileProduct product(function, gemm_.tile_rows, gemm_.tile_columns, a_tiles, b_tiles,
-                              allows_tf32_);
+    const std::unique_ptr<TileProduct> product = TileProduct::Create(
+        function, {gemm_.units, gemm_.tile_rows, gemm_.tile_columns}, a_tiles, b_tiles);
     auto fetch = [&](const Index& step) {
       function.IfBelow(step, gemm_.steps, [&](const Index& own) {
-        const Index depth = (first_step + own) * gemm_.tile_depth;
-        a_tiles.Stage(own % stages).Fetch(a, top, depth);
-        b_tiles.Stage(own % stages).Fetch(b, left, depth);
+        const Index depth = (tile.split * gemm_.steps + own) * gemm_.tile_depth;
+        a_tiles.Stage(own % stages).Fetch(a, tile.top, depth);
+        b_tiles.Stage(own % stages).Fetch(b, tile.left, depth);
       });
       builder.CommitCopies();
     };
 
-    for (int64_t step = 0; step + 1 < stages; ++step) fetch(step);
-    const Vals sums = function.indices().For(
-        gemm_.steps, product.Zeros(), [&](const Index& step, const Vals& partial) {
-          // After this barrier the step's tiles are whole, and no thread still reads the last
-          // step's.
-          builder.WaitForCopies(stages - 2);
+    for (int64_t step = 0; step < ahead; ++step) fetch(step);
+    const bool is_asynchronous = gemm_.units == Units::kWarpGroups;
+    Vals sums =
+        function.indices().For(gemm_.steps, product->Zeros(), [&](const Index& step, Vals partial) {
+          // After this barrier the step's tiles are whole, and those to be replaced are not read.
+          builder.WaitForCopies(ahead - 1);
+          product->PublishTiles();
           builder.Barrier();
-          fetch(step + (stages - 1));
-          return product.Accumulate(partial, a_tiles.Stage(step % stages),
-                                    b_tiles.Stage(step % stages));
+          if (!is_asynchronous) fetch(step + ahead);
+          partial = product->Accumulate(std::move(partial), a_tiles.Stage(step % stages),
+                                        b_tiles.Stage(step % stages));
+          if (is_asynchronous) fetch(step + ahead);
+          return product->Await(std::move(partial), gemm_.overlaps_steps);
         });
+    if (gemm_.overlaps_steps) sums = product->Await(sums);
     builder.WaitForCopies(0);
     builder.Barrier();
     function.ReuseShared();
-    const Pointer memory = function.AllocateShared(sum_type_, gemm_.tile_rows * pitch);
-    product.Store(sums, memory, pitch);
+    const int64_t pitch = TileProduct::PitchFor(gemm_.tile_columns);
+    const Pointer memory = function.AllocateShared(
+        gemm_.splits == 1 ? DTypeOf(contraction_.result) : sum_type_, gemm_.tile_rows * pitch);
+    product->Store(sums, memory, pitch);
     builder.Barrier();
     return memory;
+  }
+
+  // A thread beyond the matrix repeats the work of its last element, and stores nothing.
+  void FinishTile(Function& function, const Tile& tile, Pointer sums) {
+    IndexEmitter& indices = function.indices();
+    const int64_t across = gemm_.tile_columns / lanes_, vectors = gemm_.columns.size / lanes_,
+                  rounds = gemm_.tile_rows * across / gemm_.threads,
+                  batch = std::gcd(rounds, EpilogueBatch());
+    const Index lane = indices.Lane(lanes_);
+    indices.For(rounds / batch, [&](const Index& group) {
+      BatchedElements elements(function);
+      for (int64_t round = 0; round < batch; ++round) {
+        const Index vector = (group * batch + round) * gemm_.threads + function.thread();
+        const Index y = vector / across, x = vector % across;
+        const Index row = tile.top + y, first = tile.left / lanes_ + x;
+        const Val exists =
+            function.IsBelow(row, gemm_.rows.size) & function.IsBelow(first, vectors);
+        const Point place = {tile.batch, function.Limited(row, gemm_.rows.size),
+                             function.Limited(first, vectors) * lanes_ + lane};
+        const Val sum =
+            indices.Load(sums, y * TileProduct::PitchFor(gemm_.tile_columns) + x * lanes_ + lane);
+        if (gemm_.splits == 1) {
+          elements.StoreIf(exists);
+          EmitEpilogue(elements, place, sum);
+          continue;
+        }
+        function.builder().When(exists, [&] {
+          indices.Store(function.Scratch(sum_type_),
+                        tile.split * graph::Product(results_) + Linearize(place, results_), sum);
+        });
+      }
+      elements.Flush();
+    });
+  }
+
+  // How many vectors a thread works on at once. Only a large argument is slow to arrive.
+  int64_t EpilogueBatch() {
+    auto is_large = [&](mlir::Value argument) {
+      return argument != contraction_.a && argument != contraction_.b &&
+             graph::CountOf(argument) >= graph::CountOf(contraction_.result);
+    };
+    return gemm_.splits == 1 && llvm::any_of(kernel_.body().getArguments(), is_large) ? 4 : 1;
   }
 
   void EmitTotal() {
@@ -151,19 +217,19 @@ class ContractionEmitter {
                              return Vals{sum[0] + indices.Load(function.Scratch(sum_type_),
                                                                split * count + offset)};
                            });
-                       EmitEpilogue(function, Delinearize(offset, results_), total[0]);
+                       PointerElements elements = function.NewElementEmitter();
+                       EmitEpilogue(elements, Delinearize(offset, results_), total[0]);
                      });
   }
 
   // `place` is a batch, a row and a column.
-  void EmitEpilogue(Function& function, PointRef place, Val sum) {
-    function.NewElementEmitter().FinishEpilogue(contraction_.result.getDefiningOp(),
-                                                At(place[0], place[1], place[2], 0).result, {sum});
+  void EmitEpilogue(PointerElements& elements, PointRef place, Val sum) {
+    elements.FinishEpilogue(contraction_.result.getDefiningOp(),
+                            At(place[0], place[1], place[2], 0).result, {sum});
   }
 
   Kernel& kernel_;
   const Contraction contraction_;
-  const bool allows_tf32_;
   const Gemm gemm_;
   const DType sum_type_;
   const graph::Shape results_;

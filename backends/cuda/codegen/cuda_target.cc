@@ -36,13 +36,15 @@ class CudaTarget : public Target {
   std::string arch() const override { return settings_.gpu.arch; }
   std::string precision() const override { return precision_; }
   bool stores_rounded_operands() const override { return precision_ == "bf16"; }
+  int64_t operand_alignment() const override { return kAlignment; }
 
-  // A GPU does about ten operations for each byte from memory. The launch counts for less than its
-  // time, since what is fused to save one may be left to a single thread.
+  // A GPU does about ten operations for each byte from memory.
   Costs costs() const override {
     constexpr int64_t kLongestRow = 64 * kBlockThreads;
     return {.per_byte = 10,
             .per_launch = 16.0 * kBlockThreads,
+            .per_wide_launch = 128.0 * settings_.gpu.WantedThreads(),
+            .per_load = 4,
             .min_parallelism = 8,
             .longest_row = kLongestRow,
             .longest_column = 2048,
@@ -69,6 +71,8 @@ class CudaTarget : public Target {
     Code code{.kernels = std::vector<Code::Kernel>(ops.size())};
     Program program;
     program.set_compute_capability(settings_.gpu.compute_capability);
+    program.set_is_exclusive(settings_.gpu.has_warp_groups);
+    program.set_starts_early(settings_.gpu.starts_early);
     program.set_driver_version(kLeastDriverVersion);
     for (size_t i = 0; i < ops.size(); ++i) program.add_routines();
     auto compile = [&](size_t index) {

@@ -11,7 +11,7 @@
 namespace modelc::cuda {
 
 struct Description {
-  // `arch` is "sm_80" or "sm_90".
+  // `arch` is "sm_80", "sm_90" or "sm_90a".
   static absl::StatusOr<Description> Of(const std::string& arch);
 
   // Enough to keep all of memory's bandwidth in use.
@@ -21,6 +21,10 @@ struct Description {
   int compute_capability;
   int64_t multiprocessors;
   int64_t shared_bytes;  // The most that a block may have on any GPU that runs this code.
+  // Whether it has wgmma, which no later GPU does.
+  bool has_warp_groups = false;
+  // Whether a kernel starts while the one before it ends.
+  bool starts_early = false;
 };
 
 }  // namespace modelc::cuda

@@ -1,6 +1,5 @@
 #include "backends/cuda/codegen/gemm.h"
 
-#include "backends/cuda/codegen/tile_product.h"
 #include "compiler/constants.h"
 
 namespace modelc::cuda {
@@ -52,14 +51,25 @@ Gemm::Gemm(const Contraction& contraction, const Description& gpu, bool allows_t
   a_by_depth = IsContiguous(depth, a) || !IsContiguous(rows, a);
   b_by_depth = !IsContiguous(columns, b);
 
-  // Larger tiles read less for each product, but waste more at the edges and leave more of the GPU
-  // idle.
   const DType dtype = DTypeOf(contraction.a);
-  const int64_t most = SizeOf(dtype) > 4 ? kSmallSide : kLargeSide;
+  units = UnitsFor(dtype, allows_tf32, gpu);
+  tile_depth = kRowBytes / SizeOf(dtype);
+  const int64_t tiles = ChooseTile(dtype, gpu);
+  SplitDepth(tiles, gpu);
+  ChoosePipeline(tiles * splits, gpu);
+}
+
+// Larger tiles read less for each product, but waste more at the edges and leave more of the GPU
+// idle. The widest has a multiprocessor to itself, so nothing hides its start and its epilogue.
+int64_t Gemm::ChooseTile(DType dtype, const Description& gpu) {
+  constexpr int64_t kDeep = 32;
+  const int64_t tallest = SizeOf(dtype) > 4 ? kSmallSide : kLargeSide;
+  const bool may_widen = units == Units::kWarpGroups && depth.size >= kDeep * tile_depth;
   double least_time = INFINITY;
   int64_t tiles = 0;
-  for (int64_t height = kSmallSide; height <= most; height *= 2) {
-    for (int64_t width = kSmallSide; width <= most; width *= 2) {
+  for (int64_t height = kSmallSide; height <= tallest; height *= 2) {
+    const int64_t widest = may_widen && height == tallest ? 2 * tallest : tallest;
+    for (int64_t width = kSmallSide; width <= widest; width *= 2) {
       const int64_t count =
           batch.size * divideCeil(rows.size, height) * divideCeil(columns.size, width);
       const double time = 1.0 * divideCeil(count, gpu.multiprocessors) *
@@ -68,12 +78,10 @@ Gemm::Gemm(const Contraction& contraction, const Description& gpu, bool allows_t
         least_time = time, tiles = count, tile_rows = height, tile_columns = width;
     }
   }
-  tile_depth = kRowBytes / SizeOf(dtype);
-  const bool by_mma = UsesTensorCores(dtype, allows_tf32);
-  threads = by_mma && tile_rows * tile_columns < kLargeSide * kLargeSide ? kBlockThreads / 2
-                                                                         : kBlockThreads;
-  resident_blocks = by_mma ? 2 : 1;
+  return tiles;
+}
 
+void Gemm::SplitDepth(int64_t tiles, const Description& gpu) {
   constexpr int64_t kLeastSteps = 4;  // Of a split, to be worth storing its sums.
   const int64_t all_steps = divideCeil(depth.size, tile_depth);
   const int64_t wanted = 2 * tiles > gpu.multiprocessors
@@ -81,8 +89,29 @@ Gemm::Gemm(const Contraction& contraction, const Description& gpu, bool allows_t
                              : std::min(2 * gpu.multiprocessors / tiles, all_steps / kLeastSteps);
   steps = divideCeil(all_steps, std::max<int64_t>(wanted, 1));
   splits = divideCeil(all_steps, steps);
-  // Tensor cores finish a step sooner than its successor's data can arrive.
-  stages = std::min<int64_t>(by_mma ? 3 : 2, steps + 1);
+}
+
+// Tensor cores finish a step sooner than its successor's data can arrive.
+void Gemm::ChoosePipeline(int64_t blocks, const Description& gpu) {
+  switch (units) {
+    case Units::kThreads:
+      threads = kBlockThreads, resident_blocks = 1, stages = 2;
+      break;
+    case Units::kWarps:
+      threads =
+          tile_rows * tile_columns < kLargeSide * kLargeSide ? kBlockThreads / 2 : kBlockThreads;
+      resident_blocks = 2, stages = 3;
+      break;
+    case Units::kWarpGroups:
+      // While a block waits for its product, another can start one. A block that is alone cannot
+      // wait.
+      threads = 2 * tile_rows;
+      resident_blocks = tile_columns > kLargeSide || blocks <= gpu.multiprocessors ? 1 : 2;
+      overlaps_steps = resident_blocks == 1 && steps > 1;
+      stages = 3 + overlaps_steps;
+      break;
+  }
+  stages = std::min(stages, steps + 1 + overlaps_steps);
 }
 
 }  // namespace modelc::cuda

@@ -6,7 +6,7 @@
 #ifndef MODELC_BACKENDS_CUDA_CODEGEN_GEMM_H_
 #define MODELC_BACKENDS_CUDA_CODEGEN_GEMM_H_
 
-#include "backends/cuda/codegen/kernel.h"
+#include "backends/cuda/codegen/tile_product.h"
 #include "compiler/indexing/contraction.h"
 #include "compiler/indexing/loop_nest.h"
 
@@ -18,13 +18,22 @@ struct Gemm {
   LoopRun batch, rows, columns, depth;
   bool a_by_depth, b_by_depth;  // Whether that is what is contiguous in each operand.
 
+  Units units;
   // Of one block.
   int64_t tile_rows, tile_columns, tile_depth;
   int threads;
   int resident_blocks;  // How many share a multiprocessor's registers.
   int64_t stages;
+  // Whether a step's product may still be under way during the next, which takes one of the stages.
+  bool overlaps_steps = false;
   // With too few tiles for the GPU, several blocks each sum a part of the depth.
   int64_t splits, steps;
+
+ private:
+  // Gives the number of tiles.
+  int64_t ChooseTile(DType dtype, const Description& gpu);
+  void SplitDepth(int64_t tiles, const Description& gpu);
+  void ChoosePipeline(int64_t blocks, const Description& gpu);
 };
 
 }  // namespace modelc::cuda

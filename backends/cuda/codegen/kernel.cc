@@ -51,6 +51,10 @@ void Function::IfBelow(const Index& index, int64_t size,
   indices_.IfInRange(index, size, {}, [&](const Index& inside) { return body(inside), Vals(); });
 }
 
+Val Function::IsBelow(const Index& index, int64_t size) {
+  return index.max() < size ? builder_.Integer(1, DType::kBool) : indices_.EmitNarrow(index) < size;
+}
+
 Index Function::Limited(const Index& index, int64_t size) {
   return index.max() < size ? index
                             : indices_.Bind(Min(indices_.EmitNarrow(index), size - 1), size);
@@ -58,8 +62,10 @@ Index Function::Limited(const Index& index, int64_t size) {
 
 Function& Kernel::AddFunction(int64_t blocks, int threads) {
   const std::string name = op_.getSymName().str() + (functions_.empty() ? "" : "_then");
-  return functions_.emplace_back(op_, AssertionStatus(index_), name, blocks, threads,
-                                 scratch_bytes_ > 0);
+  Function& function = functions_.emplace_back(op_, AssertionStatus(index_), name, blocks, threads,
+                                               scratch_bytes_ > 0);
+  if (gpu().starts_early) function.builder().AwaitEarlierLaunch();
+  return function;
 }
 
 int Kernel::LanesFor(int64_t length, llvm::ArrayRef<mlir::Value> ignored) {

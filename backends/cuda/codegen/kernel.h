@@ -42,8 +42,7 @@ class Function {
 
   // Shared memory. What is allocated after a call of ReuseShared overlays what was before.
   Pointer AllocateShared(DType dtype, int64_t count);
-  int64_t shared_mark() const { return shared_mark_; }
-  void ReuseShared(int64_t mark = 0) { shared_mark_ = mark; }
+  void ReuseShared() { shared_mark_ = 0; }
 
   // Shares 0 to size - 1 between `members` threads, of which this is `member`, in turn. Threads
   // may diverge in `body`, so it is always a block of its own.
@@ -57,6 +56,7 @@ class Function {
   }
   // Runs `body` if the index is below `size`.
   void IfBelow(const Index& index, int64_t size, llvm::function_ref<void(const Index&)> body);
+  Val IsBelow(const Index& index, int64_t size);
   // The index, or size - 1 if that is less.
   Index Limited(const Index& index, int64_t size);
 

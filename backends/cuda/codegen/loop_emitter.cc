@@ -24,15 +24,37 @@ struct Team {
 
 class TeamElements : public PointerElements {
  public:
-  TeamElements(Kernel& kernel, Function& function, Team team)
+  TeamElements(Kernel& kernel, Function& function, Team team, bool unrolls)
       : PointerElements(function.indices(), function.memory(), 1),
         kernel_(kernel),
         function_(function),
         builder_(function.builder()),
         team_(team),
+        unrolls_(unrolls),
         member_(function.thread() / team.stride % team.size) {}
 
-  const Index& member() const { return member_; }
+  // Shares 0 to size - 1 between the team. A short row is unrolled, with the same indices each
+  // time, so that what one pass over it has loaded or computed is still in registers for the next.
+  Vals ForOwn(int64_t size, Vals sums, IndexEmitter::Body body) {
+    constexpr int64_t kMostUnrolled = 8;
+    if (!unrolls_ || size > kMostUnrolled * team_.size)
+      return function_.ForShare(member_, team_.size, size, sums, body);
+    for (int64_t first = 0; first < size; first += team_.size) {
+      const Index own = member_ + first;
+      if (own.max() < size) {
+        sums = body(own, sums);
+        continue;
+      }
+      const auto [limited, is_new] = limited_.try_emplace({size, first});
+      if (is_new) {
+        const Builder::Hoist hoist(builder_, builder_.entry());
+        limited->second = function_.Limited(own, size);
+      }
+      const Index index = limited->second;
+      sums = builder_.If(function_.IsBelow(own, size), [&] { return body(index, sums); }, sums);
+    }
+    return sums;
+  }
 
  private:
   Vals Reduce(graph::ReduceOp reduce, PointRef point) override {
@@ -46,13 +68,13 @@ class TeamElements : public PointerElements {
               lanes = std::max(width, LanesOf(point));
 
     Point inner = UnreducedPoint(reduce, point);
-    Vals sums = function_.ForShare(
-        member_, team_.size, run.size / width, EvaluateAll(reduce.getInits(), {}, lanes),
-        [&](const Index& vector, const Vals& partial) {
-          PlaceRun(run, vector * width + function_.indices().Lane(width), type.getShape(), inner);
-          return EmitCombiner(reduce.getCombiner(), partial,
-                              EvaluateAll(reduce.getInputs(), inner, 1));
-        });
+    Vals sums = ForOwn(run.size / width, EvaluateAll(reduce.getInits(), {}, lanes),
+                       [&](const Index& vector, const Vals& partial) {
+                         PlaceRun(run, vector * width + function_.indices().Lane(width),
+                                  type.getShape(), inner);
+                         return EmitCombiner(reduce.getCombiner(), partial,
+                                             EvaluateAll(reduce.getInputs(), inner, 1));
+                       });
     return CombineTeam(reduce.getCombiner(), CombineLanes(reduce.getCombiner(), sums, width));
   }
 
@@ -97,7 +119,9 @@ class TeamElements : public PointerElements {
   Function& function_;
   Builder& builder_;
   Team team_;
+  bool unrolls_;
   Index member_;
+  llvm::DenseMap<std::pair<int64_t, int64_t>, Index> limited_;
 };
 
 int64_t PowerOfTwo(int64_t at_least) {
@@ -120,6 +144,23 @@ LoopRun Joined(llvm::ArrayRef<LoopRun> runs) {
   LoopRun all;
   for (const LoopRun& run : runs) all.dims.append(run.dims), all.size *= run.size;
   return all;
+}
+
+// Whether each reduction has one result for a whole item. Only a loop keeps any other out of the
+// item's own block.
+bool SharesEveryReduction(mlir::Block& body, const LoopRun& items) {
+  IndexSpace space;
+  const Point point = LoopPoint(graph::TypeOf(DomainOf(body)), space);
+  const Point of_item = graph::Pick(point, items.dims);
+  auto within_item = [&](const Atom* atom) {
+    return llvm::is_contained(of_item, Index(atom)) ? Index() : Index(atom);
+  };
+  return llvm::all_of(TraceAccesses(body, point, space), [&](const Access& access) {
+    return !access.value.getDefiningOp<graph::ReduceOp>() ||
+           llvm::all_of(access.point, [&](const Index& index) {
+             return index.Substitute(within_item).terms().empty();
+           });
+  });
 }
 
 }  // namespace
@@ -147,7 +188,8 @@ void EmitLoops(Kernel& kernel) {
 
   Function& function = kernel.AddFunction(llvm::divideCeil(items, teams));
   IndexEmitter& indices = function.indices();
-  TeamElements elements(kernel, function, team);
+  TeamElements elements(kernel, function, team,
+                        inner.size > 1 && SharesEveryReduction(kernel.body(), outer));
   // A team beyond the last item repeats that one, since shuffles and barriers need every thread.
   const Index item = function.block() * teams +
                      (team.stride == 1 ? function.thread() / team.size : function.thread() % teams);
@@ -155,11 +197,11 @@ void EmitLoops(Kernel& kernel) {
   PlaceRun(outer, function.Limited(item, items) * item_lanes + indices.Lane(item_lanes), shape,
            point);
   function.IfBelow(item, items, [&](const Index&) {
-    function.ForShare(
-        elements.member(), team.size, inner.size / inner_lanes, [&](const Index& vector) {
-          PlaceRun(inner, vector * inner_lanes + indices.Lane(inner_lanes), shape, point);
-          elements.Finish(point);
-        });
+    elements.ForOwn(inner.size / inner_lanes, {}, [&](const Index& vector, const Vals& none) {
+      PlaceRun(inner, vector * inner_lanes + indices.Lane(inner_lanes), shape, point);
+      elements.Finish(point);
+      return none;
+    });
   });
 }
 

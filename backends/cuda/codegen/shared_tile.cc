@@ -25,8 +25,28 @@ Index SharedTile::OffsetOf(const Index& line, const Index& depth) const {
   const Index key =
       SizeOf(dtype()) == sizeof(float) && !depth_is_minor_ ? row % 4 * 2 : row % kChunks;
   IndexEmitter& indices = function_->indices();
-  const Val swizzled = indices.Emit(column / chunk, DType::kI32) ^ indices.Emit(key, DType::kI32);
-  return start_ + row * width + indices.Bind(swizzled, width / chunk) * chunk + column % chunk;
+  const Val swizzled =
+      indices.Emit(column / chunk % kChunks, DType::kI32) ^ indices.Emit(key, DType::kI32);
+  return start_ + column / (kChunks * chunk) * PanelSize() +
+         (row * kChunks + indices.Bind(swizzled, kChunks)) * chunk + column % chunk;
+}
+
+int64_t SharedTile::PanelSize() const {
+  return (depth_is_minor_ ? lines_ : depth_) * kRowBytes / SizeOf(dtype());
+}
+
+// Its fields count 16 bytes: the start, the distance between panels, and that between every eighth
+// row. The last selects the swizzle of 128 bytes.
+Val SharedTile::Descriptor(const Index& first_line, int64_t first_depth) const {
+  const int64_t bytes = SizeOf(dtype()), width = kRowBytes / bytes;
+  const Index row = depth_is_minor_ ? first_line : Index(first_depth),
+              column = depth_is_minor_ ? Index(first_depth) : first_line;
+  const Index offset = start_ + column / width * PanelSize() + row * width + column % width;
+  const int64_t fields =
+      PanelSize() * bytes / kAlignment << 16 | 8 * kRowBytes / kAlignment << 32 | int64_t{1} << 62;
+  const Val base = Cast(function_->builder().AddressOf(memory_), DType::kU32) / kAlignment;
+  const Val start = base + function_->indices().Emit(offset / (kAlignment / bytes), DType::kU32);
+  return Cast(start, DType::kU64) | fields;
 }
 
 Pointer SharedTile::At(const Index& line, const Index& depth) const {

@@ -1,8 +1,8 @@
 // One operand of a block's product, in shared memory, and how it gets there.
 //
 // It has lines (the rows of `a`, or the columns of `b`) and a depth. Whichever is contiguous in
-// global memory is so here too, in rows of whole 128 bytes. The 16-byte chunks of each row are
-// permuted by the row's number, so that eight rows of one chunk lie in different banks:
+// global memory is so here too, in panels whose rows have 128 bytes. The 16-byte chunks of each row
+// are permuted by the row's number, so that eight rows of one chunk lie in different banks:
 //
 //   row 0:  0 1 2 3 4 5 6 7
 //   row 1:  1 0 3 2 5 4 7 6
@@ -51,11 +51,15 @@ class SharedTile {
     function_->indices().Store(memory_, OffsetOf(line, depth), value);
   }
 
+  // How wgmma finds the 32 bytes of depth from `first_depth`, of the lines from a multiple of 64.
+  Val Descriptor(const Index& first_line, int64_t first_depth) const;
+
   // All threads start copying a part of the matrix, with zeros for what it lacks.
   void Fetch(const Matrix& matrix, const Index& first_line, const Index& first_depth) const;
 
  private:
   Index OffsetOf(const Index& line, const Index& depth) const;
+  int64_t PanelSize() const;
   // The most neighbours that one aligned copy can move.
   int CopyLanes(const Matrix& matrix) const;
 

@@ -1,47 +1,87 @@
 // A block's product of two tiles in shared memory, summed in its threads' registers.
-//
-// Tensor cores take f16, bf16 and, on request, f32 as tf32: each warp has a part of the result, and
-// loads its fragments with ldmatrix. Any other type goes by FMA: each thread has up to 8×8 sums,
-// and loads 128 bits at a time.
 
 #ifndef MODELC_BACKENDS_CUDA_CODEGEN_TILE_PRODUCT_H_
 #define MODELC_BACKENDS_CUDA_CODEGEN_TILE_PRODUCT_H_
+
+#include <memory>
 
 #include "backends/cuda/codegen/shared_tile.h"
 
 namespace modelc::cuda {
 
-bool UsesTensorCores(DType dtype, bool allows_tf32);
+// What multiplies.
+enum class Units {
+  kThreads,     // By FMA, for any type. Each has up to 8×8 sums, and loads 128 bits at a time.
+  kWarps,       // By mma, for f16, bf16 and tf32, on fragments that they load with ldmatrix.
+  kWarpGroups,  // By wgmma, for f16 and bf16, straight from shared memory. Each has 64 rows.
+};
+
+// The fastest for operands of this type.
+Units UnitsFor(DType dtype, bool allows_tf32, const Description& gpu);
 
 class TileProduct {
  public:
-  // The rows and the columns are multiples of 64. The tiles only lend their type and their order.
-  TileProduct(Function& function, int64_t rows, int64_t columns, const SharedTile& a,
-              const SharedTile& b, bool allows_tf32);
+  struct Plan {
+    Units units;
+    int64_t rows, columns;  // Multiples of 64.
+    // Whether each row must lie within one warp.
+    bool keeps_rows_whole = false;
+  };
 
-  DType sum_type() const { return sum_type_; }
+  // The tiles only lend their type and their order.
+  static std::unique_ptr<TileProduct> Create(Function& function, const Plan& plan,
+                                             const SharedTile& a, const SharedTile& b);
+  virtual ~TileProduct() = default;
+
+  // Call this between the copies into a tile and the barrier after which it is multiplied.
+  virtual void PublishTiles() const {}
+  // Starts sums + a · b. Until Await, the sums may only be accumulated again, and the tiles are
+  // read.
+  virtual Vals Accumulate(Vals sums, const SharedTile& a, const SharedTile& b) const = 0;
+  // The same from zero.
+  virtual Vals Multiply(const SharedTile& a, const SharedTile& b) const {
+    return Accumulate(Zeros(), a, b);
+  }
+  // The same with `a` in registers, where a product with whole rows left it, as pairs of 16 bits.
+  virtual Vals AccumulatePairs(const Vals& sums, const Vals& a, const SharedTile& b) const;
+  // Until at most `pending` products are under way.
+  virtual Vals Await(Vals sums, int pending = 0) const { return sums; }
+
   Vals Zeros() const;
-  Vals Accumulate(Vals sums, const SharedTile& a, const SharedTile& b) const;
+  // This thread has a sum for each pair of these, row after row.
+  PointRef rows() const { return rows_; }
+  PointRef columns() const { return columns_; }
+  // How many of its columns are neighbours, each time.
+  int run() const;
+  // How many neighbouring threads have the same rows.
+  int row_threads() const { return row_threads_; }
 
-  // The row of one of this thread's sums.
-  const Index& RowOf(size_t sum) const { return rows_[sum / columns_.size()]; }
-  // Writes the sums to a row-major matrix.
+  // Writes the sums to a row-major matrix, and rounds them to its type.
   void Store(const Vals& sums, Pointer memory, int64_t pitch) const;
   // A pitch for that with few conflicts between banks.
   static int64_t PitchFor(int64_t columns) { return columns + 8; }
 
- private:
-  Vals AccumulateByMma(Vals sums, const SharedTile& a, const SharedTile& b) const;
-  Vals AccumulateByFma(const Vals& sums, const SharedTile& a, const SharedTile& b) const;
-  // Four words of the fragments of 16 lines: two halves of the lines by two halves of the depth.
-  Vals LoadFragment(const SharedTile& tile, const Index& first_line, int64_t first_depth) const;
+ protected:
+  TileProduct(Function& function, DType dtype) : function_(function), dtype_(dtype) {}
+
+  // Gives this thread its sums of a warp's rectangle, as the tensor cores lay them out.
+  void PlaceFragments(const Index& top, int64_t height, const Index& left, int64_t width);
+  // The four words of `a`'s pairs that make the fragment of 16 rows and 16 of the depth.
+  Vals FragmentOf(const Vals& a, size_t row, int64_t depth) const;
 
   Function& function_;
-  DType sum_type_;
-  bool by_mma_;
-  Index warp_row_, warp_column_;
-  Point rows_, columns_;  // Of this thread. It has a sum for each pair.
+  DType dtype_;  // Of the operands.
+  Point rows_, columns_;
+  int row_threads_ = 1;
 };
+
+// Each is in a file of its own.
+std::unique_ptr<TileProduct> ProductByThreads(Function& function, const TileProduct::Plan& plan,
+                                              const SharedTile& a, const SharedTile& b);
+std::unique_ptr<TileProduct> ProductByWarps(Function& function, const TileProduct::Plan& plan,
+                                            DType dtype);
+std::unique_ptr<TileProduct> ProductByWarpGroups(Function& function, const TileProduct::Plan& plan,
+                                                 DType dtype);
 
 }  // namespace modelc::cuda
 

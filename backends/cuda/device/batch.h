@@ -15,6 +15,7 @@ struct Command {
   bool operator==(const Command&) const = default;
 
   const KernelNode* launch = nullptr;  // Null for a copy.
+  bool starts_early = false;           // See Program.starts_early.
   size_t copied_bytes = 0;
   // Among the batch's addresses: a launch's parameters, or a copy's source and destination.
   size_t first_address = 0, address_count = 0;

@@ -11,6 +11,8 @@
 namespace modelc::cuda {
 namespace {
 
+constexpr int kAmpere = 80, kHopper = 90;
+
 class CudaDevice : public Device {
  public:
   CudaDevice(const format::Manifest& manifest, std::unique_ptr<Gpu> gpu, bool emulated)
@@ -63,13 +65,18 @@ bool EnvironmentAsksToEmulate() {
   return value != nullptr && std::string_view(value) == "1";
 }
 
-absl::Status RequireCapability(const Gpu& gpu, uint32_t least) {
-  constexpr int kOldest = 80;
+std::string BestArch(int capability) {
+  return capability < kHopper ? "sm_80" : capability == kHopper ? "sm_90a" : "sm_90";
+}
+
+absl::Status RequireCapability(const Gpu& gpu, const Program& program) {
   const int has = gpu.compute_capability();
-  if (has >= int64_t{least}) return absl::OkStatus();
-  return CannotRunHere(
-      Format("the code is for sm_%d, but %s is sm_%d", least, gpu.name(), has),
-      has >= kOldest ? "compile the model again with --arch sm_80" : "use sm_80 or later");
+  const int64_t needs = program.compute_capability();
+  if (program.is_exclusive() ? has == needs : has >= needs) return absl::OkStatus();
+  return CannotRunHere(Format("the code is for sm_%d%s, but %s is sm_%d", needs,
+                              program.is_exclusive() ? "a" : "", gpu.name(), has),
+                       has >= kAmpere ? "compile the model again with --arch " + BestArch(has)
+                                      : "use sm_80 or later");
 }
 
 }  // namespace
@@ -87,7 +94,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
   ASSIGN_OR_RETURN(const Driver driver, emulated ? EmulatedDriver() : LoadDriver());
   RETURN_IF_ERROR(RequireVersion(driver, program.driver_version()));
   ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(driver));
-  RETURN_IF_ERROR(RequireCapability(*gpu, program.compute_capability()));
+  RETURN_IF_ERROR(RequireCapability(*gpu, program));
   auto device = std::make_unique<CudaDevice>(artifact.manifest(), std::move(gpu), emulated);
   RETURN_IF_ERROR(device->Load(program, artifact.weights()));
   return device;

@@ -89,6 +89,17 @@ TEST_F(CudaDeviceTest, RunsReplayOneGraphAndAllocateOnlyAtFirst) {
   EXPECT_EQ(Since(&EmulatedUse::lone_launches), 0);
 }
 
+TEST_F(CudaDeviceTest, AKernelStartsEarlyOnlyIfItsCodeWaitsAndItFollowsAKernel) {
+  for (const bool waits : {false, true}) {
+    TestArtifact test = Chain();
+    test.Decrement(Arena(64), Out(0));
+    test.program.set_starts_early(waits);
+    Load(test);
+    EXPECT_EQ(Run(7).value(), 4);
+    EXPECT_EQ(Since(&EmulatedUse::early_starts), waits ? 1 : 0);
+  }
+}
+
 TEST_F(CudaDeviceTest, WeightsAreUploadedOnce) {
   TestArtifact test(1, 1);
   format::Buffer weight;
@@ -201,6 +212,7 @@ TEST_F(CudaDeviceTest, BadPtxGivesTheCompilersLog) {
   ptx.replace(ptx.find("add.s32"), 3, "frobnicate");
   EXPECT_THAT(MessageOf(LoadError(test)),
               AllOf(HasSubstr("kernel decrement_1"), HasSubstr("frobnicate")));
+  EXPECT_TRUE(absl::IsDataLoss(LoadError(test)));
 }
 
 TEST_F(CudaDeviceTest, RefusesWhatItCannotRun) {

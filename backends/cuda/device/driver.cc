@@ -55,6 +55,9 @@ absl::Status Driver::Check(Result result, const char* call) const {
     case Result::kJitCompilerNotFound:
       return CannotRunHere("the NVIDIA driver lacks its PTX compiler",
                            "install libnvidia-ptxjitcompiler");
+    case Result::kInvalidPtx:
+    case Result::kNotFound:  // Only kernels are looked up.
+      return absl::DataLossError(message);
     default:
       return absl::InternalError(message);
   }
@@ -96,6 +99,8 @@ absl::StatusOr<Driver> LoadDriver() {
 #define MODELC_CUDA_FIND(name, symbol, ...) find(driver.name, #symbol);
   MODELC_CUDA_FUNCTIONS(MODELC_CUDA_FIND)
 #undef MODELC_CUDA_FIND
+  driver.GraphAddDependencies = reinterpret_cast<decltype(driver.GraphAddDependencies)>(
+      dlsym(library, "cuGraphAddDependencies_v2"));
   // An old driver lacks functions, and its version is the better explanation.
   if (driver.DriverGetVersion && driver.GetErrorName) {
     RETURN_IF_ERROR(RequireVersion(driver, kLeastDriverVersion));

@@ -83,6 +83,11 @@ struct CopyNode {
   size_t width_bytes = 0, height = 1, depth = 1;
 };
 
+// CUgraphEdgeData, for a kernel that starts once all blocks of the one before have allowed it.
+struct EarlyStartEdge {
+  unsigned char from_port = 1, to_port = 0, type = 1, reserved[5] = {};
+};
+
 // F(name without "cu", exported symbol, parameters...). Each returns a Result.
 // clang-format off
 #define MODELC_CUDA_FUNCTIONS(F) \
@@ -137,6 +142,10 @@ struct Driver {
 #define MODELC_CUDA_FIELD(name, symbol, ...) Result (*name)(__VA_ARGS__) = nullptr;
   MODELC_CUDA_FUNCTIONS(MODELC_CUDA_FIELD)
 #undef MODELC_CUDA_FIELD
+
+  // cuGraphAddDependencies_v2. It is null before CUDA 12.3.
+  Result (*GraphAddDependencies)(GraphHandle, const NodeHandle*, const NodeHandle*,
+                                 const EarlyStartEdge*, size_t) = nullptr;
 
   // Only the emulated driver has this: why this thread's latest failed call did.
   std::string (*explain)() = nullptr;

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
+
 #include "backends/cuda/device/driver.h"
 
 #if __has_include(<cuda.h>)
@@ -86,6 +88,15 @@ TEST(DriverHeaderTest, Constants) {
   EXPECT_VALUE(MemoryType::kDevice, CU_MEMORYTYPE_DEVICE);
   EXPECT_VALUE(kStreamNonBlocking, CU_STREAM_NON_BLOCKING);
 }
+
+#if CUDA_VERSION >= 12030
+TEST(DriverHeaderTest, TheEdgeOfAnEarlyStart) {
+  const auto edge = std::bit_cast<CUgraphEdgeData>(EarlyStartEdge());
+  EXPECT_EQ(edge.type, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
+  EXPECT_EQ(edge.from_port, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+  EXPECT_EQ(edge.to_port, CU_GRAPH_KERNEL_NODE_PORT_DEFAULT);
+}
+#endif
 
 TEST(DriverHeaderTest, Layouts) {
 #define EXPECT_FIELD(type, ours, theirs) \

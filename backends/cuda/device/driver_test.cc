@@ -77,5 +77,14 @@ TEST_F(DriverTest, AnOldGpu) {
   EXPECT_THAT(RefusalWith("MOCK_CUDA_MAJOR", "8"), HasSubstr("again with --arch sm_80"));
 }
 
+TEST_F(DriverTest, CodeForHopperAloneIsRefusedOnALaterGpu) {
+  test_.program.set_compute_capability(90);
+  test_.program.set_is_exclusive(true);
+  EXPECT_TRUE(Model::Load(test_.Build()).ok());
+  EXPECT_THAT(
+      RefusalWith("MOCK_CUDA_MAJOR", "10"),
+      HasSubstr("for sm_90a, but mock GPU is sm_100: compile the model again with --arch sm_90,"));
+}
+
 }  // namespace
 }  // namespace modelc::cuda

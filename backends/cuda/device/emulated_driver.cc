@@ -39,12 +39,15 @@ void Enqueue(State& state, StreamHandle stream, Work work) {
 }
 
 // Nodes of a real graph run at once unless an edge orders them, which the emulator would hide.
+constexpr char kOrderRule[] = "a node must depend on just the one that was added before it";
+
 NodeHandle AddNode(State& state, GraphHandle graph, const NodeHandle* before, size_t count,
                    bool is_kernel, Work work) {
   std::vector<Node>& nodes = state.graphs.Get(graph);
-  Require(nodes.empty() ? count == 0 : count == 1 && before[0] == nodes.back().handle,
-          Result::kInvalidValue, "a node must depend on just the one that was added before it");
-  nodes.push_back({NewHandle<NodeHandle>(), is_kernel, std::move(work)});
+  Require(count == 0 || (count == 1 && !nodes.empty() && before[0] == nodes.back().handle),
+          Result::kInvalidValue, kOrderRule);
+  nodes.push_back(
+      {NewHandle<NodeHandle>(), is_kernel, std::move(work), count == 1 || nodes.empty()});
   return nodes.back().handle;
 }
 
@@ -317,6 +320,20 @@ Result GraphAddMemcpyNode(NodeHandle* node, GraphHandle graph, const NodeHandle*
   });
 }
 
+Result GraphAddDependencies(GraphHandle graph, const NodeHandle* from, const NodeHandle* to,
+                            const EarlyStartEdge*, size_t count) {
+  return InContext([&](State& state) {
+    std::vector<Node>& nodes = state.graphs.Get(graph);
+    Require(count == 1 && nodes.size() >= 2 && *from == nodes.rbegin()[1].handle &&
+                *to == nodes.back().handle && !nodes.back().is_ordered,
+            Result::kInvalidValue, kOrderRule);
+    Require(nodes.rbegin()[1].is_kernel && nodes.back().is_kernel, Result::kInvalidValue,
+            "only a kernel can start early, and only after a kernel");
+    nodes.back().is_ordered = true;
+    ++state.use.early_starts;
+  });
+}
+
 Result GraphDestroy(GraphHandle graph) {
   return InContext([&](State& state) { state.graphs.Remove(graph); });
 }
@@ -324,6 +341,8 @@ Result GraphDestroy(GraphHandle graph) {
 Result GraphInstantiate(ExecutableHandle* executable, GraphHandle graph, unsigned long long flags) {
   return InContext([&](State& state) {
     RequireNoFlags(flags);
+    Require(std::ranges::all_of(state.graphs.Get(graph), &Node::is_ordered), Result::kInvalidValue,
+            kOrderRule);
     *executable = state.executables.Add({graph, state.graphs.Get(graph)});
     ++state.use.instantiations;
   });
@@ -360,7 +379,9 @@ Result GraphExecDestroy(ExecutableHandle executable) {
 
 Driver EmulatedDriver() {
 #define MODELC_CUDA_FILL(name, symbol, ...) .name = emulated::name,
-  return {MODELC_CUDA_FUNCTIONS(MODELC_CUDA_FILL).explain = [] { return emulated::last_reason; }};
+  return {
+      MODELC_CUDA_FUNCTIONS(MODELC_CUDA_FILL).GraphAddDependencies = emulated::GraphAddDependencies,
+      .explain = [] { return emulated::last_reason; }};
 #undef MODELC_CUDA_FILL
 }
 

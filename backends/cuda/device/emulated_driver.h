@@ -47,7 +47,7 @@ struct EmulatedUse {
   size_t live_bytes = 0, live_handles = 0;
   // Since the process began.
   int64_t allocations = 0, uploaded_bytes = 0, lone_launches = 0;
-  int64_t instantiations = 0, node_updates = 0, graph_launches = 0;
+  int64_t instantiations = 0, node_updates = 0, graph_launches = 0, early_starts = 0;
 };
 
 EmulatedUse UseOfEmulatedDriver();

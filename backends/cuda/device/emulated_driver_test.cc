@@ -87,8 +87,11 @@ TEST_F(EmulatedDriverTest, GraphNodesMustBeOrderedAndOutliveTheirUpdates) {
   ASSERT_EQ(cu_.GraphCreate(&graph, 0), Result::kSuccess);
   ASSERT_EQ(cu_.GraphAddKernelNode(&first, graph, nullptr, 0, &kernel), Result::kSuccess);
   ASSERT_EQ(cu_.GraphInstantiate(&executable, graph, 0), Result::kSuccess);
-  EXPECT_EQ(cu_.GraphAddKernelNode(&second, graph, nullptr, 0, &kernel), Result::kInvalidValue);
-  ASSERT_EQ(cu_.GraphAddKernelNode(&second, graph, &first, 1, &kernel), Result::kSuccess);
+  ASSERT_EQ(cu_.GraphAddKernelNode(&second, graph, nullptr, 0, &kernel), Result::kSuccess);
+  ExecutableHandle unordered = nullptr;
+  EXPECT_EQ(cu_.GraphInstantiate(&unordered, graph, 0), Result::kInvalidValue);
+  NodeHandle third = nullptr;
+  EXPECT_EQ(cu_.GraphAddKernelNode(&third, graph, &first, 1, &kernel), Result::kInvalidValue);
   EXPECT_EQ(cu_.GraphExecKernelNodeSetParams(executable, second, &kernel), Result::kInvalidValue);
   EXPECT_EQ(cu_.GraphExecKernelNodeSetParams(executable, first, &kernel), Result::kSuccess);
   ASSERT_EQ(cu_.GraphDestroy(graph), Result::kSuccess);

@@ -45,6 +45,7 @@ struct Node {
   NodeHandle handle;
   bool is_kernel;
   Work work;
+  bool is_ordered;  // After the node before it.
 };
 
 struct Executable {

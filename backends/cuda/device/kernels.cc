@@ -26,9 +26,9 @@ absl::StatusOr<Owned<ModuleHandle>> LoadModule(const Gpu& gpu, const std::string
                       absl::StrCat(status.message(), "\n", absl::StripAsciiWhitespace(log)));
 }
 
-absl::StatusOr<LoadedKernel> LoadKernel(const Gpu& gpu, const Routine& routine) {
+absl::StatusOr<LoadedKernel> LoadKernel(const Gpu& gpu, const Routine& routine, bool starts_early) {
   const Gpu::Scope scope(gpu);
-  LoadedKernel kernel;
+  LoadedKernel kernel{.starts_early = starts_early};
   ASSIGN_OR_RETURN(kernel.module, LoadModule(gpu, routine.ptx()));
   for (const Entry& entry : routine.entries()) {
     if (entry.blocks() == 0) continue;
@@ -51,8 +51,14 @@ absl::StatusOr<LoadedKernel> LoadKernel(const Gpu& gpu, const Routine& routine) 
   std::ranges::sort(by_size, {}, &KernelNode::shared_bytes);
   for (const KernelNode& launch : by_size) {
     if (launch.shared_bytes == 0) continue;
-    RETURN_IF_ERROR(CUDA_CALL(gpu, FuncSetAttribute, launch.function,
-                              FunctionAttribute::kMaxDynamicSharedBytes, launch.shared_bytes));
+    const Result result = gpu.driver().FuncSetAttribute(
+        launch.function, FunctionAttribute::kMaxDynamicSharedBytes, launch.shared_bytes);
+    if (result == Result::kInvalidValue) {
+      return CannotRunHere(Format("its static shared memory and %d bytes more do not fit in %s",
+                                  launch.shared_bytes, gpu.name()),
+                           "use a GPU that has more");
+    }
+    RETURN_IF_ERROR(gpu.driver().Check(result, "cuFuncSetAttribute"));
   }
   return kernel;
 }
@@ -68,7 +74,7 @@ absl::StatusOr<std::vector<LoadedKernel>> LoadKernels(const Gpu& gpu, const Prog
   auto load = [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       try {
-        loaded[i] = LoadKernel(gpu, program.routines(i));
+        loaded[i] = LoadKernel(gpu, program.routines(i), program.starts_early());
       } catch (const std::bad_alloc&) {
         loaded[i] = absl::ResourceExhaustedError("");  // A message would need memory too.
       }

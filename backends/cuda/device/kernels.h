@@ -15,6 +15,7 @@ namespace modelc::cuda {
 struct LoadedKernel {
   Owned<ModuleHandle> module;
   std::vector<KernelNode> launches;  // Without their parameters.
+  bool starts_early = false;
 };
 
 // `program` has a routine for each kernel of the manifest.

@@ -1,6 +1,7 @@
 #include "backends/cuda/device/launcher.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/status_macros.h"
 
@@ -58,8 +59,11 @@ absl::StatusOr<Launcher::Graph> Launcher::Build(const Batch& batch) {
   GraphHandle source = nullptr;
   RETURN_IF_ERROR(CUDA_CALL(gpu_, GraphCreate, &source, 0));
   graph.source = gpu_.Own(source, gpu_.driver().GraphDestroy);
+  bool follows_kernel = false;
   for (const Command& command : batch.commands) {
-    const NodeHandle* before = graph.nodes.empty() ? nullptr : &graph.nodes.back();
+    const bool starts_early = std::exchange(follows_kernel, command.launch != nullptr) &&
+                              command.starts_early && gpu_.driver().GraphAddDependencies;
+    const NodeHandle* before = graph.nodes.empty() || starts_early ? nullptr : &graph.nodes.back();
     const size_t count = before != nullptr;
     NodeHandle node = nullptr;
     if (command.launch != nullptr) {
@@ -70,6 +74,9 @@ absl::StatusOr<Launcher::Graph> Launcher::Build(const Batch& batch) {
       RETURN_IF_ERROR(
           CUDA_CALL(gpu_, GraphAddMemcpyNode, &node, source, before, count, &copy, gpu_.context()));
     }
+    if (const EarlyStartEdge edge; starts_early)
+      RETURN_IF_ERROR(
+          CUDA_CALL(gpu_, GraphAddDependencies, source, &graph.nodes.back(), &node, &edge, 1));
     graph.nodes.push_back(node);
   }
   ExecutableHandle executable = nullptr;

@@ -103,6 +103,7 @@ void BlockRunner::StartWarp(Warp& warp) {
   warp.paths.assign(1, {0, warp.live});
   warp.copies.clear();
   warp.committed_groups = {};
+  warp.group_reads.clear();
   warp.local_written.assign(warp.local.size(), 0);
   // Compilers do read registers that they never wrote. That must not depend on the block before.
   std::memset(warp.banks[0], 0, grid_.program.lasting_rows * sizeof(Row));

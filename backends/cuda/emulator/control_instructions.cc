@@ -61,7 +61,15 @@ void DefineBarrier(Decoder& d) {
   d.instruction().control = Control::kBarrier;
 }
 
+bool DoNothing(Warp&, const Instruction&, LaneMask) { return true; }
+
 void DefineFence(Decoder& d) {
+  if (d.Take("proxy")) {  // All accesses take one path here.
+    d.Require("async");
+    d.TakeSpace();
+    d.instruction().handler = DoNothing;
+    return;
+  }
   d.TakeOneOf({"sc", "acq_rel", "acquire", "release"});
   if (d.TakeOneOf({"cta", "gl", "gpu", "sys"}) < 0) d.Unsupported();
   d.instruction().handler = [](Warp&, const Instruction&, LaneMask) {
@@ -73,17 +81,30 @@ void DefineFence(Decoder& d) {
 void DefineNanosleep(Decoder& d) {
   d.Require("u32");
   d.Source(kB32);
-  d.instruction().handler = [](Warp&, const Instruction&, LaneMask) { return true; };
+  d.instruction().handler = DoNothing;
+}
+
+// Launches never overlap here.
+void DefineGridDependence(Decoder& d) {
+  if (d.TakeOneOf({"wait", "launch_dependents"}) < 0) d.Unsupported();
+  d.instruction().handler = DoNothing;
 }
 
 }  // namespace
 
 Definitions ControlDefinitions() {
   return {
-      {"bar", DefineBarrier},  {"barrier", DefineBarrier},     {"bra", DefineBra},
-      {"brx", DefineBrx},      {"exit", DefineExit},           {"fence", DefineFence},
-      {"membar", DefineFence}, {"nanosleep", DefineNanosleep}, {"ret", DefineExit},
+      {"bar", DefineBarrier},
+      {"barrier", DefineBarrier},
+      {"bra", DefineBra},
+      {"brx", DefineBrx},
+      {"exit", DefineExit},
+      {"fence", DefineFence},
+      {"membar", DefineFence},
+      {"nanosleep", DefineNanosleep},
+      {"ret", DefineExit},
       {"trap", DefineTrap},
+      {"griddepcontrol", DefineGridDependence},
   };
 }
 

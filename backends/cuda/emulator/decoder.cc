@@ -203,6 +203,12 @@ void Decoder::Sources(Type type, size_t count, Fit fit) {
   }
 }
 
+void Decoder::Updated(Type type, size_t count) {
+  Results(type, count);
+  --next_operand_;
+  Sources(type, count);
+}
+
 void Decoder::ResultAndPredicate(Type type) {
   const bool pair = Peek().form == Operand::kPair;
   const Operand& operand = pair ? Next() : NextList(1);

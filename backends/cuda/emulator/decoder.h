@@ -70,8 +70,9 @@ class Decoder {
   void Source(Type type, Fit fit = kExact) { Sources(type, 1, fit); }
   void Results(Type type, size_t count, Fit fit = kExact);
   void Sources(Type type, size_t count, Fit fit = kExact);
-  void ResultAndPredicate(Type type);  // d|p, where p may be left out.
-  bool NegatableSource();              // True for !p.
+  void Updated(Type type, size_t count);  // Results that are sources too.
+  void ResultAndPredicate(Type type);     // d|p, where p may be left out.
+  bool NegatableSource();                 // True for !p.
   void Address(Space space, int which = 0);
   uint64_t Integer();
   void Target();

@@ -135,6 +135,22 @@ TEST_F(FaultsTest, AnAsyncCopyNeedsItsWaitAndOthersABarrierToo) {
               HasSubstr("race: read"));
 }
 
+// Both operands are the 1024 bytes at %s: a stride of 0 repeats their first eight lines.
+TEST_F(FaultsTest, WgmmaReadsSharedMemoryUntilItIsWaitedFor) {
+  std::string sums = "%f0";
+  for (int i = 1; i < 32; ++i) sums += ", %f" + std::to_string(i);
+  const std::string start = R"(.reg .f32 %f<32>;
+      st.shared.u32 [%s4], 0x3c003c00; st.shared.u32 [%s4+512], 0x3c003c00; bar.sync 0;
+      cvt.u64.u32 %d0, %s; shr.u64 %d0, %d0, 4; or.b64 %d0, %d0, 0x4000000000000000;
+      wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {)" +
+                            sums + "}, %d0, %d0, 0, 1, 1, 0, 0; wgmma.commit_group.sync.aligned;";
+  const std::string wait = "wgmma.wait_group.sync.aligned 0;",
+                    refill = "bar.sync 0; cp.async.ca.shared.global [%s4], [%in4], 4;";
+  ASSERT_EQ(RunBody(start + wait + refill + "st.global.f32 [%out4], %f31;", 128), "");
+  EXPECT_EQ(Output<float>(128), std::vector<float>(128, 16));
+  EXPECT_THAT(RunBody(start + refill + wait, 128), HasSubstr("what wgmma reads: race"));
+}
+
 TEST_F(FaultsTest, AnAsyncCopyReadsOnlyItsSourceSize) {
   input_ = Upload<uint32_t>({7, 8});
   ASSERT_EQ(

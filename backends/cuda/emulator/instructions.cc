@@ -16,9 +16,10 @@ Definitions Gather() {
     const bool shared = all.contains(name);
     all[name] = shared ? DefineByType : define;
   }
-  for (const auto family : {AtomicDefinitions, BitDefinitions, ComparisonDefinitions,
-                            ControlDefinitions, ConversionDefinitions, MatrixDefinitions,
-                            MemoryDefinitions, WarpDefinitions, WmmaDefinitions}) {
+  for (const auto family :
+       {AtomicDefinitions, BitDefinitions, ComparisonDefinitions, ControlDefinitions,
+        ConversionDefinitions, MatrixDefinitions, MemoryDefinitions, WarpDefinitions,
+        WgmmaDefinitions, WmmaDefinitions}) {
     all.merge(family());
   }
   return all;

@@ -19,6 +19,7 @@ Definitions MatrixDefinitions();
 Definitions MemoryDefinitions();
 Definitions AtomicDefinitions();
 Definitions WarpDefinitions();
+Definitions WgmmaDefinitions();
 Definitions WmmaDefinitions();
 
 // Calls `define` with a value of the unsigned C++ type as wide as `type`.

@@ -50,6 +50,11 @@ struct AsyncCopy {
   std::array<uint32_t, kLanes> groups;  // How many groups each lane had committed before.
 };
 
+struct GroupRead {
+  SharedAccess source;
+  uint32_t group;  // How many groups of products the warp had committed before.
+};
+
 struct Warp {
   // `T` is uint32_t or uint64_t.
   template <typename T = uint32_t>
@@ -92,6 +97,8 @@ struct Warp {
   std::vector<char> local, local_written;  // Lane after lane.
   std::vector<AsyncCopy> copies;
   std::array<uint32_t, kLanes> committed_groups = {};
+  std::vector<GroupRead> group_reads;
+  uint32_t committed_products = 0;
 };
 
 }  // namespace modelc::cuda::emulator

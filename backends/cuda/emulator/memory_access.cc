@@ -40,7 +40,7 @@ class Locator {
  private:
   [[gnu::cold, gnu::noinline]] bool Fail(int lane, const char* space,
                                          const std::string& what) const {
-    const bool reads = access_.kind == Access::kRead || access_.kind == Access::kMatrixRead;
+    const bool reads = IsRead(access_.kind);
     return warp_.Fail(instruction_, lane,
                       Format("%s %d bytes at %s address %#x: %s", reads ? "reading" : "writing",
                              Size(lane), space, access_.addresses[lane], what));
@@ -98,7 +98,7 @@ class Locator {
     shared.size = access_.size;
     shared.line = instruction_.line;
     for (int lane = 0; lane < kLanes; ++lane) shared.offsets[lane] = access_.addresses[lane] - base;
-    const bool reads = access_.kind == Access::kRead || access_.kind == Access::kMatrixRead;
+    const bool reads = IsRead(access_.kind);
     if (const std::optional<Hazard> hazard = reads ? memory.Read(shared) : memory.Write(shared)) {
       return Fail(hazard->lane, "shared", hazard->description);
     }
@@ -111,6 +111,8 @@ class Locator {
     }
     if (access_.kind == Access::kAsyncWrite)
       warp_.copies.push_back({shared, warp_.committed_groups});
+    if (access_.kind == Access::kGroupRead)
+      warp_.group_reads.push_back({shared, warp_.committed_products});
     if (!block_.traffic.empty()) {
       CountWavefronts(shared.offsets, lanes, access_.size, block_.traffic[instruction_.traffic]);
     }

@@ -88,8 +88,8 @@ struct Instruction {
   Space space = Space::kGeneric;
   Slot guard = 0;
   uint8_t results = 0;
-  uint8_t slot_count = 0;
-  uint8_t size = 0;         // The bytes that a lane accesses.
+  uint8_t size = 0;  // The bytes that a lane accesses.
+  uint16_t slot_count = 0;
   uint16_t wide = 0;        // Which of the first 16 slots have 64-bit lanes.
   uint32_t mode = 0;        // The handler's own, or a branch's target.
   int32_t offsets[2] = {};  // Added to its addresses.

@@ -144,15 +144,14 @@ const SharedMemory::Accessors* SharedMemory::Unordered(const std::vector<Accesso
        ++earlier) {
     if (earlier->atomic && access.kind == Access::kAtomic) continue;
     if (!Precede(*earlier, access.warp, lane)) return earlier;
-    if (access.kind == Access::kMatrixRead && !Precede(*earlier, access.warp, lane ^ 1))
-      return earlier;
+    if (ReadsForWarp(access.kind) && !Precede(*earlier, access.warp, lane ^ 1)) return earlier;
   }
   return nullptr;
 }
 
 SharedMemory::Accessors SharedMemory::Accessor(const SharedAccess& access, int lane) const {
   return {now_, access.kind == Access::kAtomic, static_cast<uint64_t>(access.line),
-          1u << access.warp, access.kind == Access::kMatrixRead ? kAllLanes : 1u << lane};
+          1u << access.warp, ReadsForWarp(access.kind) ? kAllLanes : 1u << lane};
 }
 
 void SharedMemory::Join(std::vector<Accessors>& table, const SharedAccess& access, int lane) {

@@ -21,10 +21,14 @@ namespace modelc::cuda::emulator {
 enum class Access : uint8_t {
   kRead,
   kMatrixRead,  // Other lanes receive what a lane points at.
+  kGroupRead,   // The same by wgmma, which goes on until it is waited for.
   kWrite,
   kAsyncWrite,
   kAtomic,
 };
+
+inline bool IsRead(Access kind) { return kind <= Access::kGroupRead; }
+inline bool ReadsForWarp(Access kind) { return IsRead(kind) && kind != Access::kRead; }
 
 // One instruction's accesses, in bounds and aligned.
 struct SharedAccess {
