@@ -113,10 +113,10 @@ class Session:
         tests = [t for s in json.loads(report.read_text())["testsuites"] for t in s["testsuite"]]
         if failed := [test["name"] for test in tests if "failures" in test]:
             return f"FAILED: {', '.join(failed)}"
-        skipped = sum(test["result"] == "SKIPPED" for test in tests)
-        if skipped and not self._args.emulate:
+        ran = [test["name"] for test in tests if test["result"] != "SKIPPED"]
+        if not self._args.emulate and not any(name.endswith("/cuda_card") for name in ran):
             return "FAILED: it found no GPU. To rehearse without one, give --emulate"
-        return f"passed: {len(tests) - skipped} tests, and {skipped} skipped for want of a GPU"
+        return f"passed: {len(ran)} tests, and {len(tests) - len(ran)} skipped"
 
     def _emulator(self, deadline: float) -> str:
         cases = load_cases(small=True)
