@@ -78,6 +78,13 @@ Val KernelBuilder::LaneNumbers(int lanes, DType dtype) {
   return {this, ir::ConstantOp::create(ops_, location_, type, value), dtype};
 }
 
+Val KernelBuilder::Intrinsic(llvm::StringRef name, mlir::ValueRange operands, DType dtype,
+                             int lanes) {
+  auto call = ir::CallIntrinsicOp::create(ops_, location_, RegisterType(context(), dtype, lanes),
+                                          ops_.getStringAttr(name), operands);
+  return {this, call.getResult(0), dtype};
+}
+
 Pointer KernelBuilder::Advance(Pointer pointer, Val elements) {
   mlir::Type type = pointer.address.getType();
   if (elements.lanes() > 1) type = mlir::VectorType::get(elements.lanes(), type);

@@ -59,6 +59,8 @@ class KernelBuilder {
   Val Zero(DType dtype, int lanes = 1);
   // 0, 1, 2, ...
   Val LaneNumbers(int lanes, DType dtype);
+  // One of LLVM's that MLIR has no op for.
+  Val Intrinsic(llvm::StringRef name, mlir::ValueRange operands, DType dtype, int lanes = 1);
 
   Pointer Advance(Pointer pointer, Val elements);
   Pointer Choose(Val condition, Pointer yes, Pointer no);

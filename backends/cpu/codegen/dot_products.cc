@@ -28,12 +28,8 @@ mlir::Value AsOperand(Val a) {
 }
 
 Val Call(llvm::StringRef intrinsic, Val like, const Vals& operands) {
-  KernelBuilder& builder = *like.builder;
-  like.value = mlir::LLVM::CallIntrinsicOp::create(
-                   builder.ops(), builder.location(), like.value.getType(),
-                   builder.ops().getStringAttr(intrinsic), llvm::map_to_vector(operands, AsOperand))
-                   .getResult(0);
-  return like;
+  return like.builder->Intrinsic(intrinsic, llvm::map_to_vector(operands, AsOperand), like.dtype,
+                                 like.lanes());
 }
 
 // The same value, through an empty piece of assembly. LLVM would otherwise reassociate the sums of

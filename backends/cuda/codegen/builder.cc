@@ -69,14 +69,8 @@ Val Builder::BlockId() {
 void Builder::Barrier() { nvvm::Barrier0Op::create(ops(), location()); }
 
 Val Builder::BarrierAny(Val condition) {
-  const mlir::Value zero = Integer(0, DType::kI32).value;
-  return {
-      this,
-      ir::CallIntrinsicOp::create(ops(), location(), ops().getI1Type(),
-                                  ops().getStringAttr("llvm.nvvm.barrier.cta.red.or.aligned.all"),
-                                  mlir::ValueRange{zero, condition.value})
-          .getResult(0),
-      DType::kBool};
+  return Intrinsic("llvm.nvvm.barrier.cta.red.or.aligned.all",
+                   {Integer(0, DType::kI32).value, condition.value}, DType::kBool);
 }
 
 void Builder::AwaitEarlierLaunch() {
@@ -178,12 +172,7 @@ Val Builder::RoundToTf32(Val single) {
 }
 
 Val Builder::FastExp2(Val single) {
-  return {this,
-          ir::CallIntrinsicOp::create(ops(), location(), ops().getF32Type(),
-                                      ops().getStringAttr("llvm.nvvm.ex2.approx.ftz"),
-                                      mlir::ValueRange(single.value))
-              .getResult(0),
-          DType::kF32};
+  return Intrinsic("llvm.nvvm.ex2.approx.ftz", single.value, DType::kF32);
 }
 
 Vals Builder::Mma(DType dtype, llvm::ArrayRef<Val> a, llvm::ArrayRef<Val> b,
