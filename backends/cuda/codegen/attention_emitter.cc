@@ -238,12 +238,9 @@ class AttentionEmitter {
       return mixing_->AccumulatePairs(sums, pairs, values);
     }
     const SharedTile tile(function_, tiling_.dtype, tiling_.queries, tiling_.keys, true);
-    const PointRef rows = scoring_->rows(), columns = scoring_->columns();
-    const int lanes = scoring_->run();
-    for (size_t i = 0; i < shares.size(); i += lanes) {
-      tile.Store(rows[i / columns.size()], columns[i % columns.size()] + indices_.Lane(lanes),
-                 FromLanes(llvm::ArrayRef(shares).slice(i, lanes)));
-    }
+    scoring_->ForRuns(shares, [&](const Index& row, const Index& keys, Val vector) {
+      tile.Store(row, keys, vector);
+    });
     builder_.Barrier();
     return mixing_->Accumulate(sums, tile, values);
   }

@@ -35,14 +35,20 @@ int TileProduct::run() const {
   return run;
 }
 
-void TileProduct::Store(const Vals& sums, Pointer memory, int64_t pitch) const {
-  IndexEmitter& indices = function_.indices();
+void TileProduct::ForRuns(const Vals& sums,
+                          llvm::function_ref<void(const Index&, const Index&, Val)> visit) const {
   const int lanes = run();
   for (size_t sum = 0; sum < sums.size(); sum += lanes) {
-    const Index first = rows_[sum / columns_.size()] * pitch + columns_[sum % columns_.size()];
-    indices.Store(memory, first + indices.Lane(lanes),
-                  Convert(FromLanes(llvm::ArrayRef(sums).slice(sum, lanes)), memory.dtype));
+    visit(rows_[sum / columns_.size()],
+          columns_[sum % columns_.size()] + function_.indices().Lane(lanes),
+          FromLanes(llvm::ArrayRef(sums).slice(sum, lanes)));
   }
+}
+
+void TileProduct::Store(const Vals& sums, Pointer memory, int64_t pitch) const {
+  ForRuns(sums, [&](const Index& row, const Index& columns, Val vector) {
+    function_.indices().Store(memory, row * pitch + columns, Convert(vector, memory.dtype));
+  });
 }
 
 // Of each 16×8 result, a thread has two neighbours in a row, and the two 8 rows below.

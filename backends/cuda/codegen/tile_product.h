@@ -56,6 +56,9 @@ class TileProduct {
   // How many neighbouring threads have the same rows.
   int row_threads() const { return row_threads_; }
 
+  // Visits the sums a run at a time, as vectors with their row and their columns.
+  void ForRuns(const Vals& sums,
+               llvm::function_ref<void(const Index&, const Index&, Val)> visit) const;
   // Writes the sums to a row-major matrix, and rounds them to its type.
   void Store(const Vals& sums, Pointer memory, int64_t pitch) const;
   // A pitch for that with few conflicts between banks.
