@@ -38,3 +38,5 @@ module(
         "//dialects/graph:builder",
     ],
 )
+
+module(name = "unread")
