@@ -33,7 +33,9 @@ Dependences::Dependences(mlir::Block& block) {
 void Dependences::Add(Operation* op) {
   const size_t position = positions_[op] = nodes.size();
   Node& node = nodes.emplace_back(op);
-  for (Value value : graph::ValuesUsedBy(op)) {
+  llvm::SmallVector<Value> needed = InputsKeptBy(op);
+  llvm::append_range(needed, graph::ValuesUsedBy(op));
+  for (Value value : needed) {
     if (auto producer = positions_.find(value.getDefiningOp()); producer != positions_.end()) {
       Connect(producer->second, position);
     }

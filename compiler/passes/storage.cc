@@ -33,6 +33,16 @@ std::optional<unsigned> SuccessorOf(mlir::BlockArgument argument) {
   return result ? std::optional<unsigned>(result.getInt()) : std::nullopt;
 }
 
+llvm::SmallVector<Value> InputsKeptBy(Operation* op) {
+  auto function = mlir::dyn_cast<mlir::func::FuncOp>(op->getParentOp());
+  auto stop = [](graph::AssertOp) { return mlir::WalkResult::interrupt(); };
+  if (!function || !op->walk(stop).wasInterrupted()) return {};
+  llvm::SmallVector<Value> donated;
+  llvm::copy_if(function.getArguments(), std::back_inserter(donated),
+                [](mlir::BlockArgument input) { return SuccessorOf(input).has_value(); });
+  return donated;
+}
+
 StorageAssignment::StorageAssignment(mlir::func::FuncOp function) {
   mlir::Block& block = function.front();
   int64_t steps = 1;
@@ -46,7 +56,11 @@ StorageAssignment::StorageAssignment(mlir::func::FuncOp function) {
       copies_[function].push_back({inputs_.back(), outputs_[*output]});
     }
   }
-  for (Operation& op : block.without_terminator()) Visit(&op);
+  for (Operation& op : block.without_terminator()) {
+    Visit(&op);
+    for (Value input : InputsKeptBy(&op))
+      storage_[input]->last = std::max(storage_[input]->last, spans_.lookup(&op).end);
+  }
   Deliver(block, outputs_);
 
   std::vector<ArenaBlock*> temporaries;

@@ -6,6 +6,9 @@
 // Each block delivers its results to fixed places: the caller's outputs, a loop's state, a branch's
 // results. A value is computed straight into its place if what was there is dead by then, and is
 // copied at the end otherwise. So a loop's state and a donated input are updated in place alike.
+//
+// A run that an assertion rejects leaves the donated inputs as they were. So these stay alive until
+// the last assertion, as if each assertion read them.
 
 #ifndef MODELC_COMPILER_PASSES_STORAGE_H_
 #define MODELC_COMPILER_PASSES_STORAGE_H_
@@ -23,6 +26,9 @@ mlir::OpOperand* InitialValueOf(mlir::OpResult result);
 
 // The result of the block that is delivered to the place of this argument.
 std::optional<unsigned> SuccessorOf(mlir::BlockArgument argument);
+
+// The donated inputs of the function if `op` is in its body and may reject the run, and else none.
+llvm::SmallVector<mlir::Value> InputsKeptBy(mlir::Operation* op);
 
 struct Storage : ArenaBlock {
   // An argument's storage is a name for the time during which its home holds that argument.

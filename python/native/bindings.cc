@@ -140,9 +140,11 @@ std::vector<MemoryHandle> RunOnDevice(const Handle& self, size_t index, const nb
   }
 
   for (auto& [handle, memory] : donated) handle->value.reset();
-  const absl::Status status = WithoutGil([&] { return executable->Run(index, sources, results); });
-  // Only a failed assertion comes after kernels have written.
-  if (!status.ok() && !absl::IsFailedPrecondition(status)) {
+  bool reached_donated = false;
+  const absl::Status status =
+      WithoutGil([&] { return executable->Run(index, sources, results, &reached_donated); });
+  // The compiler puts all assertions before such writes, but an older artifact may not.
+  if (!status.ok() && !reached_donated) {
     for (auto& [handle, memory] : donated) handle->value = memory;
   }
   Check(status);

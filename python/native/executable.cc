@@ -88,7 +88,8 @@ absl::StatusOr<std::unique_ptr<Context>> Executable::TakeContext(
   return context;
 }
 
-absl::Status Executable::Run(size_t variant, Memories inputs, Memories outputs) {
+absl::Status Executable::Run(size_t variant, Memories inputs, Memories outputs,
+                             bool* reached_donated) {
   ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, Open());
   if (DeviceCount(model->manifest()) > 1)
     return About(flags_.model, RunOnSeveral(model, variant, flags_.threads, inputs, outputs));
@@ -98,6 +99,8 @@ absl::Status Executable::Run(size_t variant, Memories inputs, Memories outputs) 
       std::ranges::all_of(inputs, IsOnHost) && std::ranges::all_of(outputs, IsOnHost)
           ? context->Run(BuffersOf(inputs), BuffersOf(outputs))
           : RunPartlyOnGpu(model, *context, inputs, outputs);
+  if (reached_donated && absl::IsFailedPrecondition(status))
+    *reached_donated = context->reached_donated();
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(context));
   return About(flags_.model, status);

@@ -27,7 +27,10 @@ class Executable {
   absl::StatusOr<std::shared_ptr<const Model>> Open();
   MemoryUse memory_use();
 
-  absl::Status Run(size_t variant, std::span<const Memory> inputs, std::span<const Memory> outputs);
+  // If the model rejects the run, `reached_donated` tells whether it had written to an output that
+  // has a donor.
+  absl::Status Run(size_t variant, std::span<const Memory> inputs, std::span<const Memory> outputs,
+                   bool* reached_donated = nullptr);
 
  private:
   // There are as many contexts as there have ever been runs at once.

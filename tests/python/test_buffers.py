@@ -8,7 +8,7 @@ import modelc
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from programs import ACCUMULATE, TINY_CNN, normal, run_script
+from programs import ACCUMULATE, TINY_CNN, normal, parse, run_script
 
 X = normal(1000)
 
@@ -94,6 +94,48 @@ def test_a_refused_call_keeps_the_donated_buffer():
     with pytest.raises(modelc.InputError, match="another device"):
         model.on_device(state, emulated.buffer(X))
     assert_array_equal(state, X)
+
+
+# Each adds 1 to the state, and then takes an element of it.
+STEPS = {
+    "the index is an input": "y = Gather(next, at)",
+    "the index is computed": "sums = CumSum(at, zero) y = Gather(next, sums)",
+    "the index depends on the new state": (
+        "least = ArgMin(next) index = Add(at, least) y = Gather(next, index)"
+    ),
+}
+
+
+def checked_step(name, **options):
+    graph = (
+        "(float[1000] state, int64[1] at) => (float[1000] next, float[1] y)"
+        f"{{ next = Add(state, one) {STEPS[name]} }}"
+    )
+    model = parse(graph, one=np.float32(1), zero=np.int64(0))
+    return modelc.compile(model, donate={"state": "next"}, **options)
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_rejected_run_leaves_the_donated_state_as_it_was(where, name):
+    model, first = checked_step(name, **where), np.arange(1000, dtype="f4")
+    state, y = model.buffer(first), np.empty(1, "f4")
+    with pytest.raises(modelc.RejectedError, match="range"):
+        model.on_device(state, [1000])
+    assert_array_equal(state, first)
+    with pytest.raises(modelc.RejectedError, match="range"):
+        model.run_into([state, y], state, [1000])
+    assert_array_equal(state, first)
+    after, y = model.on_device(state, [5])
+    assert state.closed
+    assert_array_equal(after, first + 1)
+    assert_array_equal(y, [6])
+
+
+@pytest.mark.parametrize("name", list(STEPS)[:2])
+def test_a_check_that_can_come_first_costs_no_copy_of_the_state(name):
+    model = checked_step(name)
+    model.on_device(model.buffer(X), [5])
+    assert model.memory.peak_bytes < 1.5 * X.nbytes
 
 
 def test_a_view_outlives_the_buffer_and_the_model():
