@@ -1,7 +1,9 @@
 """Arrays from anywhere, as memory that a model can run on."""
 
+import contextlib
 import functools
 import importlib
+import sys
 from collections.abc import Sequence
 from typing import Any, Protocol, Self, TypeAlias
 
@@ -106,27 +108,38 @@ class Buffer:
 Operand: TypeAlias = Array | Buffer
 
 
+def is_instance(value: object, module: str, kind: str) -> bool:
+    """Imports nothing: if the value is one of the module's objects, that is imported already."""
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
 def _from_dlpack(value: Any) -> Operand:
-    if getattr(value, "requires_grad", False):
-        value = value.detach()
+    """A GPU's array that kernels cannot take as it lies gives a read-only copy on the host."""
     stream = {"stream": _DEFAULT_STREAM} if value.__dlpack_device__()[0] == _DLPACK_CUDA else {}
     try:
         capsule = value.__dlpack__(max_version=(1, 0), **stream)
     except TypeError:  # It predates versions.
         capsule = value.__dlpack__(**stream)
-    memory, name, shape, strides, offset = _native.from_dlpack(capsule)
-    if stream:
+    memory, name, shape, strides, offset, suits_a_gpu = _native.from_dlpack(capsule)
+    if not stream:
+        span = memory.export("u8", [memory.size])
+    elif suits_a_gpu:
         return Buffer(memory, dtype_called(name), tuple(shape))
-    return np.ndarray(
-        shape, dtype_called(name), memory.export("u8", [memory.size]), offset, strides
-    )
+    else:
+        span = Buffer(memory, dtype_called("u8"), (memory.size,)).numpy()
+        span.flags.writeable = False
+    return np.ndarray(shape, dtype_called(name), span, offset, strides)
 
 
-def view_of(value: Any, what: str) -> Operand:
+def _view_of(value: Any, what: str, *, to_write: bool = False) -> Operand:
     """The array's own memory wherever that can be had, with whatever strides it has."""
     if type(value) is np.ndarray or isinstance(value, Buffer):
         return value
     try:
+        if is_instance(value, "torch", "Tensor"):
+            from modelc._torch_tensors import readable, writable
+
+            return _from_dlpack(writable(value) if to_write else readable(value))
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
             return _from_dlpack(value)
         return np.asarray(value)
@@ -135,20 +148,30 @@ def view_of(value: Any, what: str) -> Operand:
 
 
 def _from_numbers(value: Any, dtype: np.dtype[Any], what: str) -> Operand:
-    array = np.asarray(view_of(value, what))
-    if array.dtype.kind not in "biufc":
+    """They may be rounded to a float type. If they do not fit `dtype`, they keep their own."""
+    array = np.asarray(_view_of(value, what))
+    if array.dtype.kind not in "biufc" or (array.dtype.kind == "c" and dtype.kind != "c"):
         return array
     with np.errstate(all="ignore"):
-        converted = (array if dtype.kind == "c" else array.real).astype(dtype)
-    rounds = dtype.kind not in "biu" and (array.dtype.kind != "c" or dtype.kind == "c")
-    return converted if rounds or np.array_equal(converted, array) else array
+        converted = array.astype(dtype)
+    if dtype.kind not in "biu":
+        fits = np.array_equal(np.isinf(converted), np.isinf(array))
+    elif array.dtype.kind in "biu":
+        fits = np.array_equal(converted, array)
+    else:
+        # NumPy makes floats of a list such as [2**63, 1] or [2**53 + 1, 1.0], and so rounds it.
+        exact = np.array(value, object)
+        with contextlib.suppress(OverflowError, ValueError):
+            converted = exact.astype(dtype)
+        fits = np.array_equal(converted.astype(object), exact)
+    return converted if fits else array
 
 
 def as_input(value: Any, what: str, dtype: np.dtype[Any] | None = None) -> Operand:
     """A row-major array, copied only if it was not one. Python's numbers take on `dtype`."""
     if dtype is not None and type(value) in (bool, int, float, complex, list, tuple):
         return _from_numbers(value, dtype, what)
-    array = view_of(value, what)
+    array = _view_of(value, what)
     if isinstance(array, Buffer):
         return array
     flags = array.flags
@@ -158,7 +181,7 @@ def as_input(value: Any, what: str, dtype: np.dtype[Any] | None = None) -> Opera
 
 
 def as_output(value: Any, what: str) -> Operand:
-    array = view_of(value, what)
+    array = _view_of(value, what, to_write=True)
     if isinstance(array, Buffer):
         return array
     if not (hasattr(value, "__dlpack__") and array.flags.carray):

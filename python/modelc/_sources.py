@@ -4,12 +4,12 @@ A framework is imported only if the model is one of its objects, and so has impo
 """
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from modelc._arrays import is_instance
 from modelc._errors import UnsupportedError, UsageError
 from modelc._model import Inputs
 
@@ -19,10 +19,6 @@ class Source:
     name: str  # For messages. Without `contents`, the file's path.
     contents: bytes | None
     inputs: Inputs | None  # Those that are left for the compiler to see.
-
-
-def _is(value: object, module: str, kind: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
 
 
 def _from_onnx(model: Any) -> bytes:
@@ -56,7 +52,8 @@ def _from_jax(exported: Any) -> bytes:
         args, kwargs = exported.in_tree.unflatten(leaves)
         platform = "tpu" if "tpu" in platforms else platforms[0]
         whole = jax.export.export(jax.jit(exported.call, keep_unused=True), platforms=[platform])
-        exported = whole(*args, **kwargs)
+        with jax.enable_x64(True):  # Or it would cut the types of the leaves to 32 bits.
+            exported = whole(*args, **kwargs)
     return bytes(exported.mlir_module_serialized)
 
 
@@ -68,11 +65,11 @@ def open_source(model: Any, inputs: Inputs | None) -> Iterator[Source]:
         yield Source(os.fsdecode(model), None, inputs)
     elif isinstance(model, bytes | bytearray | memoryview):
         yield Source("model", bytes(model), inputs)
-    elif _is(model, "onnx", "ModelProto"):
+    elif is_instance(model, "onnx", "ModelProto"):
         yield Source("model", _from_onnx(model), inputs)
-    elif _is(model, "jax.export", "Exported"):
+    elif is_instance(model, "jax.export", "Exported"):
         yield Source(model.fun_name, _from_jax(model), inputs)
-    elif (is_module := _is(model, "torch.nn", "Module")) or _is(
+    elif (is_module := is_instance(model, "torch.nn", "Module")) or is_instance(
         model, "torch.export", "ExportedProgram"
     ):
         from modelc._torch_export import onnx_file

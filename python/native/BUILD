@@ -38,6 +38,7 @@ module(
     deps = [
         ":glue",
         ":memory",
+        "//backends/cuda/device:cuda_device",
     ],
 )
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "backends/cuda/device/cuda_device.h"
 #include "nanobind/ndarray.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/vector.h"
@@ -31,7 +32,7 @@ DType FindDType(auto matches, const std::string& description) {
 }
 
 // The bytes from its lowest element to its highest, its element type, its shape, its strides in
-// bytes, and where among those bytes its first element is.
+// bytes, where among those bytes its first element is, and whether a GPU's kernels can take it.
 template <typename... Options>
 nb::tuple Describe(const nb::ndarray<Options...>& array) {
   const DType dtype = FindDType(
@@ -53,15 +54,14 @@ nb::tuple Describe(const nb::ndarray<Options...>& array) {
                    array.device_type() != nb::device::cuda_host::value) {
     Raise(absl::InvalidArgumentError("it is neither on the host nor on the first CUDA GPU"));
   }
-  if (on_gpu && !is_row_major) {
-    Raise(absl::InvalidArgumentError("on a GPU, an array must be row-major"));
-  }
   char* start = const_cast<char*>(static_cast<const char*>(array.data())) - below;
   const Memory memory{.data = {std::make_shared<nb::ndarray<Options...>>(array), start},
                       .bytes = static_cast<size_t>(below + above),
                       .place = on_gpu ? Place::kGpu : Place::kHost,
                       .writable = !nb::ndarray<Options...>::ReadOnly};
-  return nb::make_tuple(MemoryHandle{memory}, NameOf(dtype), shape, strides, below);
+  const bool is_aligned = dense == 0 || reinterpret_cast<uintptr_t>(start) % cuda::kAlignment == 0;
+  return nb::make_tuple(MemoryHandle{memory}, NameOf(dtype), shape, strides, below,
+                        is_row_major && is_aligned);
 }
 
 nb::tuple FromDlpack(nb::handle capsule) {
@@ -96,12 +96,11 @@ void Truncate(MemoryHandle& handle, size_t bytes) {
 
 void Read(const MemoryHandle& handle, nb::handle array) {
   const Memory source = handle.Get("buffer"), destination = Borrow(array, Access::kWrite);
-  if (source.home == nullptr) {
-    Raise(absl::InvalidArgumentError("here an array must be on the host, not on a GPU"));
-  }
+  const size_t bytes = std::min(source.bytes, destination.bytes);
   CheckWithoutGil([&] {
-    return source.home->device().Read(source.data.get(), destination.data.get(),
-                                      std::min(source.bytes, destination.bytes));
+    // Only on a GPU is another library's memory read in this way.
+    if (!source.home) return cuda::ReadFromGpu(source.data.get(), destination.data.get(), bytes);
+    return source.home->device().Read(source.data.get(), destination.data.get(), bytes);
   });
 }
 

@@ -1,5 +1,6 @@
 """Small models, and ways to run things, that the package's tests share."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -39,6 +40,29 @@ class Foreign:
 
     def __init__(self, array):
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+class GpuView:
+    """Another library's view of `buffer` on a GPU, which lies in it as `view` does in `whole`."""
+
+    def __init__(self, buffer, whole, view):
+        self.buffer, self.offset = buffer, view.ctypes.data - whole.ctypes.data
+        self.template = np.lib.stride_tricks.as_strided(whole, view.shape, view.strides)
+
+    def __dlpack_device__(self):
+        return self.buffer.__dlpack_device__()
+
+    def __dlpack__(self, stream=None):
+        """NumPy describes the layout. A DLTensor begins with the address, and then the device."""
+        pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+            ("PyCapsule_GetPointer", ctypes.pythonapi)
+        )
+        capsules = self.template.__dlpack__(), self.buffer.__dlpack__()
+        view, whole = (
+            (ctypes.c_uint64 * 2).from_address(pointer_in(each, b"dltensor")) for each in capsules
+        )
+        view[:] = whole[0] + self.offset, whole[1]
+        return capsules[0]
 
 
 def python(*arguments, **variables):

@@ -172,3 +172,28 @@ def test_another_librarys_gpu_arrays_are_used_in_place():
             modelc.compile(ACCUMULATE, [x])(Foreign(state), x)
     """
     run_script(script, LD_LIBRARY_PATH="backends/cuda/device")
+
+
+def test_another_librarys_gpu_arrays_may_lie_anyhow_and_serve_everywhere():
+    script = """
+        import modelc, numpy as np, pytest
+        from numpy.testing import assert_array_equal
+        from programs import SUM_AND_DIFFERENCE, GpuView, identity, normal
+        whole = normal(4, 6)
+        model = modelc.compile(SUM_AND_DIFFERENCE, dims={"n": 2}, target="cuda")
+        memory, on_cpu = model.buffer(whole), modelc.compile(identity("f32"))
+        dense, shifted = (whole.ravel()[at : at + 6].reshape(2, 3) for at in (0, 1))
+        repeated = np.broadcast_to(whole[1, :3], (2, 3))
+        for x in dense, shifted, whole[:3, :2].T, whole[::2, 1::2], whole[::-2, ::-2], repeated:
+            given = GpuView(memory, whole, x)
+            assert_array_equal(model(given, dense)[0], x + dense)
+            assert_array_equal(model.on_device(dense, given)[1], dense - x)
+            assert_array_equal(model.buffer(given), x)
+            assert_array_equal(on_cpu.buffer(given), x)
+            assert modelc.compile(SUM_AND_DIFFERENCE, [given]).inputs[0].shape == (2, 3)
+            assert model.profile([given, given], runs=1).kernels
+            if x is not dense:
+                with pytest.raises(modelc.InputError, match="aligned and row-major"):
+                    model.run_into([given, np.empty_like(dense)], dense, dense)
+    """
+    run_script(script, LD_LIBRARY_PATH="backends/cuda/device")

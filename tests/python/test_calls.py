@@ -111,6 +111,18 @@ def test_pythons_numbers_take_the_inputs_type_if_they_fit():
             model(wrong)
 
 
+def test_pythons_numbers_are_never_narrowed():
+    assert modelc.compile(identity("2xui64"))([2**63 + 1, 1])[0].tolist() == [2**63 + 1, 1]
+    integers, floats = modelc.compile(identity("2xi64")), modelc.compile(identity("2xf32"))
+    assert integers([2**53 + 1, 1.0])[0].tolist() == [2**53 + 1, 1]
+    assert floats([-np.inf, 1e38])[0].tolist() == [-np.inf, np.float32(1e38)]
+    for wrong in [2**63, 1], [2.0**63, 1], [2**64 + 7, 1], [np.nan, 1]:
+        with pytest.raises(modelc.InputError, match="input"):
+            integers(wrong)
+    with pytest.raises(modelc.InputError, match="input"):
+        floats([1e300, 1])
+
+
 @pytest.mark.parametrize("wrap", [lambda array: array, Foreign])
 def test_dense_arrays_are_not_copied(wrap):
     state, x = np.zeros(1 << 20, "f4"), np.ones(1 << 20, "f4")

@@ -54,6 +54,13 @@ def test_a_jax_export_takes_every_leaf(platforms):
     assert_allclose(model(*jax.tree.leaves(arguments))[0], function(*arguments)["y"], atol=1e-6)
 
 
+def test_a_jax_export_keeps_its_64_bits_outside_that_mode():
+    x = np.int64([2**32 + 7])
+    with jax.enable_x64(True):
+        exported = jax.export.export(jax.jit(lambda x, unused: x + 1))(x, x)
+    assert modelc.compile(exported)(x, x)[0].tolist() == [2**32 + 8]
+
+
 def test_a_jax_export_with_a_symbolic_shape():
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 3"), np.float32)
     exported = jax.export.export(jax.jit(lambda x, unused: x.sum(0)))(spec, spec)

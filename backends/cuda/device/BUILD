@@ -7,6 +7,7 @@ module(
     name = "cuda_device",
     visibility = [
         "//backends:__pkg__",
+        "//python/native:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

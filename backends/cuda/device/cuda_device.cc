@@ -100,4 +100,11 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
   return device;
 }
 
+absl::Status ReadFromGpu(DeviceAddress source, void* destination, size_t bytes) {
+  RETURN_IF_ERROR(ClaimDriver());
+  ASSIGN_OR_RETURN(const Driver driver, LoadDriver());
+  ASSIGN_OR_RETURN(const std::unique_ptr<Gpu> gpu, Gpu::Open(driver));
+  return gpu->Read(source, destination, bytes, /*stream=*/nullptr);
+}
+
 }  // namespace modelc::cuda

@@ -22,6 +22,10 @@ namespace modelc::cuda {
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
                                                    const DeviceOptions& options);
 
+// Copies from memory that any library has allocated on the first real GPU, after the work that is
+// in the default stream.
+absl::Status ReadFromGpu(DeviceAddress source, void* destination, size_t bytes);
+
 }  // namespace modelc::cuda
 
 #endif  // MODELC_BACKENDS_CUDA_DEVICE_CUDA_DEVICE_H_
