@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
+from modelc._arrays import as_input
 from modelc._errors import UnsupportedError, UsageError
 from modelc._model import Inputs, split
 
@@ -57,7 +59,12 @@ def _trace(module: Any, inputs: Inputs | None) -> Any:
     def example(value: Any) -> Any:
         if isinstance(value, torch.Tensor):
             return value.detach().clone()
-        return torch.tensor(value.__array__()) if hasattr(value, "__array__") else value
+        if not (hasattr(value, "__array__") or hasattr(value, "__dlpack__")):
+            return value
+        array = np.array(as_input(value, "an example"))
+        if array.dtype.name == "bfloat16":
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(array)
 
     args, kwargs = torch.utils._pytree.tree_map(example, split(inputs))
     with _evaluating(module):
@@ -84,17 +91,26 @@ def onnx_file(model: Any, inputs: Inputs | None) -> Iterator[Path]:
     """A temporary file of an ExportedProgram, or of a module as it computes in eval mode."""
     if importlib.util.find_spec("onnxscript") is None:
         raise UnsupportedError("PyTorch needs a further package to export: pip install onnxscript")
+    from modelc._torch_onnx import TRANSLATIONS, finish
+
     with tempfile.TemporaryDirectory(prefix="modelc-") as folder:
         path = Path(folder, f"{type(model).__name__}.onnx")
         with _exporting, _quietly():
             program = _trace(model, inputs) if isinstance(model, torch.nn.Module) else model
             try:
-                exported = torch.onnx.export(program, dynamo=True, verbose=False)
+                exported = torch.onnx.export(
+                    program,
+                    dynamo=True,
+                    verbose=False,
+                    optimize=False,
+                    custom_translation_table=TRANSLATIONS,
+                )
             except torch.onnx.OnnxExporterError as error:
                 cause: BaseException = error
                 while cause.__cause__ is not None:
                     cause = cause.__cause__
                 raise UnsupportedError(f"PyTorch cannot express this in ONNX: {cause}") from error
             _check_is_pure(exported.exported_program)
+            finish(exported)
             exported.save(path)
         yield path

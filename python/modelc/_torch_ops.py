@@ -1,4 +1,7 @@
-"""The fused ops that nn's transformer modules call for inference, which the exporter lacks."""
+"""Ops that the exporter lacks or expands badly, in terms of simpler ones.
+
+The fused ones are those that nn's transformer modules call for inference.
+"""
 
 from typing import Any
 
@@ -60,7 +63,17 @@ def _encoder_layer(x: Any, width: int, heads: int, *rest: Any) -> Any:
     return x
 
 
+def _index_put(x: Any, indices: Any, value: Any, accumulate: bool = False) -> Any:
+    """For `x[mask] = number`, the exporter would make a tensor whose size depends on data."""
+    *whole, mask = indices
+    if value.dim() or mask is None or mask.dtype != torch.bool or any(i is not None for i in whole):
+        return NotImplemented
+    mask = mask.reshape(*mask.shape, *[1] * (x.dim() - len(whole) - mask.dim()))
+    return torch.where(mask, x + value if accumulate else value.to(x.dtype), x)
+
+
 DECOMPOSITIONS = {
+    torch.ops.aten.index_put.default: _index_put,
     torch.ops.aten._native_multi_head_attention.default: _attention,
     torch.ops.aten._transformer_encoder_layer_fwd.default: _encoder_layer,
 }

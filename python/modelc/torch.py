@@ -6,9 +6,10 @@ constants of the compiled code, which is faster, and a change to one compiles it
 
 import copy
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
@@ -16,6 +17,7 @@ from torch._functorch.aot_autograd import make_boxed_func
 
 import modelc
 from modelc._torch_ops import DECOMPOSITIONS
+from modelc._torch_tensors import is_lazy, readable
 
 
 class _Specialised(torch.nn.Module):
@@ -26,12 +28,13 @@ class _Specialised(torch.nn.Module):
 
     def __init__(self, graph: Any, arguments: Sequence[Any], open_places: list[int]) -> None:
         super().__init__()
-        self.graph = graph
+        # Under the name `graph`, which an exported module has too, its constants would be lost.
+        self.function = graph
         self.fixed = [None if isinstance(a, torch.Tensor) else a for a in arguments]
         self.open_places = open_places
         for place, argument in enumerate(arguments):
             if isinstance(argument, torch.Tensor) and place not in open_places:
-                self.register_buffer(f"constant_{place}", argument.detach())
+                self.register_buffer(f"constant_{place}", _resolved(argument))
         # In closures, since exporting restores the module's attributes.
         results: list[Any] = []
         self.record = results.extend
@@ -39,7 +42,7 @@ class _Specialised(torch.nn.Module):
 
     def forward(self, *tensors: Any) -> list[Any]:
         given = dict(zip(self.open_places, tensors, strict=True))
-        results = self.graph(
+        results = self.function(
             *(given.get(i, getattr(self, f"constant_{i}", a)) for i, a in enumerate(self.fixed))
         )
         self.record(results)
@@ -54,8 +57,6 @@ class _Program:
     ) -> None:
         tensors = [i for i, argument in enumerate(arguments) if isinstance(argument, torch.Tensor)]
         self.places = [place for place in tensors if place not in frozen]
-        # While these live, no other tensor can have their addresses.
-        self.constants = [arguments[place].detach() for place in frozen]
         module = _Specialised(graph, arguments, self.places)
         if any(arguments[place].is_cuda for place in tensors):
             options = {"target": "cuda", **options}
@@ -65,9 +66,27 @@ class _Program:
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         layouts = [result for result in self.results if isinstance(result, torch.Tensor)]
         dense = [torch.empty(t.shape, dtype=t.dtype, device=t.device) for t in layouts]
-        self.model.run_into(dense, *(arguments[place] for place in self.places))
+        inputs = (_as_real(arguments[place]) for place in self.places)
+        self.model.run_into(list(map(_as_real, dense)), *inputs)
         computed = map(_with_strides, dense, layouts)
         return [next(computed) if isinstance(r, torch.Tensor) else r for r in self.results]
+
+
+class _Kept(NamedTuple):
+    program: _Program
+    versions: list[int]
+    """PyTorch's count of the writes to each frozen weight."""
+    watches: list[Any]
+    """They drop the program when a frozen weight is freed, before another takes its address."""
+
+
+def _resolved(tensor: Any) -> Any:
+    return readable(tensor) if is_lazy(tensor) else tensor.detach()
+
+
+def _as_real(tensor: Any) -> Any:
+    """The exporter makes pairs of reals of complex numbers."""
+    return torch.view_as_real(_resolved(tensor)) if tensor.is_complex() else tensor
 
 
 def _with_strides(dense: Any, layout: Any) -> Any:
@@ -117,12 +136,13 @@ def _drop_saved_tensors(graph: Any, first: int) -> None:
 def _signature(argument: Any) -> tuple[Any, ...]:
     if isinstance(argument, torch.Tensor):
         return argument.shape, argument.stride(), argument.dtype, argument.device
-    return type(argument), argument
+    return type(argument), repr(argument)  # As numbers, -0.0 equals 0.0, and a NaN not itself.
 
 
 def _compile_forward(graph: Any, options: Mapping[str, Any]) -> Callable[..., list[Any]]:
     metadata = torch._guards.TracingContext.get().fw_metadata
-    graph = copy.deepcopy(graph)
+    # The copy shares the constants: PyTorch calls this in a mode in which tensors cannot be copied.
+    graph = torch.fx.GraphModule(graph, copy.deepcopy(graph.graph))
     _drop_saved_tensors(graph, metadata.num_forward)
     _check_is_deterministic(graph)
     if not any(map(_is_tensor, graph.graph.output_node().args[0])):
@@ -130,22 +150,27 @@ def _compile_forward(graph: Any, options: Mapping[str, Any]) -> Callable[..., li
     options = dict(options)
     parameters = metadata.static_input_indices if options.pop("freeze", False) else ()
     unchanging = set(parameters) - set(metadata.mutated_inp_runtime_indices)
-    programs: dict[Hashable, tuple[list[int], _Program]] = {}
+    programs: dict[Hashable, _Kept] = {}
     compiling = threading.Lock()
 
     def run(*arguments: Any) -> list[Any]:
         # PyTorch does not count the changes to a tensor that was made in inference mode.
         frozen = {place for place in unchanging if not arguments[place].is_inference()}
-        key = *map(_signature, arguments), *(arguments[place].data_ptr() for place in frozen)
-        versions = [arguments[place]._version for place in frozen]
+        weights = [arguments[place] for place in frozen]
+        key = *map(_signature, arguments), *(weight.data_ptr() for weight in weights)
+        versions = [weight._version for weight in weights]
         with compiling:
-            if key not in programs or programs[key][0] != versions:
+            kept = programs.get(key)
+            if kept is None or kept.versions != versions:
                 # PyTorch calls this in modes, kept for each thread, in which it cannot export.
                 with ThreadPoolExecutor(1) as fresh:
                     made = fresh.submit(_Program, graph, arguments, frozen, options)
-                programs[key] = versions, made.result()
-            program = programs[key][1]
-        return program(arguments)
+                watches = [
+                    weakref.ref(weight.untyped_storage(), lambda _: programs.pop(key, None))
+                    for weight in weights
+                ]
+                kept = programs[key] = _Kept(made.result(), versions, watches)
+        return kept.program(arguments)
 
     return run
 

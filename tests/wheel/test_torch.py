@@ -1,5 +1,8 @@
 """PyTorch modules, through modelc.compile and through torch.compile. Run by tools/test_wheel."""
 
+import gc
+import weakref
+
 import modelc
 import numpy as np
 import pytest
@@ -143,3 +146,96 @@ def test_it_runs_with_gradients_on_but_computes_none():
 def test_random_numbers_are_refused():
     with pytest.raises(Exception, match="draws from PyTorch's generator"):
         compiled(nn.Dropout())(torch.ones(4))
+
+
+def test_constant_tensors():
+    def function(x):
+        total, marked = torch.tensor([1.0, 2, 3]), x.clone()
+        total += x
+        marked[0] = 5.0
+        marked[marked < 0] = 0
+        table = x * x[:, None]
+        table[x > 0] = 1
+        table[:, x < 0] = 2
+        wide = x.long() + torch.tensor(2**40 + 1)
+        chosen = x[[2, 0]] * torch.tensor(2.0) + torch.as_tensor(np.float32(3))
+        return total, marked, table, wide, chosen, x.new_tensor([True]), torch.tensor([1, 2])
+
+    fast, x = compiled(function), torch.randn(3)
+    for _ in range(2):  # Writing to a result must not change the constant.
+        got = fast(x)
+        assert_close(got, function(x))
+        got[-1].zero_()
+
+
+def test_numbers_keep_their_values():
+    def function(x, wide):
+        near = x + 1e-10, (x + 1) * 1.000005
+        return *near, wide * 0.1, wide + 1e-50, wide.clamp(max=0.1), torch.full_like(wide, 0.1)
+
+    x, wide = torch.zeros(2), torch.tensor([0.0, 1], dtype=torch.float64)
+    assert_close(compiled(function)(x, wide), function(x, wide), rtol=0, atol=0)
+
+
+def negated(*shape):
+    """Its memory holds the opposites of its values."""
+    return torch._neg_view(torch.randn(shape))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: negated(3),
+        lambda: torch.randn(3, dtype=torch.complex64).conj().imag,
+        lambda: torch.randn(3, dtype=torch.complex64).conj(),
+        lambda: torch._efficientzerotensor(3),
+    ],
+    ids=["negated", "strided", "conjugated", "zero"],
+)
+def test_a_tensor_whose_memory_does_not_hold_its_values(make):
+    x = make()
+    element = "complex<f32>" if x.is_complex() else "f32"
+    text = "func.func @main(%x: T) -> T {\n return %x : T }".replace("T", f"tensor<3x{element}>")
+    model, values = modelc.compile(text, [x]), torch.empty_like(x).copy_(x).numpy()
+    for got in model(x)[0], model.on_device(x)[0], model.buffer(x):
+        np.testing.assert_array_equal(got, values)
+    assert model.profile([x], runs=1).seconds >= 0
+    with pytest.raises(modelc.InputError, match="does not hold its values"):
+        model.run_into([x], values)
+
+
+def test_the_back_end_follows_the_negative_and_conjugate_bits():
+    def function(x, z):
+        return x + 1, z * z, (z + 1).conj().imag * x, z.conj() * z
+
+    x, z = negated(3), torch.randn(3, dtype=torch.complex64).conj()
+    assert_close(compiled(function)(x, z), function(x, z))
+
+
+def test_parameters_with_the_negative_bit():
+    module, x = nn.Linear(3, 2000), torch.randn(3)
+    module.bias = nn.Parameter(negated(2000))
+    assert_close(torch.from_numpy(modelc.compile(module, [x])(x)[0]), module(x))
+    for freeze in False, True:
+        assert_close(compiled(module, freeze=freeze)(x), module(x))
+
+
+def test_the_back_end_follows_a_write_through_data():
+    module, x = nn.Linear(3, 2), torch.randn(3)
+    fast = compiled(module)
+    fast(x)
+    module.weight.data.mul_(2)
+    assert_close(fast(x), module(x))
+
+
+def test_frozen_weights_follow_run_into_and_are_let_go_when_replaced():
+    module, x = nn.Linear(3, 2), torch.randn(3)
+    fast = compiled(module, freeze=True)
+    fast(x)
+    modelc.compile(nn.ReLU(), [torch.ones(2)]).run_into([module.bias], torch.ones(2))
+    assert_close(fast(x), module(x))
+    old = weakref.ref(module.weight.untyped_storage())
+    module.weight.data = torch.randn(2, 3)
+    assert_close(fast(x), module(x))
+    gc.collect()
+    assert old() is None
