@@ -34,7 +34,12 @@ def test_inputs_pick_the_lookup_or_the_update(modelc, target):
     step, updated, _ = modelc.outputs()
     assert step == 4
     np.testing.assert_array_equal(updated, table - np.float32([[0], [1], [0], [0], [3]]))
-    assert "table 't' has 5 rows" in run(status=1, ids=np.int64([[0, 2**32]]))
+    wide, slopes = np.int64([[0, 2**32 + 1]]), np.ones((1, 4), np.float32)
+    assert "table 't' has 5 rows" in run(status=1, ids=wide)
+    assert "table 't' has 5 rows" in run(status=1, ids=wide, gradients=slopes)
+    assert "u64" in run(status=1, ids=np.uint64([[0, 2**63 + 1]]))
+    run(ids=np.int64([[0, 1 - 2**32]]))
+    np.testing.assert_array_equal(modelc.outputs()[2], table[:1])
 
 
 def test_the_example_has_a_fused_lookup_and_agrees_with_the_interpreter(modelc):

@@ -127,6 +127,71 @@ def test_an_id_beyond_the_vocabulary_names_the_table_and_changes_nothing(device)
     assert step(state, *batch_for(features, 0))[1].step == 1
 
 
+def assert_refuses_wide_ids(tables, wrap, beyond, padding):
+    """The low 32 bits of each of these ids are 7."""
+    lookup, update = wrap(tables.lookup), wrap(tables.update)
+    state, gradients = tables.initialise(), {"f": np.ones((2, 2), np.float32)}
+    for ids in beyond:
+        with pytest.raises(Exception, match="table 't' has 8 rows"):
+            jax.block_until_ready(lookup(state, {"f": ids}))
+        with pytest.raises(Exception, match="table 't' has 8 rows"):
+            jax.block_until_ready(update(state, {"f": ids}, gradients))
+    table = host(state.tensors["t"])
+    for ids in padding:
+        np.testing.assert_array_equal(lookup(state, {"f": ids})["f"], [table[1], [0, 0]])
+        changed = host(update(state, {"f": ids}, gradients).tensors["t"]) != table
+        assert np.flatnonzero(changed.any(1)).tolist() == [1]
+
+
+@pytest.mark.parametrize("devices", [1, 2])
+def test_an_id_is_not_cut_to_32_bits(devices):
+    mesh = Mesh(open_devices("cpu", 2), ["x"]) if devices > 1 else None
+    tables = e.Embeddings({"f": e.Feature(e.Table("t", 8, 2))}, e.SGD(), mesh)
+    beyond = [np.int64([1, 2**32 + 7]), np.uint64([[1], [2**63 + 7]])]
+    padding = [np.int64([1, 7 - 2**32])]
+    lists = [[1, 2**32 + 7], [[1], [2**64 + 7]], [np.int64(1), np.int64(2**32 + 7)], [*beyond[1]]]
+
+    def as_constants(method):
+        return lambda state, ids, *rest: jax.jit(lambda state: method(state, ids, *rest))(state)
+
+    with jax.default_device(None if mesh else open_device("cpu")):
+        with jax.enable_x64(True):
+            assert_refuses_wide_ids(tables, jax.jit, beyond, padding)
+            wide = jnp.asarray(beyond[0])
+        everything = [*beyond, *lists, wide], [*padding, [1, 7 - 2**32]]
+        assert_refuses_wide_ids(tables, lambda method: method, *everything)
+        assert_refuses_wide_ids(tables, as_constants, beyond, padding)
+
+
+@pytest.mark.parametrize("seed", [np.int64(2**32 + 1), 2**32, np.int32(-1)])
+def test_a_seed_is_not_cut_to_32_bits(seed):
+    with pytest.raises(modelc.InputError, match="the seed must be from 0 to 4294967295"):
+        table_with().initialise(seed)
+
+
+def test_a_bad_id_in_a_later_step_of_one_call_changes_nothing(device):
+    """Both in a loop, and where the ids come from what the call has written."""
+    tables = e.Embeddings({"f": e.Feature(e.Table("t", 8, 2))}, e.SGD(1))
+
+    def update(state, ids):
+        return tables.update(state, {"f": ids}, {"f": jnp.ones((1, 2))})
+
+    def loop(state, batches):
+        return jax.lax.scan(lambda state, ids: (update(state, ids), None), state, batches)[0]
+
+    def chain(state, batches):
+        state = update(state, batches[0])
+        return update(state, batches[1] + (state.tensors["t"][:1, 0] > 100))
+
+    for steps in loop, chain:
+        state, run = tables.initialise(), jax.jit(steps, donate_argnums=0)
+        before = host(state)
+        with pytest.raises(Exception, match="table 't' has 8 rows"):
+            run(state, np.int32([[0], [8]]))
+        jax.tree.map(np.testing.assert_array_equal, host(state), before)
+        assert run(state, np.int32([[0], [7]])).step == 2
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_sharded_tables_match_numpy_and_a_bad_id_on_one_device_changes_none(target):
     """3 devices do not divide the rows."""

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from modelc.embedding._config import Feature, Optimizer, Table, text_of
 from modelc.embedding._shards import ShardedTensors, by_rows
 
 Arrays = Mapping[str, jax.typing.ArrayLike]
+_GREATEST_ID = np.iinfo(np.int32).max
 
 
 class State(NamedTuple):
@@ -35,6 +37,21 @@ def _table_text(table: Table, default: Optimizer | None) -> str:
 def _check_names(what: str, given: Iterable[str], wanted: Iterable[str]) -> None:
     if set(given) != set(wanted):
         raise InputError(f"{what} must be given for {sorted(wanted)}, but are for {sorted(given)}")
+
+
+def _uncut(ids: Any) -> Any:
+    """Outside 64-bit mode JAX keeps the low 32 bits of an id, which may name a row.
+
+    So ids are clamped instead. Padding stays padding, and the greatest is beyond any vocabulary.
+    """
+    if isinstance(ids, int) and not isinstance(ids, bool):
+        return min(max(ids, -1), _GREATEST_ID)
+    if isinstance(ids, jax.Array) and jax.dtypes.canonicalize_dtype(ids.dtype) == ids.dtype:
+        return ids
+    array = np.asarray(ids)
+    if array.dtype.kind not in "iu" or np.can_cast(array.dtype, np.int32):
+        return array
+    return np.clip(array, -1 if array.dtype.kind == "i" else 0, _GREATEST_ID).astype(np.int32)
 
 
 class Embeddings:
@@ -102,6 +119,8 @@ class Embeddings:
 
     def initialise(self, seed: int = 0) -> State:
         """The rows are the same on any number of devices."""
+        if not 0 <= operator.index(seed) < 2**32:
+            raise InputError(f"the seed must be from 0 to {2**32 - 1}, but is {seed}")
         return self._state_of(*self._call("initialise", np.uint32(seed), []))
 
     def lookup(
@@ -126,9 +145,10 @@ class Embeddings:
         _check_names("weights", weights, [n for n, f in self.features.items() if f.weighted])
         operands = [state.tensors[name] for name in self._rows]
         for name, feature in self.features.items():
-            if np.ndim(ids[name]) not in (1, 2):
+            bags = jnp.asarray(jax.tree.map(_uncut, ids[name]))
+            if bags.ndim not in (1, 2):
                 raise InputError(f"the ids of feature '{name}' must be [examples, bag]")
-            operands.append(jnp.asarray(ids[name]))
+            operands.append(bags)
             operands += [jnp.asarray(weights[name], jnp.float32)] if feature.weighted else []
         return operands
 
