@@ -8,6 +8,7 @@ pytest_files(
         "flax_loops.py",
         "platforms.py",
         "testdata/tables_v1.safetensors",
+        "testdata/tables_v2.safetensors",
         "//backends/tpu:chips",
         "//examples:training_sources",
         "//python:package",

@@ -63,14 +63,20 @@ def on_host(array: Any) -> Any:
     return whole
 
 
-def from_rows(source: Any, rows: int, like: jax.ShapeDtypeStruct) -> jax.Array:
-    """Each process reads only its own shards of `source`, which has no padding."""
+def _start(index: Any) -> int:
+    return int(index[0].start or 0)
 
-    def shard(index: Any) -> np.ndarray:
-        first, end, _ = index[0].indices(like.shape[0])
-        padded = np.zeros((end - first, *like.shape[1:]), like.dtype)
-        if first < rows:
-            padded[: rows - first] = source[first : min(end, rows)]
-        return padded
 
-    return jax.make_array_from_callback(like.shape, like.sharding, shard)
+def from_rows(pieces: Iterable[Any], like: jax.ShapeDtypeStruct) -> jax.Array:
+    """The pieces are all rows in order, without padding. Each process keeps only its own shards."""
+    rows, *rest = like.sharding.shard_shape(like.shape)
+    own = like.sharding.addressable_devices_indices_map(like.shape).values()
+    shards = {_start(index): np.zeros((rows, *rest), like.dtype) for index in own}
+    first = 0
+    for piece in pieces:
+        for start, shard in shards.items():
+            low, high = max(first, start), min(first + len(piece), start + rows)
+            if low < high:
+                shard[low - start : high - start] = piece[low - first : high - first]
+        first += len(piece)
+    return jax.make_array_from_callback(like.shape, like.sharding, lambda at: shards[_start(at)])
