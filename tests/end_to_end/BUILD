@@ -5,7 +5,9 @@ package(default_visibility = ["//tests/fuzz:__pkg__"])
 exports_files(["run_pytest.sh"])
 
 SUPPORT = [
+    "node_cases.py",
     "onnx_models.py",
+    "onnx_nodes.py",
     "qemu.py",
     "random_onnx.py",
     "random_steps.py",
@@ -64,6 +66,7 @@ pytest_files(
             "aarch64",
             [
                 "bf16",
+                "onnx_attention",
                 "onnx_control",
                 "onnx_microsoft",
                 "onnx_models",

@@ -300,8 +300,7 @@ def resize(g):
         "exclude_outside": g.flag() if mode == "cubic" else None,
     }
     none = np.float32([])
-    # With scales, ONNX aligns the corners to a fractional length, and ONNX Runtime does not.
-    if g.flag() or attributes["coordinate_transformation_mode"] == "align_corners":
+    if g.flag():
         return g.add("Resize", x, none, none, ints([*x.shape[:2], *g.sizes(2, 2, 9)]), **attributes)
     return g.add("Resize", x, none, scales, **attributes)
 

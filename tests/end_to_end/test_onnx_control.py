@@ -96,6 +96,50 @@ def test_a_loop_that_stops_early_stacks_only_its_rounds(modelc, target):
     assert_matches(modelc, model, *([normal(100) * k] for k in (1, 100, 0)), target=target)
 
 
+@EACH_TARGET
+@pytest.mark.parametrize(("counter", "condition"), [("[1]", ""), ("", "[1]"), ("[1]", "[1]")])
+def test_a_body_may_declare_its_counter_and_condition_as_vectors(
+    modelc, target, counter, condition
+):
+    graph = f"""(float[3] x) => (float[] y, int64[] rounds) {{
+        y, rounds = Loop (three, yes, x) <
+            body = b (int64{counter} i, bool{condition} c, float[3] now)
+                => (bool{condition} go, float[3] next, int64{counter} round) {{
+                go = Identity (c)
+                round = Identity (i)
+                next = Add (now, now)
+            }}>
+    }}"""
+    model = parse(graph, three=np.int64(3), yes=[True] if condition else TRUE)
+    assert_matches(modelc, model, [normal(3)], target=target)
+
+
+@pytest.mark.parametrize(
+    ("node", "reason"),
+    [
+        (
+            "y = Scan (x, x) <num_scan_inputs = 1, body = b (float[3] s, float r) => (float[3] t) {"
+            " u = Add (s, r) t = MatMul (u, r) }>",
+            "cannot multiply a scalar",
+        ),
+        (
+            "z, y = If (c) <then_branch = a () => (float[3] p) { p = Neg (x) },"
+            " else_branch = b () => (float[3] q) { q = Abs (x) }>",
+            "more outputs than its branches",
+        ),
+        (
+            "z, y = Loop (, c, x) <body = b (int64 i, bool go, float[3] s)"
+            " => (bool go, float[3] t) { t = Neg (s) }>",
+            "more outputs than its body",
+        ),
+    ],
+    ids=["Scan", "If", "Loop"],
+)
+def test_a_subgraph_that_does_not_fit_its_node_is_an_error(modelc, node, reason):
+    path = modelc.save(parse(f"(bool c, float[3] x) => (float[] y) {{ {node} }}"))
+    assert reason in modelc("inspect", path, status=1).stderr
+
+
 def test_a_loop_whose_shapes_grow_is_unrolled(modelc):
     graph = """(float[2] x) => (float[] y, float[] z) {
         empty = SequenceEmpty ()

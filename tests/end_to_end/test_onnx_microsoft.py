@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
+from onnx import AttributeProto, helper, numpy_helper
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from support import assert_close, normal, reference
 
 NUMBERS = np.random.default_rng(0)
@@ -58,11 +59,11 @@ CASES = [
     case("BiasGelu", X, ROW),
     case("QuickGelu", X),
     case(
-        "SkipLayerNormalization", X, floats(2, 5, 32), ROW, floats(32), floats(32), outputs="y__s"
+        "SkipLayerNormalization", X, floats(2, 5, 32), ROW, floats(32), floats(32), outputs="ymis"
     ),
-    case("SkipLayerNormalization", X, floats(5, 32), ROW, epsilon=0.1),
+    case("SkipLayerNormalization", X, floats(5, 32), ROW, outputs="y__s", epsilon=0.1),
     case(
-        "SkipSimplifiedLayerNormalization", X, -X / 3, ROW, floats(32), outputs="y__s", epsilon=0.1
+        "SkipSimplifiedLayerNormalization", X, -X / 3, ROW, floats(32), outputs="ymis", epsilon=0.1
     ),
     case("EmbedLayerNormalization", MASK * 8, MASK, *TABLES, ROW, ROW, MASK, outputs="yms"),
     case(
@@ -231,6 +232,17 @@ def test_matches_onnx_runtime(modelc, op, inputs, outputs, attributes):
         assert np.abs(got[0].astype(int) - wanted[0]).max() <= 1
     else:
         assert_close(got, wanted, atol=1e-4)
+
+
+def test_attributes_at_their_defaults_are_accepted(modelc):
+    schemas = {s.name: s for s in get_all_operator_schema() if s.domain == "com.microsoft"}
+    for op, inputs, outputs, attributes in {each.id: each.values for each in CASES}.values():
+        model = model_of(op, inputs, outputs, attributes)
+        for name, attribute in schemas[op].attributes.items():
+            default = AttributeProto.FromString(attribute._default_value)
+            if default.type and name not in attributes:
+                model.graph.node[0].attribute.append(default)
+        modelc("inspect", modelc.save(model))
 
 
 def test_a_quantised_lstm_is_near_one_that_also_quantises_its_states(modelc):

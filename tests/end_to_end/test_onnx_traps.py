@@ -84,19 +84,19 @@ def test_empty_tensors(modelc, way):
         "t = Transpose <perm = [0, 2, 1]> (e) p = MatMul (t, e) y = Add (p, seven)",
         "a = Squeeze (one) y = CumSum (e, a)",
         "y = Slice (x, one, one, one)",
-        "y, i = TopK <axis = 1> (x, zero)",
         "y = Unique (none)",
         "depth = Squeeze (one) y = OneHot (none, depth, pair)",
     ]
-    lists = {"one": [1], "zero": [0], "pads": [0, 1, 0, 0, 1, 1], "twice": [2, 2, 2]}
+    lists = {"one": [1], "pads": [0, 1, 0, 0, 1, 1], "twice": [2, 2, 2]}
     run_all(modelc, way, bodies, inputs, by_numpy, seven=np.float32(7), pair=normal(2), **lists)
     bodies = [
+        "y, i = TopK <axis = 1> (x, zero)",
         "y = Gather <axis = 1> (x, none)",
         "y = Gather <axis = 1> (e, none)",
         "i = Cast <to = 7> (e) y = ScatterElements <axis = 1> (x, i, e)",
         "i = Cast <to = 7> (e) y = GatherElements <axis = 1> (x, i)",
     ]
-    run_all(modelc, way, bodies, inputs, by_onnx_runtime)
+    run_all(modelc, way, bodies, inputs, by_onnx_runtime, zero=[0])
 
 
 @WAYS

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import node_cases
 import numpy as np
-import onnx
 import xla
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -28,13 +28,13 @@ COLLECTIVES: dict[str, Callable[[Any], Any]] = {
 
 def operator_tests() -> Seeds:
     """Their small inputs become weights, so that those that decide shapes are known."""
-    for case in (Path(onnx.__file__).parent / "backend/test/data/node").iterdir():
-        model = onnx.load(case / "model.onnx")
-        for index, port in list(enumerate(model.graph.input))[1:]:
-            path = case / f"test_data_set_0/input_{index}.pb"
-            if port.type.HasField("tensor_type") and path.stat().st_size < 256:
-                model.graph.initializer.append(onnx.load_tensor(path))
-                model.graph.initializer[-1].name = port.name
+    for case in node_cases.load():
+        model = case.model
+        if len(case.inputs) == len(model.graph.input):
+            for port, tensor in list(zip(model.graph.input, case.inputs, strict=True))[1:]:
+                if tensor.ByteSize() < 256:
+                    model.graph.initializer.append(tensor)
+                    model.graph.initializer[-1].name = port.name
         yield case.name, model.SerializeToString()
 
 

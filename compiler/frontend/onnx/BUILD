@@ -1,5 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary")
-load("//tools/build_rules:cc.bzl", "module")
+load("//tools/build_rules:cc.bzl", "module", "unit_test")
 
 module(
     name = "importer",
@@ -23,9 +23,24 @@ module(
 module(
     name = "scope",
     deps = [
+        ":drafts",
         ":operators",
         ":structure",
         "//compiler/frontend:op_budget",
+    ],
+)
+
+module(
+    name = "drafts",
+    deps = ["//dialects/graph:ops"],
+)
+
+unit_test(
+    name = "drafts_test",
+    deps = [
+        ":drafts",
+        "//compiler:diagnostics",
+        "//dialects/graph:builder",
     ],
 )
 
@@ -51,6 +66,8 @@ module(
         "features.cc",
         "fused.cc",
         "fused_attention.cc",
+        "group_query_attention.cc",
+        "group_query_attention.h",
         "indexing.cc",
         "losses.cc",
         "normalisations.cc",
@@ -106,6 +123,7 @@ module(
         ":tensors",
         "//compiler/expand:expr",
         "//compiler/frontend:known_values",
+        "//compiler/frontend:unread",
     ],
 )
 

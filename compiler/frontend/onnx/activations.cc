@@ -52,6 +52,14 @@ Expr Gelu(Node& node, Expr x) {
   return x * 0.5 * (step + 1);
 }
 
+// The function of the first input, times the second.
+template <Expr (*kFunction)(Node&, Expr)>
+Values Gated(Node& node) {
+  if (node.In(0).shape() != node.In(1).shape())
+    return node.Invalid("needs two inputs of one shape");
+  return {As(kFunction(node, node.In(0).Widened()) * node.In(1).Widened(), node.Input(0))};
+}
+
 Values Clip(Node& node) {
   Expr x = node.In(0);
   if (node.Has("min")) x = Max(x, node.Float("min", 0));
@@ -62,8 +70,10 @@ Values Clip(Node& node) {
 }
 
 Values Dropout(Node& node) {
+  // The ratio and the seed only matter in training.
   node.Ignore("ratio");
   node.Ignore("seed");
+  node.IgnoreInput(1);
   if (node.Input(2)) {
     const Expr drops = node.Scalar(2, node.Element(DType::kBool)) &
                        NotEqual(node.Scalar(1, node.Element(DType::kF32), 0.5), 0);
@@ -80,6 +90,7 @@ constexpr Operator kOperators[] = {
     {"Clip", 1, Clip},
     {"Dropout", 1, Dropout},
     {"Elu", 1, Activation<Elu>},
+    {"GeGLU", 2, Gated<Gelu>},
     {"Gelu", 1, Activation<Gelu>},
     {"HardSigmoid", 1, Activation<HardSigmoid>},
     {"HardSwish", 1, Activation<HardSwish>},
@@ -92,6 +103,7 @@ constexpr Operator kOperators[] = {
     {"Sigmoid", 1, [](Node& n) { return Values{Logistic(n.In(0))}; }},
     {"Softplus", 1, Activation<Softplus>},
     {"Softsign", 1, Activation<Softsign>},
+    {"SwiGLU", 2, Gated<Swish>},
     {"Swish", 1, Activation<Swish>},
     {"Tanh", 1, [](Node& n) { return Values{Tanh(n.In(0))}; }},
     {"ThresholdedRelu", 1, Activation<ThresholdedRelu>},

@@ -6,40 +6,95 @@
 namespace modelc::onnx {
 namespace {
 
-// A mask may be shorter than the keys, and then hides the rest.
-Expr Masked(Node& node, Expr scores, Expr mask) {
-  const bool is_bool = mask.dtype() == DType::kBool;
-  if (!is_bool) mask = As(mask, scores);
-  if (mask.rank() > 0 && (mask.shape().back() != 1 || node.opset() >= 24))
-    mask = Resized(mask, mask.rank() - 1, scores.shape()[3], is_bool ? 0 : -INFINITY);
-  mask = mask.With(node.BroadcastTo(mask, scores.shape()));
-  return is_bool ? Select(mask, scores, -INFINITY) : scores + mask;
+// All that hides keys from queries, or adds to their scores.
+class Masks {
+ public:
+  Masks(Node& node, int64_t queries, int64_t keys)
+      : is_causal_(node.Flag("is_causal")),
+        left_(std::min(node.Int("left_window_size", -1), kFar)),
+        right_(std::min(node.Int("right_window_size", -1), kFar)),
+        mask_(node.In(3)),
+        past_(node.Number(node.Input(4) ? node.In(4).shape()[2] : 0, DType::kI32)),
+        shape_{1, 1, is_causal_ || left_ >= 0 || right_ >= 0 ? queries : 1, keys} {
+    if (left_ < -1 || right_ < -1) node.Invalid("has a window size below -1");
+    if (node.Input(6)) {
+      lengths_ = Min(Max(node.In(6).To(DType::kI64), 0), kFar).To(DType::kI32);
+      shape_[0] = CountOf(lengths_);
+      // The queries are the last of the keys that are in use.
+      if (!node.Input(4)) past_ = lengths_ - queries;
+    }
+    if (!mask_.value) return;
+    // A mask may be shorter than the keys, and then hides the rest.
+    if (mask_.dtype() != DType::kBool) mask_ = As(mask_, node.In(0).Widened());
+    if (mask_.rank() > 0 && (mask_.shape().back() != 1 || node.opset() >= 24))
+      mask_ = Resized(mask_, mask_.rank() - 1, keys, mask_.is_float() ? -INFINITY : 0);
+    shape_ = node.CommonShape(shape_, mask_.shape());
+  }
+
+  Expr Applied(Expr scores) const {
+    if (mask_.value) {
+      const Expr mask = mask_.With(mask_.builder->BroadcastTo(mask_, scores.shape()));
+      scores = mask.is_float() ? scores + mask : Select(mask, scores, -INFINITY);
+    }
+    if (is_causal_) scores = Causal(scores, past_);
+    auto age = [&] { return QueryPositions(scores, past_) - PositionsIn(scores, 3); };
+    if (left_ >= 0) scores = Select(age() <= left_, scores, -INFINITY);
+    if (right_ >= 0) scores = Select(age() >= -right_, scores, -INFINITY);
+    return lengths_.value ? WithinLengths(scores, lengths_) : scores;
+  }
+
+  // `rows` has a row for each query. That of a query which sees no key becomes 0.
+  Expr WithoutBlindQueries(Expr rows) const {
+    if (!mask_.value && !lengths_.value && left_ < 0) return rows;
+    const mlir::Type element = ElementOf(mask_.value && mask_.is_float() ? mask_ : rows);
+    const Expr zeros = rows.With(rows.builder->Splat(0, element, shape_));
+    return Select(SeesAKey(Applied(zeros)), rows, 0);
+  }
+
+  Expr UsedValues(Expr values) const {
+    return lengths_.value ? UsedRows(values, lengths_) : values;
+  }
+
+ private:
+  const bool is_causal_;
+  const int64_t left_, right_;  // -1 is no limit.
+  Expr mask_, lengths_;         // Either may be null.
+  Expr past_;                   // How many keys come before the first query.
+  Shape shape_;                 // That of the scores, with 1 where no mask varies.
+};
+
+Expr Heads(Node& node, size_t input, std::string_view attribute) {
+  const Expr x = node.In(input);
+  if (x.rank() == 3) return SplitHeads(node, x, node.Int(attribute));
+  if (const int64_t heads = node.Int(attribute, 0); heads != 0 && heads != x.shape()[1])
+    node.Invalid("has a " + llvm::Twine(attribute) + " that its input does not have");
+  return x;
+}
+
+// In f32 at least, unless softmax_precision asks for another type than that of the queries.
+Expr Probabilities(Node& node, Expr scores) {
+  const DType own = node.In(0).dtype(), precision = node.FloatTypeOr("softmax_precision", own);
+  if (precision == own) return Softmax(scores, 3);
+  return Softmax(scores.To(precision).Widened(), 3).To(precision);
 }
 
 Values Attention(Node& node) {
   const int64_t rank = node.In(0).rank();
   if (!node.HasRanks({rank == 3 ? 3 : 4, rank, rank, -1, 4, 4, 1})) return {};
-  auto heads = [&](size_t input, std::string_view count) {
-    return rank == 3 ? SplitHeads(node, node.In(input), node.Int(count))
-                     : (node.Ignore(count), node.In(input));
-  };
-  const Expr queries = heads(0, "q_num_heads");
-  const Expr keys = AfterPast(node.In(4), heads(1, "kv_num_heads"));
-  const Expr values = AfterPast(node.In(5), heads(2, "kv_num_heads"));
-  const Expr products = Scores(node, queries, keys);
+  const Expr queries = Heads(node, 0, "q_num_heads");
+  const Expr keys = AfterPast(node.In(4), Heads(node, 1, "kv_num_heads"));
+  const Expr values = AfterPast(node.In(5), Heads(node, 2, "kv_num_heads"));
+  const Expr products =
+      Scores(node, queries, keys,
+             node.Has("scale") ? std::optional(node.Float("scale", 0)) : std::nullopt);
   if (!node.ok()) return {};
-  Expr scores = node.Input(3) ? Masked(node, products, node.In(3)) : products;
-  if (node.Flag("is_causal"))
-    scores = Causal(scores, node.Number(node.Input(4) ? node.In(4).shape()[2] : 0, DType::kI32));
-  if (node.Input(6))
-    scores = Select(PositionsIn(scores, 3) < Along(node.In(6).To(DType::kI32), scores, 0), scores,
-                    -INFINITY);
-  const Expr capped = SoftCapped(node, scores);
-  const bool wants_f64 = node.ElementOr("softmax_precision", ElementOf(capped)).isF64();
-  const Expr probabilities = Softmax(wants_f64 ? capped.To(DType::kF64) : capped, 3);
-  const Expr y = As(Mix(node, probabilities, values), queries);
-  const Expr stages[] = {products, scores, capped, probabilities};
+  const Masks masks(node, queries.shape()[2], keys.shape()[2]);
+  const Expr capped = SoftCapped(node, products), scores = masks.Applied(capped);
+  const Expr probabilities = Probabilities(node, scores);
+  const Expr mixed = Mix(node, probabilities, masks.UsedValues(values));
+  const Expr y = As(masks.WithoutBlindQueries(mixed), queries);
   const uint64_t stage = node.Int("qk_matmul_output_mode", 0);
+  const Expr stages[] = {products, capped, scores, masks.WithoutBlindQueries(probabilities)};
   if (stage >= std::size(stages))
     return node.Invalid("has no qk_matmul_output_mode " + llvm::Twine(stage));
   return {rank == 3 ? JoinHeads(y) : y, keys, values, As(stages[stage], queries)};

@@ -16,7 +16,7 @@ Items Plainly(Node& node, const Operator& op, ValueRange inputs) {
 // Zero is a valid index, and an index of no element is never checked.
 Values Zeroed(Node& node) {
   Values inputs;
-  for (const Item& item : node.items())
+  for (const Item& item : node.AllItems())
     inputs.push_back(item.bound ? Filled(node, item, 0) : item.tensor);
   return inputs;
 }
@@ -127,9 +127,11 @@ Items Reducing(Node& node, const Operator& op) {
 Items Multiplying(Node& node, const Operator& op) {
   if (!OnlyFirstIsBounded(node) || node.Flag("transA")) return Refuse(node);
   const Bound bound = *node.ItemAt(0).bound;
-  const Value addend = node.Input(2);
-  if (bound.dim == RankOf(node.Input(0)) - 1 || RankOf(node.Input(1)) > 2 ||
-      (addend && RankOf(addend) > 1 && ShapeOf(addend)[0] != 1)) {
+  const Value addend = op.name == "Gemm" ? node.Input(2) : nullptr;
+  const int64_t rank = RankOf(node.Input(0)),
+                addend_dim = addend ? bound.dim + RankOf(addend) - rank : -1;
+  if (bound.dim == rank - 1 || RankOf(node.Input(1)) > 2 ||
+      (addend_dim >= 0 && ShapeOf(addend)[addend_dim] != 1)) {
     return Refuse(node);
   }
   return WithBound(node.Results(op.expand(node)), bound);
@@ -241,7 +243,7 @@ Items Suppressing(Node& node, const Operator& op) {
     return Refuse(node);
   }
   Values inputs = Zeroed(node);
-  inputs.resize(5);
+  inputs.resize(std::max<size_t>(inputs.size(), 5));
   inputs[1] = Filled(node, scores, -INFINITY);
   inputs[4] = node.Scalar(4, ElementOf(scores.tensor), -INFINITY);
   return Plainly(node, op, inputs);

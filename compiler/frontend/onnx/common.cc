@@ -94,6 +94,14 @@ Expr Mean(Expr input, ShapeRef dims) {
   return input.builder->ok() ? sum / graph::Product(graph::Pick(input.shape(), dims)) : sum;
 }
 
+Expr SafeScale(Expr input, ShapeRef dims) {
+  // The largest element ends up between 2^-59 and 2^50 in f32, and 2^-400 and 2^400 in f64.
+  const bool is_wide = input.dtype() == DType::kF64;
+  const double limit = is_wide ? 0x1p400 : 0x1p40, factor = is_wide ? 0x1p700 : 0x1p90;
+  const Expr top = Reduced<graph::MaxOp>(Abs(input), dims);
+  return Select(top > limit, 1 / factor, Select(top < 1 / limit, factor, top.Like(1)));
+}
+
 Expr KeepDims(Expr reduced, Value input, ShapeRef dims) {
   if (!reduced.builder->ok()) return reduced;
   Shape shape(ShapeOf(input));
@@ -124,7 +132,12 @@ Expr Softmax(Expr input, ShapeRef dims) {
 
 Expr LogSoftmax(Expr input, ShapeRef dims) {
   const Expr shifted = input - Unreduce(Reduced<graph::MaxOp>(input, dims), input, dims);
-  return shifted - Unreduce(Log(Sum(Exp(shifted), dims)), input, dims);
+  // The largest element adds exactly 1 to the sum. Without it, the others count however small they
+  // are.
+  const Expr is_largest = Equal(shifted, 0);
+  const Expr others = Sum(Select(is_largest, 0, Exp(shifted)), dims);
+  const Expr ties = Sum(As(is_largest, input), dims) - 1;
+  return shifted - Unreduce(Log1p(others + ties), input, dims);
 }
 
 Values Repeat(Expr count, ValueRange initial, llvm::function_ref<Values(Expr, ValueRange)> step) {

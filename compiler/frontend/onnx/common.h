@@ -50,6 +50,9 @@ Expr Reduced(Expr input, ShapeRef dims) {
 }
 inline Expr Sum(Expr input, ShapeRef dims) { return Reduced<graph::AddOp>(input, dims); }
 Expr Mean(Expr input, ShapeRef dims);
+// For each group of floats that `dims` span, a power of two that keeps the sum of their squares
+// from overflowing or vanishing. It is 1 for all but extreme values.
+Expr SafeScale(Expr input, ShapeRef dims);
 // Each element is combined with all before it.
 template <typename Op>
 Expr Accumulated(Expr input, int64_t dim) {

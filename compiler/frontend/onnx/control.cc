@@ -79,6 +79,8 @@ Values If(Node& node) {
   const GraphProto* branches[] = {node.Graph("else_branch"), node.Graph("then_branch")};
   const Expr condition = AsCondition(node, node.ItemAt(0));
   if (!node.ok()) return {};
+  if (node.HasOutputsFrom(std::min(branches[0]->output_size(), branches[1]->output_size())))
+    return node.Invalid("has more outputs than its branches");
   if (!node.IsConstant(condition)) {
     const auto no = node.surroundings().Draft(*branches[0], {}),
                yes = node.surroundings().Draft(*branches[1], {});
@@ -113,14 +115,15 @@ class LoopImporter {
   LoopImporter(Node& node, const GraphProto& body)
       : node_(node),
         body_(body),
-        state_(ItemsRef(node.items()).drop_front(2)),
+        state_(ItemsRef(node.AllItems()).drop_front(2)),
         first_(node.Input(1) ? AsCondition(node, node.ItemAt(1)) : node.Number(1, DType::kBool)),
         count_(node.Scalar(0, node.Element(DType::kI64), INFINITY)),
         heeds_condition_(node.Input(1) || !node.Input(0)) {}
 
   Values Run() {
-    const Expr round = node_.Wrap(node_.surroundings().Opaque(count_.value.getType()));
-    draft_ = node_.surroundings().Draft(body_, Arguments(round, Opaque(node_, state_)));
+    Items arguments = Arguments(count_, Opaque(node_, state_));
+    arguments[0] = node_.surroundings().Opaque(arguments[0].tensor.getType());
+    draft_ = node_.surroundings().Draft(body_, arguments);
     if (!draft_ || !AreAlike(StateIn(*draft_), state_)) return Unroll();
     if (RowsIn(*draft_).empty()) return Roll(0);
     const Shape most = node_.Input(0) ? node_.ExtentsFrom(0).sizes : Shape();
@@ -214,6 +217,8 @@ Values Loop(Node& node) {
   const int inputs = static_cast<int>(node.items().size());
   if (!body || inputs < 2 || body->input_size() < inputs || body->output_size() < inputs - 1)
     return node.Invalid("has a body that does not fit its inputs");
+  if (node.HasOutputsFrom(body->output_size() - 1))
+    return node.Invalid("has more outputs than its body");
   return LoopImporter(node, *body).Run();
 }
 
@@ -232,6 +237,8 @@ Values ScanOnce(Node& node) {
                 kept = std::ssize(inputs) - scanned;
   if (!node.ok() || scanned < 1 || kept < 0 || body->output_size() < kept)
     return node.Invalid("has a body or a num_scan_inputs that does not fit its inputs");
+  if (node.HasOutputsFrom(body->output_size()))
+    return node.Invalid("has more outputs than its body");
   auto turned = [&](Expr x, int64_t backwards) {
     return backwards != 0 ? x.With(node.Reverse(x, 0)) : x;
   };
@@ -290,7 +297,7 @@ Values Scan(Node& node) {
     return node.Unsupported("a batch of more than " + llvm::Twine(kMaxUnrolledRounds));
   for (int64_t index = 0; index < node.In(1).shape()[0] && node.ok(); ++index) {
     Items inputs;
-    for (const Item& item : llvm::drop_begin(node.items()))
+    for (const Item& item : llvm::drop_begin(node.AllItems()))
       inputs.emplace_back(Row(node.Wrap(item.tensor), 0, index));
     const Values results = node.With(inputs, {}, ScanOnce);
     parts.resize(std::min(parts.size(), results.size()));

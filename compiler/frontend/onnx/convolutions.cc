@@ -41,6 +41,7 @@ Values ConvTranspose(Node& node) {
   if (groups < 1 || channels != x.shape()[1] || channels % groups != 0)
     return node.Invalid("has weights or groups that do not fit its channels");
   Sliding sliding{Shape(rank, 1), given->dilations};
+  Shape fronts, backs;
   for (auto [dim, size] : llvm::enumerate(x.shape().drop_front(2))) {
     const int64_t span = SpanOf(*window, *given, dim), stride = given->strides[dim];
     if (graph::BoundedProduct({size, stride}) > graph::kMaxElements)
@@ -55,7 +56,10 @@ Values ConvTranspose(Node& node) {
     }
     sliding.low.push_back(span - 1 - front);
     sliding.high.push_back(span - 1 - back + extra[dim]);
+    fronts.push_back(front);
+    backs.push_back(back);
   }
+  if (mode != "NOTSET" && wanted.empty()) CheckPadsAgree(node, Join(fronts, backs));
   const int64_t features = weights.shape()[1];
   const Expr kernel =
       Moved(weights.Reshaped(Join(groups, channels / groups, features, *window)), 2, 1)
@@ -64,6 +68,26 @@ Values ConvTranspose(Node& node) {
   if (!node.ok()) return {};
   return WithBias(
       node, x.With(expand::DilatedConv(node, x, mirrored, sliding, given->strides, groups, {})));
+}
+
+// A depthwise convolution of the input behind its history. It also gives the next history.
+Values CausalConvWithState(Node& node) {
+  if (!node.HasRanks({3, 3, 1, 3})) return {};
+  const Expr x = node.In(0), weights = node.In(1);
+  const bool activates = node.Choice("activation", {"none", "silu", "swish"}) != "none";
+  const int64_t dilation = node.Int("dilation", 1), taps = weights.shape()[2],
+                length = x.shape()[2];
+  if (dilation < 1 || taps < 1) return node.Invalid("needs a positive dilation and kernel size");
+  const int64_t history = graph::BoundedProduct({taps - 1, dilation});
+  const Shape state = Replaced(x.shape(), 2, history);
+  const Expr past = node.Input(3) ? node.In(3) : node.Number(0, x.dtype(), state);
+  if (past.shape() != ShapeRef(state))
+    return node.Invalid("needs a past_state of " + graph::Show(state));
+  const Expr all = x.With(node.Concat({past, x}, 2));
+  const Sliding sliding{{1}, {taps == 1 ? 1 : dilation}, {0}, {0}};
+  Expr y = x.With(node.Conv(all.Widened(), weights.Widened(), sliding, x.shape()[1]));
+  if (node.Input(2)) y = y + Along(node.In(2).Widened(), y, 1);
+  return {As(activates ? y * Logistic(y) : y, x), all.Sliced(2, length, history)};
 }
 
 // Adds each column, which is one place of a sliding window, back into the image.
@@ -98,6 +122,7 @@ Values Col2Im(Node& node) {
 }
 
 constexpr Operator kOperators[] = {
+    {"CausalConvWithState", 2, CausalConvWithState},
     {"Col2Im", 3, Col2Im},
     {"Conv", 2, Conv},
     {"ConvTranspose", 2, ConvTranspose},

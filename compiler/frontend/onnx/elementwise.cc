@@ -60,12 +60,10 @@ Values Pow(Node& node) {
 
 // Without `fmod`, the result takes the sign of the divisor.
 Values Mod(Node& node) {
-  const Value divisor = node.Input(1), rest = node.Binary<RemOp>(node.Input(0), divisor);
-  if (node.Int("fmod", 0) != 0) return {rest};
-  const Value signs_differ = node.Binary<XorOp>(node.Compare(Predicate::kLt, rest, 0),
-                                                node.Compare(Predicate::kLt, divisor, 0));
-  const Value is_off = node.And(signs_differ, node.Compare(Predicate::kNe, rest, 0));
-  return {node.Select(is_off, node.Add(rest, divisor), rest)};
+  const Expr divisor = node.In(1), rest = node.In(0) % divisor;
+  if (node.Flag("fmod")) return {rest};
+  const Expr zero = rest.is_float() ? Select(divisor < 0, -0.0, divisor.Like(0)) : rest;
+  return {Select(Equal(rest, 0), zero, Select((rest < 0) ^ (divisor < 0), rest + divisor, rest))};
 }
 
 Values BitShift(Node& node) {
@@ -122,6 +120,7 @@ constexpr Operator kOperators[] = {
     {"Equal", 2, Comparison<Predicate::kEq>},
     {"Erf", 1, Unary<ErfOp>},
     {"Exp", 1, Unary<ExpOp>},
+    {"Expm1", 1, Unary<Expm1Op>},
     {"Floor", 1, Rounding<FloorOp>},
     {"Greater", 2, Comparison<Predicate::kGt>},
     {"GreaterOrEqual", 2, Comparison<Predicate::kGe>},
@@ -130,6 +129,7 @@ constexpr Operator kOperators[] = {
     {"Less", 2, Comparison<Predicate::kLt>},
     {"LessOrEqual", 2, Comparison<Predicate::kLe>},
     {"Log", 1, Unary<LogOp>},
+    {"Log1p", 1, Unary<Log1pOp>},
     {"Max", 1, Variadic<MaxOp>},
     {"Mean", 1, [](Node& n) { return Values{n.Div(Variadic<AddOp>(n)[0], n.AllInputs().size())}; }},
     {"Min", 1, Variadic<MinOp>},

@@ -26,32 +26,38 @@ Values BiasSplitGelu(Node& node) {
   return {x.Sliced(2, 0, half) * Apply(node, "Gelu", x.Sliced(2, half, half).value)};
 }
 
-Expr Normalised(Node& node, std::string_view how, Expr x, Value scale, Value bias) {
-  return Apply(node, how, {x, scale, bias}, {{"epsilon", node.Float("epsilon", 1e-12)}});
-}
+Node::Settings Epsilon(Node& node) { return {{"epsilon", node.Float("epsilon", 1e-12)}}; }
 
-// Outputs 1 and 2 only serve training, and are missing.
+// Gives the result, the mean, the inverse deviation and the sum. The simplified form has a mean of
+// 0.
 template <bool kSimplified>
 Values SkipLayerNormalization(Node& node) {
   const Expr sum =
       PlusIfGiven(node.In(0).Widened() + node.In(1).Widened(), node.In(kSimplified ? 3 : 4));
-  const Expr y = Normalised(node, kSimplified ? "RMSNormalization" : "LayerNormalization", sum,
-                            node.Input(2), node.Input(3));
-  return node.Give({As(y, node.Input(0)).value, {}, {}, As(sum, node.Input(0)).value});
+  const Items results =
+      kSimplified ? ApplyAll(node, "RMSNormalization", {sum, node.Input(2)}, Epsilon(node))
+                  : ApplyAll(node, "LayerNormalization", {sum, node.Input(2), node.Input(3)},
+                             Epsilon(node));
+  if (!node.ok()) return {};
+  const Expr inverse = node.Wrap(results.back().tensor);
+  return {As(node.Wrap(results[0].tensor), node.Input(0)),
+          kSimplified ? inverse.Like(0).value : results[1].tensor, inverse, As(sum, node.Input(0))};
 }
 
 Values EmbedLayerNormalization(Node& node) {
-  node.Ignore("mask_index_type");
+  node.Ignore("mask_index_type");  // It only serves ONNX Runtime's shape inference.
   if (!node.HasRanks({2, 2, 2, 2, 2, 1, 1, 2, 2})) return {};
-  if (!node.Input(2) || !node.Input(3) || !node.Input(5)) return node.Invalid("lacks its weights");
+  if (!node.Input(2) || !node.Input(3) || !node.Input(5) || (!node.Input(4) && node.Input(1)))
+    return node.Invalid("lacks its weights");
   const ShapeRef shape = node.In(0).shape();
   auto look_up = [&](size_t table, Value ids) {
     return Apply(node, "Gather", {node.Input(table), ids}).Widened();
   };
   Expr sum = look_up(2, node.Input(0)) +
              look_up(3, node.Input(8) ? node.In(8) : expand::Iota(node, DType::kI32, shape[1], 0));
-  if (node.Input(1) && node.Input(4)) sum = sum + look_up(4, node.Input(1));
-  const Expr y = Normalised(node, "LayerNormalization", sum, node.Input(5), node.Input(6));
+  if (node.Input(1)) sum = sum + look_up(4, node.Input(1));
+  const Expr y =
+      Apply(node, "LayerNormalization", {sum, node.Input(5), node.Input(6)}, Epsilon(node));
   const Expr lengths = node.Input(7) ? Sum(Equal(node.In(7), 1).To(DType::kI32), 1)
                                      : node.Number(0, DType::kI32, shape[0]);
   return {As(y, node.Input(2)), lengths, As(sum, node.Input(2))};
@@ -80,12 +86,14 @@ Values FusedMatMul(Node& node) {
 Values Activated(Node& node, Expr x, llvm::ArrayRef<double> parameters) {
   const std::string name = node.String("activation", "");
   if (name.empty()) return {x};
-  if (name == "PRelu" ||
-      !llvm::is_contained(
-          llvm::map_range(ActivationOperators(), [](const Operator& op) { return op.name; }), name))
+  const Operators known = ActivationOperators();
+  const auto op = std::ranges::find(known, name, &Operator::name);
+  if (op == known.end() || op->required_inputs > 1)
     return node.Unsupported("the activation '" + name + "'");
-  if (name == "Clip")
-    return {parameters.size() == 2 ? Min(Max(x, parameters[0]), parameters[1]) : x};
+  if (name == "Clip") {
+    if (parameters.size() != 2) return node.Invalid("needs two activation_params for Clip");
+    return {Min(Max(x, parameters[0]), parameters[1])};
+  }
   Node::Settings settings;
   for (auto [key, value] : llvm::zip(std::array{"alpha", "beta", "gamma"}, parameters))
     settings[key] = value;

@@ -1,46 +1,72 @@
 // The attention operators that ONNX Runtime's optimizer and model builder write.
 
+#include "compiler/frontend/onnx/group_query_attention.h"
 #include "compiler/frontend/onnx/heads.h"
 #include "compiler/frontend/onnx/operators.h"
 
 namespace modelc::onnx {
 namespace {
 
-// A mask gives each sequence's end, and then perhaps its start, or has a 0 for each hidden key.
-Expr IsSeen(Node& node, Expr scores, Expr mask) {
-  const int64_t batch = scores.shape()[0];
+// Whether each key is seen, as [batch, 1, query or 1, key]. A mask gives each sequence's end, and
+// then perhaps its start, or has a 0 for each hidden key.
+Expr IsSeen(Node& node, Expr mask, int64_t batch, int64_t keys) {
+  const Shape shape = {batch, 1, mask.rank() == 3 ? mask.shape()[1] : 1, keys};
   if (mask.rank() == 2 || mask.rank() == 3) {
-    return NotEqual(mask.With(node.Broadcast(mask, scores.shape(),
-                                             mask.rank() == 2 ? Shape{0, 3} : Shape{0, 2, 3})),
-                    0);
+    const Shape dims = mask.rank() == 2 ? Shape{0, 3} : Shape{0, 2, 3};
+    return NotEqual(mask.With(node.Broadcast(mask, shape, dims)), 0);
   }
   if (mask.rank() != 1 || (CountOf(mask) != batch && CountOf(mask) != 2 * batch))
     node.Unsupported("a mask of shape " + graph::Show(mask.shape()));
+  const Expr key = expand::Iota(node, DType::kI32, shape, 3);
   auto limit = [&](int64_t first) {
-    return Along(mask.Sliced(0, first, batch).To(DType::kI32), scores, 0);
+    return Along(mask.Sliced(0, first, batch).To(DType::kI32), key, 0);
   };
-  const Expr key = PositionsIn(scores, 3), before_end = key < limit(0);
+  const Expr before_end = key < limit(0);
   return CountOf(mask) == batch ? before_end : before_end & (key >= limit(batch));
 }
 
 // `mask` and `bias` may be null.
 Expr Attend(Node& node, Expr queries, Expr keys, Expr values, Expr mask, Expr bias) {
-  const double penalty = node.Float("mask_filter_value", -10000);
-  Expr scores = Scores(node, queries, keys);
+  constexpr double kDefaultPenalty = -10000;
+  const double penalty = node.Float("mask_filter_value", kDefaultPenalty);
+  const bool is_causal = node.Flag("unidirectional");
+  Expr scores = Scores(node, queries, keys, NonZeroScale(node));
   if (!node.ok()) return scores;
-  if (bias.value) scores = scores + bias.With(node.BroadcastTo(As(bias, scores), scores.shape()));
-  if (mask.value) scores = Select(IsSeen(node, scores, mask), scores, scores + penalty);
-  if (node.Flag("unidirectional"))
-    scores = Causal(scores, node.Number(keys.shape()[2] - queries.shape()[2], DType::kI32));
-  return JoinHeads(Mix(node, Softmax(scores, 3), values));
+  const Shape shape(scores.shape());
+  auto causal = [&](Expr x) {
+    return is_causal ? Causal(x, node.Number(shape[3] - shape[2], DType::kI32)) : x;
+  };
+  auto mix = [&](Expr masked, Expr rows) { return Mix(node, Softmax(causal(masked), 3), rows); };
+  if (bias.value) scores = scores + bias.With(node.BroadcastTo(As(bias, scores), shape));
+  if (!mask.value) return JoinHeads(mix(scores, values));
+
+  const Expr is_seen = IsSeen(node, mask, shape[0], shape[3]);
+  const Expr penalties = Select(is_seen, node.Number(0, scores.dtype()), penalty);
+  const Expr penalised = scores + scores.With(node.BroadcastTo(penalties, shape));
+  // A milder penalty leaves the keys a share on purpose, and a mask for each query marks no
+  // padding.
+  if (!node.ok() || penalty > kDefaultPenalty || mask.rank() == 3)
+    return JoinHeads(mix(penalised, values));
+
+  // The hidden keys are padding, which may hold anything, so a finite penalty is not enough.
+  const Expr zeros =
+      node.Number(0, scores.dtype(), {shape[0], 1, is_causal ? shape[2] : 1, shape[3]});
+  const Expr sees_a_key = SeesAKey(causal(Select(is_seen, zeros, -INFINITY)));
+  const Expr is_used = Moved(is_seen, 3, 2);
+  if (mask.rank() == 1) {
+    const Expr y = mix(Select(is_seen, scores, -INFINITY), Select(is_used, values, 0));
+    return JoinHeads(Select(sees_a_key, y, 0));
+  }
+  // Without lengths, a query that sees no key attends to the padding, as the operator defines.
+  return JoinHeads(mix(Select(is_seen | ~sees_a_key, penalised, -INFINITY),
+                       Select(is_used | (Abs(values) < INFINITY), values, 0)));
 }
 
 // From the three projections, side by side. `past` stacks the keys and the values.
 Values AttendProjected(Node& node, Expr projected, Expr mask, Expr past, Expr bias) {
-  for (const char* flag : {"do_rotary", "past_present_share_buffer"}) {
-    if (node.Flag(flag)) return node.Unsupported(flag);
-  }
-  node.Ignore("rotary_embedding_dim");
+  node.RequireDefault("do_rotary", 0);
+  node.Ignore("rotary_embedding_dim");  // It only counts with do_rotary.
+  node.RequireDefault("past_present_share_buffer", 0);
   if (!node.ok()) return {};
   const Shape sizes = node.Ints("qkv_hidden_sizes", Shape(3, projected.shape()[2] / 3));
   if (sizes.size() != 3) return node.Invalid("needs three qkv_hidden_sizes");
@@ -58,6 +84,7 @@ Values AttendProjected(Node& node, Expr projected, Expr mask, Expr past, Expr bi
 
 Values Attention(Node& node) {
   if (!node.HasRanks({3, 2, 1, -1, 5})) return {};
+  node.IgnoreInput(6);  // The past's length only counts with past_present_share_buffer.
   const Expr product = Apply(node, "MatMul", {node.Input(0), node.Input(1)});
   return AttendProjected(node, node.Input(2) ? product + node.In(2) : product, node.In(3),
                          node.In(4), node.In(5));
@@ -78,8 +105,10 @@ Values MultiHeadAttention(Node& node) {
   Expr parts[] = {node.In(0), node.In(1), node.In(2)};
   // The queries or the keys may hold the later ones too, as [batch, position, head, which, width].
   const int packed = parts[0].rank() == 5 ? 0 : parts[1].value && parts[1].rank() == 5 ? 1 : 3;
-  for (int index = packed; index < 3; ++index)
+  for (int index = packed; index < 3; ++index) {
+    if (index > packed && parts[index].value) return node.Invalid("has its keys or values twice");
     parts[index] = JoinHeads(Moved(Row(node.In(packed), 3, index - packed), 2, 1));
+  }
   if (!parts[1].value || !parts[2].value) return node.Invalid("lacks its keys or values");
   int64_t start = 0;
   for (Expr& part : parts) {
@@ -92,62 +121,6 @@ Values MultiHeadAttention(Node& node) {
   }
   const Expr keys = AfterPast(node.In(6), parts[1]), values = AfterPast(node.In(7), parts[2]);
   return {Attend(node, parts[0], keys, values, node.In(4), node.In(5)), keys, values};
-}
-
-// The cache grows, unless the total length fits into it. Then it is one buffer of a fixed size.
-int64_t CacheLength(Node& node, int64_t past) {
-  const Expr total = node.Scalar(6, node.Element(DType::kI64));
-  const std::optional<HostTensor> given = node.ok() ? node.known().Peek(total) : std::nullopt;
-  if (past == 0 || (given && given->IntegerAt(0) > past)) return node.KnownInteger(6);
-  node.Assert(total <= past, "the sequence is longer than its cache of " + llvm::Twine(past));
-  return past;
-}
-
-Values GroupQueryAttention(Node& node) {
-  if (!node.HasRanks({3, 3, 3, 4, 4, -1, -1, 2, 2, 2, 4, 1})) return {};
-  const int64_t heads = node.Int("num_heads"), shared = node.Int("kv_num_heads"),
-                fresh = node.In(0).shape()[1];
-  const bool is_packed = !node.Input(1) || !node.Input(2);
-  if (heads < 1 || shared < 1 || heads > INT32_MAX || shared > heads || !node.Input(5) ||
-      !node.Input(6))
-    return node.Invalid("needs its heads and its lengths");
-  const Expr all = SplitHeads(node, node.In(0), is_packed ? heads + 2 * shared : heads);
-  auto part = [&](int64_t index) {
-    return is_packed ? all.Sliced(1, heads + (index - 1) * shared, shared)
-                     : SplitHeads(node, node.In(index), shared);
-  };
-  Expr queries = all.Sliced(1, 0, heads), keys = part(1), values = part(2);
-  const Expr past = Max(node.In(5).Reshaped(node.In(0).shape()[0]).To(DType::kI64) + 1 - fresh, 0);
-  const Expr steps = expand::Iota(node, DType::kI64, node.In(0).shape().take_front(2), 1);
-  const bool interleaved = node.Flag("rotary_interleaved");
-  if (node.Flag("do_rotary")) {
-    if (!node.Input(7) || !node.Input(8)) return node.Invalid("lacks its angles");
-    const Expr positions = node.Input(9) ? node.In(9) : steps + Along(past, steps, 0);
-    for (Expr* x : {&queries, &keys})
-      *x = RotateAt(node, *x, node.In(7), node.In(8), positions, interleaved);
-  }
-  const int64_t length = CacheLength(node, node.Input(3) ? node.In(3).shape()[2] : 0);
-  for (auto [x, input] : {std::pair(&keys, 3), std::pair(&values, 4)}) {
-    const Expr cache = Resized(node.Input(input) ? node.In(input) : x->Sliced(2, 0, 0), 2, length);
-    *x = Apply(node, "TensorScatter", {cache, *x, past});
-  }
-  Expr scores = SoftCapped(node, Scores(node, queries, keys));
-  if (node.Input(10)) scores = scores + As(Resized(node.In(10), 3, length), scores);
-  scores = Causal(scores, past);
-  if (const int64_t window = node.Int("local_window_size", -1); window >= 0) {
-    const Expr age =
-        PositionsIn(scores, 2) + Along(past.To(DType::kI32), scores, 0) - PositionsIn(scores, 3);
-    scores = Select(age < std::min<int64_t>(window, INT32_MAX), scores, -INFINITY);
-  }
-  node.Ignore("qk_output");
-  // A sink is one more key, which has a score but no value.
-  const bool has_sink = node.Int("smooth_softmax", 0) == 1 || node.Input(11);
-  if (has_sink && node.ok()) {
-    const Expr column = scores.Sliced(3, 0, 1);
-    scores = scores.With(node.Concat(
-        {scores, node.Input(11) ? Along(As(node.In(11), scores), column, 1) : column.Like(0)}, 3));
-  }
-  return {JoinHeads(Mix(node, Softmax(scores, 3).Sliced(3, 0, length), values)), keys, values};
 }
 
 Values RotaryEmbedding(Node& node) {

@@ -38,10 +38,18 @@ Expr AfterPast(Expr past, Expr x) {
   return past.value ? x.With(x.builder->Concat({past, x}, 2)) : x;
 }
 
-Expr Scores(Node& node, Expr queries, Expr keys) {
+Expr UsedRows(Expr rows, Expr lengths) {
+  return Select(PositionsIn(rows, 2) < Along(lengths.To(DType::kI32), rows, 0), rows, 0);
+}
+
+Expr Scores(Node& node, Expr queries, Expr keys, std::optional<double> scale) {
   const Expr products = GroupedProduct(node, queries, keys, 3, {.widens = queries.bits() == 16});
+  return node.ok() ? products * scale.value_or(1 / std::sqrt(queries.shape()[3])) : products;
+}
+
+std::optional<double> NonZeroScale(Node& node) {
   const double scale = node.Float("scale", 0);
-  return node.ok() ? products * (scale != 0 ? scale : 1 / std::sqrt(queries.shape()[3])) : products;
+  return scale != 0 ? std::optional(scale) : std::nullopt;
 }
 
 Expr Mix(Node& node, Expr probabilities, Expr values) {
@@ -52,14 +60,26 @@ Expr PositionsIn(Expr scores, int64_t dim) {
   return expand::Iota(*scores.builder, DType::kI32, scores.shape(), dim);
 }
 
+Expr QueryPositions(Expr scores, Expr past) {
+  return PositionsIn(scores, 2) + Along(past.To(DType::kI32), scores, 0);
+}
+
+Expr WithinLengths(Expr scores, Expr lengths) {
+  return Select(PositionsIn(scores, 3) < Along(lengths.To(DType::kI32), scores, 0), scores,
+                -INFINITY);
+}
+
 Expr Causal(Expr scores, Expr past) {
-  const Expr latest = PositionsIn(scores, 2) + Along(past.To(DType::kI32), scores, 0);
-  return Select(PositionsIn(scores, 3) <= latest, scores, -INFINITY);
+  return Select(PositionsIn(scores, 3) <= QueryPositions(scores, past), scores, -INFINITY);
 }
 
 Expr SoftCapped(Node& node, Expr scores) {
   const double cap = node.Float("softcap", 0);
   return cap > 0 ? Tanh(scores / cap) * cap : scores;
+}
+
+Expr SeesAKey(Expr bias) {
+  return KeepDims(Reduced<graph::OrOp>(NotEqual(bias, -INFINITY), 3), bias, 3);
 }
 
 Expr Rotate(Node& node, Expr x, Expr cosines, Expr sines, bool interleaved) {

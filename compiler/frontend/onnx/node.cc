@@ -3,13 +3,53 @@
 #include "compiler/diagnostics.h"
 #include "compiler/frontend/onnx/tensors.h"
 #include "dialects/limits.h"
+#include "llvm/Support/SaveAndRestore.h"
 #include "third_party/onnx.pb.h"
 
 namespace modelc::onnx {
+namespace {
 
 using Attribute = ::onnx::AttributeProto;
 
+Unread UnreadInputs(const Items& inputs) {
+  Unread unread;
+  for (auto [index, item] : llvm::enumerate(inputs)) {
+    if (item.exists()) unread.AddInput(index);
+  }
+  return unread;
+}
+
+}  // namespace
+
+Node::Node(const ::onnx::NodeProto& proto, Attributes attributes, Items inputs,
+           Surroundings& surroundings, mlir::OpBuilder& builder, mlir::Location location)
+    : Builder(builder, location),
+      proto_(proto),
+      attributes_(std::move(attributes)),
+      inputs_(std::move(inputs)),
+      surroundings_(surroundings),
+      unread_(UnreadInputs(inputs_)) {
+  for (const auto& [name, attribute] : attributes_) unread_.AddAttribute(name);
+}
+
 int Node::output_count() const { return proto_.output_size(); }
+
+bool Node::HasOutputsFrom(int first) const {
+  for (int index = first; index < output_count(); ++index) {
+    if (!proto_.output(index).empty()) return true;
+  }
+  return false;
+}
+
+const Items& Node::AllItems() {
+  for (size_t index = 0; index < inputs_.size(); ++index) unread_inputs_->MarkInput(index);
+  return inputs_;
+}
+
+Item Node::ItemAt(size_t index) {
+  unread_inputs_->MarkInput(index);
+  return index < inputs_.size() ? inputs_[index] : Item();
+}
 
 Expr Node::Scalar(size_t index, mlir::Type element, double fallback) {
   return Wrap(Input(index) ? Convert(Reshape(Input(index), {}), element)
@@ -18,7 +58,7 @@ Expr Node::Scalar(size_t index, mlir::Type element, double fallback) {
 
 Values Node::AllInputs() {
   Values all;
-  for (const Item& item : inputs_) {
+  for (const Item& item : AllItems()) {
     if (!item.tensor) Invalid("lacks an input");
     all.push_back(item.tensor ? item.tensor : Input(0));
   }
@@ -26,10 +66,10 @@ Values Node::AllInputs() {
 }
 
 bool Node::HasRanks(ShapeRef ranks) {
-  for (auto [index, rank] : llvm::enumerate(ranks)) {
-    if (rank < 0 || !Input(index) || RankOf(Input(index)) == rank) continue;
+  for (auto [index, rank, item] : llvm::zip(Sequence(0, ranks.size()), ranks, inputs_)) {
+    if (rank < 0 || !item.tensor || RankOf(item.tensor) == rank) continue;
     Invalid("needs rank " + llvm::Twine(rank) + " for its input " + llvm::Twine(index) + ", not " +
-            graph::Show(ShapeOf(Input(index))));
+            graph::Show(ShapeOf(item.tensor)));
   }
   return ok();
 }
@@ -54,7 +94,7 @@ void Node::Report(const absl::Status& status) { Fail(std::string(status.message(
 const Attribute* Node::Find(std::string_view name) {
   auto found = attributes_.find(name);
   if (found == attributes_.end()) return nullptr;
-  read_.insert(found->first);
+  unread_.MarkAttribute(name);
   return found->second;
 }
 
@@ -66,19 +106,28 @@ const Attribute* Node::Find(std::string_view name, int type) {
   return nullptr;
 }
 
-void Node::RefuseUnreadAttributes() {
-  for (const auto& [name, attribute] : attributes_) {
-    if (!read_.contains(name)) Unsupported("the attribute '" + name + "'");
-  }
+void Node::Refuse(const Unread& unread) {
+  if (const std::optional<std::string> part = unread.First("input")) Unsupported(*part);
+}
+
+void Node::RequireDefault(std::string_view name, int64_t value) {
+  if (const int64_t given = Int(name, value); given != value)
+    Unsupported(llvm::Twine(name) + " = " + llvm::Twine(given));
+}
+
+void Node::RequireDefault(std::string_view name, const std::string& value) {
+  if (const std::string given = String(name, value); given != value)
+    Unsupported(llvm::Twine(name) + " = '" + given + "'");
 }
 
 Values Node::With(Items inputs, Settings settings, Values (*expand)(Node&)) {
   settings.insert(settings_.begin(), settings_.end());
-  std::swap(inputs, inputs_);
-  std::swap(settings, settings_);
+  Unread unread = UnreadInputs(inputs);
+  const llvm::SaveAndRestore record(unread_inputs_, &unread);
+  const llvm::SaveAndRestore other_inputs(inputs_, std::move(inputs));
+  const llvm::SaveAndRestore other_settings(settings_, std::move(settings));
   Values results = expand(*this);
-  inputs_ = std::move(inputs);
-  settings_ = std::move(settings);
+  Refuse(unread);
   return results;
 }
 
@@ -228,6 +277,17 @@ mlir::Type Node::OnnxElement(int64_t data_type) {
 mlir::Type Node::ElementOr(std::string_view name, mlir::Type fallback) {
   const int64_t data_type = Int(name, 0);
   return data_type == 0 ? fallback : OnnxElement(data_type);
+}
+
+DType Node::FloatTypeOr(std::string_view name, DType fallback) {
+  const mlir::Type element = ElementOr(name, Element(fallback));
+  if (element.isFloat()) return DTypeOf(element);
+  Invalid("needs a floating-point type as its " + llvm::Twine(name));
+  return fallback;
+}
+
+Expr Node::Stashed(Expr x) {
+  return FloatTypeOr("stash_type", DType::kF32) == DType::kF64 ? x.To(DType::kF64) : x.Widened();
 }
 
 Value Node::IntegerList(ShapeRef integers) {

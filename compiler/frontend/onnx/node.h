@@ -1,17 +1,18 @@
 // One ONNX node while it is imported: its inputs and attributes, and a builder at its location.
 //
 // As with the builder, the first error sticks, and later calls give harmless placeholders.
+// An input or an attribute that the expansion never asks for is refused, as unread.h says.
 
 #ifndef MODELC_COMPILER_FRONTEND_ONNX_NODE_H_
 #define MODELC_COMPILER_FRONTEND_ONNX_NODE_H_
 
 #include <map>
-#include <set>
 #include <string>
 #include <variant>
 
 #include "compiler/frontend/known_values.h"
 #include "compiler/frontend/onnx/item.h"
+#include "compiler/frontend/unread.h"
 
 namespace onnx {
 class AttributeProto;
@@ -37,7 +38,7 @@ class Surroundings {
   // The same, but aside, to learn what it would give. A failure then does no harm.
   virtual std::optional<Items> Draft(const ::onnx::GraphProto& graph, const Items& arguments) = 0;
   virtual bool is_drafting() const = 0;
-  // An argument for a draft, about which nothing can be known.
+  // An argument for a draft, about which nothing can be known. No op outside a draft may use it.
   virtual Value Opaque(mlir::Type type) = 0;
 };
 
@@ -52,22 +53,23 @@ class Node : public graph::Builder {
   using Settings = std::map<std::string_view, std::variant<double, std::string>>;
 
   Node(const ::onnx::NodeProto& proto, Attributes attributes, Items inputs,
-       Surroundings& surroundings, mlir::OpBuilder& builder, mlir::Location location)
-      : Builder(builder, location),
-        proto_(proto),
-        attributes_(std::move(attributes)),
-        inputs_(std::move(inputs)),
-        surroundings_(surroundings) {}
+       Surroundings& surroundings, mlir::OpBuilder& builder, mlir::Location location);
+  Node(const Node&) = delete;
 
   Surroundings& surroundings() { return surroundings_; }
   KnownValues& known() { return surroundings_.known(); }
   int64_t opset() const { return surroundings_.opset(); }
+  // Outputs that are named "" are absent, but they count, since they hold a place.
   int output_count() const;
+  bool HasOutputsFrom(int first) const;
 
+  // For checks alone: it marks no input as read.
   const Items& items() const { return inputs_; }
-  Item ItemAt(size_t index) const { return index < inputs_.size() ? inputs_[index] : Item(); }
+  // For an operator that uses every input.
+  const Items& AllItems();
+  Item ItemAt(size_t index);
   // A missing input is null.
-  Value Input(size_t index) const { return ItemAt(index).tensor; }
+  Value Input(size_t index) { return ItemAt(index).tensor; }
   Expr In(size_t index) { return {this, Input(index)}; }
   // An input of one element, as a scalar of type `element`.
   Expr Scalar(size_t index, mlir::Type element, double fallback = 0);
@@ -76,7 +78,7 @@ class Node : public graph::Builder {
   // Whether the leading inputs that exist have these ranks, where -1 is any. If not, it fails.
   bool HasRanks(ShapeRef ranks);
 
-  // Attributes. A node with one that was never asked for is refused, so none is ignored by mistake.
+  // Attributes.
   bool Has(std::string_view name) { return Find(name) != nullptr; }
   int64_t Int(std::string_view name, std::optional<int64_t> fallback = std::nullopt);
   bool Flag(std::string_view name, bool fallback = false) { return Int(name, fallback) != 0; }
@@ -91,10 +93,17 @@ class Node : public graph::Builder {
   HostTensor Tensor(std::string_view name);
   // Null after an error.
   const ::onnx::GraphProto* Graph(std::string_view name);
+
+  // These are only for what the operator's definition gives no effect in this node.
   void Ignore(std::string_view name) { Find(name); }
-  void RefuseUnreadAttributes();
+  void IgnoreInput(size_t index) { unread_inputs_->MarkInput(index); }
+  // For an attribute of which modelc supports only the default.
+  void RequireDefault(std::string_view name, int64_t value);
+  void RequireDefault(std::string_view name, const std::string& value);
+  void RefuseUnread() { Refuse(unread_); }
 
   // Calls `expand` as if the node had these inputs, and `settings` in place of those attributes.
+  // It has to read these inputs in turn.
   Values With(Items inputs, Settings settings, Values (*expand)(Node&));
 
   // The value of an input that decides a shape.
@@ -119,6 +128,10 @@ class Node : public graph::Builder {
   mlir::Type OnnxElement(int64_t data_type);
   // From an attribute that names an ONNX type.
   mlir::Type ElementOr(std::string_view name, mlir::Type fallback);
+  // The same for an attribute that has to name a float.
+  DType FloatTypeOr(std::string_view name, DType fallback);
+  // `x` in f32 at least, or in f64 if the attribute stash_type asks for that.
+  Expr Stashed(Expr x);
   Expr Wrap(Value value) { return {this, value}; }
   Expr Number(double value, DType dtype, ShapeRef shape = {}) {
     return Wrap(Splat(value, Element(dtype), shape));
@@ -140,13 +153,16 @@ class Node : public graph::Builder {
   // Null if it is missing, or after an error if it has another type.
   const ::onnx::AttributeProto* Find(std::string_view name, int type);
   void Report(const absl::Status& status);
+  void Refuse(const Unread& unread);
 
   const ::onnx::NodeProto& proto_;
   Attributes attributes_;
   Settings settings_;
   Items inputs_;
   Surroundings& surroundings_;
-  std::set<std::string_view> read_;
+  Unread unread_;
+  // Where the reads of `inputs_` are marked. With() gives its inputs a record of their own.
+  Unread* unread_inputs_ = &unread_;
   Items given_;
 };
 

@@ -52,21 +52,21 @@ Shape TrailingAxes(Node& node) {
 }
 
 Values LayerNormalization(Node& node) {
-  const Expr x = node.In(0).Widened();
+  const Expr x = node.Stashed(node.In(0));
   const Shape dims = TrailingAxes(node);
-  const DType stash = DTypeOf(node.OnnxElement(node.Int("stash_type", 1)));
+  const DType stash = node.FloatTypeOr("stash_type", DType::kF32);
   const Moments moments(x, dims);
   const Expr inverse = InverseDeviation(node, moments.variance);
-  Expr y = moments.centred * Unreduce(inverse, x, dims) * node.In(1).Widened();
-  if (node.Input(2)) y = y + node.In(2).Widened();
+  Expr y = moments.centred * Unreduce(inverse, x, dims) * As(node.In(1), x);
+  if (node.Input(2)) y = y + As(node.In(2), x);
   return {As(y, node.Input(0)), KeepDims(moments.mean, x, dims).To(stash),
           KeepDims(inverse, x, dims).To(stash)};
 }
 
 Values RmsNormalization(Node& node) {
-  const Expr x = node.In(0).Widened();
+  const Expr x = node.Stashed(node.In(0));
   const Shape dims = TrailingAxes(node);
-  const DType stash = DTypeOf(node.OnnxElement(node.Int("stash_type", 1)));
+  const DType stash = node.FloatTypeOr("stash_type", DType::kF32);
   const Expr inverse = InverseDeviation(node, Mean(x * x, dims));
   return {As(x * Unreduce(inverse, x, dims) * As(node.In(1), x), node.Input(1)),
           KeepDims(inverse, x, dims).To(stash)};
@@ -100,8 +100,7 @@ Values InstanceNormalization(Node& node) {
 }
 
 Values GroupNormalization(Node& node) {
-  node.Ignore("stash_type");
-  const Expr x = node.In(0).Widened();
+  const Expr x = node.Stashed(node.In(0));
   const int64_t groups = node.Int("num_groups");
   if (x.rank() < 2 || groups < 1 || x.shape()[1] % groups != 0)
     return node.Invalid("has channels that do not divide into its groups");
@@ -115,35 +114,42 @@ Values GroupNormalization(Node& node) {
 
 Values BatchNormalization(Node& node) {
   const double momentum = node.Float("momentum", 0.9);
-  const bool trains = node.opset() < 14 ? node.output_count() > 1 : node.Flag("training_mode");
-  const Expr x = node.In(0).Widened();
+  const bool trains = node.opset() < 14 ? node.HasOutputsFrom(1) : node.Flag("training_mode");
+  const Expr input = node.In(0).Widened();
+  // A vector is a batch with one channel.
+  const Expr x = input.rank() == 1 ? input.Reshaped({CountOf(input), 1}) : input;
   const Shape others = node.Flag("spatial", true) ? graph::OtherDims(x.rank(), 1) : Shape{0};
-  if (x.rank() < 2) return node.Invalid("needs a dimension of channels");
+  if (x.rank() < 2) return node.Invalid("cannot normalise a scalar");
   Expr mean = As(node.In(3), x), variance = As(node.In(4), x);
   Values results(1);
   if (trains) {
     const Moments moments(x, others);
     results.push_back(As(mean * momentum + moments.mean * (1 - momentum), node.Input(3)));
     results.push_back(As(variance * momentum + moments.variance * (1 - momentum), node.Input(4)));
-    mean = moments.mean, variance = moments.variance;
+    mean = moments.mean;
+    variance = moments.variance;
   }
   const Expr centred = x - Unreduce(mean, x, others);
   const Expr inverse = InverseDeviation(node, variance);
-  results[0] = ScaleChannels(node, centred, As(node.In(1), x) * inverse, node.In(2));
+  results[0] =
+      ScaleChannels(node, centred, As(node.In(1), x) * inverse, node.In(2)).Reshaped(input.shape());
   return results;
 }
 
 Values MeanVarianceNormalization(Node& node) {
   const Expr x = node.In(0).Widened();
-  const Shape dims = node.Axes(node.Ints("axes", {0, 2, 3}), x.rank());
+  Shape dims = node.Axes(node.Ints("axes", {0, 2, 3}), x.rank());
+  if (dims.empty()) dims = Sequence(0, x.rank());
   const Moments moments(x, dims);
-  return {As(moments.centred / Unreduce(Sqrt(moments.variance) + 1e-9, x, dims), node.Input(0))};
+  const Expr deviation = Sqrt(moments.variance) + node.Float("epsilon", 1e-9);
+  return {As(moments.centred / Unreduce(deviation, x, dims), node.Input(0))};
 }
 
 Values LpNormalization(Node& node) {
-  const Expr x = node.In(0).Widened();
-  const int64_t axis = node.Axis(node.Int("axis", -1), x.rank()), p = node.Int("p", 2);
+  const Expr input = node.In(0).Widened();
+  const int64_t axis = node.Axis(node.Int("axis", -1), input.rank()), p = node.Int("p", 2);
   if (p != 1 && p != 2) return node.Invalid("needs a p of 1 or 2");
+  const Expr x = input * Unreduce(SafeScale(input, axis), input, axis);
   const Expr norm = Unreduce(p == 1 ? Sum(Abs(x), axis) : Sqrt(Sum(x * x, axis)), x, axis);
   return {As(Select(Equal(norm, 0), 0, x / norm), node.Input(0))};
 }

@@ -63,10 +63,13 @@ Items Operator::Expand(Node& node) const {
   return results;
 }
 
+Items ApplyAll(Node& node, std::string_view name, ValueRange inputs, Node::Settings settings) {
+  if (!node.ok()) return {};
+  return node.Results(node.With(ItemsOf(inputs), std::move(settings), FindOperator(name)->expand));
+}
+
 Expr Apply(Node& node, std::string_view name, ValueRange inputs, Node::Settings settings) {
-  if (!node.ok()) return node.Wrap(inputs[0]);
-  const Items results =
-      node.Results(node.With(ItemsOf(inputs), std::move(settings), FindOperator(name)->expand));
+  const Items results = ApplyAll(node, name, inputs, std::move(settings));
   return node.Wrap(node.ok() ? results[0].tensor : inputs[0]);
 }
 

@@ -63,8 +63,10 @@ std::span<const Family> Families();
 // Null if there is none.
 const Operator* FindOperator(std::string_view name);
 
-// The first result of another operator on `inputs`. It sees the node's attributes, but for those in
-// `settings`.
+// The results of another operator on `inputs`, which mean nothing after an error. It sees the
+// node's attributes, but for those in `settings`.
+Items ApplyAll(Node& node, std::string_view name, ValueRange inputs, Node::Settings settings = {});
+// The first of them.
 Expr Apply(Node& node, std::string_view name, ValueRange inputs, Node::Settings settings = {});
 
 }  // namespace modelc::onnx

@@ -66,7 +66,7 @@ Values MaxPool(Node& node) {
   const std::optional<Pool> pool = ReadPool(node);
   if (!pool) return {};
   Values results = {pool->Reduce<graph::MaxOp>(node.In(0))};
-  if (node.output_count() > 1) results.push_back(PlacesOfMaxima(node, *pool, column_major));
+  if (node.HasOutputsFrom(1)) results.push_back(PlacesOfMaxima(node, *pool, column_major));
   return results;
 }
 
@@ -84,9 +84,9 @@ Values MaxUnpool(Node& node) {
     size =
         (size - 1) * sliding->strides[dim] + window[dim] - sliding->low[dim] - sliding->high[dim];
   }
-  // ONNX's own test counts the indices in this shape, and ONNX Runtime in the given one.
-  if (node.IntsFrom(2).value_or(shape) != shape)
-    return node.Unsupported("an output_shape other than " + graph::Show(shape));
+  shape = node.IntsFrom(2).value_or(shape);
+  if (std::ssize(shape) != x.rank())
+    return node.Invalid("needs a size for each axis as its output_shape");
   const int64_t count = graph::BoundedProduct(shape);
   const Value places = CheckedIndices(node, node.Input(1), count);
   return {node.Reshape(node.Scatter(node.Splat(0, ElementOf(x), count), x.value, places, 0,

@@ -155,13 +155,16 @@ Values MatMul(Node& node) {
 }
 
 Values Gemm(Node& node) {
-  if (!node.HasRanks({2, 2})) return {};
+  if (!node.HasRanks({node.opset() < 29 ? 2 : -1, 2})) return {};
+  const int64_t rank = node.In(0).rank();
+  if (rank == 0) return node.Invalid("cannot multiply a scalar");
   const double alpha = node.Float("alpha", 1), beta = node.Float("beta", 1);
   if (!node.In(0).is_float() && (alpha != std::trunc(alpha) || beta != std::trunc(beta)))
     return node.Unsupported("integers that are scaled by a fraction");
-  const int64_t a_depth = node.Flag("transA") ? 0 : 1, b_depth = node.Flag("transB") ? 1 : 0;
+  const int64_t a_depth = node.Flag("transA") && rank > 1 ? rank - 2 : rank - 1,
+                b_depth = node.Flag("transB") ? 1 : 0;
   const Expr y =
-      Contract(node, node.In(0).shape()[a_depth], 1 - b_depth, 1,
+      Contract(node, node.In(0).shape()[a_depth], 1 - b_depth, -1,
                [&](Value a, Value b) { return node.Dot(a, b, {{}, {}, {a_depth}, {b_depth}}); }) *
       alpha;
   if (!node.Input(2) || beta == 0) return {y};

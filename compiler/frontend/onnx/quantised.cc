@@ -147,6 +147,7 @@ Expr Unpacked(Expr bytes, int64_t rows, int64_t bits) {
 // Weights of a few bits, with a scale for each block along the depth.
 Values MatMulNBits(Node& node) {
   node.Ignore("accuracy_level");  // It only allows less accuracy.
+  node.RequireDefault("weight_prepacked", 0);
   const int64_t columns = node.Int("N"), depth = node.Int("K"), bits = node.Int("bits", 4),
                 block = node.Int("block_size");
   if (node.Input(4) || (bits != 2 && bits != 4 && bits != 8))
@@ -210,7 +211,8 @@ Values QEmbedLayerNormalization(Node& node) {
 
 // Only the weights stay quantised. They are stored transposed.
 Values DynamicQuantizeLstm(Node& node) {
-  Items inputs = node.items();
+  Items inputs;
+  for (size_t i = 0; i < 8; ++i) inputs.push_back(node.ItemAt(i));
   for (size_t i : {1, 2}) {
     if (!node.HasRanks({3, 3, 3}) || !node.Input(6 + 2 * i) || !node.Input(7 + 2 * i))
       return node.Invalid("lacks its scales");

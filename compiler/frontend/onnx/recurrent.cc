@@ -158,7 +158,7 @@ Values Recurrent(Node& node, const Layer& layer) {
     const Cell cell{node,
                     own(2, {layer.gates, width, width}),
                     Row(biases, 0, 1),
-                    node.Input(7) ? own(7, {3, width}) : Expr(),
+                    layer.states == 2 && node.Input(7) ? own(7, {3, width}) : Expr(),
                     llvm::ArrayRef(functions).drop_front(index * layer.activations.size()),
                     clip};
     States first;

@@ -25,8 +25,13 @@ Expr AsFloat(Expr x) { return x.is_float() ? x : x.To(DType::kF64); }
 
 Expr L1(Expr x, ShapeRef dims) { return Sum(Abs(x), dims); }
 Expr SumSquare(Expr x, ShapeRef dims) { return Sum(x * x, dims); }
-Expr L2(Expr x, ShapeRef dims) { return Sqrt(SumSquare(AsFloat(x), dims)); }
 Expr LogSum(Expr x, ShapeRef dims) { return Log(Sum(AsFloat(x), dims)); }
+
+Expr L2(Expr x, ShapeRef dims) {
+  x = AsFloat(x);
+  const Expr scale = SafeScale(x, dims);
+  return Sqrt(SumSquare(x * Unreduce(scale, x, dims), dims)) / scale;
+}
 
 Expr LogSumExp(Expr x, ShapeRef dims) {
   x = AsFloat(x);
@@ -67,11 +72,24 @@ Values Cumulative(Node& node) {
   return node.Case(CheckedIndices(node, axis, x.rank()).To(DType::kI32), x.rank(), along);
 }
 
+Values LogCumSumExp(Node& node) {
+  const Expr x = node.In(0).Widened();
+  const int64_t axis = node.Axis(node.Int("axis", 0), x.rank());
+  auto add = [&](ValueRange a, ValueRange b) {
+    const Expr high = Max(x.With(a[0]), x.With(b[0])), low = Min(x.With(a[0]), x.With(b[0]));
+    // The difference of two equal infinities would be NaN.
+    return Values{high + Log1p(Exp(Select(Equal(low, high), 0, low - high)))};
+  };
+  const Value nothing = node.Splat(-INFINITY, ElementOf(x));
+  return {As(x.With(node.Scan(x.value, nothing, axis, add)[0]), node.Input(0))};
+}
+
 constexpr Operator kOperators[] = {
     {"ArgMax", 1, ArgExtreme<MaxOp>},
     {"ArgMin", 1, ArgExtreme<MinOp>},
     {"CumProd", 2, Cumulative<MulOp>},
     {"CumSum", 2, Cumulative<AddOp>},
+    {"LogCumSumExp", 1, LogCumSumExp},
     {"ReduceL1", 1, Reduction<L1>},
     {"ReduceL2", 1, Reduction<L2>},
     {"ReduceLogSum", 1, Reduction<LogSum>},

@@ -20,7 +20,8 @@ std::vector<Axis> ReadAxes(Node& node, bool is_old) {
   const std::string policy =
       node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   std::vector<double> numbers = node.Floats("scales");
-  const bool has_sizes = IsGiven(node.Input(3));
+  const bool has_sizes = !is_old && IsGiven(node.Input(3));
+  if (has_sizes && IsGiven(node.Input(2))) node.Invalid("has both scales and sizes");
   if (const Value input = node.Input(has_sizes ? 3 : is_old ? 1 : 2)) {
     const HostTensor known = node.Known(input);
     for (int64_t i = 0; i < known.count(); ++i) numbers.push_back(known.DoubleAt(i));
@@ -72,6 +73,7 @@ class Resizer {
   Values Run() {
     const std::vector<Axis> axes = ReadAxes(node_, is_old_);
     const bool crops = transform_ == "tf_crop_and_resize";
+    if (!crops) node_.IgnoreInput(1);  // The roi is for cropping alone.
     if (crops && (!node_.Input(1) || node_.In(1).shape() != ShapeRef(2 * std::ssize(axes))))
       return node_.Invalid("needs a roi with a start and an end for each axis");
     const Expr input = node_.In(0);
@@ -81,7 +83,7 @@ class Resizer {
       if (!crops && axis.scale == 1 && axis.to == axis.from) continue;
       if (axis.from == 0 && axis.to > 0) return node_.Invalid("cannot enlarge an empty axis");
       const Expr at = crops ? CroppedSources(axis, index, axes.size()) : Sources(axis);
-      if (crops) outside.push_back({(at < 0) | (at > axis.from - 1), axis.dim});
+      if (crops) outside.push_back({~((at >= 0) & (at <= axis.from - 1)), axis.dim});
       x = mode_ == "nearest" ? Take(x, axis.dim, Nearest(at, axis).To(DType::kI32))
                              : Blend(x, at, axis);
     }
@@ -97,7 +99,7 @@ class Resizer {
     if (transform_ == "asymmetric") return i / axis.scale;
     if (transform_ == "tf_half_pixel_for_nn") return (i + 0.5) / axis.scale;
     if (transform_ == "align_corners")
-      return axis.length > 1 ? i * (axis.from - 1) / (axis.length - 1) : i.Like(0);
+      return axis.to > 1 ? i * (axis.from - 1) / (axis.to - 1) : i.Like(0);
     if (transform_ == "pytorch_half_pixel" && axis.to == 1) return i.Like(0);
     const Expr at = (i + 0.5) / axis.scale - 0.5;
     if (transform_ != "half_pixel_symmetric") return at;
@@ -109,7 +111,7 @@ class Resizer {
                end = Row(roi, 0, count + index);
     if (axis.to == 1) return ((start + end) * 0.5 * (axis.from - 1)).Reshaped(1);
     const Expr i = expand::Iota(node_, real_, axis.to, 0);
-    return start * (axis.from - 1) + i * (end - start) * (axis.from - 1) / (axis.length - 1);
+    return start * (axis.from - 1) + i * (end - start) * (axis.from - 1) / (axis.to - 1);
   }
 
   Expr Nearest(Expr at, const Axis& axis) const {

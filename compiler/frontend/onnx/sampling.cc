@@ -16,9 +16,10 @@ struct Tap {
 };
 using Taps = llvm::SmallVector<Tap, 4>;
 
+// `at` has to be within the range of i32, or NaN, which makes the weights NaN.
 Taps TapsAround(Expr at, const std::string& mode) {
-  auto index = [](Expr place) { return Min(Max(place, -1e9), 1e9).To(DType::kI32); };
-  if (mode == "nearest") return {{index(RoundEven(at)), at.Like(1)}};
+  auto index = [](Expr place) { return place.To(DType::kI32); };
+  if (mode == "nearest") return {{index(RoundEven(at)), Select(IsNan(at), at, 1)}};
   const Expr base = Floor(at), rest = at - base;
   if (mode == "linear") return {{index(base), 1 - rest}, {index(base) + 1, rest}};
   Taps taps;
@@ -67,6 +68,12 @@ bool HasFewAxes(Node& node, int64_t axes) {
   return expand::IsWithin(node, axes, 6, "dimensions in an image that is sampled");
 }
 
+// A reflected image repeats whenever a grid's coordinate grows by 4. This moves the coordinate into
+// [-2, 2], exactly. Infinity goes to 0, as all huge floats do.
+Expr WithinOnePeriod(Expr coordinate) {
+  return Select(Equal(Abs(coordinate), INFINITY), 0, coordinate - RoundEven(coordinate / 4) * 4);
+}
+
 Expr Reflected(Expr index, int64_t size, bool about_centres) {
   const int64_t period = about_centres ? 2 * size - 2 : 2 * size;
   if (period == 0) return index;
@@ -84,15 +91,19 @@ Values GridSample(Node& node) {
   std::string mode = node.Choice("mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"});
   if (mode.starts_with("bi")) mode.erase(0, 2);
   const std::string padding = node.Choice("padding_mode", {"zeros", "border", "reflection"});
-  const bool aligns = node.Flag("align_corners");
+  const bool aligns = node.Flag("align_corners"), reflects = padding == "reflection";
   const Shape places = Join(x.shape()[0], 1, grid.shape().slice(1, rank));
   const Expr image = x.is_float() ? x.Widened() : As(x, grid);
   llvm::SmallVector<Taps> axes;
   for (auto [dim, size] : llvm::enumerate(x.shape().drop_front(2))) {
-    const Expr unit = As(Row(grid, rank + 1, rank - 1 - dim), image).Reshaped(places) + 1;
-    for (Tap& tap : axes.emplace_back(
-             TapsAround(aligns ? unit / 2 * (size - 1) : (unit * size - 1) / 2, mode))) {
-      if (padding == "reflection") tap.index = Reflected(tap.index, size, aligns);
+    const Expr given = Row(grid, rank + 1, rank - 1 - dim).Reshaped(places);
+    // Beyond 16 every tap is outside, even around a single pixel, so going further changes nothing.
+    const Expr near = reflects ? WithinOnePeriod(given) : Min(Max(given, -16), 16);
+    const Expr unit = As(near, image) + 1;
+    Taps& taps =
+        axes.emplace_back(TapsAround(aligns ? unit / 2 * (size - 1) : (unit * size - 1) / 2, mode));
+    for (Tap& tap : taps) {
+      if (reflects) tap.index = Reflected(tap.index, size, aligns);
     }
   }
   const Sampler sampler{image, Replaced(places, 1, x.shape()[1]), Sequence(2, x.rank()),
@@ -219,7 +230,9 @@ Values DeformConv(Node& node) {
         expand::Iota(node, DType::kI32, places, 3) / stride % size * sliding->dilations[dim];
     const Expr start = expand::Iota(node, DType::kI32, places, 4 + dim) * sliding->strides[dim] -
                        sliding->low[dim];
-    axes.push_back(TapsAround(As(start + tap, shifts) + Row(shifts, 4, dim), "linear"));
+    const Expr at = As(start + tap, shifts) + Row(shifts, 4, dim);
+    // All places beyond these limits are outside alike.
+    axes.push_back(TapsAround(Min(Max(at, -2), x.shape()[2 + dim] + 1), "linear"));
   }
   const Expr image = x.Widened().Reshaped(Replaced(x.shape(), 1, {groups, channels / groups}));
   if (!node.ok()) return {};

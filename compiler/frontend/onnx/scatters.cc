@@ -8,10 +8,36 @@ namespace {
 
 using graph::kNoDim;
 
+// Counts the old element too. Integers round down.
+Expr ScatteredMean(Node& node, Expr updates, ValueRange starts, ShapeRef indexed, ShapeRef window) {
+  const Expr data = node.In(0);
+  auto sums_of = [&](Expr old, Expr fresh) {
+    auto add = [&](ValueRange a, ValueRange b) { return Values{node.Add(a[0], b[0])}; };
+    return old.With(node.Scatter(old.value, fresh.value, starts, indexed, window, add)[0]);
+  };
+  const DType wide = data.is_float()               ? data.Widened().dtype()
+                     : data.dtype() == DType::kU64 ? DType::kU64
+                                                   : DType::kI64;
+  const Expr counts = sums_of(node.Number(1, DType::kI64, data.shape()),
+                              node.Number(1, DType::kI64, updates.shape()))
+                          .To(wide);
+  // The terms are divided first, since their sum may overflow where their mean does not.
+  const Expr own_counts = counts.With(node.Gather(counts, starts, indexed, window));
+  const Expr old = data.To(wide), fresh = updates.To(wide);
+  const Expr quotients = sums_of(old / counts, fresh / own_counts);
+  if (data.is_float()) return As(quotients, data);
+  const Expr rests = sums_of(old % counts, fresh % own_counts);
+  return As(quotients + rests / counts - (rests % counts < 0).To(wide), data);
+}
+
 Values ScatterAt(Node& node, Value updates, ValueRange starts, ShapeRef indexed, ShapeRef window) {
-  const std::string how = node.Choice("reduction", {"none", "add", "mul", "max", "min"});
+  const std::string how = node.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
   if (CountOf(node.Input(0)) == 0) return {node.Input(0)};
   const bool is_bool = ElementOf(updates).isInteger(1);
+  if (how == "mean") {
+    if (is_bool) return node.Invalid("cannot take a mean of bools");
+    return {ScatteredMean(node, node.Wrap(updates), starts, indexed, window)};
+  }
   return node.Scatter(
       node.Input(0), updates, starts, indexed, window, [&](ValueRange a, ValueRange b) {
         const Expr old = node.Wrap(a[0]), fresh = node.Wrap(b[0]);
@@ -37,6 +63,14 @@ Values ScatterNd(Node& node) {
   if (node.ItemAt(0).bound || (updates.bound && updates.bound->dim != dim) ||
       (indices.bound && dim + 1 == RankOf(indices.tensor))) {
     return node.Unsupported("a size that depends on data");
+  }
+  const ShapeRef tuples = ShapeOf(indices.tensor);
+  if (!indices.bound && !tuples.empty() && tuples.back() == 0) {
+    // An empty index stands for the whole tensor, which is row 0 of a tensor with one row.
+    const Expr data = node.In(0), rows = data.Reshaped(Join(1, data.shape()));
+    const Shape outer(tuples.drop_back());
+    const Expr zeros = node.Number(0, DType::kI64, Join(outer, 1));
+    return {Apply(node, "ScatterND", {rows, zeros, updates.tensor}).Reshaped(data.shape())};
   }
   std::optional<Subscripts> at = SubscriptsOf(
       node, node.Input(0), indices.bound ? Filled(node, indices, 0) : indices.tensor, 0);

@@ -12,7 +12,7 @@ namespace {
 using ::onnx::GraphProto;
 using ::onnx::NodeProto;
 
-constexpr int64_t kOldestOpset = 7, kNewestOpset = 26;
+constexpr int64_t kOldestOpset = 7, kNewestOpset = 29;
 
 absl::Status TooManyOps() {
   return absl::UnimplementedError("modelc does not support " + OpBudget::Excess());
@@ -113,13 +113,13 @@ std::optional<Items> Scope::Inline(const GraphProto& graph, const Items& argumen
 std::optional<Items> Scope::Draft(const GraphProto& graph, const Items& arguments) {
   const mlir::OpBuilder::InsertionGuard guard(translation_.builder);
   const llvm::SaveAndRestore drafting(translation_.is_drafting, true);
-  translation_.builder.setInsertionPointToEnd(&translation_.drafts);
+  translation_.builder.setInsertionPointToEnd(&translation_.drafts.block());
   absl::StatusOr<Items> results = RunInside(graph, arguments);
   return results.ok() ? std::optional(std::move(*results)) : std::nullopt;
 }
 
 Value Scope::Opaque(mlir::Type type) {
-  return translation_.drafts.addArgument(type, translation_.builder.getUnknownLoc());
+  return translation_.drafts.block().addArgument(type, translation_.builder.getUnknownLoc());
 }
 
 absl::StatusOr<HostTensor> Scope::Read(const ::onnx::AttributeProto& attribute) {
@@ -188,7 +188,7 @@ absl::StatusOr<Items> Scope::Expand(const NodeProto& proto, Items inputs) {
   Node node(proto, AttributesOf(proto), std::move(inputs), *this, translation_.builder,
             Named(NameOf(proto)));
   Items results = op->Expand(node);
-  node.RefuseUnreadAttributes();
+  node.RefuseUnread();
   for (const Item& result : results) {
     if (result.tensor && graph::RankOf(result.tensor) > limits::kRank)
       node.Unsupported("more than " + llvm::Twine(limits::kRank) + " dimensions");

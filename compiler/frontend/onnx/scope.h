@@ -4,6 +4,7 @@
 #define MODELC_COMPILER_FRONTEND_ONNX_SCOPE_H_
 
 #include "compiler/diagnostics.h"
+#include "compiler/frontend/onnx/drafts.h"
 #include "compiler/frontend/onnx/node.h"
 #include "compiler/frontend/onnx/structure.h"
 #include "compiler/frontend/onnx/tensors.h"
@@ -26,7 +27,7 @@ struct Translation {
   KnownValues known;
   mlir::OpBuilder builder;
   OpBudget budget{builder};
-  mlir::Block drafts;
+  Drafts drafts;
   std::map<const void*, mlir::ElementsAttr> initializers;
   int64_t depth = 0;
   bool is_drafting = false;

@@ -47,7 +47,7 @@ Expr Unravelled(Expr offsets, ShapeRef shape, int64_t dim) {
 
 // Places that hold no element sort last, since they already come after all that tie with them.
 Values TopK(Node& node) {
-  node.Ignore("sorted");
+  node.Ignore("sorted");  // Without it any order will do.
   const Item input = node.ItemAt(0);
   const bool largest = node.Flag("largest", true), is_float = node.In(0).is_float();
   const Expr x = input.bound ? Filled(node, input,
@@ -146,9 +146,9 @@ Values NonMaxSuppression(Node& node) {
   const int64_t most =
       node.IsConstant(wanted) ? std::clamp<int64_t>(node.KnownInteger(2), 0, boxes) : boxes;
   const Shape shape = Replaced(scores.shape(), 2, most);
-  if (graph::Product(shape) == 0) return {node.Number(0, DType::kI64, {0, 3})};
   const Expr candidates =
       node.Input(4) ? scores > node.Scalar(4, ElementOf(scores)) : Equal(scores, scores);
+  if (graph::Product(shape) == 0) return {node.Number(0, DType::kI64, {0, 3})};
   auto goes_on = [&](ValueRange state) {
     return Values{(node.Wrap(state[0]) < Min(wanted, most)) &
                   Reduced<graph::OrOp>(node.Wrap(state[1]), {0, 1, 2})};

@@ -2,6 +2,7 @@
 
 #include "compiler/frontend/onnx/common.h"
 #include "compiler/frontend/onnx/operators.h"
+#include "third_party/onnx.pb.h"
 
 namespace modelc::onnx {
 namespace {
@@ -96,9 +97,12 @@ Values SequenceMap(Node& node) {
   const ::onnx::GraphProto* body = node.Graph("body");
   const std::optional<Values> first = node.ItemAt(0).sequence;
   if (!body || !first) return node.Invalid("needs a sequence");
+  if (node.HasOutputsFrom(body->output_size()))
+    return node.Invalid("has more outputs than its body");
+  const Items& inputs = node.AllItems();
   Items sequences(node.output_count(), Item::OfSequence({}));
   for (size_t index = 0; index < first->size(); ++index) {
-    Items arguments = node.items();
+    Items arguments = inputs;
     for (Item& argument : arguments) {
       if (!argument.sequence) continue;
       if (argument.sequence->size() != first->size())

@@ -13,7 +13,7 @@ Values Constant(Node& node) {
        {"value", "sparse_value", "value_float", "value_floats", "value_int", "value_ints"}) {
     if (node.Has(name)) return {node.Literal(node.Tensor(name))};
   }
-  node.RefuseUnreadAttributes();
+  node.RefuseUnread();
   return node.Invalid("has no value");
 }
 
@@ -38,8 +38,11 @@ std::optional<double> FixedDistance(Node& node) {
 
 Values Range(Node& node) {
   const mlir::Type element = ElementOf(node.Input(0));
-  const Expr start = node.Scalar(0, element), limit = node.Scalar(1, element),
-             delta = node.Scalar(2, element);
+  const Expr limit = node.Scalar(1, element), delta = node.Scalar(2, element);
+  // stash_type only concerns 16-bit floats.
+  node.Ignore("stash_type");
+  const Expr first = node.Scalar(0, element);
+  const Expr start = first.is_float() && first.bits() == 16 ? node.Stashed(first) : first;
   const double step = node.Known(delta).DoubleAt(0);
   if (!node.ok() || step == 0) return node.Invalid("needs a delta that is not 0");
   const std::optional<double> distance = FixedDistance(node);
@@ -50,8 +53,9 @@ Values Range(Node& node) {
   const double count = std::ceil((distance ? *distance : node.Known(limit).DoubleAt(0)) / step);
   if (std::isnan(count) || count > graph::kMaxElements)
     return node.Invalid("has too many elements");
-  return {expand::Iota(node, start.dtype(), static_cast<int64_t>(std::max(count, 0.0)), 0) * delta +
-          start};
+  const Expr steps =
+      expand::Iota(node, start.dtype(), static_cast<int64_t>(std::max(count, 0.0)), 0);
+  return {As(steps * As(delta, start) + start, first)};
 }
 
 Values EyeLike(Node& node) {
@@ -237,8 +241,9 @@ Values SpaceToDepth(Node& node) {
   const ShapeRef shape = node.In(0).shape();
   const int64_t height = shape[2] / block, width = shape[3] / block;
   const Expr blocks = node.In(0).Reshaped({shape[0], shape[1], height, block, width, block});
+  const bool channels_inside = node.Choice("mode", {"DCR", "CRD"}) == "DCR";
   return {
-      Transposed(blocks, {0, 3, 5, 1, 2, 4})
+      Transposed(blocks, channels_inside ? Shape{0, 3, 5, 1, 2, 4} : Shape{0, 1, 3, 5, 2, 4})
           .Reshaped({shape[0], graph::BoundedProduct({shape[1], block, block}), height, width})};
 }
 

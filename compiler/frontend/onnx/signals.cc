@@ -85,6 +85,11 @@ Values Window(Node& node, llvm::ArrayRef<double> weights) {
   return {sum.To(dtype)};
 }
 
+Values HammingWindow(Node& node) {
+  if (node.opset() < 29) return Window(node, {25.0 / 46, -21.0 / 46});
+  return Window(node, {node.Float("alpha", 0.54F), -node.Float("beta", 0.46F)});
+}
+
 // Triangles whose corners are the bins of evenly spaced mels.
 Values MelWeightMatrix(Node& node) {
   const int64_t length = node.KnownInteger(1);
@@ -106,7 +111,7 @@ Values MelWeightMatrix(Node& node) {
 constexpr Operator kOperators[] = {
     {"BlackmanWindow", 1, [](Node& n) { return Window(n, {0.42, -0.5, 0.08}); }},
     {"DFT", 1, Dft},
-    {"HammingWindow", 1, [](Node& n) { return Window(n, {25.0 / 46, -21.0 / 46}); }},
+    {"HammingWindow", 1, HammingWindow},
     {"HannWindow", 1, [](Node& n) { return Window(n, {0.5, -0.5}); }},
     {"MelWeightMatrix", 5, MelWeightMatrix},
     {"STFT", 2, Stft},

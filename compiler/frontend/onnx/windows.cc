@@ -40,7 +40,16 @@ std::optional<Sliding> ReadPaddedSliding(Node& node, ShapeRef window) {
     sliding->low[dim] = (mode == "SAME_LOWER" ? total + 1 : total) / 2;
     sliding->high[dim] = total - sliding->low[dim];
   }
+  CheckPadsAgree(node, Join(sliding->low, sliding->high));
   return sliding;
+}
+
+void CheckPadsAgree(Node& node, ShapeRef automatic) {
+  const Shape pads = node.Ints("pads");
+  if (ShapeRef(pads) == automatic || llvm::all_of(pads, [](int64_t pad) { return pad == 0; }))
+    return;
+  node.Invalid("has the pads " + graph::Show(pads) + ", but its auto_pad gives " +
+               graph::Show(automatic));
 }
 
 std::optional<Shape> WindowOfWeights(Node& node, Value weights) {

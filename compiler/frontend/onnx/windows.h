@@ -24,6 +24,9 @@ inline int64_t SpanOf(ShapeRef window, const graph::Sliding& sliding, size_t dim
 // The window of weights whose first two dimensions are channels. kernel_shape must agree with it.
 std::optional<Shape> WindowOfWeights(Node& node, Value weights);
 
+// Beside auto_pad, which gave `automatic`, the attribute pads has to be the same or all zeros.
+void CheckPadsAgree(Node& node, ShapeRef automatic);
+
 }  // namespace modelc::onnx
 
 #endif  // MODELC_COMPILER_FRONTEND_ONNX_WINDOWS_H_
