@@ -110,6 +110,9 @@ absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Compiler::Import(std::string_v
                                                                    std::string_view program) {
   ASSIGN_OR_RETURN(auto module, Explained(ImportByContent(model, options, program, &context_),
                                           model, FileUse::kModel));
+  // The first pass removes dead ops, so the check after it would miss a fault in one of those.
+  if (const FirstError error(&context_); failed(mlir::verify(*module)))
+    return error.ToStatus(absl::StatusCode::kInternal);
   for (const auto& [input, output] : options.donations) {
     RETURN_IF_ERROR(About(absl::StrFormat("cannot donate '%s' to '%s'", input, output),
                           Donate(FunctionOf(*module), input, output)));

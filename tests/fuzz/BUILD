@@ -1,7 +1,7 @@
 # tools/fuzz runs the fuzzers.
 
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools/build_rules:cc.bzl", "module")
+load("//tools/build_rules:cc.bzl", "module", "unit_test")
 load(":fuzzer.bzl", "fuzzer")
 
 package(default_testonly = True)
@@ -83,6 +83,14 @@ module(
     ],
 )
 
+unit_test(
+    name = "mutator_test",
+    deps = [
+        ":mutator",
+        "//third_party:onnx_proto",
+    ],
+)
+
 module(
     name = "libfuzzer",
     deps = [
@@ -110,7 +118,9 @@ test_suite(
     tests = ["//tests/end_to_end:test_" + name for name in [
         "embeddings",
         "files",
+        "onnx_attention",
         "onnx_control",
+        "onnx_definitions",
         "onnx_files",
         "onnx_microsoft",
         "onnx_shapes",

@@ -3,7 +3,6 @@
 #include "compiler/compiler.h"
 #include "compiler/frontend/embedding/config.h"
 #include "dialects/stablehlo/dialects.h"
-#include "mlir/IR/Verifier.h"
 #include "runtime/status_macros.h"
 #include "tests/fuzz/scratch.h"
 
@@ -34,9 +33,7 @@ absl::Status Import(std::string_view model, Frontend frontend) {
   // ONNX finds external data of this name.
   static const std::string path = WriteScratch("weights.bin", std::string(4096, 1));
   for (const Variant& variant : WithPrograms(model, {{.options = {.path = path}}})) {
-    ASSIGN_OR_RETURN(const auto module,
-                     RecentCompiler().Import(model, variant.options, variant.program));
-    if (failed(mlir::verify(*module))) std::abort();
+    RETURN_IF_ERROR(RecentCompiler().Import(model, variant.options, variant.program).status());
   }
   return absl::OkStatus();
 }

@@ -11,8 +11,8 @@ namespace modelc::fuzz {
 
 enum class Frontend { kEmbedding, kOnnx, kStablehlo };
 
-// Imports each of the model's programs, and aborts unless what that gives is valid. A model for
-// another frontend is refused, so that each fuzzer's corpus stays its own.
+// Imports each of the model's programs, and gives an internal error unless what that gives is
+// valid. A model for another frontend is refused, so that each fuzzer's corpus stays its own.
 absl::Status Import(std::string_view model, Frontend frontend);
 
 }  // namespace modelc::fuzz

@@ -77,8 +77,15 @@ std::string Mutator::MutateArtifact(std::string file) {
 
 std::optional<std::string> Mutator::MutateMessage(const std::string& bytes) {
   using Field = protobuf::UnknownField;
+  constexpr uint64_t kLengthDelimited = 2;  // The wire type, in the low three bits of a tag.
   protobuf::UnknownFieldSet fields;
-  if (!fields.ParseFromString(bytes) || fields.empty()) return std::nullopt;
+  if (!fields.ParseFromString(bytes)) return std::nullopt;
+  // A new, empty message. This is how the shape of a scalar, which has no field, gains a dimension.
+  if (OneIn(fields.empty() ? 2 : 24)) {
+    const uint64_t number = 1 + Below(OneIn(2) ? 2 : 24);
+    return bytes + Varint(number << 3 | kLengthDelimited) + Varint(0);
+  }
+  if (fields.empty()) return std::nullopt;
   // Of two fields the longer, which has more to change.
   auto length = [&](int index) {
     const Field& field = fields.field(index);

@@ -26,7 +26,10 @@ TEST(ReplayTest, AcceptsValidFiles) {
 }
 
 TEST(ReplayTest, RefusesTheFindings) {
-  for (const std::string& path : PathsIn("FINDINGS")) EXPECT_FALSE(ReadFile(path).ok()) << path;
+  for (const std::string& path : PathsIn("FINDINGS")) {
+    const absl::Status status = ReadFile(path);
+    EXPECT_FALSE(status.ok() || absl::IsInternal(status)) << path << ": " << status;
+  }
 }
 
 TEST(ReplayTest, RefusesAnEmptyFile) { EXPECT_FALSE(Read("").ok()); }
