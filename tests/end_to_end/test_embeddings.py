@@ -37,7 +37,7 @@ def test_inputs_pick_the_lookup_or_the_update(modelc, target):
     wide, slopes = np.int64([[0, 2**32 + 1]]), np.ones((1, 4), np.float32)
     assert "table 't' has 5 rows" in run(status=1, ids=wide)
     assert "table 't' has 5 rows" in run(status=1, ids=wide, gradients=slopes)
-    assert "u64" in run(status=1, ids=np.uint64([[0, 2**63 + 1]]))
+    assert "does not fit i64" in run(status=1, ids=np.uint64([[0, 2**63 + 1]]))
     run(ids=np.int64([[0, 1 - 2**32]]))
     np.testing.assert_array_equal(modelc.outputs()[2], table[:1])
 
