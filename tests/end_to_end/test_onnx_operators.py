@@ -26,7 +26,7 @@ MISTAKEN = {
     # It counts what ceil_mode lets a window overhang as padding, which the model does not have.
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": reference,
     # They store what LogSoftmax gives, but their graphs add 1 to the small terms, and so lose them.
-    "test_logsoftmax_small_log_probability_.*_expanded.*": by_definition,
+    "test_logsoftmax_small_log_probability_.*_expanded(_ver18)?": by_definition,
 }
 LEAST_PASSES = 1849
 OLDEST_OPSET = 7
