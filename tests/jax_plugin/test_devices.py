@@ -28,6 +28,14 @@ def test_a_program_gives_the_results_of_xla(name, target):
         np.testing.assert_allclose(np.float32(got), np.float32(wanted), 2e-5, 2e-5)
 
 
+def test_a_broadcast_from_one_device():
+    """XLA:CPU has none."""
+    from_third = spread(line(open_devices("cpu", 4)), P("i"), P("i"))(
+        lambda x: jax.lax.pbroadcast(x, "i", 2)
+    )
+    assert from_third(np.arange(4.0)).tolist() == [2] * 4
+
+
 def test_the_environment_says_how_many_devices_there_are():
     script = "import jax; print(jax.device_count(), jax.pmap(jax.numpy.sum)(jax.numpy.eye(3)))"
     assert python("-c", script, MODELC_DEVICES=3).stdout == "3 [1. 1. 1.]\n"

@@ -3,12 +3,62 @@
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax._src import callback, checkify, debugging
+from jax._src import callback, checkify, config, core, debugging, mesh
 from jax._src.interpreters import mlir
-from jax._src.lax.linalg import geqrf_p
-from jax_plugins.modelc import linalg
+from jax._src.lax import linalg, parallel
+from jax_plugins.modelc import householder, jacobi, tridiagonal
+
+Rule = Callable[..., Any]
+
+# JAX's own rules for these are written in JAX too, and so they need `isolated`.
+GENERIC_SOLVERS = (
+    linalg.cholesky_update_p,
+    linalg.lu_p,
+    linalg.lu_pivots_to_permutation_p,
+    linalg.ormqr_p,
+    linalg.qr_p,
+    linalg.symmetric_product_p,
+)
+
+
+def isolated(rule: Rule) -> Rule:
+    """Keeps the caller's settings from a rule that traces JAX code.
+
+    The user's program has been checked by now. The rule sees plain arrays, outside any mesh, so a
+    loop of its own need not say how its state varies over the axes of a shard_map.
+    """
+
+    def lower(context: Any, *operands: Any, **parameters: Any) -> Any:
+        plain = [core.ShapedArray(aval.shape, aval.dtype) for aval in context.avals_in]
+        with (
+            mesh.use_abstract_mesh(mesh.empty_abstract_mesh),
+            config._check_vma(False),
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+            jax.default_matmul_precision("highest"),
+        ):
+            return rule(context.replace(avals_in=plain), *operands, **parameters)
+
+    return lower
+
+
+def solver(function: Callable[..., Any]) -> Rule:
+    """The rule that traces `function`, which sees f16 and bf16 as f32."""
+
+    def lower(context: Any, *operands: Any, **parameters: Any) -> Any:
+        def widened(*arrays: Array) -> list[Array]:
+            wide = [array.astype(jnp.promote_types(array.dtype, jnp.float32)) for array in arrays]
+            results = zip(
+                jax.tree.leaves(function(*wide, **parameters)), context.avals_out, strict=True
+            )
+            return [result.astype(aval.dtype) for result, aval in results]
+
+        return mlir.lower_fun(widened)(context, *operands)
+
+    return isolated(lower)
 
 
 def exact_top_k(
@@ -37,10 +87,14 @@ def refusal(function: str) -> Callable[..., NoReturn]:
 
 def register(platform: str) -> None:
     rules: dict[Any, Any] = {
-        geqrf_p: mlir.lower_fun(linalg.geqrf),
-        lax.linalg.householder_product_p: mlir.lower_fun(linalg.householder_product, False),
-        lax.linalg.eigh_p: mlir.lower_fun(linalg.eigh),
-        lax.approx_top_k_p: lower_approx_top_k,
+        **{primitive: isolated(mlir._lowerings[primitive].rule) for primitive in GENERIC_SOLVERS},
+        linalg.geqrf_p: solver(householder.geqrf),
+        linalg.householder_product_p: solver(householder.householder_product),
+        linalg.eigh_p: solver(jacobi.eigh),
+        linalg.svd_p: solver(jacobi.svd),
+        linalg.tridiagonal_solve_p: solver(tridiagonal.tridiagonal_solve),
+        lax.approx_top_k_p: isolated(lower_approx_top_k),
+        parallel.pbroadcast_p: parallel._pbroadcast_lowering,
         checkify.check_p: checkify.check_lowering_rule_unsupported,
         callback.pure_callback_p: refusal("jax.pure_callback"),
         callback.io_callback_p: refusal("jax.experimental.io_callback"),
@@ -50,6 +104,9 @@ def register(platform: str) -> None:
     # Since JAX 0.12. It may round twice, which here is much the faster.
     if fmuladd := getattr(lax, "fmuladd_p", None):
         rules[fmuladd] = mlir.lower_fun(lambda a, b, c: a * b + c, False)
+    # Also since JAX 0.12: a broadcast whose source is known only at run time.
+    if dynamic_broadcast := getattr(parallel, "pbroadcast_dynamic_p", None):
+        rules[dynamic_broadcast] = mlir._platform_specific_lowerings["cuda"][dynamic_broadcast].rule
     for primitive, rule in rules.items():
         mlir.register_lowering(primitive, rule, platform=platform)
     # JAX drops the donations of a platform that is not in this list.
