@@ -27,7 +27,7 @@ module(
 
 module(
     name = "exact",
-    deps = [":expr"],
+    deps = [":bits"],
 )
 
 module(
@@ -40,6 +40,7 @@ module(
 
 module(
     name = "complex",
+    srcs = ["complex_functions.cc"],
     deps = [":special"],
 )
 

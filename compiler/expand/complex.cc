@@ -1,10 +1,5 @@
 #include "compiler/expand/complex.h"
 
-#include <cmath>
-
-#include "compiler/expand/bits.h"
-#include "compiler/expand/special.h"
-
 namespace modelc::expand {
 
 using graph::Predicate;
@@ -38,12 +33,19 @@ Tensor operator/(const Tensor& a, const Tensor& b) {
     return z.Map([&](Expr x) { return x / divisor; });
   };
   if (!b.is_complex()) return over(a, b.re);
+  // The sums below reach twice the largest part, so the largest finite numbers are halved first.
+  const Tensor dividend = a.Complexified();
+  const double half_of_most = b.re.bits() == 64 ? 0x1p1023 : 0x1p127;
+  const Expr largest = Max(Max(Abs(dividend.re), Abs(dividend.im)), Max(Abs(b.re), Abs(b.im)));
+  const Expr scale = Select(largest >= half_of_most, largest.Like(0.5), 1);
   const Expr is_flat = Abs(b.re) >= Abs(b.im);
-  const Expr large = Select(is_flat, b.re, b.im), small = Select(is_flat, b.im, b.re),
-             ratio = small / large;
+  const Expr large = Select(is_flat, b.re, b.im), small = Select(is_flat, b.im, b.re);
+  // Two infinite parts have a direction too, and leave zero of a finite dividend.
+  const Expr ratio =
+      Select(Equal(Abs(small), Abs(large)), Sign(small) * Sign(large), small / large);
   const Tensor direction(Select(is_flat, 1, ratio), -Select(is_flat, ratio, 1));
-  return Select(Equal(large, 0), over(a.Complexified(), large),
-                over(a * direction, large + small * ratio));
+  return Select(Equal(large, 0), over(dividend, large),
+                over(a * Tensor(scale) * direction, large * scale + small * scale * ratio));
 }
 
 Tensor Select(Expr condition, const Tensor& yes, const Tensor& no) {
@@ -64,98 +66,4 @@ Tensor Min(const Tensor& a, const Tensor& b) {
   return a.is_complex() ? Select(Compare(Predicate::kLe, a, b), a, b) : Min(a.re, b.re);
 }
 
-namespace complex {
-namespace {
-
-namespace real = modelc::expand;
-
-Tensor TimesI(const Tensor& z) { return {-z.im, z.re}; }
-Tensor OverI(const Tensor& z) { return {z.im, -z.re}; }
-Tensor Plus(const Tensor& z, double number) { return {z.re + number, z.im}; }
-Tensor Scaled(const Tensor& z, double factor) { return z * z.re.Like(factor); }
-Expr IsZero(const Tensor& z) { return Equal(z.re, 0) & Equal(z.im, 0); }
-
-// A factor of exactly zero wins even over an infinity.
-Expr Times(Expr size, Expr factor) { return Select(Equal(factor, 0), factor, size * factor); }
-
-}  // namespace
-
-Tensor Abs(const Tensor& z) { return Hypot(z.re, z.im); }
-Tensor Sign(const Tensor& z) { return Select(IsZero(z), z, z / Abs(z)); }
-
-Tensor Sqrt(const Tensor& z) {
-  const Expr large = real::Sqrt(real::Abs(z.re) * 0.5 + Abs(Scaled(z, 0.5)).re);
-  const Expr small =
-      Select(Equal(large, 0), 0, Select(IsFinite(z.im), real::Abs(z.im) / (large * 2), large));
-  return {Select(z.re < 0, small, large), CopySign(Select(z.re < 0, large, small), z.im)};
-}
-
-Tensor Cbrt(const Tensor& z) { return Exp(Scaled(Log(z), 1.0 / 3)); }
-
-Tensor Exp(const Tensor& z) {
-  const Expr root = real::Exp(z.re * 0.5);  // The whole may overflow where its products do not.
-  return {root * real::Cos(z.im) * root, Times(root, Times(root, real::Sin(z.im)))};
-}
-
-Tensor Expm1(const Tensor& z) {
-  const Expr half_sine = real::Sin(z.im * 0.5);
-  return {real::Expm1(z.re) * real::Cos(z.im) - half_sine * half_sine * 2, Exp(z).im};
-}
-
-Tensor Log(const Tensor& z) { return {real::Log(Abs(z).re), real::Atan2(z.im, z.re)}; }
-
-Tensor Log1p(const Tensor& z) {
-  const Tensor log = Log(Plus(z, 1));
-  return {Select(Abs(z).re < 0.5, real::Log1p(z.re * (z.re + 2) + z.im * z.im) * 0.5, log.re),
-          log.im};
-}
-
-Tensor Logistic(const Tensor& z) { return Tensor(z.re.Like(1)) / Plus(Exp(-z), 1); }
-
-Tensor Pow(const Tensor& z, const Tensor& w) {
-  const Tensor power = Select(IsZero(z) & (w.re > 0), z.re.Like(0), Exp(w * Log(z)));
-  return Select(IsZero(w), z.re.Like(1), power);
-}
-
-Tensor Sinh(const Tensor& z) {
-  return {real::Sinh(z.re) * real::Cos(z.im), Times(real::Cosh(z.re), real::Sin(z.im))};
-}
-Tensor Cosh(const Tensor& z) {
-  return {real::Cosh(z.re) * real::Cos(z.im), Times(real::Sinh(z.re), real::Sin(z.im))};
-}
-
-Tensor Tanh(const Tensor& z) {
-  const Expr hyperbolic = real::Tanh(z.re), circular = real::Tan(z.im), cosh = real::Cosh(z.re);
-  const Expr mixed = hyperbolic * circular, divisor = mixed * mixed + 1;
-  return {hyperbolic * (circular * circular + 1) / divisor, circular / cosh / cosh / divisor};
-}
-
-Tensor Sin(const Tensor& z) { return OverI(Sinh(TimesI(z))); }
-Tensor Cos(const Tensor& z) { return Cosh(TimesI(z)); }
-Tensor Tan(const Tensor& z) { return OverI(Tanh(TimesI(z))); }
-
-// The inverses follow Kahan's "Branch Cuts for Complex Elementary Functions".
-Tensor Asin(const Tensor& z) {
-  const Tensor below = Sqrt(Plus(-z, 1)), above = Sqrt(Plus(z, 1));
-  return {real::Atan2(z.re, (below * above).re), real::Asinh((Conjugate(below) * above).im)};
-}
-
-Tensor Acos(const Tensor& z) {
-  const Tensor below = Sqrt(Plus(-z, 1)), above = Sqrt(Plus(z, 1));
-  return {real::Atan2(below.re, above.re) * 2, real::Asinh((Conjugate(above) * below).im)};
-}
-
-Tensor Acosh(const Tensor& z) {
-  const Tensor below = Sqrt(Plus(z, -1)), above = Sqrt(Plus(z, 1));
-  return {real::Asinh((Conjugate(below) * above).re), real::Atan2(below.im, above.re) * 2};
-}
-
-Tensor Asinh(const Tensor& z) { return OverI(Asin(TimesI(z))); }
-Tensor Atanh(const Tensor& z) { return Scaled(Log1p(z) - Log1p(-z), 0.5); }
-Tensor Atan(const Tensor& z) { return OverI(Atanh(TimesI(z))); }
-Tensor Atan2(const Tensor& y, const Tensor& x) {
-  return OverI(Log((x + TimesI(y)) / Sqrt(x * x + y * y)));
-}
-
-}  // namespace complex
 }  // namespace modelc::expand

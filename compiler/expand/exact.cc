@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "compiler/expand/bits.h"
+
 namespace modelc::expand {
 namespace {
 
@@ -56,6 +58,19 @@ Expr SumRoundedToOdd(Expr a, Expr b) {
   return Select(Abs(error) > 0, (truncated | 1).BitsAs(sum.dtype()), sum);
 }
 
+// a * b + c, rounded once, if no step overflows or underflows. Below `least_normal`, it rounds as
+// subnormals do, to the spacing of the numbers just above that.
+Expr ProductPlus(Expr a, Expr b, Expr c, Expr least_normal) {
+  const Pair product = Product(a, b), sum = Sum(product.value, c);
+  const Expr rest = SumRoundedToOdd(product.error, sum.error);
+  const Expr rounded =
+      Select((Abs(rest) > 0) & (Abs(rest) < INFINITY), sum.value + rest, sum.value);
+  const Expr offset = CopySign(least_normal, rounded);
+  const Pair shifted = Sum(offset, sum.value);
+  const Expr coarse = (shifted.value + SumRoundedToOdd(shifted.error, rest)) - offset;
+  return Select(Abs(rounded) < least_normal, CopySign(coarse, rounded), rounded);
+}
+
 }  // namespace
 
 Expr Exp2(Expr x) {
@@ -69,10 +84,29 @@ Expr Log2(Expr x) {
 }
 
 Expr FusedMultiplyAdd(Expr a, Expr b, Expr c) {
-  if (a.bits() < 32) return SumRoundedToOdd(a.Widened() * b.Widened(), c.Widened()).To(a.dtype());
-  const Pair product = Product(a, b), sum = Sum(product.value, c);
-  const Expr rest = SumRoundedToOdd(product.error, sum.error);
-  return Select((Abs(rest) > 0) & (Abs(rest) < INFINITY), sum.value + rest, sum.value);
+  const Expr x = a.Widened(), y = b.Widened(), addend = c.Widened(), rough = x * y;
+  // Near either end of the range, the terms are scaled so that every step stays exact.
+  const int digits = FractionBits(x) + 1, growth = 2 * digits + 8;
+  const double huge = std::ldexp(1.0, Bias(x) - 1), least_normal = std::ldexp(1.0, 1 - Bias(x));
+  const Expr is_huge = Max(Abs(rough), Abs(addend)) >= huge;
+  const Expr is_tiny = (Abs(rough) < std::ldexp(least_normal, 2 * digits)) &
+                       (Abs(addend) < std::ldexp(least_normal, 3 * digits + 2));
+  const Expr scale = Select(is_huge, 0.25, Select(is_tiny, x.Like(std::ldexp(1.0, growth)), 1));
+  // The larger factor gives some of its size to the smaller, or splitting it could overflow.
+  const Expr larger = Select(Abs(x) >= Abs(y), x, y), smaller = Select(Abs(x) >= Abs(y), y, x);
+  const Expr share = Select(Abs(larger) >= huge, x.Like(4), 1);
+  const Expr first = larger / share, second = smaller * (share * scale);
+  // Beside a huge product, a small addend only breaks a tie, and must not vanish.
+  const Expr third = Select(is_huge & (Abs(addend) < 1), addend, addend * scale);
+
+  const Expr scaled =
+      a.bits() < 32 ? SumRoundedToOdd(first * second, third)
+                    : ProductPlus(first, second, third, Select(is_tiny, scale * least_normal, 0));
+  // A product that rounds to zero keeps its sign, and one that overflows is still finite.
+  const Expr is_vanishing = Equal(addend, 0) & Equal(rough, 0) & NotEqual(smaller, 0);
+  const Expr is_outweighed =
+      Equal(Abs(addend), INFINITY) & (Abs(x) < INFINITY) & (Abs(y) < INFINITY);
+  return Select(is_vanishing, rough, Select(is_outweighed, addend, scaled / scale)).To(a.dtype());
 }
 
 }  // namespace modelc::expand

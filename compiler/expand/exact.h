@@ -11,8 +11,7 @@ namespace modelc::expand {
 Expr Exp2(Expr x);
 Expr Log2(Expr x);
 
-// a * b + c, rounded once. If the product's low bits are below the subnormals, or the product alone
-// overflows, it is as if computed in two steps.
+// a * b + c, rounded once.
 Expr FusedMultiplyAdd(Expr a, Expr b, Expr c);
 
 }  // namespace modelc::expand

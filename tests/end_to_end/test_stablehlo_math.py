@@ -8,7 +8,7 @@ import pytest
 import xla
 from jax import lax
 from scipy import special
-from support import assert_close
+from support import TARGETS, assert_close
 
 RANDOM = np.random.default_rng(0)
 ORDINARY = np.concatenate([RANDOM.uniform(-size, size, 500) for size in (1e-4, 1, 4, 9, 80, 1e4)])
@@ -73,6 +73,61 @@ def test_complex_functions(modelc, dtype, tolerance):
     for name, got in zip(names, outputs, strict=True):
         expected = getattr(np, name)(np.complex128(z))
         np.testing.assert_allclose(got, expected, tolerance, tolerance / 10, err_msg=name)
+
+
+def edge_grid(dtype):
+    info = np.finfo(dtype)
+    sizes = [0, info.tiny, 1e-25, 1e-6, 0.5, 1, 3, 89, 1e9, 1e20, info.max, np.inf, np.nan]
+    parts = np.array([*sizes, *np.negative(sizes)], info.dtype)
+    return np.stack(np.meshgrid(parts, parts), -1).view(dtype).ravel()
+
+
+def assert_same_parts(got, wanted, z, tolerance, name):
+    """Finite parts are near, and the others equal. NaN has no sign, and gives its zeros none."""
+    parts = [np.stack([x.real, x.imag]) for x in (got, wanted)]
+    finite = np.where(np.isfinite(parts[1]), abs(parts[1]), 0)
+    error = tolerance * finite.max(0) + np.finfo(wanted.dtype).tiny / 1000
+    agrees = (abs(parts[0] - parts[1]) <= error) | (parts[0] == parts[1])
+    agrees &= (np.signbit(parts[0]) == np.signbit(parts[1])) | (parts[1] != 0) | ~np.isfinite(z)
+    agrees |= np.isnan(parts[0]) & np.isnan(parts[1])
+    # Where an argument leaves a part undefined, C leaves the sign of an infinity beside it open.
+    agrees |= np.isnan(wanted) & (abs(parts[0]) == abs(parts[1]))
+    wrong = ~agrees.all(0)
+    assert not wrong.any(), (name, z[wrong], got[wrong], wanted[wrong])
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "tolerance"),
+    [("cpu", np.complex64, 3e-6), ("tpu", np.complex64, 3e-6), ("cpu", np.complex128, 1e-14)],
+)
+def test_complex_functions_at_the_edges(modelc, target, dtype, tolerance):
+    z, names = edge_grid(dtype), COMPLEX_NAMES.split()
+    # JAX has formulas of its own for these two, so other ops stand in for them while it lowers.
+    stand_ins = {"sin": lax.neg, "cos": lax.rsqrt}
+    program = xla.lower(lambda z: [stand_ins.get(name, getattr(lax, name))(z) for name in names], z)
+    program = program.replace("hlo.negate", "hlo.sine").replace("hlo.rsqrt", "hlo.cosine")
+    outputs = modelc.run(modelc.write(program), [z], *TARGETS[target])
+    for name, got in zip(names, outputs, strict=True):
+        # NumPy's own formulas for these three neither follow C's rules nor keep small parts.
+        is_exact = np.isfinite(z) if name in ("expm1", "log1p", "sign") else np.full(z.shape, True)
+        if name in ("expm1", "log1p"):
+            is_exact &= (abs(z) > 0.1) & (z.imag != 0) & (z.real < 1e3)
+        with np.errstate(all="ignore"):
+            wanted = getattr(np, name)(np.clongdouble(z)).astype(got.dtype)
+            assert_same_parts(got[is_exact], wanted[is_exact], z[is_exact], tolerance, name)
+
+
+def test_complex_quotients_and_roots_at_the_edges(modelc):
+    def function(z):
+        return z / z.conj(), lax.rsqrt(z), lax.logistic(z), 1 / (z * 0 + complex(np.inf, np.inf))
+
+    z = edge_grid(np.complex64)
+    z = z[np.isfinite(z) & (z != 0)]
+    exact = np.clongdouble(z)
+    with np.errstate(all="ignore"):
+        logistic = np.where(z.real < -1e3, 0, 1 / (1 + np.exp(-exact)))
+    expected = exact / exact.conj(), 1 / np.sqrt(exact), logistic, 0 * exact
+    assert_close(run(modelc, function, z), [np.complex64(x) for x in expected], 3e-6, 1e-37)
 
 
 def binary_functions(x, y, order, positive):

@@ -171,6 +171,12 @@ def test_fma_rounds_once(modelc, target, dtype):
     digits = np.finfo(dtype).nmant
     a[300:600], b[300:600] = 1 + np.arange(1, 600, 2) * 2.0**-digits, 1.5
     c[300:600] = np.sign(c[300:600]) * 2.0 ** max(-3 * digits, -24 if digits == 10 else -200)
+    # Products that overflow by themselves, and products with bits below the subnormals.
+    info = np.finfo(dtype)
+    a[600:650], b[600:650], c[600:650] = info.max, 1 + abs(np.tanh(b[600:650])) / 2, -info.max
+    a[650:800] *= np.sqrt(info.tiny)
+    b[650:800] *= np.sqrt(info.tiny)
+    c[650:800] *= info.tiny / 4
     got = run_one_op(modelc, target, "fma", a, b, c)
     for x, y, z, result in zip(a.tolist(), b.tolist(), c.tolist(), got, strict=True):
         exact = Fraction(x) * Fraction(y) + Fraction(z)
