@@ -1,4 +1,7 @@
+#include <cstring>
+
 #include "dialects/stablehlo/syntax.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace modelc::stablehlo {
 namespace {
@@ -36,6 +39,25 @@ ParseResult ParsePart(mlir::AsmParser& parser, const ConvolutionPart& part,
   return success();
 }
 
+// `(1)2`, a part of a mesh's axis.
+ParseResult ParseSubAxis(mlir::AsmParser& parser, mlir::Attribute& value) {
+  int64_t pre_size = 0, size = 0;
+  if (parser.parseLParen() || parser.parseInteger(pre_size) || parser.parseRParen() ||
+      parser.parseInteger(size)) {
+    return failure();
+  }
+  mlir::Builder& builder = parser.getBuilder();
+  value = builder.getDictionaryAttr({{"pre_size", builder.getI64IntegerAttr(pre_size)},
+                                     {"size", builder.getI64IntegerAttr(size)}});
+  return success();
+}
+
+// The attributes that are written as `kind<key = value, ...>`.
+constexpr StringRef kStructures[] = {
+    "axis_ref",        "channel_handle", "dot",       "dot_algorithm",
+    "gather",          "mesh",           "mesh_axis", "replica_group_mesh_axes",
+    "result_accuracy", "scatter"};
+
 }  // namespace
 
 ParseResult ParseFieldValue(mlir::AsmParser& parser, mlir::Attribute& value) {
@@ -54,6 +76,11 @@ ParseResult ParseFieldValue(mlir::AsmParser& parser, mlir::Attribute& value) {
     value = fields.getDictionary(builder.getContext());
     return success();
   }
+  if (next == '(') return ParseSubAxis(parser, value);
+  if (next == '#' || next == '@' ||
+      std::strncmp(parser.getCurrentLocation().getPointer(), "dense<", 6) == 0) {
+    return parser.parseAttribute(value);
+  }
   // The attribute parser would take the colon that follows a number for the start of its type.
   int64_t number = 0;
   if (const mlir::OptionalParseResult parsed = parser.parseOptionalInteger(number);
@@ -61,6 +88,7 @@ ParseResult ParseFieldValue(mlir::AsmParser& parser, mlir::Attribute& value) {
     value = builder.getI64IntegerAttr(next == 't' ? 1 : number);  // It reads `true` as -1.
     return *parsed;
   }
+  if (llvm::isDigit(next)) return parser.parseAttribute(value, builder.getF64Type());
   mlir::Type type;
   if (const mlir::OptionalParseResult parsed = parser.parseOptionalType(type); parsed.has_value()) {
     if (succeeded(*parsed)) value = mlir::TypeAttr::get(type);
@@ -134,7 +162,9 @@ mlir::Attribute ParseAttribute(mlir::DialectAsmParser& parser) {
   mlir::NamedAttrList fields;
   if (kind == "conv") {
     if (parser.parseLess() || ParseConvolutionDims(parser, fields)) return nullptr;
-  } else if (kind == "dot" || kind == "gather" || kind == "scatter" || kind == "channel_handle") {
+  } else if (kind == "result_accuracy_mode") {
+    return parser.parseLess() || parser.parseKeyword(&word) ? nullptr : builder.getStringAttr(word);
+  } else if (llvm::is_contained(kStructures, kind)) {
     if (ParseFields(parser, Delimiter::LessGreater, fields)) return nullptr;
   } else {
     return builder.getUnitAttr();

@@ -14,8 +14,7 @@ using mlir::Attribute;
 using mlir::Type;
 using Reader = mlir::DialectBytecodeReader;
 
-// An op's attributes are stored in alphabetical order. Trailing ones that mean nothing here are
-// left out.
+// An op's attributes are stored in alphabetical order.
 struct VersionedOp {
   StringRef name, attributes;
 };
@@ -25,6 +24,13 @@ struct VersionedOp {
   "input_spatial_dimensions kernel_input_feature_dimension kernel_output_feature_dimension " \
   "kernel_spatial_dimensions lhs_dilation output_batch_dimension output_feature_dimension "  \
   "output_spatial_dimensions "
+#define MODELC_CUSTOM_CALL                                                           \
+  "api_version backend_config call_target_name called_computations has_side_effect " \
+  "operand_layouts output_operand_aliases result_layouts"
+#define MODELC_DOT_FIELDS                                                                 \
+  "lhs_batching_dimensions lhs_component_count lhs_contracting_dimensions "               \
+  "lhs_precision_type num_primitive_operations precision_config rhs_batching_dimensions " \
+  "rhs_component_count rhs_contracting_dimensions rhs_precision_type"
 
 constexpr VersionedOp kOps[] = {
     {"all_gather_v1", "all_gather_dim channel_id replica_groups use_global_device_ids"},
@@ -39,29 +45,32 @@ constexpr VersionedOp kOps[] = {
     {"broadcast_in_dim_v1", "broadcast_dimensions"},
     {"broadcast_v1", "broadcast_sizes"},
     {"call_v1", "callee"},
-    {"cbrt_v2"},
+    {"cbrt_v2", "result_accuracy"},
     {"cholesky_v1", "lower"},
     {"collective_broadcast_v1", "channel_id replica_groups"},
+    {"collective_broadcast_v2", "channel_id has_dynamic_root replica_groups"},
     {"collective_permute_v1", "channel_id source_target_pairs"},
+    {"collective_reduce_v1", "channel_id has_dynamic_root replica_groups use_global_device_ids"},
     {"compare_v1", "compare_type comparison_direction"},
-    {"composite_v1", "composite_attributes decomposition name"},
-    {"composite_v2", "composite_attributes decomposition name"},
+    {"composite_v1", "composite_attributes decomposition name version"},
+    {"composite_v2", "composite_attributes decomposition name version"},
     {"concatenate_v1", "dimension"},
     {"constant_v1", "value"},
     {"convolution_v1", MODELC_CONVOLUTION_DIMS
      "padding precision_config rhs_dilation window_reversal window_strides"},
-    {"cosine_v2"},
-    {"custom_call_v1", "api_version backend_config call_target_name"},
-    {"custom_call_v2", "api_version backend_config call_target_name"},
+    {"cosine_v2", "result_accuracy"},
+    {"custom_call_v1", MODELC_CUSTOM_CALL},
+    {"custom_call_v2", MODELC_CUSTOM_CALL " result_tilings"},
     {"dot_general_v1",
      "lhs_batching_dimensions lhs_contracting_dimensions precision_config rhs_batching_dimensions "
      "rhs_contracting_dimensions"},
-    {"dot_general_v2",
-     "accumulation_type allow_imprecise_accumulation lhs_batching_dimensions lhs_component_count "
-     "lhs_contracting_dimensions lhs_precision_type num_primitive_operations precision_config "
-     "rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions"},
-    {"dot_v1"},
-    {"dynamic_broadcast_in_dim_v1", "broadcast_dimensions"},
+    {"dot_general_v2", "accumulation_type allow_imprecise_accumulation " MODELC_DOT_FIELDS},
+    {"dot_general_v3",
+     "accumulation_type allow_imprecise_accumulation block_scaling_config " MODELC_DOT_FIELDS
+     " sparsity_config"},
+    {"dot_v1", "precision_config"},
+    {"dynamic_broadcast_in_dim_v1",
+     "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions"},
     {"dynamic_conv_v2",
      MODELC_CONVOLUTION_DIMS "precision_config rhs_dilation window_reversal window_strides"},
     {"dynamic_gather_v1",
@@ -72,9 +81,9 @@ constexpr VersionedOp kOps[] = {
      "start_indices_batching_dims"},
     {"dynamic_iota_v1", "iota_dimension"},
     {"dynamic_slice_v1", "slice_sizes"},
-    {"exp2_v1"},
-    {"exponential_minus_one_v2"},
-    {"exponential_v2"},
+    {"exp2_v1", "result_accuracy"},
+    {"exponential_minus_one_v2", "result_accuracy"},
+    {"exponential_v2", "result_accuracy"},
     {"fft_v1", "fft_length fft_type"},
     {"func_v1", "arg_attrs function_type res_attrs sym_name sym_visibility"},
     {"gather_v1",
@@ -87,11 +96,11 @@ constexpr VersionedOp kOps[] = {
     {"get_dimension_size_v1", "dimension"},
     {"get_tuple_element_v1", "index"},
     {"iota_v1", "iota_dimension"},
-    {"log2_v1"},
-    {"log_plus_one_v2"},
-    {"log_v2"},
-    {"logistic_v2"},
-    {"map_v1"},
+    {"log2_v1", "result_accuracy"},
+    {"log_plus_one_v2", "result_accuracy"},
+    {"log_v2", "result_accuracy"},
+    {"logistic_v2", "result_accuracy"},
+    {"map_v1", "dimensions"},
     {"pad_v1", "edge_padding_high edge_padding_low interior_padding"},
     {"reduce_precision_v1", "exponent_bits mantissa_bits"},
     {"reduce_scatter_v1", "channel_id replica_groups scatter_dimension use_global_device_ids"},
@@ -100,7 +109,7 @@ constexpr VersionedOp kOps[] = {
      "base_dilations padding window_dilations window_dimensions window_strides"},
     {"reverse_v1", "dimensions"},
     {"rng_bit_generator_v1", "rng_algorithm"},
-    {"rsqrt_v2"},
+    {"rsqrt_v2", "result_accuracy"},
     {"scatter_v1",
      "index_vector_dim indices_are_sorted inserted_window_dims scatter_dims_to_operand_dims "
      "unique_indices "
@@ -110,12 +119,12 @@ constexpr VersionedOp kOps[] = {
      "scatter_dims_to_operand_dims "
      "scatter_indices_batching_dims unique_indices update_window_dims"},
     {"select_and_scatter_v1", "padding window_dimensions window_strides"},
-    {"sine_v2"},
+    {"sine_v2", "result_accuracy"},
     {"slice_v1", "limit_indices start_indices strides"},
-    {"sort_v1", "dimension"},
-    {"sqrt_v2"},
-    {"tan_v2"},
-    {"tanh_v2"},
+    {"sort_v1", "dimension is_stable"},
+    {"sqrt_v2", "result_accuracy"},
+    {"tan_v2", "result_accuracy"},
+    {"tanh_v2", "result_accuracy"},
     {"transpose_v1", "permutation"},
     {"triangular_solve_v1", "left_side lower transpose_a unit_diagonal"},
 
@@ -126,6 +135,8 @@ constexpr VersionedOp kOps[] = {
     {"sharding_constraint", "sharding"},
 };
 
+#undef MODELC_DOT_FIELDS
+#undef MODELC_CUSTOM_CALL
 #undef MODELC_CONVOLUTION_DIMS
 
 // The one class behind all of kOps.
@@ -142,7 +153,6 @@ class VhloOp
         kOps, [&](const VersionedOp& row) { return row.name == state.name.stripDialect(); });
     for (StringRef name : llvm::split(op->attributes, ' ')) {
       Attribute value;
-      if (name.empty()) break;
       if (failed(reader.readAttribute(value))) return mlir::failure();
       state.attributes.set(name, value);
     }
@@ -194,6 +204,48 @@ Attribute ReadNumber(Reader& reader) {
   }
   const auto value = reader.readAPIntWithKnownWidth(type.getIntOrFloatBitWidth());
   return succeeded(value) ? mlir::IntegerAttr::get(type, *value) : Attribute();
+}
+
+// How one field of a structured attribute is stored.
+enum class Encoding { kAttribute, kOptionalAttribute, kFlaggedAttribute, kInteger, kDouble };
+
+// Leaves `value` null if an optional field is absent.
+mlir::LogicalResult ReadField(Reader& reader, Encoding encoding, Attribute& value) {
+  mlir::Builder builder(reader.getContext());
+  switch (encoding) {
+    case Encoding::kAttribute:
+      return reader.readAttribute(value);
+    case Encoding::kOptionalAttribute:
+      return reader.readOptionalAttribute(value);
+    case Encoding::kFlaggedAttribute: {
+      uint64_t is_present = 0;
+      if (failed(reader.readVarInt(is_present))) return mlir::failure();
+      return is_present ? reader.readAttribute(value) : mlir::success();
+    }
+    case Encoding::kInteger: {
+      int64_t number = 0;
+      if (failed(reader.readSignedVarInt(number))) return mlir::failure();
+      value = builder.getI64IntegerAttr(number);
+      return mlir::success();
+    }
+    case Encoding::kDouble: {
+      const auto number = reader.readAPFloatWithKnownSemantics(llvm::APFloat::IEEEdouble());
+      if (succeeded(number)) value = builder.getF64FloatAttr(number->convertToDouble());
+      return number;
+    }
+  }
+  return mlir::failure();
+}
+
+// Gives the dictionary that the attribute's text parses to.
+Attribute ReadFields(Reader& reader, std::initializer_list<std::pair<StringRef, Encoding>> fields) {
+  mlir::NamedAttrList entries;
+  for (const auto& [name, encoding] : fields) {
+    Attribute value;
+    if (failed(ReadField(reader, encoding, value))) return nullptr;
+    if (value) entries.set(name, value);
+  }
+  return entries.getDictionary(reader.getContext());
 }
 
 // Bools come as a bit each or as a byte each. One element stands for all.
@@ -301,6 +353,7 @@ void SkipRest(Reader& reader) {
 }
 
 Attribute VhloBytecode::readAttribute(Reader& reader) const {
+  using enum Encoding;
   mlir::Builder builder(getContext());
   llvm::SmallVector<Attribute> items;
   uint64_t code = 0, flag = 0;
@@ -322,6 +375,15 @@ Attribute VhloBytecode::readAttribute(Reader& reader) const {
     case 15: return ReadTensor(reader);
     case 16: return ReadEnum(reader, {"INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"});
     case 17: return succeeded(reader.readType(type)) ? mlir::TypeAttr::get(type) : nullptr;
+    case 19: return ReadEnum(reader, {"DEFAULT", "HIGHEST", "TOLERANCE"});
+    case 20:
+      return ReadFields(
+          reader, {{"atol", kDouble}, {"rtol", kDouble}, {"ulps", kInteger}, {"mode", kAttribute}});
+    case 21: return ReadFields(reader, {{"pre_size", kInteger}, {"size", kInteger}});
+    case 22: return ReadFields(reader, {{"name", kAttribute}, {"sub_axis_info", kFlaggedAttribute}});
+    case 23: return ReadFields(reader, {{"mesh", kAttribute}, {"axes", kAttribute}});
+    case 24: return ReadFields(reader, {{"name", kAttribute}, {"size", kInteger}});
+    case 25: return ReadFields(reader, {{"axes", kAttribute}, {"device_ids", kOptionalAttribute}});
     default: return Ignored(reader);
       // clang-format on
   }
@@ -351,6 +413,7 @@ Type VhloBytecode::readType(Reader& reader) const {
     case 21: return ReadEncodedTensorType(reader);
     case 22: case 33: return builder.getNoneType();
     case 23: return succeeded(reader.readTypes(types)) ? builder.getTupleType(types) : nullptr;
+    case 34: return builder.getTF32Type();
     case 24: case 30: return Unsupported(reader, "quantized");
     case 25: return Unsupported(reader, "unranked");
     case 6: case 7: case 27: case 28: case 29: case 35: case 36: case 40: return Unsupported(reader, "f8");

@@ -40,6 +40,8 @@ constexpr Layout kLayouts[] = {
     {"builtin", true, 18, "t"},    {"builtin", true, 19, "Nt"},   {"builtin", true, 20, "NNt"},
     {"vhlo", false, 1, "A"},       {"vhlo", false, 6, "D"},       {"vhlo", false, 8, "t"},
     {"vhlo", false, 9, "t"},       {"vhlo", false, 15, "t"},      {"vhlo", false, 17, "t"},
+    {"vhlo", false, 20, "nnna"},   {"vhlo", false, 22, "aA"},     {"vhlo", false, 23, "aa"},
+    {"vhlo", false, 24, "a"},      {"vhlo", false, 25, "ao"},
     {"vhlo", true, 1, "t"},        {"vhlo", true, 8, "TT"},       {"vhlo", true, 20, "Nt"},
     {"vhlo", true, 21, "aNt"},     {"vhlo", true, 23, "T"},
     {"sdy", false, 0, "A"},        {"sdy", false, 2, "AN"},       {"sdy", false, 4, "no"},

@@ -72,6 +72,12 @@ void PackHexBools(std::string& text) {
   }
 }
 
+// Whether the attribute only gathers fields, which other forms of the op keep apart.
+bool IsGroup(StringRef name) {
+  return name.ends_with("dimension_numbers") || name == "algorithm" || name == "channel_handle" ||
+         name == "result_accuracy";
+}
+
 }  // namespace
 
 bool IsProgram(std::string_view bytes) {
@@ -119,18 +125,27 @@ StringRef CanonicalName(mlir::Operation* op) {
   return dialect == "vhlo" && is_known ? name.rsplit('_').first : whole;
 }
 
-mlir::Attribute FindAttribute(mlir::Operation* op, StringRef name) {
+llvm::SmallVector<mlir::NamedAttribute> AttributesOf(mlir::Operation* op) {
+  llvm::SmallVector<mlir::NamedAttribute> all;
   auto properties = mlir::dyn_cast_if_present<mlir::DictionaryAttr>(op->getPropertiesAsAttribute());
   for (mlir::DictionaryAttr attributes : {properties, op->getRawDictionaryAttrs()}) {
     if (!attributes) continue;
-    if (const mlir::Attribute found = attributes.get(name)) return found;
     for (mlir::NamedAttribute entry : attributes) {
-      auto group = mlir::dyn_cast<mlir::DictionaryAttr>(entry.getValue());
-      if (group && entry.getName().strref().ends_with("dimension_numbers") &&
-          group.contains(name)) {
-        return group.get(name);
+      auto fields = mlir::dyn_cast<mlir::DictionaryAttr>(entry.getValue());
+      auto type = mlir::dyn_cast<mlir::TypeAttr>(entry.getValue());
+      if (fields && IsGroup(entry.getName())) {
+        llvm::append_range(all, fields);
+      } else if (!type || !mlir::isa<mlir::NoneType>(type.getValue())) {
+        all.push_back(entry);
       }
     }
+  }
+  return all;
+}
+
+mlir::Attribute FindAttribute(mlir::Operation* op, StringRef name) {
+  for (mlir::NamedAttribute entry : AttributesOf(op)) {
+    if (entry.getName() == name) return entry.getValue();
   }
   return nullptr;
 }

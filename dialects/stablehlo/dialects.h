@@ -6,7 +6,8 @@
 //   an enumeration's case    a string, such as "GT"
 //   dimension numbers        a dictionary, or attributes of their own
 //   a token's type           none
-//   a sharding               unit
+//   a mesh or a sharding     a dictionary, as sdy.h shows
+//   anything unknown         unit
 //
 // The importer checks each op as it expands it.
 
@@ -31,7 +32,11 @@ mlir::OwningOpRef<mlir::ModuleOp> Parse(std::string_view bytes, mlir::MLIRContex
 // prefix, and so does a vhlo op whose version is unknown.
 llvm::StringRef CanonicalName(mlir::Operation* op);
 
-// Wherever the op's form keeps it. Null if there is none.
+// Wherever the op's form keeps them. Dimension numbers, a dot's algorithm, a channel's handle and a
+// result's accuracy give their fields. Bytecode's placeholders for absent attributes are left out.
+llvm::SmallVector<mlir::NamedAttribute> AttributesOf(mlir::Operation* op);
+
+// One of those, or null.
 mlir::Attribute FindAttribute(mlir::Operation* op, llvm::StringRef name);
 
 }  // namespace modelc::stablehlo

@@ -32,6 +32,8 @@ constexpr Key kKeys[] = {
     {"convolution", "lhs_dilate", "lhs_dilation"},
     {"convolution", "rhs_dilate", "rhs_dilation"},
     {"convolution", "reverse", "window_reversal"},
+    {"dot", "precision", "precision_config"},
+    {"dot_general", "precision", "precision_config"},
     {"dynamic_broadcast_in_dim", "dims", "broadcast_dimensions"},
     {"dynamic_iota", "dim", "iota_dimension"},
     {"dynamic_slice", "sizes", "slice_sizes"},
@@ -89,10 +91,12 @@ class OpParser {
   ParseResult Field(StringRef key) {
     mlir::Attribute value, right;
     if (ParseFieldValue(parser_, value)) return failure();
-    Set(key, value);
-    if (parser_.parseOptionalKeyword("x")) return success();
+    if (key != "batching_dims" && key != "contracting_dims") {
+      Set(key, value);
+      return success();
+    }
     // A dot's `[1] x [0]`.
-    if (ParseFieldValue(parser_, right)) return failure();
+    if (parser_.parseKeyword("x") || ParseFieldValue(parser_, right)) return failure();
     const StringRef stem =
         key == "batching_dims" ? "batching_dimensions" : "contracting_dimensions";
     Set(("lhs_" + stem).str(), value);

@@ -16,7 +16,8 @@ using Attributes = llvm::SmallVector<Attribute>;
 using Delimiter = AsmParser::Delimiter;
 
 Attribute Axis(mlir::Builder builder, StringRef name, int64_t size) {
-  return builder.getArrayAttr({builder.getStringAttr(name), builder.getI64IntegerAttr(size)});
+  return builder.getDictionaryAttr(
+      {{"name", builder.getStringAttr(name)}, {"size", builder.getI64IntegerAttr(size)}});
 }
 
 Attribute Mesh(mlir::Builder builder, Attribute axes, Attribute device_ids) {

@@ -1,6 +1,6 @@
 // Shardy's meshes and shardings, from text and from bytecode, as builtin attributes:
 //
-//   a mesh       {axes = [["x", 2], ["y", 4]], device_ids = []}
+//   a mesh       {axes = [{name = "x", size = 2}, {name = "y", size = 4}], device_ids = []}
 //   a sharding   {mesh = @mesh, dims = [["x", "y"], []], is_unreduced = false}
 //
 // A part of an axis is unit. The shardings of several values, and manual axes, are arrays.

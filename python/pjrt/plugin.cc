@@ -28,7 +28,7 @@ namespace {
 using namespace abi;  // NOLINT(google-build-using-namespace): this file is about nothing else.
 
 // The range of portable bytecode that dialects/stablehlo reads.
-constexpr int64_t kOldestStableHlo[] = {1, 0, 0}, kNewestStableHlo[] = {1, 25, 3};
+constexpr int64_t kOldestStableHlo[] = {1, 0, 0}, kNewestStableHlo[] = {1, 27, 4};
 
 constexpr ErrorMethods kErrorMethods = {
     .destroy = [](Error* error) { delete error; },

@@ -26,13 +26,26 @@ COMBINERS = {"add": np.add, "maximum": np.maximum, "multiply": np.multiply}
 
 class Case(NamedTuple):
     op: str
-    rows: list  # Its replica_groups or source_target_pairs.
+    rows: list | str  # Its replica_groups or source_target_pairs.
     attributes: str
     groups: list  # The devices that those stand for, by the specification.
     element: str = "f32"
     combiner: str = ""
 
 
+def along(mesh, *axes, ids=""):
+    """Replica groups as axes of a mesh. An axis is a name, or a name and a part of it."""
+    sizes = ", ".join(f'#stablehlo.mesh_axis<name = "{k}", size = {v}>' for k, v in mesh.items())
+    ids = ids and f", device_ids = dense<{ids}> : tensor<{len(ids)}xi64>"
+    references = [
+        f'#stablehlo.axis_ref<name = "{axis[0]}"{axis[1:] and ", sub_axis_info = " + axis[1:]}>'
+        for axis in axes
+    ]
+    return f"""#stablehlo.replica_group_mesh_axes<mesh = #stablehlo.mesh<axes = [{sizes}]{ids}>,
+        axes = [{", ".join(references)}]>"""
+
+
+GRID, LINE = {"x": 2, "y": 2}, {"x": 4}
 SHUFFLED = [[3, 0], [1, 2]]
 SWAP = "split_dimension = 0, concat_dimension = 1, split_count = 2"
 CASES = [
@@ -53,6 +66,24 @@ CASES = [
     Case("collective_permute", [[0, 1], [1, 0]], CHANNEL, [*PARTITIONS, [1, 0], [3, 2]], "i32"),
     Case("collective_broadcast", [[1, 0]], "", [[2, 0], [3, 1]], "bf16"),
     Case("collective_broadcast", [[1]], CHANNEL, [[1], [3]]),
+    Case("all_reduce", along(GRID, "x"), GLOBAL, REPLICAS, combiner="add"),
+    Case("all_reduce", along(LINE, "x(1)2"), GLOBAL, REPLICAS, "i32", "add"),
+    Case("all_gather", along(GRID, "y", "x"), f"all_gather_dim = 0, {GLOBAL}", [[0, 2, 1, 3]]),
+    Case(
+        "all_gather",
+        along(LINE, "x(2)2", ids=[3, 0, 1, 2]),
+        f"all_gather_dim = 0, {GLOBAL}",
+        SHUFFLED,
+    ),
+    Case(
+        "reduce_scatter",
+        along(GRID, "y"),
+        f"scatter_dimension = 0, {GLOBAL}",
+        PARTITIONS,
+        combiner="add",
+    ),
+    Case("all_to_all", along({"x": 2}, "x"), f"{SWAP}, {CHANNEL}", PARTITIONS),
+    Case("collective_broadcast", along({"x": 2}, "x"), "", REPLICAS),
 ]
 
 
@@ -93,7 +124,10 @@ def op_text(case, operand, result_type):
           stablehlo.return %c : {scalar} }})"""
     name = "source_target_pairs" if case.op == "collective_permute" else "replica_groups"
     shape = f"{len(case.rows)}x{len(case.rows[0])}" if case.rows else "0x0"
-    attributes = f"{name} = dense<{case.rows or ''}> : tensor<{shape}xi64>, {case.attributes}"
+    matrix = f"dense<{case.rows or ''}> : tensor<{shape}xi64>"
+    attributes = (
+        f"{name} = {case.rows if isinstance(case.rows, str) else matrix}, {case.attributes}"
+    )
     return f""""stablehlo.{case.op}"({operand}) {region} {{{attributes.rstrip(", ")}}}
         : (tensor<4x2x{case.element}>) -> {result_type}"""
 

@@ -17,7 +17,7 @@ def function(body, name="main", kind=F32):
 
 
 def annotated(attribute, aliases=""):
-    return aliases + function(f"%y = stablehlo.negate %x {{note = {attribute}}} : {F32}")
+    return aliases + function(f"%y = stablehlo.negate %x {{my.note = {attribute}}} : {F32}")
 
 
 def aliases(sigil, first, pattern, count):

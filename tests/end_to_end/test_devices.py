@@ -50,11 +50,43 @@ def test_ranks_bench_together_and_their_number_must_fit(modelc):
 
 def test_portable_bytecode_has_the_same_collectives(modelc):
     """StableHLO's own verifier takes no groups of unequal sizes or of none."""
-    kept = [i for i, case in enumerate(collectives.CASES) if case.rows and -1 not in case.rows[0]]
+    kept = [
+        i for i, case in enumerate(collectives.CASES) if case.rows and "-1" not in str(case.rows)
+    ]
     program = collectives.program([collectives.CASES[i] for i in kept])
     inputs = [collectives.INPUTS[i] for i in kept]
     outputs = modelc.run(modelc.write(xla.portable(program, None)), inputs)
     assert_close(outputs, [collectives.OUTPUTS[i] for i in [*kept, -2, -1]], 0, 0)
+
+
+@pytest.mark.parametrize("groups", [[[2, 0], [1, 3]], [[3, 1, 2]]])
+def test_a_root_that_is_known_only_at_run_time(modelc, groups):
+    pair, vector = "tensor<2xi32>", "tensor<3xf32>"
+    rows = f"replica_groups = dense<{groups}> : tensor<{len(groups)}x{len(groups[0])}xi64>"
+    add = """({ ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+        %c = stablehlo.add %a, %b : tensor<f32>
+        stablehlo.return %c : tensor<f32> })"""
+    types = f"({vector}, {vector}, {pair}) -> ({vector}, {vector})"
+    body = f"""
+        %0, %1 = "stablehlo.collective_broadcast"(%x, %x, %roots) {{{rows}, has_dynamic_root}}
+            : {types}
+        %2, %3 = "stablehlo.collective_reduce"(%x, %x, %roots) {add} {{{rows}, has_dynamic_root}}
+            : {types}
+        %4 = "stablehlo.collective_reduce"(%x) {add} {{{rows}}} : ({vector}) -> {vector}"""
+    results = {f"%{index}": vector for index in range(5)}
+    program = module([f"%x: {vector}", f"%roots: {pair}"], body, results, 4, 1)
+    x, expected = normal(4, 3), np.zeros((5, 4, 3), np.float32)
+    for group in groups:
+        expected[0, group], expected[1, group] = x[group[1]], x[group[0]]
+        expected[[2, 3, 4], [group[1], group[0], group[0]]] = x[group].sum(0)
+    assert_close(modelc.run(modelc.write(program), [x, np.int32([[1, 0]] * 4)]), expected)
+
+
+@pytest.mark.parametrize("axes", [["z"], ["x", "x"], ["x(3)2"], ["x(1)2", "x(1)2"]])
+def test_replica_groups_must_name_distinct_axes(modelc, axes):
+    case = Case("all_reduce", collectives.along({"x": 4}, *axes), GLOBAL, [], combiner="add")
+    error = modelc("inspect", modelc.write(collectives.program([case])), status=1).stderr
+    assert "must name distinct axes" in error
 
 
 def sharded(function, mesh, in_specs, out_specs, *arguments):

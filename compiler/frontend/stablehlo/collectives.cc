@@ -1,8 +1,8 @@
 // The runtime only moves data, and sums floats. Any other reduction moves all of its terms, and a
 // kernel combines them.
 
+#include "compiler/frontend/stablehlo/combiners.h"
 #include "compiler/frontend/stablehlo/op.h"
-#include "dialects/stablehlo/dialects.h"
 
 namespace modelc::stablehlo {
 namespace {
@@ -11,8 +11,11 @@ using graph::DeviceGroups;
 using Kind = graph::CollectiveKind;
 using Rows = llvm::SmallVector<Shape>;
 
-// The rows of a matrix of numbers below `count`, without the -1 that pads them.
+// The rows of a matrix of numbers below `count`, without the -1 that pads them. Replica groups
+// may instead be given as axes of a mesh.
 Rows RowsOf(Op& op, StringRef name, int64_t count) {
+  if (name == "replica_groups" && mlir::isa_and_present<mlir::DictionaryAttr>(op.Find(name)))
+    return op.translator.placement().GroupsAlong(op.Find(name), count);
   auto matrix = mlir::dyn_cast_if_present<mlir::DenseIntElementsAttr>(op.Find(name));
   if (!matrix || (!matrix.empty() && matrix.getType().getRank() != 2) ||
       matrix.size() > count * (count + 1)) {
@@ -39,12 +42,10 @@ Rows RowsOf(Op& op, StringRef name, int64_t count) {
 Rows DevicesOf(Op& op, StringRef name, bool reduces_or_gathers) {
   const Placement& placement = op.translator.placement();
   const int64_t replicas = placement.replicas(), partitions = placement.partitions();
-  auto channel = mlir::dyn_cast_if_present<mlir::DictionaryAttr>(op.Find("channel_handle"));
-  auto handle = mlir::dyn_cast_if_present<mlir::IntegerAttr>(channel ? channel.get("handle")
-                                                                     : op.Find("channel_id"));
-  const bool has_channel = handle && handle.getValue().isStrictlyPositive();
-  const bool is_global = mlir::isa_and_present<mlir::UnitAttr>(op.Find("use_global_device_ids")) ||
-                         op.Bool("use_global_device_ids");
+  // Text has a channel's handle and type, and bytecode only its id.
+  op.Ignore({"type"});
+  const bool has_channel = op.Int("handle", op.Int("channel_id", 0)) > 0;
+  const bool is_global = op.Flag("use_global_device_ids");
   const bool of_partitions = has_channel && !reduces_or_gathers;
   const int64_t count = is_global ? placement.devices() : of_partitions ? partitions : replicas;
   Rows rows = RowsOf(op, name, count);
@@ -115,14 +116,7 @@ Values Promoted(Op& op, size_t index) {
 }
 
 bool SumsFloats(Op& op, Value operand) {
-  mlir::Region& region = op.source->getRegion(0);
-  if (!graph::IsFloat(operand) || !region.hasOneBlock()) return false;
-  mlir::Block& body = region.front();
-  return body.getNumArguments() == 2 && body.getOperations().size() == 2 &&
-         CanonicalName(&body.front()) == "add" &&
-         llvm::equal(body.back().getOperands(), body.front().getResults()) &&
-         std::ranges::is_permutation(llvm::to_vector(body.front().getOperands()),
-                                     body.getArguments());
+  return graph::IsFloat(operand) && SoleOpcode(op.source->getRegion(0)) == graph::Opcode::kAdd;
 }
 
 Values Sum(Op& op, Kind kind, ValueRange parts, const DeviceGroups& groups) {
@@ -141,16 +135,6 @@ Values RowAt(Op& op, ValueRange parts, Value index) {
   });
 }
 
-Values Combined(Op& op, Values first, ValueRange second) {
-  llvm::append_range(first, second);
-  const Values results = op.translator.RunOnEach(op.source->getRegion(0), first);
-  if (results.size() != second.size())
-    return op.Invalid("needs a computation that gives one value");
-  return EachPart(op, results, [&](Value part) {
-    return op.builder.BroadcastTo(part, graph::ShapeOf(second[0]));
-  });
-}
-
 // Combines what `kind` brings from each member.
 Values Reduce(Op& op, Kind kind, ValueRange parts, const DeviceGroups& groups) {
   const Values terms =
@@ -163,7 +147,7 @@ Values Reduce(Op& op, Kind kind, ValueRange parts, const DeviceGroups& groups) {
   };
   Values result = term(0);
   for (int64_t member = 1; member < groups.size && op.ok(); ++member)
-    result = Combined(op, result, term(member));
+    result = op.CombineEach(result, term(member));
   return result;
 }
 
@@ -183,22 +167,27 @@ Values ReduceInUnequalGroups(Op& op, ValueRange parts, const Rows& rows) {
     const Expr source{&op.builder, op.builder.OfThisDevice(table)};
     const Values term = RowAt(op, terms, source);
     if (member == 0) result = term;
-    for (auto [kept, next] : llvm::zip(result, member == 0 ? term : Combined(op, result, term)))
+    for (auto [kept, next] : llvm::zip(result, member == 0 ? term : op.CombineEach(result, term)))
       kept = op.builder.Select(source >= 0, next, kept);
   }
   return result;
 }
 
+// Gives the reduction of one operand to all members of each group.
+Values ReduceInGroups(Op& op, size_t operand, const Rows& rows) {
+  const DeviceGroups groups = Flattened(op, rows);
+  const Values parts = Promoted(op, operand);
+  if (!op.ok()) return parts;
+  return groups.size == 0           ? ReduceInUnequalGroups(op, parts, rows)
+         : SumsFloats(op, parts[0]) ? Sum(op, Kind::kAllReduce, parts, groups)
+                                    : Reduce(op, Kind::kAllGather, parts, groups);
+}
+
 Values AllReduce(Op& op) {
   const Rows rows = DevicesOf(op, "replica_groups", /*reduces_or_gathers=*/true);
-  const DeviceGroups groups = Flattened(op, rows);
   Values results;
-  for (size_t index = 0; index < op.operand_count() && op.ok(); ++index) {
-    const Values parts = Promoted(op, index);
-    results.append(groups.size == 0           ? ReduceInUnequalGroups(op, parts, rows)
-                   : SumsFloats(op, parts[0]) ? Sum(op, Kind::kAllReduce, parts, groups)
-                                              : Reduce(op, Kind::kAllGather, parts, groups));
-  }
+  for (size_t index = 0; index < op.operand_count() && op.ok(); ++index)
+    results.append(ReduceInGroups(op, index, rows));
   return results;
 }
 
@@ -251,8 +240,93 @@ Values Permute(Op& op) {
   return SendAlong(op, pairs, 1);
 }
 
+// The groups of an op that has a root in each. A device that is in none gets zeros.
+class RootedGroups {
+ public:
+  explicit RootedGroups(Op& op)
+      : op_(op),
+        has_dynamic_root_(op.Flag("has_dynamic_root")),
+        rows_(DevicesOf(op, "replica_groups", /*reduces_or_gathers=*/false)),
+        places_(op.builder.device_count(), -1) {
+    for (const Shape& row : rows_) {
+      if (has_dynamic_root_ && row.size() != rows_[0].size())
+        op.Invalid("needs replica_groups of one size");
+      for (auto [place, device] : llvm::enumerate(row)) places_[device] = place;
+    }
+    if (has_dynamic_root_ && (data_count() == 0 || op.Real(data_count()).dtype() != DType::kI32 ||
+                              op.Real(data_count()).shape() != ShapeRef(data_count()))) {
+      op.Invalid("needs an i32 root for each other operand as its last");
+    }
+  }
+
+  bool has_dynamic_root() const { return has_dynamic_root_; }
+  const Rows& rows() const { return rows_; }
+  int64_t data_count() const { return op_.operand_count() - has_dynamic_root_; }
+
+  // With a group of its own for each device that is in none.
+  Rows AllRows() const {
+    Rows all = rows_;
+    for (auto [device, place] : llvm::enumerate(places_)) {
+      if (place < 0) all.emplace_back(1, device);
+    }
+    return all;
+  }
+
+  // The place in its group of the root for an operand. One that is out of range is clamped.
+  Expr Root(size_t operand) const {
+    if (!has_dynamic_root_) return Place().Like(0);
+    const Expr root = op_.Real(data_count()).Sliced(0, operand, 1).Reshaped({}).To(DType::kI64);
+    return Min(Max(root, 0), std::ssize(rows_[0]) - 1);
+  }
+
+  // The place of this device in its group, or -1.
+  Expr Place() const { return {&op_.builder, op_.builder.OfThisDevice(places_)}; }
+
+ private:
+  Op& op_;
+  bool has_dynamic_root_;
+  Rows rows_;
+  Shape places_;
+};
+
+Values ZeroUnless(Op& op, Expr condition, ValueRange parts) {
+  return EachPart(op, parts,
+                  [&](Value part) { return Select(condition, condition.With(part), 0); });
+}
+
+// A root that is known only at run time picks from all that its group has gathered.
 Values Broadcast(Op& op) {
-  return SendAlong(op, DevicesOf(op, "replica_groups", /*reduces_or_gathers=*/false), 0);
+  const RootedGroups rooted(op);
+  if (!rooted.has_dynamic_root()) return SendAlong(op, rooted.rows(), 0);
+  DeviceGroups groups = Flattened(op, rooted.AllRows());
+  if (!op.ok()) return {};
+  // If some devices are in no group, all gather together, and each group's members stay adjacent.
+  Shape first_row(groups.devices.size(), 0);
+  if (groups.size == 0) {
+    groups.size = std::ssize(groups.devices);
+    for (auto [row, device] : llvm::enumerate(groups.devices))
+      first_row[device] = row - row % rooted.rows()[0].size();
+  }
+  Values results;
+  for (int64_t index = 0; index < rooted.data_count() && op.ok(); ++index) {
+    const Values terms = EachPart(op, op.Parts(index, 1), [&](Value part) {
+      return op.builder.Collective(Kind::kAllGather, part, groups);
+    });
+    const Expr root = rooted.Root(index);
+    const Expr row = root + root.With(op.builder.OfThisDevice(first_row));
+    results.append(ZeroUnless(op, rooted.Place() >= 0, RowAt(op, terms, row)));
+  }
+  return results;
+}
+
+Values ReduceToRoot(Op& op) {
+  const RootedGroups rooted(op);
+  Values results;
+  for (int64_t index = 0; index < rooted.data_count() && op.ok(); ++index) {
+    const Values reduced = ReduceInGroups(op, index, rooted.AllRows());
+    results.append(ZeroUnless(op, Equal(rooted.Place(), rooted.Root(index)), reduced));
+  }
+  return results;
 }
 
 Expr DeviceId(Op& op) { return {&op.builder, op.builder.DeviceId()}; }
@@ -263,6 +337,7 @@ constexpr Expansion kOps[] = {
     {"all_to_all", 1, AllToAll},
     {"collective_broadcast", 1, Broadcast},
     {"collective_permute", 1, Permute},
+    {"collective_reduce", 1, ReduceToRoot, 1},
     {"partition_id", 0,
      [](Op& op) { return Values{DeviceId(op) % op.translator.placement().partitions()}; }},
     {"reduce_scatter", 1, ReduceScatter, 1},

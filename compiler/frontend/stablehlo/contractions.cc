@@ -1,5 +1,6 @@
 // Products, convolutions, transforms and solvers.
 
+#include "compiler/expand/bits.h"
 #include "compiler/expand/convolution.h"
 #include "compiler/expand/fft.h"
 #include "compiler/expand/solvers.h"
@@ -8,18 +9,23 @@
 namespace modelc::stablehlo {
 namespace {
 
-// Full precision serves any request beyond the default, an algorithm included.
-bool AsksForPrecision(const Op& op) {
-  for (const char* name : {"precision", "precision_config"}) {
-    auto each = mlir::dyn_cast_if_present<mlir::ArrayAttr>(op.Find(name));
-    auto is_high = [](mlir::Attribute level) {
-      auto name = mlir::dyn_cast<mlir::StringAttr>(level);
-      return name && name.getValue().starts_with("HIGH");
-    };
-    if (each && llvm::any_of(each, is_high)) return true;
+// Full precision serves any request beyond the default.
+bool AsksForPrecision(Op& op) {
+  const mlir::Attribute config = op.Find("precision_config");
+  if (!config) return false;
+  auto levels = mlir::dyn_cast<mlir::ArrayAttr>(config);
+  bool asks = false;
+  for (const mlir::Attribute level : levels ? levels.getValue() : llvm::ArrayRef(config)) {
+    auto name = mlir::dyn_cast<mlir::StringAttr>(level);
+    if (!name || (name != "DEFAULT" && name != "HIGH" && name != "HIGHEST"))
+      op.Unsupported("a precision other than DEFAULT, HIGH and HIGHEST");
+    asks |= name && name != "DEFAULT";
   }
-  return op.Find("algorithm") ||
-         mlir::isa_and_present<mlir::IntegerAttr>(op.Find("num_primitive_operations"));
+  return asks;
+}
+
+Tensor Converted(const Tensor& tensor, DType dtype) {
+  return tensor.Map([&](Expr part) { return part.To(dtype); });
 }
 
 // Multiplies in the result's type, unless an operand's is wider.
@@ -31,17 +37,15 @@ Values Contract(Op& op, llvm::function_ref<Value(Expr, Expr, graph::Summing)> pr
     if (IsFloat(operand) && operand != common)
       common = operand == DType::kF64 || common == DType::kF64 ? DType::kF64 : DType::kF32;
   }
-  auto to = [](const Tensor& tensor, DType dtype) {
-    return tensor.Map([&](Expr part) { return part.To(dtype); });
-  };
   const DType given = op.Operand(0).re.dtype();
   const graph::Summing summing{.highest = AsksForPrecision(op),
                                .widens = common == DType::kF32 &&
                                          given == op.Operand(1).re.dtype() &&
                                          (given == DType::kF16 || given == DType::kBF16)};
   if (summing.widens) common = given;
-  const Tensor lhs = to(op.Operand(0), common), rhs = to(op.Operand(1), common);
-  return to(Bilinear(lhs, rhs, [&](Expr a, Expr b) { return product(a, b, summing); }), result)
+  const Tensor lhs = Converted(op.Operand(0), common), rhs = Converted(op.Operand(1), common);
+  return Converted(Bilinear(lhs, rhs, [&](Expr a, Expr b) { return product(a, b, summing); }),
+                   result)
       .parts();
 }
 
@@ -51,9 +55,55 @@ Values Dot(Op& op, const graph::DotDims& dims) {
   });
 }
 
+// One of the types that a dot's algorithm names.
+mlir::Type AlgorithmType(Op& op, StringRef name) {
+  auto named = mlir::dyn_cast_if_present<mlir::TypeAttr>(op.Find(name));
+  const mlir::Type type = named ? named.getValue() : nullptr;
+  if (type && (type.isBF16() || type.isF16() || type.isTF32() || type.isF32() || type.isF64()))
+    return type;
+  op.Unsupported("an algorithm whose " + name + " is not bf16, f16, tf32, f32 or f64");
+  return op.builder.op_builder().getF32Type();
+}
+
+// An algorithm of one pass rounds its operands as it says. One of several passes approximates a
+// product of unrounded operands, and that product takes its place. Sums are in f32 or f64, and
+// round to the accumulation type at their end.
+Values DotByAlgorithm(Op& op, const graph::DotDims& dims) {
+  // The algorithm decides the precision, and precise sums are always allowed.
+  op.Ignore({"precision_config", "allow_imprecise_accumulation"});
+  const int64_t passes =
+      std::max({op.Int("lhs_component_count", 1), op.Int("rhs_component_count", 1),
+                op.Int("num_primitive_operations", 1)});
+  const mlir::Type types[] = {AlgorithmType(op, "lhs_precision_type"),
+                              AlgorithmType(op, "rhs_precision_type")};
+  const mlir::Type accumulation = AlgorithmType(op, "accumulation_type");
+  const bool needs_f64 = types[0].isF64() || types[1].isF64() || accumulation.isF64() ||
+                         (passes > 1 && op.Operand(0).re.dtype() == DType::kF64);
+  const bool widens =
+      !needs_f64 && passes == 1 && types[0] == types[1] && (types[0].isBF16() || types[0].isF16());
+  auto rounded = [](const Tensor& tensor, mlir::Type type) {
+    if (!type.isTF32()) return Converted(tensor, DTypeOf(type));
+    return tensor.Map([](Expr part) { return ReducePrecision(part.To(DType::kF32), 8, 10); });
+  };
+  auto operand = [&](size_t index) {
+    const Tensor x = passes > 1 ? op.Operand(index) : rounded(op.Operand(index), types[index]);
+    return widens ? x : Converted(x, needs_f64 ? DType::kF64 : DType::kF32);
+  };
+  const Tensor lhs = operand(0), rhs = operand(1);
+  const Tensor sums = Bilinear(lhs, rhs, [&](Expr a, Expr b) {
+    return op.builder.Dot(a, b, dims, {.highest = !widens, .widens = widens});
+  });
+  return Converted(rounded(sums, accumulation), op.ResultDType()).parts();
+}
+
 Values DotGeneral(Op& op) {
-  return Dot(op, {op.Ints("lhs_batching_dimensions"), op.Ints("rhs_batching_dimensions"),
-                  op.Ints("lhs_contracting_dimensions"), op.Ints("rhs_contracting_dimensions")});
+  for (const StringRef name : {"block_scaling_config", "sparsity_config"}) {
+    if (op.Find(name)) return op.Unsupported("the attribute '" + name + "'");
+  }
+  const graph::DotDims dims{op.Ints("lhs_batching_dimensions"), op.Ints("rhs_batching_dimensions"),
+                            op.Ints("lhs_contracting_dimensions"),
+                            op.Ints("rhs_contracting_dimensions")};
+  return op.Find("accumulation_type") ? DotByAlgorithm(op, dims) : Dot(op, dims);
 }
 
 Values Convolution(Op& op, ShapeRef padding) {
@@ -110,7 +160,7 @@ Values Convolution(Op& op, ShapeRef padding) {
 
 Values Fft(Op& op) {
   Tensor x = op.Operand(0);
-  const StringRef type = op.Text("fft_type");
+  const StringRef type = op.Choice("fft_type", {"FFT", "IFFT", "RFFT", "IRFFT"});
   const Shape lengths =
       op.CheckedList("fft_length", op.Ints("fft_length"), op.Ints("fft_length").size(), 0);
   if (!op.ok() || lengths.empty() || std::ssize(lengths) > x.rank() || !x.re.is_float()) {
@@ -141,9 +191,7 @@ bool IsSquare(const Tensor& a) {
 Tensor Widened(const Tensor& x) {
   return x.Map([](Expr part) { return part.Widened(); });
 }
-Values Rounded(Op& op, const Tensor& x) {
-  return x.Map([&](Expr part) { return part.To(op.ResultDType()); }).parts();
-}
+Values Rounded(Op& op, const Tensor& x) { return Converted(x, op.ResultDType()).parts(); }
 
 Values Cholesky(Op& op) {
   if (!IsSquare(op.Operand(0))) return op.Invalid("needs square matrices of floats");
@@ -152,7 +200,8 @@ Values Cholesky(Op& op) {
 
 Values TriangularSolve(Op& op) {
   const Tensor a = op.Operand(0), b = op.Operand(1);
-  const StringRef transpose = op.Text("transpose_a");
+  const StringRef transpose =
+      op.Choice("transpose_a", {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"}, "NO_TRANSPOSE");
   const expand::TriangularSystem system{
       op.Bool("left_side"), op.Bool("lower"), op.Bool("unit_diagonal"),
       transpose == "TRANSPOSE" || transpose == "ADJOINT", transpose == "ADJOINT"};

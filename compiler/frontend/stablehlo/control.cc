@@ -8,10 +8,21 @@ namespace {
 
 Values Unchanged(Op& op) { return op.Parts(); }
 
+// For the annotations of one value.
+Values First(Op& op) { return op.Parts(0, 1); }
+
 Values Call(Op& op) {
+  op.Ignore({"arg_attrs", "callee", "no_inline", "res_attrs"});
   mlir::Operation* callee = op.translator.Function(CalleeOf(op.source));
   return callee ? op.translator.Call(callee, op.Parts())
                 : op.Invalid("names no function with a body: @" + CalleeOf(op.source));
+}
+
+// The decomposition is the whole meaning. The rest is for a compiler that knows the name.
+Values Composite(Op& op) {
+  op.Ignore({"composite_attributes"});
+  op.AcceptRegions();
+  return Call(op);
 }
 
 Values TupleElement(Op& op) {
@@ -20,7 +31,7 @@ Values TupleElement(Op& op) {
   if (!tuple || index >= tuple.size()) return op.Invalid("has an index that its tuple lacks");
   size_t first = 0;
   for (mlir::Type type : tuple.getTypes().take_front(index)) first += PartCount(type);
-  return ValueRange(op.Parts()).slice(first, PartCount(tuple.getType(index)));
+  return ValueRange(op.Parts(0, 1)).slice(first, PartCount(tuple.getType(index)));
 }
 
 Values Barrier(Op& op) {
@@ -64,8 +75,7 @@ Values While(Op& op) {
   return whole(op.builder.While(graph::Pick(initial, changing), test, step));
 }
 
-Values Case(Op& op, Value index) {
-  const size_t count = op.source->getNumRegions();
+Values Branch(Op& op, Value index, size_t count) {
   auto branch = [&](size_t number) { return op.translator.Run(op.source->getRegion(number), {}); };
   if (const std::optional<HostTensor> known = SplatOf(index))
     return branch(std::min<uint64_t>(known->IntegerAt(0), count - 1));
@@ -80,15 +90,22 @@ Values Case(Op& op, Value index) {
   return placement.MarkEach(results, shardings);
 }
 
+Values Case(Op& op) {
+  op.AcceptRegions();
+  return Branch(op, op.Real(0), op.source->getNumRegions());
+}
+
 // JAX checks with these that the inputs' shapes fit the symbolic ones. {0} stands for operand 1.
 Values ShapeAssertion(Op& op) {
+  const StringRef message = op.Text("error_message");
+  op.IgnoreOperands(1);
   if (!llvm::is_contained(op.Known(0), 0)) return {};
   std::vector<std::pair<std::string, std::string>> values;
   for (size_t i = 1; i < op.operand_count(); ++i) {
     values.emplace_back("{" + std::to_string(i - 1) + "}",
                         StringRef(graph::Show(op.Known(i))).trim("[]"));
   }
-  op.builder.Fail(absl::StrReplaceAll(op.Text("error_message").str(), values));
+  op.builder.Fail(absl::StrReplaceAll(message.str(), values));
   return {};
 }
 
@@ -96,18 +113,18 @@ constexpr Expansion kOps[] = {
     {"@shape_assertion", 1, ShapeAssertion},
     {"after_all", 0, Unchanged},
     {"call", 0, Call},
-    {"case", 1, [](Op& op) { return Case(op, op.Real(0)); }, 1},
-    {"composite", 0, Call},
+    {"case", 1, Case, 1},
+    {"composite", 0, Composite},
     {"create_token", 0, Unchanged},
     {"get_tuple_element", 1, TupleElement},
-    {"if", 1, [](Op& op) { return Case(op, (~op.Real(0)).To(DType::kI32)); }, 2},
+    {"if", 1, [](Op& op) { return Branch(op, (~op.Real(0)).To(DType::kI32), 2); }, 2},
     {"optimization_barrier", 0, Barrier},
     {"tuple", 0, Unchanged},
     {"while", 0, While, 2},
     // Portable bytecode has these between vhlo's types and the others.
     {"builtin.unrealized_conversion_cast", 1, Unchanged},
-    {"@LayoutConstraint", 1, Unchanged},
-    {"@annotate_device_placement", 1, Unchanged},
+    {"@LayoutConstraint", 1, First},
+    {"@annotate_device_placement", 1, First},
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "compiler/expand/bits.h"
 #include "compiler/expand/exact.h"
 #include "compiler/expand/special.h"
+#include "compiler/frontend/stablehlo/accuracy.h"
 #include "compiler/frontend/stablehlo/op.h"
 #include "llvm/ADT/StringSwitch.h"
 
@@ -21,11 +22,12 @@ using ComplexFunction = Tensor (*)(const Tensor&);
 // f16 and bf16 take all of an expansion in f32, and round once.
 template <RealFunction kReal, ComplexFunction kComplex = nullptr>
 Values Function(Op& op) {
+  const bool needs_f64 = NeedsF64ForAccuracy(op);
   if constexpr (kComplex != nullptr) {
     if (op.Operand(0).is_complex()) return kComplex(op.Operand(0)).parts();
   }
   const Expr x = op.Real(0);
-  return {kReal(x.Widened()).To(op.ResultDType())};
+  return {kReal(needs_f64 ? x.To(DType::kF64) : x.Widened()).To(op.ResultDType())};
 }
 
 template <Expr (*kReal)(Expr, Expr), Tensor (*kComplex)(const Tensor&, const Tensor&) = nullptr>
@@ -93,9 +95,15 @@ Values Compare(Op& op) {
   const std::optional<Predicate> predicate =
       graph::symbolizePredicate(op.Text("comparison_direction").lower());
   if (!predicate) return op.Invalid("has no comparison direction");
+  const StringRef type =
+      op.Choice("compare_type", {"NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"}, "NOTYPE");
+  const Expr first = op.Operand(0).re;
+  if (!first.is_float() && first.dtype() != DType::kBool &&
+      type == (IsUnsigned(first.dtype()) ? "SIGNED" : "UNSIGNED")) {
+    return op.Invalid("has a compare_type that is not that of its operands");
+  }
   auto key = [&](size_t index) {
-    return op.Text("compare_type") == "TOTALORDER" ? op.Operand(index).Map(real::TotalOrderKey)
-                                                   : op.Operand(index);
+    return type == "TOTALORDER" ? op.Operand(index).Map(real::TotalOrderKey) : op.Operand(index);
   };
   const Tensor lhs = key(0);
   return {real::Compare(*predicate, lhs, key(1))};
@@ -135,6 +143,8 @@ Values ReducePrecision(Op& op) {
 }
 
 Values Map(Op& op) {
+  if (op.Find("dimensions") && op.Ints("dimensions") != Sequence(0, op.Operand(0).rank()))
+    return op.Invalid("needs all dimensions in order as its dimensions");
   Values results = op.translator.RunOnEach(op.source->getRegion(0), op.Parts());
   for (Value& result : results) result = op.builder.BroadcastTo(result, op.Operand(0).shape());
   return results;

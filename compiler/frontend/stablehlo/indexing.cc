@@ -25,6 +25,7 @@ class Subscripts {
  public:
   Subscripts(Op& op, const DimensionNames& names, int64_t operand_rank, Expr indices)
       : op_(op), indices_(indices) {
+    op.Ignore({"indices_are_sorted"});
     vector_dim_ = op.Dim("index_vector_dim", indices.rank() + 1, 0);
     if (vector_dim_ == indices.rank()) indices_ = indices.Reshaped(Join(indices.shape(), 1));
     index_map_ = op.Dims(names.index_map, operand_rank);
@@ -98,6 +99,7 @@ Values Gather(Op& op, ShapeRef slice_sizes) {
 }
 
 Values Scatter(Op& op) {
+  op.Ignore({"unique_indices"});
   const size_t count = op.operand_count() / 2;
   const Shape shape(op.Operand(0).shape());
   const Subscripts subscripts(op, kScatter, shape.size(), op.Real(count));
@@ -145,6 +147,7 @@ Values Permute(Op& op, Values values, Value order, int64_t dim) {
 }
 
 Values Sort(Op& op) {
+  op.Ignore({"is_stable"});  // Every sort is.
   const int64_t dim = op.Dim("dimension", op.Operand(0).rank(), -1);
   mlir::Region& comparator = op.source->getRegion(0);
   if (!op.ok() || comparator.getNumArguments() != 2 * op.operand_count())
@@ -181,9 +184,11 @@ Values TopK(Op& op) {
   if (x.rank() == 0) return op.Invalid("needs a dimension to sort");
   const int64_t last = x.rank() - 1,
                 count = op.Find("k") ? op.Int("k") : Join(0, op.ResultShape()).back();
+  const bool takes_largest = op.Int("largest", 1) != 0;
+  op.Ignore({"is_stable"});
   const Value order = op.builder.Sort(x.value, last, count, [&](ValueRange a, ValueRange b) {
-    const Expr first = TotalOrderKey(x.With(a[0]));
-    return Values{first > TotalOrderKey(x.With(b[0]))};
+    const Expr first = TotalOrderKey(x.With(a[0])), second = TotalOrderKey(x.With(b[0]));
+    return Values{takes_largest ? first > second : first < second};
   });
   Values results = Permute(op, {x}, order, last);
   results.push_back(order);

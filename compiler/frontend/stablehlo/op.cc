@@ -2,6 +2,7 @@
 
 #include "compiler/diagnostics.h"
 #include "dialects/stablehlo/dialects.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace modelc::stablehlo {
 namespace {
@@ -16,7 +17,38 @@ StringRef TextOf(mlir::Attribute attribute) {
   return text ? text.getValue() : "";
 }
 
-// Each form of a program has its own kind of list.
+const Expansion* FindByName(StringRef name) {
+  static const llvm::StringMap<const Expansion*> kByName = [] {
+    llvm::StringMap<const Expansion*> table;
+    for (const auto family :
+         {ElementwiseOps(), ShapeOps(), IndexingOps(), ReductionOps(), ContractionOps(),
+          ControlOps(), CollectiveOps(), ShardingOps(), EmbeddingOps()}) {
+      for (const Expansion& expansion : family) table[expansion.name] = &expansion;
+    }
+    return table;
+  }();
+  return kByName.lookup(name);
+}
+
+// Portable bytecode wraps the ops of chlo in composites of version 1. They expand as they do from
+// text. Any other composite means what its decomposition does.
+const Expansion* ChloInComposite(mlir::Operation* op) {
+  if (CanonicalName(op) != "composite") return nullptr;
+  const StringRef name = TextOf(FindAttribute(op, "name"));
+  auto version = mlir::dyn_cast_if_present<mlir::IntegerAttr>(FindAttribute(op, "version"));
+  return name.starts_with("chlo.") && version && version.getValue().isOne() ? FindByName(name)
+                                                                            : nullptr;
+}
+
+bool IsEmpty(mlir::Attribute attribute) {
+  if (auto text = mlir::dyn_cast<mlir::StringAttr>(attribute)) return text.empty();
+  if (auto list = mlir::dyn_cast<mlir::ArrayAttr>(attribute)) return list.empty();
+  auto fields = mlir::dyn_cast<mlir::DictionaryAttr>(attribute);
+  return fields && fields.empty();
+}
+
+}  // namespace
+
 bool AppendIntegers(mlir::Attribute attribute, Shape& values) {
   auto append = [&](const llvm::APInt& value) {
     values.push_back(value.getBitWidth() == 1 ? value.getZExtValue()
@@ -39,26 +71,11 @@ bool AppendIntegers(mlir::Attribute attribute, Shape& values) {
   return true;
 }
 
-const Expansion* FindByName(StringRef name) {
-  static const llvm::StringMap<const Expansion*> kByName = [] {
-    llvm::StringMap<const Expansion*> table;
-    for (const auto family :
-         {ElementwiseOps(), ShapeOps(), IndexingOps(), ReductionOps(), ContractionOps(),
-          ControlOps(), CollectiveOps(), ShardingOps(), EmbeddingOps()}) {
-      for (const Expansion& expansion : family) table[expansion.name] = &expansion;
-    }
-    return table;
-  }();
-  return kByName.lookup(name);
+bool IsDiscardable(StringRef attribute_name) {
+  // XLA keeps a custom call's parameters under these two names.
+  return attribute_name.contains('.') && attribute_name != "mhlo.attributes" &&
+         attribute_name != "mhlo.backend_config";
 }
-
-// Portable bytecode wraps the ops of chlo in composites. They expand as they do from text.
-const Expansion* ChloInComposite(mlir::Operation* op) {
-  const StringRef name = CanonicalName(op) == "composite" ? TextOf(FindAttribute(op, "name")) : "";
-  return name.starts_with("chlo.") ? FindByName(name) : nullptr;
-}
-
-}  // namespace
 
 const Expansion* FindExpansion(mlir::Operation* op) {
   StringRef name = CanonicalName(op);
@@ -86,8 +103,54 @@ StringRef CalleeOf(mlir::Operation* op) {
 
 Op::Op(mlir::Operation* source, Translator& translator)
     : source(source), translator(translator), builder(translator.builder()) {
-  for (Value operand : source->getOperands())
+  for (auto [index, operand] : llvm::enumerate(source->getOperands())) {
     translator.placement().Admit(source, operands_.emplace_back(translator.PartsOf(operand)));
+    unread_.AddInput(index);
+  }
+  // A custom call, or a composite for an op of chlo, wraps the attributes of the op it stands for.
+  const StringRef wrapper = ChloInComposite(source) ? "composite_attributes" : "mhlo.attributes";
+  for (mlir::NamedAttribute attribute : AttributesOf(source)) {
+    auto wrapped = mlir::dyn_cast<mlir::DictionaryAttr>(attribute.getValue());
+    if (wrapped && attribute.getName() == wrapper) {
+      for (mlir::NamedAttribute inner : wrapped) AddAttribute(inner);
+    } else {
+      AddAttribute(attribute);
+    }
+  }
+  // XLA's own tools leave these layouts on any op. A tensor's value does not depend on its layout.
+  Ignore({"result_layout", "source_layout", "xla_shape"});
+  if (CanonicalName(source) == "composite") Ignore({"decomposition", "name", "version"});
+  if (CanonicalName(source) == "custom_call") IgnoreCallingConvention();
+}
+
+void Op::AddAttribute(mlir::NamedAttribute attribute) {
+  const StringRef name = attribute.getName();
+  if (IsDiscardable(name)) return;
+  if (!attributes_.try_emplace(name, attribute.getValue()).second)
+    Invalid("has the attribute '" + name + "' twice");
+  unread_.AddAttribute(name);
+}
+
+// These say how to call a kernel from outside, and modelc expands the call instead.
+void Op::IgnoreCallingConvention() {
+  Ignore({"api_version", "call_target_name", "has_side_effect", "operand_layouts",
+          "output_operand_aliases", "result_layouts", "result_tilings"});
+  for (const StringRef name : {"backend_config", "called_computations", "mhlo.backend_config"}) {
+    if (const mlir::Attribute value = attributes_.lookup(name); value && IsEmpty(value))
+      Ignore(name);
+  }
+  // They repeat the shapes of symbolic results, which follow from the other operands.
+  for (const int64_t index : Ints("indices_of_shape_operands")) unread_.MarkInput(index);
+}
+
+void Op::Ignore(llvm::ArrayRef<StringRef> names) {
+  for (const StringRef name : names) unread_.MarkAttribute(name);
+}
+
+void Op::RefuseUnread(size_t regions) {
+  if (const std::optional<std::string> part = unread_.First("operand")) Unsupported(*part);
+  if (!accepts_regions_ && source->getNumRegions() > regions)
+    Unsupported("its region " + llvm::Twine(regions));
 }
 
 Values Op::Invalid(const llvm::Twine& message) {
@@ -102,6 +165,7 @@ Values Op::Unsupported(const llvm::Twine& what) {
 }
 
 Tensor Op::Operand(size_t index) {
+  unread_.MarkInput(index);
   if (index < operands_.size() &&
       mlir::isa<mlir::RankedTensorType>(source->getOperand(index).getType())) {
     return {builder, operands_[index]};
@@ -116,13 +180,19 @@ Expr Op::Real(size_t index) {
   return operand.re;
 }
 
-Values Op::Parts(size_t first, std::optional<size_t> count) const {
+Values Op::Parts(size_t first, std::optional<size_t> count) {
+  const size_t end = std::min(operands_.size(), first + count.value_or(operands_.size()));
   Values parts;
-  for (const Values& operand :
-       llvm::ArrayRef(operands_).drop_front(first).take_front(count.value_or(SIZE_MAX))) {
-    parts.append(operand);
+  for (size_t index = first; index < end; ++index) {
+    unread_.MarkInput(index);
+    parts.append(operands_[index]);
   }
   return parts;
+}
+
+Shape Op::Known(size_t index) {
+  unread_.MarkInput(index);
+  return Known(source->getOperand(index));
 }
 
 Shape Op::Known(Value value) {
@@ -158,15 +228,25 @@ DType Op::ResultDType(size_t index) {
   return TensorSpec{*PortDType(ResultType(index).getElementType())}.AsReal().dtype;
 }
 
-mlir::Attribute Op::Find(StringRef name) const {
-  for (const char* group : {"composite_attributes", "mhlo.attributes"}) {
-    auto wrapped = mlir::dyn_cast_if_present<mlir::DictionaryAttr>(FindAttribute(source, group));
-    if (wrapped && wrapped.contains(name)) return wrapped.get(name);
-  }
-  return FindAttribute(source, name);
+mlir::Attribute Op::Find(StringRef name) {
+  unread_.MarkAttribute(name);
+  return attributes_.lookup(name);
 }
 
-StringRef Op::Text(StringRef name) const { return TextOf(Find(name)); }
+StringRef Op::Text(StringRef name) {
+  const mlir::Attribute text = Find(name);
+  if (text && !mlir::isa<mlir::StringAttr>(text)) Invalid("needs a string as its " + name);
+  return TextOf(text);
+}
+
+StringRef Op::Choice(StringRef name, llvm::ArrayRef<StringRef> cases,
+                     std::optional<StringRef> fallback) {
+  if (!Find(name) && fallback) return *fallback;
+  const StringRef word = Text(name);
+  if (llvm::is_contained(cases, word)) return word;
+  Invalid("needs one of " + llvm::join(cases, ", ") + " as its " + name);
+  return cases.front();
+}
 
 Shape Op::Ints(StringRef name) {
   Shape values;
@@ -182,7 +262,8 @@ int64_t Op::Int(StringRef name, std::optional<int64_t> fallback) {
   return fallback.value_or(0);
 }
 
-double Op::Float(StringRef name) {
+double Op::Float(StringRef name, std::optional<double> fallback) {
+  if (!Find(name) && fallback) return *fallback;
   auto number = mlir::dyn_cast_if_present<mlir::FloatAttr>(Find(name));
   if (!number) Invalid("needs a float as its " + name);
   return number ? number.getValueAsDouble() : 0;
@@ -221,6 +302,20 @@ Values Op::Combine(ValueRange first, ValueRange second, size_t index) {
   Values arguments = first;
   llvm::append_range(arguments, second);
   return translator.Run(source->getRegion(index), arguments);
+}
+
+Values Op::CombineEach(ValueRange first, ValueRange second) {
+  Values arguments = first;
+  llvm::append_range(arguments, second);
+  Values results = translator.RunOnEach(source->getRegion(0), arguments);
+  if (results.size() != first.size() || !llvm::all_of_zip(results, first, [](Value a, Value b) {
+        return DTypeOf(a) == DTypeOf(b);
+      })) {
+    Invalid("needs a computation that gives what it combines");
+    return first;
+  }
+  for (Value& result : results) result = builder.BroadcastTo(result, graph::ShapeOf(second[0]));
+  return results;
 }
 
 }  // namespace modelc::stablehlo

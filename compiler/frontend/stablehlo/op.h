@@ -1,6 +1,9 @@
 // One op while it is expanded, and the tables of expansions.
 //
 // As with the builder, the first error sticks, and later calls give harmless placeholders.
+//
+// Asking for an operand or an attribute counts as honouring it. An op that has any other is
+// refused.
 
 #ifndef MODELC_COMPILER_FRONTEND_STABLEHLO_OP_H_
 #define MODELC_COMPILER_FRONTEND_STABLEHLO_OP_H_
@@ -8,6 +11,7 @@
 #include <span>
 
 #include "compiler/frontend/stablehlo/translator.h"
+#include "compiler/frontend/unread.h"
 
 namespace modelc::stablehlo {
 
@@ -30,9 +34,9 @@ class Op {
   Tensor Operand(size_t index);
   Expr Real(size_t index);
   // Of `count` operands, or of all from `first` on.
-  Values Parts(size_t first = 0, std::optional<size_t> count = std::nullopt) const;
+  Values Parts(size_t first = 0, std::optional<size_t> count = std::nullopt);
   // The value of an operand, or of any other value, that decides a shape.
-  Shape Known(size_t index) { return Known(source->getOperand(index)); }
+  Shape Known(size_t index);
   Shape Known(Value value);
 
   // As declared. The type of a complex result is that of its parts.
@@ -43,11 +47,18 @@ class Op {
   }
 
   // Attributes. One that is missing, and has no fallback, is an error.
-  mlir::Attribute Find(StringRef name) const;
+  mlir::Attribute Find(StringRef name);
   int64_t Int(StringRef name, std::optional<int64_t> fallback = std::nullopt);
   bool Bool(StringRef name) { return Int(name, 0) != 0; }
-  double Float(StringRef name);
-  StringRef Text(StringRef name) const;
+  // A bool that text writes as its name alone.
+  bool Flag(StringRef name) {
+    return mlir::isa_and_present<mlir::UnitAttr>(Find(name)) || Bool(name);
+  }
+  double Float(StringRef name, std::optional<double> fallback = std::nullopt);
+  StringRef Text(StringRef name);
+  // One of `cases`, of an enumeration.
+  StringRef Choice(StringRef name, llvm::ArrayRef<StringRef> cases,
+                   std::optional<StringRef> fallback = std::nullopt);
   // Flattened. Empty if it is missing.
   Shape Ints(StringRef name);
   // Exactly `count` integers from `least` up. If it is missing or empty, they are all `fallback`.
@@ -61,6 +72,18 @@ class Op {
 
   // Region `index` as a combiner, which takes the parts of its first half and then of its second.
   Values Combine(ValueRange first, ValueRange second, size_t index = 0);
+  // The same for whole tensors of one shape, element by element.
+  Values CombineEach(ValueRange first, ValueRange second);
+
+  // For attributes and operands that cannot change the results, such as promises and hints.
+  void Ignore(llvm::ArrayRef<StringRef> names);
+  void IgnoreOperands(size_t first, std::optional<size_t> count = std::nullopt) {
+    Parts(first, count);
+  }
+  // For an op that takes any number of regions.
+  void AcceptRegions() { accepts_regions_ = true; }
+  // Follows the expansion, which has used the first `regions`.
+  void RefuseUnread(size_t regions);
 
   // These give no results, for the caller to return.
   Values Invalid(const llvm::Twine& message);
@@ -72,15 +95,20 @@ class Op {
 
  private:
   mlir::RankedTensorType ResultType(size_t index);
+  void AddAttribute(mlir::NamedAttribute attribute);
+  void IgnoreCallingConvention();
 
   llvm::SmallVector<Values> operands_;
+  llvm::SmallDenseMap<StringRef, mlir::Attribute, 8> attributes_;
+  Unread unread_;
+  bool accepts_regions_ = false;
 };
 
 struct Expansion {
   StringRef name;
   size_t least_operands;
   Values (*expand)(Op&);  // Gives the parts of all results.
-  size_t least_regions = 0;
+  size_t regions = 0;
 };
 
 std::span<const Expansion> ElementwiseOps();
@@ -101,6 +129,12 @@ std::string DisplayName(mlir::Operation* op);
 
 // The function that the op is expanded to, or nothing.
 StringRef CalleeOf(mlir::Operation* op);
+
+// Whether it is metadata that MLIR lets any pass drop, which a dialect's prefix shows.
+bool IsDiscardable(StringRef attribute_name);
+
+// Flattens a list of integers in any of its forms. False if the attribute is something else.
+bool AppendIntegers(mlir::Attribute attribute, Shape& values);
 
 // Puts `gaps[i]` copies of the scalar `value` between neighbours along dimension i.
 Value Dilate(graph::Builder& builder, Value input, Value value, ShapeRef gaps);

@@ -38,7 +38,7 @@ llvm::ArrayRef<Attribute> Items(Attribute attribute) {
 
 // Anything that is no count of devices gives one too many.
 int64_t CountIn(Attribute attribute) {
-  auto number = mlir::dyn_cast<mlir::IntegerAttr>(attribute);
+  auto number = mlir::dyn_cast_if_present<mlir::IntegerAttr>(attribute);
   constexpr int64_t kTooMany = format::kMaxDevices + 1;
   return number ? number.getValue().getLimitedValue(kTooMany) : kTooMany;
 }
@@ -51,9 +51,8 @@ struct Axes {
 Axes AxesOf(Attribute mesh) {
   Axes axes;
   for (const Attribute axis : Items(Field(mesh, "axes"))) {
-    if (Items(axis).size() != 2) continue;
-    axes.names.push_back(Items(axis)[0]);
-    axes.sizes.push_back(CountIn(Items(axis)[1]));
+    axes.names.push_back(Field(axis, "name"));
+    axes.sizes.push_back(CountIn(Field(axis, "size")));
   }
   return axes;
 }
@@ -63,17 +62,14 @@ bool IsCollective(mlir::Operation* op) {
                       [&](const auto& row) { return row.name == CanonicalName(op); });
 }
 
-// Whether it is a shard_map that one device cannot stand in for.
+// Whether it is a collective, or a shard_map that one device cannot stand in for.
 bool NeedsItsMesh(mlir::Operation* op) {
+  if (IsCollective(op)) return true;
   if (CanonicalName(op) != "sdy.manual_computation" || op->getNumRegions() == 0) return false;
   mlir::Region& body = op->getRegion(0);
   if (body.empty() || body.front().empty()) return false;
-  auto find = [](mlir::Operation* inner) {
-    return mlir::WalkResult(mlir::failure(IsCollective(inner)));
-  };
   return !llvm::equal(body.getArgumentTypes(), op->getOperandTypes()) ||
-         !llvm::equal(body.front().back().getOperandTypes(), op->getResultTypes()) ||
-         body.walk(find).wasInterrupted();
+         !llvm::equal(body.front().back().getOperandTypes(), op->getResultTypes());
 }
 
 // JAX says that there is one partition unless an argument is sharded, whatever the mesh.
@@ -97,7 +93,6 @@ Placement::Placement(mlir::ModuleOp source, graph::Builder& builder) : builder_(
   replicas_ = count("mhlo.num_replicas");
   partitions_ = count("mhlo.num_partitions");
   if (devices() == 1) partitions_ = PartitionsByMesh(source);
-  if (devices() == 1) return;
   if (devices() > format::kMaxDevices) {
     EmitUnsupported(builder.location())
         << "programs for more than " << format::kMaxDevices << " devices";
@@ -109,30 +104,72 @@ Placement::Placement(mlir::ModuleOp source, graph::Builder& builder) : builder_(
       meshes_[FindAttribute(op, "sym_name")] = FindAttribute(op, "mesh");
     communicates |= IsCollective(op);
   });
-  is_manual_ = replicas_ > 1 || (meshes_.empty() && communicates);
+  is_manual_ = replicas_ > 1 || (partitions_ > 1 && meshes_.empty() && communicates);
 }
 
-std::optional<Placement::Mesh> Placement::MeshOf(Attribute sharding) {
-  Attribute described = Field(sharding, "mesh");
+std::optional<Placement::Mesh> Placement::MeshOf(Attribute user, int64_t count) {
+  Attribute described = Field(user, "mesh");
   if (auto name = mlir::dyn_cast_if_present<mlir::FlatSymbolRefAttr>(described))
-    described = meshes_.lookup(name.getAttr());
+    described = name.getAttr();
+  if (mlir::isa_and_present<mlir::StringAttr>(described)) described = meshes_.lookup(described);
   const Axes axes = AxesOf(described);
   Mesh mesh{axes.names, axes.sizes};
   if (described && mesh.names.empty()) return mesh;
-  mesh.devices = llvm::map_to_vector<6>(Items(Field(described, "device_ids")), CountIn);
-  if (mesh.devices.empty()) mesh.devices = Sequence(0, devices());
-  if (graph::BoundedProduct(mesh.sizes) == devices() && std::ssize(mesh.devices) == devices() &&
-      graph::IsPermutation(mesh.devices)) {
+  const Attribute ids = Field(described, "device_ids");
+  const bool has_integers = !ids || AppendIntegers(ids, mesh.devices);
+  if (mesh.devices.empty()) mesh.devices = Sequence(0, count);
+  if (has_integers && graph::BoundedProduct(mesh.sizes) == count &&
+      std::ssize(mesh.devices) == count && graph::IsPermutation(mesh.devices)) {
     return mesh;
   }
-  builder_.Fail("a sharding names no mesh of the program's " + llvm::Twine(devices()) + " devices");
+  builder_.Fail("a sharding or a collective names no mesh of the program's " + llvm::Twine(count) +
+                " devices");
   return std::nullopt;
+}
+
+llvm::SmallVector<Shape> Placement::GroupsAlong(Attribute mesh_and_axes, int64_t count) {
+  const std::optional<Mesh> mesh = MeshOf(mesh_and_axes, count);
+  if (!mesh) return {};
+  auto fail = [&] {
+    builder_.Fail("replica groups must name distinct axes of their mesh, or parts of them");
+    return llvm::SmallVector<Shape>();
+  };
+  // The positions in the mesh of the first group's members. The other groups are shifted copies.
+  Shape offsets = {0};
+  const Shape strides = graph::RowMajorStrides(mesh->sizes);
+  for (const Attribute named : Items(Field(mesh_and_axes, "axes"))) {
+    const size_t axis = llvm::find(mesh->names, Field(named, "name")) - mesh->names.begin();
+    if (axis == mesh->names.size()) return fail();
+    // A part of an axis is its middle factor when it is cut into [before, size, rest].
+    const Attribute part = Field(named, "sub_axis_info");
+    const int64_t whole = mesh->sizes[axis], before = part ? CountIn(Field(part, "pre_size")) : 1;
+    const int64_t size = part ? CountIn(Field(part, "size")) : whole;
+    if (before * size == 0 || whole % (before * size) != 0 || std::ssize(offsets) * size > count)
+      return fail();
+    const int64_t stride = strides[axis] * (whole / (before * size));
+    for (const int64_t offset : std::exchange(offsets, {})) {
+      for (int64_t index = 0; index < size; ++index) offsets.push_back(offset + index * stride);
+    }
+  }
+  llvm::SmallVector<Shape> groups;
+  std::vector<bool> is_taken(mesh->devices.size(), false);
+  for (size_t first = 0; first < is_taken.size(); ++first) {
+    if (is_taken[first]) continue;
+    Shape& group = groups.emplace_back();
+    for (const int64_t offset : offsets) {
+      const size_t position = first + offset;
+      if (position >= is_taken.size() || is_taken[position]) return fail();
+      is_taken[position] = true;
+      group.push_back(mesh->devices[position]);
+    }
+  }
+  return groups;
 }
 
 // The devices are those of the mesh, transposed so that the axes of the dimensions come first.
 std::optional<Sharding> Placement::Read(Attribute attribute) {
   if (!attribute || !has_shardings()) return std::nullopt;
-  const std::optional<Mesh> mesh = MeshOf(attribute);
+  const std::optional<Mesh> mesh = MeshOf(attribute, devices());
   if (!mesh) return std::nullopt;
   if (Field(attribute, "is_unreduced") == builder_.op_builder().getBoolAttr(true))
     RefusePartitioning("a sharding has unreduced axes");
@@ -163,7 +200,7 @@ std::optional<Sharding> Placement::Read(Attribute attribute) {
 }
 
 bool Placement::SpanTheMesh(Attribute axes, Attribute sharding) {
-  const std::optional<Mesh> mesh = MeshOf(sharding);
+  const std::optional<Mesh> mesh = MeshOf(sharding, devices());
   return !mesh || llvm::all_of_zip(mesh->names, mesh->sizes, [&](Attribute name, int64_t size) {
     return size == 1 || llvm::is_contained(Items(axes), name);
   });

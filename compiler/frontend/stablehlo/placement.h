@@ -32,6 +32,9 @@ class Placement {
   std::optional<Sharding> Read(mlir::Attribute sharding);
   // Whether the axes leave nothing of a sharding's mesh to a partitioner.
   bool SpanTheMesh(mlir::Attribute axes, mlir::Attribute sharding);
+  // The replica groups that some axes of a mesh stand for, if the mesh has `count` members. A
+  // group's members differ only along those axes, of which the last varies fastest.
+  llvm::SmallVector<graph::Shape> GroupsAlong(mlir::Attribute mesh_and_axes, int64_t count);
 
   // These take parts, whose type is that of a shard.
   Sharding Of(mlir::Value part) const {
@@ -55,7 +58,8 @@ class Placement {
     graph::Shape sizes, devices;  // The devices are in row-major order.
   };
 
-  std::optional<Mesh> MeshOf(mlir::Attribute sharding);
+  // Of a sharding, or of replica groups.
+  std::optional<Mesh> MeshOf(mlir::Attribute user, int64_t count);
 
   graph::Builder& builder_;
   int64_t replicas_, partitions_;

@@ -1,9 +1,8 @@
 // Reductions over dimensions and over windows, and batch norm.
 
+#include "compiler/frontend/stablehlo/combiners.h"
 #include "compiler/frontend/stablehlo/op.h"
-#include "dialects/stablehlo/dialects.h"
-#include "llvm/ADT/StringSwitch.h"
-#include "mlir/IR/TypeUtilities.h"
+#include "compiler/frontend/stablehlo/ordered_reductions.h"
 
 namespace modelc::stablehlo {
 namespace {
@@ -13,91 +12,98 @@ using graph::ElementOf;
 using graph::Opcode;
 using graph::Sliding;
 
-// The op of a region that only combines its two real arguments with it.
-std::optional<Opcode> SoleOpcode(mlir::Region& region) {
-  if (!region.hasOneBlock() || region.getNumArguments() != 2 ||
-      region.front().getOperations().size() != 2)
-    return std::nullopt;
-  mlir::Operation& op = region.front().front();
-  const Values arguments = ValueRange(region.getArguments()), operands = op.getOperands();
-  if (!std::ranges::is_permutation(operands, arguments) || PartCount(arguments[0].getType()) != 1 ||
-      !llvm::equal(region.front().back().getOperands(), op.getResults())) {
-    return std::nullopt;
-  }
-  const bool bools = mlir::getElementTypeOrSelf(arguments[0]).isInteger(1);
-  return llvm::StringSwitch<std::optional<Opcode>>(CanonicalName(&op))
-      .Case("add", bools ? Opcode::kOr : Opcode::kAdd)
-      .Case("multiply", bools ? Opcode::kAnd : Opcode::kMul)
-      .Case("maximum", Opcode::kMax)
-      .Case("minimum", Opcode::kMin)
-      .Case("and", Opcode::kAnd)
-      .Case("or", Opcode::kOr)
-      .Case("xor", Opcode::kXor)
-      .Default(std::nullopt);
-}
-
-// A graph reduction may apply its initial values many times, which XLA does once. So where the
-// combiner has a known identity, that is used instead, and the program's value joins at the end.
-class Reduction {
- public:
-  explicit Reduction(Op& op)
-      : inputs(op.Parts(0, op.operand_count() / 2)),
-        inits(op.Parts(op.operand_count() / 2)),
-        op_(op) {
-    mlir::Region& region = op.source->getRegion(0);
-    if (inputs.empty() || inputs.size() != inits.size())
-      op.Invalid("needs an initial value for each input");
-    if (!op.ok()) return;
-    // The combiner may work in wider types than those of the inputs.
-    size_t part = 0;
-    for (mlir::Type type : region.getArgumentTypes()) {
-      for (mlir::RankedTensorType tensor : TensorsIn(type)) {
-        const DType dtype = TensorSpec{*PortDType(tensor.getElementType())}.AsReal().dtype;
-        for (size_t end = std::min(part + PartCount(tensor), inputs.size()); part < end; ++part) {
-          for (Value* value : {&inputs[part], &inits[part]})
-            *value = Expr{&op.builder, *value}.To(dtype);
-        }
-      }
-    }
-    opcode_ = inputs.size() == 1 ? SoleOpcode(region) : std::nullopt;
-    if (!opcode_) return;
-    own_init_ = inits[0];
-    if (opcode_ == Opcode::kAdd || opcode_ == Opcode::kMul) inputs[0] = op.builder.Widen(inputs[0]);
-    inits[0] = op.builder.Identity(*opcode_, ElementOf(inputs[0]));
-  }
-
-  auto Combiner() {
-    return [this](ValueRange sums, ValueRange elements) {
-      if (!opcode_ || ElementOf(sums[0]) == ElementOf(own_init_))
-        return op_.Combine(sums, elements);
-      return Values{opcode_ == Opcode::kAdd ? op_.builder.Add(sums[0], elements[0])
-                                            : op_.builder.Mul(sums[0], elements[0])};
-    };
-  }
-
-  Values Finish(Values results) {
-    if (!opcode_ || !op_.ok()) return results;
-    const Value result = op_.builder.Convert(results[0], ElementOf(own_init_));
-    const std::optional<HostTensor> init = SplatOf(own_init_);
-    if (init &&
-        init->bytes() == SplatOf(op_.builder.Identity(*opcode_, ElementOf(own_init_)))->bytes())
-      return {result};
-    return op_.translator.RunOnEach(op_.source->getRegion(0), {own_init_, result});
-  }
-
+// The parts of a reduction's inputs and initial values, in the types of its combiner, which may be
+// wider.
+struct Terms {
   Values inputs, inits;
-
- private:
-  Op& op_;
-  std::optional<Opcode> opcode_;
-  Value own_init_;
 };
 
-Values Reduce(Op& op) {
-  Reduction reduction(op);
+Terms ReadTerms(Op& op) {
+  Terms terms{op.Parts(0, op.operand_count() / 2), op.Parts(op.operand_count() / 2)};
+  auto& [inputs, inits] = terms;
+  if (inputs.empty() || inputs.size() != inits.size() ||
+      llvm::any_of(inits, [](Value init) { return graph::RankOf(init) != 0; })) {
+    op.Invalid("needs a scalar initial value for each input");
+  }
+  if (!llvm::all_equal(llvm::map_range(inputs, [](Value input) { return graph::ShapeOf(input); })))
+    op.Invalid("needs inputs of one shape");
+  if (!op.ok()) return terms;
+  size_t part = 0;
+  for (mlir::Type type : op.source->getRegion(0).getArgumentTypes()) {
+    for (mlir::RankedTensorType tensor : TensorsIn(type)) {
+      const DType dtype = TensorSpec{*PortDType(tensor.getElementType())}.AsReal().dtype;
+      for (size_t end = std::min(part + PartCount(tensor), inputs.size()); part < end; ++part) {
+        for (Value* value : {&inputs[part], &inits[part]})
+          *value = Expr{&op.builder, *value}.To(dtype);
+      }
+    }
+  }
+  return terms;
+}
+
+bool IsIdentity(Builder& builder, Value value, Opcode opcode) {
+  const std::optional<HostTensor> known = SplatOf(value);
+  const Value identity = builder.Identity(opcode, ElementOf(value));
+  return known && builder.ok() && known->bytes() == SplatOf(identity)->bytes();
+}
+
+// A graph reduction may apply its initial values many times. So `reduce` starts from the opcode's
+// identity, and the program's own values join at the end.
+Values FromIdentity(Op& op, const Terms& terms, Opcode opcode,
+                    llvm::function_ref<Values(const Terms&, Builder::Combine)> reduce) {
+  Builder& builder = op.builder;
+  const bool accumulates = opcode == Opcode::kAdd || opcode == Opcode::kMul;
+  Terms wide;
+  for (const Value input : terms.inputs) {
+    wide.inputs.push_back(accumulates ? builder.Widen(input) : input);
+    wide.inits.push_back(builder.Identity(opcode, ElementOf(wide.inputs.back())));
+  }
+  Values results = reduce(wide, [&](ValueRange sums, ValueRange elements) {
+    if (ElementOf(sums[0]) == ElementOf(terms.inits[0])) return op.Combine(sums, elements);
+    return Values{opcode == Opcode::kAdd ? builder.Add(sums[0], elements[0])
+                                         : builder.Mul(sums[0], elements[0])};
+  });
   if (!op.ok()) return {};
-  return reduction.Finish(op.builder.Reduce(reduction.inputs, reduction.inits,
-                                            op.Ints("dimensions"), reduction.Combiner()));
+  for (auto [result, init] : llvm::zip(results, terms.inits))
+    result = builder.Convert(result, ElementOf(init));
+  if (llvm::all_of(terms.inits, [&](Value init) { return IsIdentity(builder, init, opcode); }))
+    return results;
+  return op.CombineEach(terms.inits, results);
+}
+
+// Takes two pairs of a value and its position, and gives the earlier one first.
+std::pair<Values, Values> ByPosition(Builder& builder, ValueRange a, ValueRange b) {
+  const Value in_order = builder.Compare(graph::Predicate::kLt, a[1], b[1]);
+  auto pick = [&](ValueRange p, ValueRange q) {
+    return Values{builder.Select(in_order, p[0], q[0]), builder.Select(in_order, p[1], q[1])};
+  };
+  return {pick(a, b), pick(b, a)};
+}
+
+// Whether it is an argmax or an argmin whose initial values win against no element.
+bool SeeksAPosition(Op& op, const Terms& terms, ShapeRef dims) {
+  if (dims.size() != 1 || terms.inputs.size() != 2) return false;
+  const std::optional<Opcode> extreme = SoughtExtreme(op.source, dims[0]);
+  return extreme && IsIdentity(op.builder, terms.inits[0], *extreme) &&
+         IsIdentity(op.builder, terms.inits[1], Opcode::kAdd);
+}
+
+Values Reduce(Op& op) {
+  Builder& builder = op.builder;
+  const Terms terms = ReadTerms(op);
+  const Shape dims = op.Dims("dimensions", op.Operand(0).rank());
+  if (!op.ok()) return {};
+  if (const std::optional<Opcode> opcode = SoleOpcode(op.source->getRegion(0))) {
+    return FromIdentity(op, terms, *opcode, [&](const Terms& wide, Builder::Combine combine) {
+      return builder.Reduce(wide.inputs, wide.inits, dims, combine);
+    });
+  }
+  if (!SeeksAPosition(op, terms, dims)) return ReduceInOrder(op, terms.inputs, terms.inits, dims);
+  // Of two NaNs the combiner keeps its first argument, so that has to be the earlier one.
+  return builder.Reduce(terms.inputs, terms.inits, dims, [&](ValueRange a, ValueRange b) {
+    const auto [earlier, later] = ByPosition(builder, a, b);
+    return op.Combine(earlier, later);
+  });
 }
 
 Sliding ReadSliding(Op& op, size_t rank) {
@@ -124,32 +130,37 @@ std::optional<int64_t> ScannedDim(ShapeRef shape, ShapeRef window, const Sliding
 
 Values ReduceWindow(Op& op) {
   Builder& builder = op.builder;
-  Reduction reduction(op);
+  const Terms terms = ReadTerms(op);
   const size_t rank = op.Operand(0).rank();
   const Shape window = op.Each("window_dimensions", rank, 1);
   const Sliding sliding = ReadSliding(op, rank);
   Shape gaps = op.Each("base_dilations", rank, 1, 1);
   for (int64_t& gap : gaps) --gap;
-  Values& inputs = reduction.inputs;
-  if (llvm::any_of(inputs,
-                   [&](Value input) { return graph::ShapeOf(input) != op.Operand(0).shape(); })) {
-    op.Invalid("needs inputs of one shape");
-  }
-  for (auto [input, init] : llvm::zip(inputs, reduction.inits))
-    input = Dilate(builder, input, init, gaps);
+  const mlir::Type flag = builder.op_builder().getI1Type();
+  const Value is_term =
+      Dilate(builder, builder.Splat(1, flag, op.Operand(0).shape()), builder.Splat(0, flag), gaps);
   if (!op.ok()) return {};
-
-  const std::optional<int64_t> dim = ScannedDim(graph::ShapeOf(inputs[0]), window, sliding);
-  if (!dim)
-    return reduction.Finish(
-        builder.ReduceWindow(inputs, reduction.inits, window, sliding, reduction.Combiner()));
+  const std::optional<int64_t> dim = ScannedDim(graph::ShapeOf(is_term), window, sliding);
+  const bool reversed = dim && sliding.high[*dim] > 0;
   auto directed = [&](Values values) {
-    for (Value& value : values)
-      value = sliding.high[*dim] > 0 ? builder.Reverse(value, *dim) : value;
+    for (Value& value : values) value = reversed ? builder.Reverse(value, *dim) : value;
     return values;
   };
-  return reduction.Finish(
-      directed(builder.Scan(directed(inputs), reduction.inits, *dim, reduction.Combiner())));
+  auto dilated = [&](Terms given) {
+    for (auto [input, init] : llvm::zip(given.inputs, given.inits))
+      input = Dilate(builder, input, init, gaps);
+    return directed(given.inputs);
+  };
+
+  if (const std::optional<Opcode> opcode = SoleOpcode(op.source->getRegion(0))) {
+    return FromIdentity(op, terms, *opcode, [&](const Terms& wide, Builder::Combine combine) {
+      return dim ? directed(builder.Scan(dilated(wide), wide.inits, *dim, combine))
+                 : builder.ReduceWindow(dilated(wide), wide.inits, window, sliding, combine);
+    });
+  }
+  const Values inputs = dilated(terms);
+  if (!dim) return ReduceWindowsInOrder(op, inputs, terms.inits, is_term, window, sliding);
+  return directed(ScanInOrder(op, inputs, terms.inits, directed({is_term})[0], *dim, reversed));
 }
 
 // Finds the position of each window's chosen element, and scatters the source there.
@@ -177,14 +188,12 @@ Values SelectAndScatter(Op& op) {
 
   // The selector is asked about the earlier of two elements first. Position -1 is no element.
   auto choose = [&](ValueRange a, ValueRange b) -> Values {
-    const Expr in_order = x.With(a[1]) < x.With(b[1]);
-    auto pick = [&](Expr first, ValueRange p, ValueRange q) {
-      return Values{builder.Select(first, p[0], q[0]), builder.Select(first, p[1], q[1])};
-    };
-    const Values earlier = pick(in_order, a, b), later = pick(in_order, b, a),
-                 keeps = op.Combine(earlier[0], later[0]);
-    return keeps.size() == 1 ? pick(x.With(keeps[0]) & (x.With(earlier[1]) >= 0), earlier, later)
-                             : Values();
+    const auto [earlier, later] = ByPosition(builder, a, b);
+    const Values keeps = op.Combine(earlier[0], later[0]);
+    if (keeps.size() != 1) return {};
+    const Expr stays = x.With(keeps[0]) & (x.With(earlier[1]) >= 0);
+    return {builder.Select(stays, earlier[0], later[0]),
+            builder.Select(stays, earlier[1], later[1])};
   };
   const Values none = {builder.Splat(0, ElementOf(x)), builder.Splat(-1, ElementOf(numbers))};
   Expr position = x.With(builder.ReduceWindow(inputs, none, window, sliding, choose)[1]);

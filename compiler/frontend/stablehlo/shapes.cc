@@ -56,6 +56,26 @@ Values Broadcast(Op& op, ShapeRef shape, ShapeRef dims) {
   return op.Operand(0).Map([&](Expr x) { return op.builder.Broadcast(x, shape, dims); }).parts();
 }
 
+// In a combiner that is given whole tensors, such an op has to keep their shape.
+bool KeepsAScalar(Op& op) {
+  return op.ResultShape().empty() && op.ok() &&
+         op.source->getOperand(0).getType() == op.source->getResult(0).getType();
+}
+
+Values BroadcastInDim(Op& op) {
+  const Shape dims = op.Ints("broadcast_dimensions");
+  return dims.empty() && KeepsAScalar(op) ? op.Parts(0, 1) : Broadcast(op, op.ResultShape(), dims);
+}
+
+Values DynamicBroadcast(Op& op) {
+  op.Ignore({"known_expanding_dimensions", "known_nonexpanding_dimensions"});
+  return Broadcast(op, op.Known(1), op.Ints("broadcast_dimensions"));
+}
+
+Values Reshape(Op& op) {
+  return KeepsAScalar(op) ? op.Parts(0, 1) : op.Operand(0).Reshaped(op.ResultShape()).parts();
+}
+
 Values BroadcastLeading(Op& op) {
   const Shape sizes = op.Ints("broadcast_sizes"), shape = Join(sizes, op.Operand(0).shape());
   return Broadcast(op, shape, Sequence(sizes.size(), shape.size()));
@@ -91,6 +111,7 @@ Values RealDynamicSlice(Op& op) {
     const Shape starts = op.Known(1);
     return Slice(op, starts, op.Known(2), strides);
   }
+  op.IgnoreOperands(2, 1);  // The limits are that sum, whose terms are read instead.
   const Tensor x = op.Operand(0);
   const Shape sizes = op.CheckedList("sizes", op.Known(sum->getOperand(1)), x.rank(), 0);
   if (op.Real(1).shape() != ShapeRef(x.rank()))
@@ -133,7 +154,8 @@ Values DimensionSize(Op& op) {
 // XLA's CPU back end takes Philox as the default.
 Values RandomBits(Op& op) {
   const Expr state = op.Real(0);
-  const bool is_threefry = op.Text("rng_algorithm") == "THREE_FRY";
+  const bool is_threefry =
+      op.Choice("rng_algorithm", {"DEFAULT", "THREE_FRY", "PHILOX"}, "DEFAULT") == "THREE_FRY";
   if (state.dtype() != DType::kU64 || state.rank() != 1 || state.shape()[0] < 2 ||
       state.shape()[0] > (is_threefry ? 2 : 3)) {
     return op.Unsupported("a state of " + SpecOf(state.value.getType()).ToString());
@@ -145,13 +167,11 @@ Values RandomBits(Op& op) {
 
 constexpr Expansion kOps[] = {
     {"broadcast", 1, BroadcastLeading},
-    {"broadcast_in_dim", 1,
-     [](Op& op) { return Broadcast(op, op.ResultShape(), op.Ints("broadcast_dimensions")); }},
+    {"broadcast_in_dim", 1, BroadcastInDim},
     {"chlo.constant", 0, Constant},
     {"concatenate", 1, Concatenate},
     {"constant", 0, Constant},
-    {"dynamic_broadcast_in_dim", 2,
-     [](Op& op) { return Broadcast(op, op.Known(1), op.Ints("broadcast_dimensions")); }},
+    {"dynamic_broadcast_in_dim", 2, DynamicBroadcast},
     {"dynamic_iota", 1, [](Op& op) { return Iota(op, op.Known(0)); }},
     {"dynamic_pad", 5, DynamicPad},
     {"dynamic_reshape", 2, [](Op& op) { return op.Operand(0).Reshaped(op.Known(1)).parts(); }},
@@ -163,7 +183,7 @@ constexpr Expansion kOps[] = {
                   op.Ints("interior_padding"));
      }},
     {"real_dynamic_slice", 4, RealDynamicSlice},
-    {"reshape", 1, [](Op& op) { return op.Operand(0).Reshaped(op.ResultShape()).parts(); }},
+    {"reshape", 1, Reshape},
     {"reverse", 1, Reverse},
     {"rng_bit_generator", 1, RandomBits},
     {"sdy.constant", 0, Constant},

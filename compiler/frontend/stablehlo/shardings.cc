@@ -24,11 +24,15 @@ llvm::SmallVector<Sharding> ShardingsOf(Op& op, StringRef name, mlir::TypeRange 
   return shardings;
 }
 
-Values Inline(Op& op) { return op.translator.Run(op.source->getRegion(0), op.Parts()); }
+Values Inline(Op& op) {
+  op.Ignore({"in_shardings", "name", "out_shardings"});
+  return op.translator.Run(op.source->getRegion(0), op.Parts());
+}
 
 // With all axes manual already, one inside another has nothing left to cut.
 Values ManualComputation(Op& op) {
   Placement& placement = op.translator.placement();
+  op.Ignore({"manual_axes"});
   if (!placement.has_shardings()) return Inline(op);
   const auto before = ShardingsOf(op, "in_shardings", op.source->getOperandTypes());
   const auto after = ShardingsOf(op, "out_shardings", op.source->getResultTypes());
@@ -46,8 +50,21 @@ Values Constrain(Op& op) {
 }
 
 Values WithoutShardy(Op& op) {
-  if (op.translator.placement().devices() == 1) return op.Parts();
+  op.Ignore({"backend_config"});  // It lists the dimensions that a partitioner may choose for.
+  if (op.translator.placement().devices() == 1) return op.Parts(0, 1);
   return op.Unsupported("several devices, which needs automatic partitioning: turn Shardy on");
+}
+
+// These two only guide a partitioner.
+Values PropagationBarrier(Op& op) {
+  op.Ignore({"allowed_direction"});
+  return op.Parts(0, 1);
+}
+
+Values ShardingGroup(Op& op) {
+  op.Ignore({"group_id"});
+  op.IgnoreOperands(0, 1);
+  return {};
 }
 
 constexpr Expansion kOps[] = {
@@ -56,10 +73,10 @@ constexpr Expansion kOps[] = {
     {"@Sharding", 1, WithoutShardy},
     {"sdy.manual_computation", 0, ManualComputation, 1},
     {"sdy.named_computation", 0, Inline, 1},
-    {"sdy.propagation_barrier", 1, [](Op& op) { return op.Parts(); }},
+    {"sdy.propagation_barrier", 1, PropagationBarrier},
     {"sdy.reshard", 1, Constrain},
     {"sdy.sharding_constraint", 1, Constrain},
-    {"sdy.sharding_group", 1, [](Op&) { return Values(); }},
+    {"sdy.sharding_group", 1, ShardingGroup},
 };
 
 }  // namespace

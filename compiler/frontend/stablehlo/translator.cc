@@ -201,10 +201,11 @@ void Translator::Translate(Operation* source) {
   const Expansion* expansion = FindExpansion(source);
   Op op(source, *this);
   if (expansion == nullptr || source->getNumOperands() < expansion->least_operands ||
-      source->getNumRegions() < expansion->least_regions) {
+      source->getNumRegions() < expansion->regions) {
     op.Invalid("lacks an operand or a region, or is out of place");
   }
   const Values results = op.ok() ? expansion->expand(op) : Values();
+  if (op.ok()) op.RefuseUnread(expansion->regions);
   if (op.ok()) Define(source->getResults(), results, "the result of " + DisplayName(source));
 }
 
