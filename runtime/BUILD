@@ -58,8 +58,15 @@ module(
 )
 
 module(
+    name = "cpus",
+    visibility = ["//tools/layers:all_but_dialects"],
+    deps = ["//third_party:abseil"],
+)
+
+module(
     name = "thread_pool",
     deps = [
+        ":cpus",
         ":fork",
         "//third_party:abseil",
     ],
@@ -169,6 +176,11 @@ unit_test(
         ":test_manifest",
         "//runtime/artifact:writer",
     ],
+)
+
+unit_test(
+    name = "cpus_test",
+    deps = [":cpus"],
 )
 
 unit_test(

@@ -1,7 +1,6 @@
 #include "runtime/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <chrono>
@@ -42,12 +41,6 @@ uint32_t WaitForChange(const std::atomic<uint32_t>& word, uint32_t old) {
 }
 
 }  // namespace
-
-int AvailableCpus() {
-  cpu_set_t cpus;
-  if (sched_getaffinity(0, sizeof(cpus), &cpus) == 0) return CPU_COUNT(&cpus);
-  return std::max<int>(1, std::thread::hardware_concurrency());
-}
 
 ThreadPool::ThreadPool(int threads) : shares_(threads), fork_depth_(ForkDepth()) {
   absl::Cleanup stop_on_failure = [this] { Stop(); };

@@ -15,9 +15,6 @@
 
 namespace modelc {
 
-// The number of CPUs that this process may run on.
-int AvailableCpus();
-
 class ThreadPool {
  public:
   using Body = absl::FunctionRef<void(int64_t begin, int64_t end)>;

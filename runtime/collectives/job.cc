@@ -5,8 +5,8 @@
 
 #include "runtime/collectives/local_job.h"
 #include "runtime/collectives/mpi_job.h"
+#include "runtime/cpus.h"
 #include "runtime/status_macros.h"
-#include "runtime/thread_pool.h"
 
 namespace modelc {
 
@@ -49,8 +49,10 @@ absl::Status RunOnRank(std::span<const int> ranks, DeviceBody body) {
 
 int ThreadsForEach(int devices) {
   int cpus = AvailableCpus();
-  if (const std::optional<MpiPlace> place = PlaceInMpiJob())
-    cpus = std::min<int>(cpus, std::thread::hardware_concurrency() / place->ranks_here);
+  if (const std::optional<MpiPlace> place = PlaceInMpiJob()) {
+    const int machine = static_cast<int>(std::thread::hardware_concurrency());
+    cpus = std::min(cpus, std::min(machine, CpuQuota().value_or(machine)) / place->ranks_here);
+  }
   return std::max(1, cpus / devices);
 }
 

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "backends/cpu/device/elf_image.h"
 #include "backends/cpu/host_features.h"
+#include "runtime/cpus.h"
 #include "runtime/host_device.h"
 #include "runtime/interrupt.h"
 #include "runtime/status_macros.h"

@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "absl/strings/ascii.h"
+#include "runtime/cpus.h"
 #include "runtime/status_macros.h"
 #include "runtime/text.h"
 #include "runtime/thread_pool.h"

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "backends/cuda/emulator/block_runner.h"
+#include "runtime/cpus.h"
 #include "runtime/status_macros.h"
 #include "runtime/text.h"
-#include "runtime/thread_pool.h"
 
 namespace modelc::cuda::emulator {
 namespace {

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "runtime/cpus.h"
 #include "runtime/mapping.h"
 #include "runtime/status_macros.h"
 #include "runtime/thread_pool.h"
