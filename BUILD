@@ -10,6 +10,7 @@ exports_files([
     "README.md",
     "docs/getting-started.md",
     "docs/onnx.md",
+    "pyproject.toml",
 ])
 
 # The C API of runtime/modelc.h, with every device.

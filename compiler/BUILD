@@ -22,6 +22,21 @@ module(
     deps = ["//runtime:mapping"],
 )
 
+unit_test(
+    name = "mapped_file_test",
+    deps = [":mapped_file"],
+)
+
+module(
+    name = "out_of_memory",
+    linkopts = ["-Wl,--wrap=malloc"],
+    deps = [
+        "//runtime:mapping",
+        "//third_party:llvm",
+    ],
+    alwayslink = True,
+)
+
 module(
     name = "weights",
     deps = [
@@ -59,7 +74,9 @@ module(
         "//tools/layers:above_dialects",
     ],
     deps = [
+        ":out_of_memory",
         "//dialects/plan:ops",
+        "//runtime:cpus",
         "//third_party:abseil",
     ],
 )
@@ -130,6 +147,7 @@ module(
     deps = [
         ":diagnostics",
         ":donation",
+        ":out_of_memory",
         ":serialize",
         ":variants",
         "//compiler/frontend/embedding:importer",

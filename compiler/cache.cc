@@ -206,11 +206,9 @@ absl::Status Store(const fs::path& path, std::string_view artifact, uint64_t max
   return file.Commit();
 }
 
-// A copy, so that nothing that later happens to the file can reach a running program.
 absl::StatusOr<Artifact> Fetch(const fs::path& path) {
-  ASSIGN_OR_RETURN(const Mapping file, Mapping::OfFile(path));
-  const std::string_view bytes = file.bytes();
-  ASSIGN_OR_RETURN(Artifact artifact, Artifact::CopyOf({&bytes, 1}));
+  ASSIGN_OR_RETURN(Mapping file, Mapping::OfFile(path));
+  ASSIGN_OR_RETURN(Artifact artifact, Artifact::FromMapping(std::move(file)));
   utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
   return artifact;
 }

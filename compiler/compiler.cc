@@ -7,8 +7,10 @@
 #include "compiler/frontend/embedding/importer.h"
 #include "compiler/frontend/onnx/importer.h"
 #include "compiler/frontend/stablehlo/importer.h"
+#include "compiler/out_of_memory.h"
 #include "compiler/passes/passes.h"
 #include "dialects/stablehlo/dialects.h"
+#include "llvm/Support/ThreadPool.h"
 #include "mlir/IR/Verifier.h"
 #include "runtime/file_kinds.h"
 #include "runtime/status_macros.h"
@@ -95,23 +97,46 @@ absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> ImportByContent(std::string_vi
                                      : onnx::Import(model, options, context);
 }
 
+// MLIR's own pool ignores the process's CPU quota, and aborts if a thread cannot start. With this
+// one, MLIR takes its locks but starts no thread: CompileEach does that.
+class NoThreads : public llvm::ThreadPoolInterface {
+ public:
+  void wait() override {}
+  void wait(llvm::ThreadPoolTaskGroup&) override {}
+  unsigned getMaxConcurrency() const override { return 1; }
+
+ private:
+  void asyncEnqueue(llvm::unique_function<void()> task, llvm::ThreadPoolTaskGroup*) override {
+    task();
+  }
+};
+
 }  // namespace
 
-Compiler::Compiler() {
+Compiler::Compiler() : exhaustions_at_start_(ExhaustionCount()) {
+  static auto* const kNoThreads = new NoThreads();
+  RequireHeadroom();
   mlir::DialectRegistry registry;
   RegisterDialects(registry);
-  context_.appendDialectRegistry(registry);
-  context_.loadAllAvailableDialects();
-  context_.printOpOnDiagnostic(false);
+  context_ = std::make_unique<mlir::MLIRContext>(registry, mlir::MLIRContext::Threading::DISABLED);
+  context_->setThreadPool(*kNoThreads);
+  context_->disableMultithreading();  // Until there are kernels to generate.
+  context_->loadAllAvailableDialects();
+  context_->printOpOnDiagnostic(false);
+}
+
+Compiler::~Compiler() {
+  if (ExhaustionCount() != exhaustions_at_start_) std::ignore = context_.release();
 }
 
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Compiler::Import(std::string_view model,
                                                                    const ImportOptions& options,
                                                                    std::string_view program) {
-  ASSIGN_OR_RETURN(auto module, Explained(ImportByContent(model, options, program, &context_),
+  RequireHeadroom();
+  ASSIGN_OR_RETURN(auto module, Explained(ImportByContent(model, options, program, context()),
                                           model, FileUse::kModel));
   // The first pass removes dead ops, so the check after it would miss a fault in one of those.
-  if (const FirstError error(&context_); failed(mlir::verify(*module)))
+  if (const FirstError error(context()); failed(mlir::verify(*module)))
     return error.ToStatus(absl::StatusCode::kInternal);
   for (const auto& [input, output] : options.donations) {
     RETURN_IF_ERROR(About(absl::StrFormat("cannot donate '%s' to '%s'", input, output),
@@ -146,7 +171,7 @@ absl::StatusOr<CompiledModel> Compiler::Compile(std::string_view model,
 
 absl::StatusOr<CompiledModel> Compiler::Compile(llvm::ArrayRef<Plan> plans, const Target& target,
                                                 const CodegenOptions& options) {
-  const FirstError error(&context_);
+  const FirstError error(context());
   auto failure = [&] { return error.ToStatus(absl::StatusCode::kInternal); };
   llvm::SmallVector<plan::KernelOp> kernels;
   for (size_t variant = 0; variant < plans.size(); ++variant) {
@@ -154,6 +179,7 @@ absl::StatusOr<CompiledModel> Compiler::Compile(llvm::ArrayRef<Plan> plans, cons
     const std::string suffix = plans.size() == 1 ? "" : absl::StrCat("_v", variant);
     Dump(module, 0, "imported" + suffix, options);
     for (auto [index, pass] : llvm::enumerate(kPasses)) {
+      RequireHeadroom();
       if (failed(pass.RunOn(module, target)) || failed(mlir::verify(module))) {
         return AboutVariant(name, failure());
       }
@@ -164,7 +190,10 @@ absl::StatusOr<CompiledModel> Compiler::Compile(llvm::ArrayRef<Plan> plans, cons
     RenameKernels(module, suffix);
     llvm::append_range(kernels, module.getOps<plan::KernelOp>());
   }
+  RequireHeadroom();
+  context_->enableMultithreading();
   mlir::FailureOr<Code> code = target.Generate(kernels, options);
+  context_->disableMultithreading();
   if (failed(code)) return failure();
   mlir::FailureOr<CompiledModel> compiled = Serialize(plans, target, std::move(*code));
   if (failed(compiled)) return failure();

@@ -12,12 +12,15 @@
 
 namespace modelc {
 
-// Owns the memory of every module and compiled model that it returns.
+// Owns the memory of every module and compiled model that it returns. Running out of memory
+// throws std::bad_alloc.
 class Compiler {
  public:
   Compiler();
+  Compiler(const Compiler&) = delete;
+  ~Compiler();
 
-  mlir::MLIRContext* context() { return &context_; }
+  mlir::MLIRContext* context() { return context_.get(); }
 
   // Tells the format by its content. `program` is as in a Variant, and by default the first.
   absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(std::string_view model,
@@ -38,7 +41,8 @@ class Compiler {
   absl::StatusOr<CompiledModel> Compile(llvm::ArrayRef<Plan> plans, const Target& target,
                                         const CodegenOptions& options);
 
-  mlir::MLIRContext context_;
+  int64_t exhaustions_at_start_;
+  std::unique_ptr<mlir::MLIRContext> context_;
 };
 
 }  // namespace modelc

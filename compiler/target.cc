@@ -1,10 +1,36 @@
 #include "compiler/target.h"
 
+#include <atomic>
+#include <exception>
 #include <mutex>
+#include <thread>
 
-#include "mlir/IR/Threading.h"
+#include "compiler/out_of_memory.h"
+#include "runtime/cpus.h"
 
 namespace modelc {
+namespace {
+
+// Where memory is scarce, one thread could use up the headroom that another has just seen.
+size_t ThreadsFor(llvm::ArrayRef<plan::KernelOp> kernels) {
+  constexpr size_t kBytesForEach = 256 << 20;  // With its stack, and malloc's arena for it.
+  if (kernels.size() == 1 || !kernels[0]->getContext()->isMultithreadingEnabled()) return 1;
+  size_t threads = std::min<size_t>(kernels.size(), AvailableCpus());
+  while (threads > 1 && !HasHeadroom(threads * kBytesForEach)) threads /= 2;
+  return threads;
+}
+
+// On this thread too, and on fewer if no more can start.
+void RunOnThreads(size_t count, llvm::function_ref<void()> work) {
+  std::vector<std::jthread> threads;
+  try {
+    while (threads.size() + 1 < count) threads.emplace_back(work);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+  work();
+}
+
+}  // namespace
 
 graph::Layout KeptOr(mlir::Value operand, graph::ShapeRef minors, const graph::Layout& wanted) {
   const graph::Shape stored = graph::IterationOrder(graph::TypeOf(operand));
@@ -24,16 +50,30 @@ mlir::LogicalResult CompileEach(llvm::ArrayRef<plan::KernelOp> kernels,
                                 const CodegenOptions& options,
                                 llvm::function_ref<mlir::LogicalResult(size_t)> compile) {
   if (kernels.empty()) return mlir::success();
-  std::mutex reporting;
+  // It reports errors in the order of the kernels.
+  mlir::ParallelDiagnosticHandler diagnostics(kernels[0]->getContext());
+  std::atomic<size_t> next = 0;
+  std::atomic<bool> has_failed = false;
+  std::mutex reporting;  // Guards the two below.
   size_t done = 0;
-  return mlir::failableParallelForEachN(kernels[0]->getContext(), 0, kernels.size(),
-                                        [&](size_t index) {
-                                          if (failed(compile(index))) return mlir::failure();
-                                          const std::lock_guard lock(reporting);
-                                          if (options.progress)
-                                            options.progress(++done, kernels.size());
-                                          return mlir::success();
-                                        });
+  std::exception_ptr thrown;
+  RunOnThreads(ThreadsFor(kernels), [&] {
+    try {
+      for (size_t index = next++; index < kernels.size() && !has_failed; index = next++) {
+        diagnostics.setOrderIDForThread(index);
+        RequireHeadroom();
+        if (failed(compile(index))) has_failed = true;
+        const std::lock_guard lock(reporting);
+        if (options.progress) options.progress(++done, kernels.size());
+      }
+    } catch (...) {
+      has_failed = true;
+      const std::lock_guard lock(reporting);
+      thrown = std::current_exception();
+    }
+  });
+  if (thrown) std::rethrow_exception(thrown);
+  return mlir::failure(has_failed);
 }
 
 }  // namespace modelc

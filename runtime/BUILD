@@ -42,7 +42,17 @@ module(
 module(
     name = "mapping",
     visibility = ["//tools/layers:all_but_dialects"],
-    deps = [":status_macros"],
+    deps = [
+        ":file_kinds",
+        ":input_file",
+        ":status_macros",
+    ],
+)
+
+module(
+    name = "input_file",
+    visibility = ["//tools/layers:all_but_dialects"],
+    deps = ["//third_party:abseil"],
 )
 
 module(
@@ -73,6 +83,8 @@ module(
 )
 
 module(name = "fork")
+
+module(name = "fork_delay")
 
 module(
     name = "interrupt",

@@ -42,19 +42,30 @@ std::string CreateBeside(const std::filesystem::path& destination,
 
 }  // namespace
 
+std::string DestinationOf(const std::string& path) {
+  constexpr int kMostLinks = 40;  // As many as Linux follows.
+  std::filesystem::path destination = path;
+  for (int links = 0; links < kMostLinks; ++links) {
+    std::error_code is_no_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(destination, is_no_link);
+    if (is_no_link) break;
+    destination = destination.parent_path() / target;
+  }
+  return destination;
+}
+
 absl::StatusOr<StagedFile> StagedFile::Write(const std::string& path,
                                              std::span<const std::string_view> pieces,
                                              bool durable) {
   // Renaming would replace a device or a symbolic link, instead of writing through it.
   std::error_code error;
   const std::filesystem::file_status status = std::filesystem::status(path, error);
-  std::filesystem::path destination = path;
-  if (std::filesystem::exists(status)) {
-    if (!std::filesystem::is_regular_file(status)) {
-      return absl::UnavailableError(path + ": cannot write it: it is not a regular file");
-    }
-    if (auto resolved = std::filesystem::canonical(path, error); !error) destination = resolved;
-  }
+  // Such as a loop of links, or a link that the system would not follow.
+  if (!std::filesystem::status_known(status))
+    return absl::UnavailableError(path + ": cannot write it: " + error.message());
+  if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status))
+    return absl::UnavailableError(path + ": cannot write it: it is not a regular file");
+  const std::filesystem::path destination = DestinationOf(path);
 
   int file = -1;
   const absl::Cleanup close_file = [&file] {

@@ -12,6 +12,10 @@
 
 namespace modelc {
 
+// The file that writing to `path` makes or replaces: the end of its symbolic links, which need not
+// exist yet.
+std::string DestinationOf(const std::string& path);
+
 // A finished file under a temporary name beside its destination. Unless it is committed, it is
 // removed on destruction, so several can be staged before any becomes visible.
 class StagedFile {

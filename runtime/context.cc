@@ -165,6 +165,7 @@ DeviceAddress Context::Resolve(const format::Buffer& buffer, Buffers inputs,
     case format::Buffer::kOutput:
       return static_cast<DeviceAddress>(outputs[buffer.output()].data);
     case format::Buffer::kWeightsOffset:
+      if (weights_ != nullptr) return weights_->at(buffer.weights_offset());
       return model_->device().weights() + buffer.weights_offset();
     default:
       return arena_ + buffer.arena_offset();

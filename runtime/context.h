@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -20,6 +21,9 @@
 namespace modelc {
 
 class Profiler;
+
+// Where on the device the tensor at each offset of the weights section is.
+using WeightAddresses = std::unordered_map<uint64_t, DeviceAddress>;
 
 // One thread uses a context at a time. Contexts of the same model run at once.
 class Context {
@@ -39,6 +43,10 @@ class Context {
   // Later runs are those of one device of a model for several. The communicator must outlive them.
   // Without one, only a simulator can run such a model, and only for its time.
   absl::Status Join(Communicator* communicator);
+
+  // For a host of many models, which share threads and equal weights. Both must outlive later runs.
+  void UsePool(ThreadPool& pool) { queue_->UsePool(pool); }
+  void UseWeights(const WeightAddresses& weights) { weights_ = &weights; }
 
   // Later runs use this shape variant. With none, as at first, each uses the only one that its
   // buffers' sizes fit.
@@ -88,6 +96,7 @@ class Context {
   std::optional<size_t> selected_;
   DeviceMemory own_arena_;  // Large enough for any variant.
   DeviceAddress arena_ = nullptr;
+  const WeightAddresses* weights_ = nullptr;        // Null if they are the device's own.
   std::vector<std::optional<PortMemory>> staging_;  // For each variant.
   Interrupt interrupt_;
   std::unique_ptr<Queue> queue_;

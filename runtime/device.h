@@ -29,7 +29,8 @@ inline constexpr uint32_t kStatusOk = 0;
 constexpr uint32_t AssertionStatus(uint32_t kernel) { return kernel + 1; }
 
 struct DeviceOptions {
-  bool emulate = false;  // Run a GPU's code on this CPU.
+  bool emulate = false;         // Run a GPU's code on this CPU.
+  bool uploads_weights = true;  // If not, each context must be told where they are.
 };
 
 struct DeviceTraits {
@@ -60,6 +61,8 @@ class Queue {
 
   // Later work goes to the caller's stream, or with nothing to the queue's own. None may be queued.
   virtual void UseStream(std::optional<void*> stream) {}
+  // Later work runs on these threads, in place of the pool that the queue was created with.
+  virtual void UsePool(ThreadPool& pool) {}
 
   // `buffers` holds the kernel's inputs, then its outputs, then any scratch memory.
   virtual void Launch(uint32_t kernel, std::span<const DeviceAddress> buffers) = 0;
@@ -87,6 +90,10 @@ class Device {
   // Between the host's memory and the device's. No queued work may be using the latter.
   virtual absl::Status Read(DeviceAddress source, void* destination, size_t bytes) const = 0;
   virtual absl::Status Write(const void* source, DeviceAddress destination, size_t bytes) const = 0;
+
+  // Waits for all that the process has queued on the device, also through other libraries. Memory
+  // whose address has been handed out needs this before it is used again.
+  virtual absl::Status Synchronize() const { return absl::OkStatus(); }
 
   virtual absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(const QueueOptions& options) const = 0;
 };

@@ -17,7 +17,8 @@ using enum FileUse;
 // A file's two ends, where its signatures are.
 class Sample {
  public:
-  explicit Sample(std::string_view bytes) : bytes_(bytes), head_(bytes.substr(0, kBytes)) {
+  explicit Sample(std::string_view bytes)
+      : bytes_(bytes), head_(bytes.substr(0, kBytesThatTellTheKind)) {
     if (!IsText(bytes)) return;
     const std::string_view text = head_.substr(head_.starts_with("\xef\xbb\xbf") ? 3 : 0);
     text_ = absl::AsciiStrToLower(absl::StripLeadingAsciiWhitespace(std::string(text)));
@@ -45,8 +46,6 @@ class Sample {
   bool Holds(std::string_view part) const { return Contains(head_, part); }
 
  private:
-  static constexpr size_t kBytes = 1 << 16;
-
   static bool Contains(std::string_view whole, std::string_view part) {
     return whole.find(part) != std::string_view::npos;
   }

@@ -14,6 +14,9 @@
 
 namespace modelc {
 
+// Of each end of a file, nothing here reads more than this.
+inline constexpr size_t kBytesThatTellTheKind = 1 << 16;
+
 // What a file was given as.
 enum class FileUse : uint8_t { kModel, kInput, kChip, kArtifact, kCheckpoint };
 

@@ -36,7 +36,7 @@ class DefaultFloatEnvironment {
 #endif
 };
 
-// The weights stay where they are mapped.
+// The weights stay where the artifact has them.
 class HostDevice : public Device {
  public:
   using Allocator = absl::StatusOr<Mapping> (*)(size_t bytes);

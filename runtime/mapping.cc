@@ -1,39 +1,39 @@
 #include "runtime/mapping.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <system_error>
+#include <algorithm>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/file_kinds.h"
+#include "runtime/status_macros.h"
 
 namespace modelc {
 
-absl::Status FileError(const std::string& path, const char* action) {
-  const int error = errno;
-  return {error == ENOMEM ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kUnavailable,
-          absl::StrCat(path, ": cannot ", action, ": ", std::generic_category().message(error))};
+absl::StatusOr<Mapping> Mapping::OfFile(const std::string& path) {
+  ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+  ASSIGN_OR_RETURN(Mapping copy, About(path, Allocate(file.stamp().bytes)));
+  RETURN_IF_ERROR(file.Read(0, {copy.data_, copy.size_}));
+  return copy;
 }
 
-absl::StatusOr<Mapping> Mapping::OfFile(const std::string& path, Reading reading) {
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return FileError(path, "open it");
-  const absl::Cleanup close_file = [file] { close(file); };
-  struct stat facts = {};
-  if (fstat(file, &facts) != 0) return FileError(path, "read it");
-  if (!S_ISREG(facts.st_mode)) {
-    return absl::UnavailableError(absl::StrCat(
-        path, S_ISDIR(facts.st_mode) ? ": is a folder, not a file" : ": is not a regular file"));
+absl::StatusOr<Mapping> Mapping::OfEndsOfFile(const std::string& path) {
+  ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+  ASSIGN_OR_RETURN(Mapping copy, About(path, Reserve(file.stamp().bytes)));
+  const size_t bytes = std::min(copy.size_, kBytesThatTellTheKind);
+  for (const size_t offset : {size_t{0}, copy.size_ - bytes}) {
+    RETURN_IF_ERROR(file.Read(offset, {copy.data_ + offset, bytes}));
   }
-  if (facts.st_size == 0) return Mapping();
-  const int populate = reading == Reading::kAtOnce ? MAP_POPULATE : 0;
-  void* data = mmap(nullptr, facts.st_size, PROT_READ, MAP_PRIVATE | populate, file, 0);
-  if (data == MAP_FAILED) return FileError(path, "read it");
-  return Mapping(data, facts.st_size);
+  return copy;
+}
+
+absl::StatusOr<Mapping> Mapping::ViewOf(const InputFile& file) {
+  const size_t size = file.stamp().bytes;
+  if (size == 0) return Mapping();
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  if (data == MAP_FAILED) return FileError(file.path(), "read it");
+  return Mapping(data, size);
 }
 
 absl::StatusOr<Mapping> Mapping::Allocate(size_t size) { return Anonymous(size, 0); }

@@ -9,16 +9,19 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "runtime/input_file.h"
 
 namespace modelc {
 
 class Mapping {
  public:
-  enum class Reading { kAtOnce, kOnDemand };
-
-  // A file's contents, read-only. Errors name the file.
-  static absl::StatusOr<Mapping> OfFile(const std::string& path,
-                                        Reading reading = Reading::kAtOnce);
+  // A copy of a file's contents, which nothing that later happens to the file can reach. Errors
+  // name the file.
+  static absl::StatusOr<Mapping> OfFile(const std::string& path);
+  // The same with zeros for all but the two ends, which tell what kind of file it is.
+  static absl::StatusOr<Mapping> OfEndsOfFile(const std::string& path);
+  // The file itself, read-only. It shows later writes, and reading past a new end raises SIGBUS.
+  static absl::StatusOr<Mapping> ViewOf(const InputFile& file);
 
   // Writable zeros.
   static absl::StatusOr<Mapping> Allocate(size_t size);
@@ -37,8 +40,8 @@ class Mapping {
   char* data() const { return data_; }
   std::string_view bytes() const { return {data_, size_}; }
 
-  // Gives back each page whose last byte is in `part`. From then on they read as the file again, or
-  // as zeros.
+  // Gives back each page whose last byte is in `part`. From then on they read as zeros, or in a
+  // view as the file again.
   void Discard(std::string_view part) const;
 
  private:
@@ -48,9 +51,6 @@ class Mapping {
   char* data_ = nullptr;
   size_t size_ = 0;
 };
-
-// The error that errno describes, as "PATH: cannot ACTION: REASON".
-absl::Status FileError(const std::string& path, const char* action);
 
 }  // namespace modelc
 

@@ -96,8 +96,8 @@ typedef struct modelc_port {
   const int32_t* devices;
 } modelc_port;
 
-/* Maps the file and verifies all of it. It may be replaced or removed while the model lives, but
- * not overwritten in place. */
+/* Reads the file into the model's own memory, and verifies all of it. Nothing that later happens to
+ * the file reaches the model. */
 MODELC_API modelc_error* modelc_model_load(const char* path, modelc_model** model);
 
 /* Copies the bytes, so the caller may free them afterwards. */
@@ -135,7 +135,8 @@ MODELC_API modelc_error* modelc_model_load_bytes_with_options(const void* data, 
                                                               const modelc_load_options* options,
                                                               modelc_model** model);
 
-/* Uses the bytes where they are, as for a model that is linked into the program. They start at a
+/* Uses the bytes where they are, as for a model that is linked into the program, or a file that
+ * several processes map to share its memory. They start at a
  * multiple of 64, and stay as they are until the model and all its contexts and tensors are
  * released. */
 MODELC_API modelc_error* modelc_model_load_in_place(const void* data, size_t bytes,
@@ -206,7 +207,8 @@ MODELC_API modelc_error* modelc_tensor_create(const modelc_model* model, const v
 /* Returns the memory at once. A tensor may outlive the model's handle. */
 MODELC_API void modelc_tensor_release(modelc_tensor* tensor);
 
-/* Its address on the device. On cuda that is a device pointer, which the host cannot follow. */
+/* Its address on the device. On cuda that is a device pointer, which the host cannot follow.
+ * From then on, each call that uses the tensor first waits for the work in all streams. */
 MODELC_API void* modelc_tensor_data(const modelc_tensor* tensor);
 
 /* `bytes` is the tensor's whole size. */

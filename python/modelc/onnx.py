@@ -6,7 +6,7 @@ The keywords of `prepare`, `run_model` and `run_node` are those of modelc.compil
 import contextlib
 import copy
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from onnx.backend import base
 import modelc
 from modelc._arrays import Array, as_input
 from modelc._model import split
+from modelc._shapes import PerShape
 
 
 class Prepared(base.BackendRep):
@@ -29,7 +30,7 @@ class Prepared(base.BackendRep):
                     f"modelc does not support input '{port.name}', which is not a tensor"
                 )
         self._model, self._options = copy.deepcopy(model), options
-        self._compiled: dict[Hashable, modelc.Model] = {}
+        self._compiled: PerShape[modelc.Model] = PerShape()
 
     def run(self, inputs: Any, **_: Any) -> modelc.Outputs[Array]:
         """Takes a list of arrays, a dict of them by name, or one array."""
@@ -37,13 +38,12 @@ class Prepared(base.BackendRep):
         values = [as_input(value, "an input") for value in ordered]
         named = {name: as_input(value, f"input '{name}'") for name, value in by_name.items()}
         key = *named, *((array.dtype, array.shape) for array in (*values, *named.values()))
-        if key in self._compiled:
+        if (compiled := self._compiled.get(key)) is not None:
             # If a value that decides a shape is not why, the run below is rejected too.
             with contextlib.suppress(modelc.RejectedError):
-                return self._compiled[key](*values, **named)
-        compiled = self._compiled[key] = modelc.compile(
-            self._model, named or values, **self._options
-        )
+                return compiled(*values, **named)
+        compiled = modelc.compile(self._model, named or values, **self._options)
+        self._compiled.put(key, compiled, compiled)
         return compiled(*values, **named)
 
 

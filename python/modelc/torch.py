@@ -5,9 +5,8 @@ constants of the compiled code, which is faster, and a change to one compiles it
 """
 
 import copy
-import threading
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, cast
 
@@ -16,6 +15,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 
 import modelc
+from modelc._shapes import PerShape
 from modelc._torch_ops import DECOMPOSITIONS
 from modelc._torch_tensors import is_lazy, readable
 
@@ -150,8 +150,7 @@ def _compile_forward(graph: Any, options: Mapping[str, Any]) -> Callable[..., li
     options = dict(options)
     parameters = metadata.static_input_indices if options.pop("freeze", False) else ()
     unchanging = set(parameters) - set(metadata.mutated_inp_runtime_indices)
-    programs: dict[Hashable, _Kept] = {}
-    compiling = threading.Lock()
+    programs: PerShape[_Kept] = PerShape()
 
     def run(*arguments: Any) -> list[Any]:
         # PyTorch does not count the changes to a tensor that was made in inference mode.
@@ -159,17 +158,18 @@ def _compile_forward(graph: Any, options: Mapping[str, Any]) -> Callable[..., li
         weights = [arguments[place] for place in frozen]
         key = *map(_signature, arguments), *(weight.data_ptr() for weight in weights)
         versions = [weight._version for weight in weights]
-        with compiling:
+        with programs.compiling:
             kept = programs.get(key)
             if kept is None or kept.versions != versions:
                 # PyTorch calls this in modes, kept for each thread, in which it cannot export.
                 with ThreadPoolExecutor(1) as fresh:
                     made = fresh.submit(_Program, graph, arguments, frozen, options)
                 watches = [
-                    weakref.ref(weight.untyped_storage(), lambda _: programs.pop(key, None))
+                    weakref.ref(weight.untyped_storage(), lambda _: programs.discard(key))
                     for weight in weights
                 ]
-                kept = programs[key] = _Kept(made.result(), versions, watches)
+                kept = _Kept(made.result(), versions, watches)
+                programs.put(key, kept, kept.program.model)
         return kept.program(arguments)
 
     return run

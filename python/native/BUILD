@@ -8,17 +8,39 @@ module(
 )
 
 module(
+    name = "shared_pools",
+    deps = [
+        "//runtime:fork_delay",
+        "//runtime:host_device",
+        "//runtime:thread_pool",
+    ],
+)
+
+module(
+    name = "shared_weights",
+    deps = [
+        ":memory",
+        "//compiler:cache",
+        "//runtime:context",
+        "//runtime:fork_delay",
+    ],
+)
+
+module(
     name = "executable",
     deps = [
         ":memory",
+        ":shared_pools",
+        ":shared_weights",
         "//runtime:ensemble",
-        "//tools/cli:flags",
+        "//tools/cli:files_read",
     ],
 )
 
 module(
     name = "compiling",
     deps = [
+        ":executable",
         "//compiler:cache",
         "//compiler:mapped_file",
         "//tools/cli:loading",

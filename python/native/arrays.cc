@@ -8,6 +8,7 @@
 #include "nanobind/ndarray.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/vector.h"
+#include "runtime/status_macros.h"
 
 namespace modelc::python {
 namespace {
@@ -77,6 +78,10 @@ nb::object Export(const MemoryHandle& handle, const std::string& dtype,
   if (memory.place == Place::kEmulatedGpu) {
     throw nb::buffer_error("no other library can reach an emulated GPU's memory: use numpy()");
   }
+  if (memory.place == Place::kGpu && memory.is_lent) {
+    CheckWithoutGil([&] { return memory.WaitForBorrowers(); });
+    *memory.is_lent = true;
+  }
   alignas(format::kBufferAlignment) static char nothing;  // Consumers expect an address.
   auto as = [&]<typename... Options>() {
     return nb::cast(nb::ndarray<nb::array_api, Options...>(
@@ -100,6 +105,7 @@ void Read(const MemoryHandle& handle, nb::handle array) {
   CheckWithoutGil([&] {
     // Only on a GPU is another library's memory read in this way.
     if (!source.home) return cuda::ReadFromGpu(source.data.get(), destination.data.get(), bytes);
+    RETURN_IF_ERROR(source.WaitForBorrowers());
     return source.home->device().Read(source.data.get(), destination.data.get(), bytes);
   });
 }

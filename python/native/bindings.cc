@@ -67,8 +67,7 @@ Handle CompileModel(const nb::bytes& name, const Arguments& arguments,
   for (const Tensor& tensor : tensors) {
     inputs.push_back({std::string(ViewOf(std::get<0>(tensor))), "the array", HostTensorOf(tensor)});
   }
-  return {std::make_shared<Executable>(
-      CheckWithoutGil([&] { return Compile(flags, contents, std::move(inputs)); }), flags)};
+  return {CheckWithoutGil([&] { return Compile(flags, contents, std::move(inputs)); })};
 }
 
 Handle LoadModel(const nb::bytes& name, const Arguments& arguments,
@@ -78,7 +77,9 @@ Handle LoadModel(const nb::bytes& name, const Arguments& arguments,
   Artifact artifact = CheckWithoutGil(
       [&] { return contents ? Artifact::CopyOf({&*contents, 1}) : Artifact::Open(flags.model); });
   Check(cli::CheckEmulates(flags, artifact.manifest().target()));
-  return {std::make_shared<Executable>(std::move(artifact), flags)};
+  cli::FilesRead sources;
+  if (!contents) sources.Add(flags.model, "the model");
+  return {std::make_shared<Executable>(std::move(artifact), flags, std::move(sources))};
 }
 
 nb::list Describe(const google::protobuf::RepeatedPtrField<format::Port>& ports) {
@@ -192,7 +193,7 @@ Report Profile(const Handle& self, size_t variant, const Arguments& arguments,
   HostTensors inputs;
   if (tensors) std::ranges::transform(*tensors, std::back_inserter(inputs), HostTensorOf);
   return CheckWithoutGil([&]() -> absl::StatusOr<Report> {
-    RETURN_IF_ERROR(cli::CheckProfileDestinations(flags));
+    RETURN_IF_ERROR(executable->sources().CheckDestinations(flags));
     ASSIGN_OR_RETURN(
         cli::Runner runner,
         About(flags.model,
@@ -212,10 +213,20 @@ std::tuple<size_t, size_t> MemoryUseOf(const Handle& self) {
   return {use.live_bytes, use.peak_bytes};
 }
 
+bool HoldsArtifact(const std::string& path) {
+  const absl::StatusOr<Mapping> file = Mapping::OfEndsOfFile(path);
+  return file.ok() && file->bytes().starts_with(format::kMagic);
+}
+
 void Save(const Handle& self, const nb::bytes& path) {
   const std::shared_ptr<Executable> executable = self.Get("model");
   const std::string destination(ViewOf(path));
-  CheckWithoutGil([&] { return WriteFile(destination, executable->artifact().bytes()); });
+  CheckWithoutGil([&] {
+    // An artifact may go back to the file that it was loaded from.
+    if (!HoldsArtifact(destination))
+      RETURN_IF_ERROR(executable->sources().CheckDestination("saving to", destination));
+    return WriteFile(destination, executable->artifact().bytes());
+  });
 }
 
 nb::bytes ToBytes(const Handle& self) {
@@ -236,8 +247,7 @@ auto EmbeddingState(const nb::bytes& text) {
 }
 
 std::optional<std::string> WrongCheckpoint(const nb::bytes& path) {
-  const Mapping file =
-      Check(Mapping::OfFile(std::string(ViewOf(path)), Mapping::Reading::kOnDemand));
+  const Mapping file = Check(Mapping::OfEndsOfFile(std::string(ViewOf(path))));
   return WrongFile(file.bytes(), FileUse::kCheckpoint);
 }
 
@@ -256,6 +266,8 @@ void Bind(nb::module_& module) {
       .def("upload", Upload)
       .def("profile", Profile, nb::arg(), nb::arg(), nb::arg().none())
       .def("memory_use", MemoryUseOf)
+      .def("share_weights", [](const Handle& self) { self.Get("model")->ShareWeights(); })
+      .def("drop_contexts", [](const Handle& self) { self.Get("model")->DropContexts(); })
       .def("save", Save)
       .def("to_bytes", ToBytes);
   module.def("compile", CompileModel, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());

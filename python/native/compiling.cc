@@ -4,6 +4,8 @@
 
 #include "compiler/cache.h"
 #include "compiler/mapped_file.h"
+#include "runtime/fork_delay.h"
+#include "runtime/host_device.h"
 #include "runtime/status_macros.h"
 #include "tools/cli/loading.h"
 
@@ -28,24 +30,35 @@ std::string DigestOf(mlir::ModuleOp module) {
   return Digest(text);
 }
 
-}  // namespace
-
-absl::StatusOr<Artifact> Compile(const cli::Flags& flags, std::optional<std::string_view> contents,
-                                 std::vector<GivenInput> inputs) {
-  CacheKey key{.name = std::filesystem::path(flags.model).stem(), .target = Digest(flags.target)};
+absl::StatusOr<Artifact> ArtifactOf(cli::Loader& loader, const cli::Flags& flags, CacheKey key) {
   ASSIGN_OR_RETURN(const CompileCache cache, CompileCache::FromEnvironment());
-  ASSIGN_OR_RETURN(const std::unique_ptr<cli::Loader> loader,
-                   cli::Loader::Open(flags, contents, std::move(inputs)));
-  if (!loader->CheckIsModel().ok() || !flags.dump_dir.empty()) return loader->TakeArtifact();
+  if (!loader.CheckIsModel().ok() || !flags.dump_dir.empty()) return loader.TakeArtifact();
+  // A chip file may have changed between its digest and the loader's reading of it.
+  if (key.target != Digest(flags.target)) return FileChangedError(flags.target.arch);
 
   mlir::OwningOpRef<mlir::ModuleOp> module;
-  for (const Variant& variant : loader->variants()) {
-    ASSIGN_OR_RETURN(module, loader->Import(variant));
+  for (const Variant& variant : loader.variants()) {
+    ASSIGN_OR_RETURN(module, loader.Import(variant));
     key.program = Digest(key.program + DigestOf(*module));
     if (!variant.name.empty()) key.options += Digest(variant.name);
   }
+  RETURN_IF_ERROR(loader.CheckWeightsUnchanged());
   const bool has_variants = !key.options.empty();
-  return cache.Get(key, [&] { return loader->ToArtifact(has_variants ? nullptr : *module); });
+  return cache.Get(key, [&] { return loader.ToArtifact(has_variants ? nullptr : *module); });
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Executable>> Compile(const cli::Flags& flags,
+                                                    std::optional<std::string_view> contents,
+                                                    std::vector<GivenInput> inputs) {
+  const ForkDelay delay;
+  const DefaultFloatEnvironment for_folding_constants;
+  CacheKey key{.name = std::filesystem::path(flags.model).stem(), .target = Digest(flags.target)};
+  ASSIGN_OR_RETURN(const std::unique_ptr<cli::Loader> loader,
+                   cli::Loader::Open(flags, contents, std::move(inputs)));
+  ASSIGN_OR_RETURN(Artifact artifact, ArtifactOf(*loader, flags, std::move(key)));
+  return std::make_shared<Executable>(std::move(artifact), flags, loader->files_read());
 }
 
 }  // namespace modelc::python

@@ -7,14 +7,15 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/artifact/artifact.h"
+#include "python/native/executable.h"
 #include "tools/cli/flags.h"
 
 namespace modelc::python {
 
 // With `contents`, the flags' model is only a name for messages. `inputs` serve as --input does.
-absl::StatusOr<Artifact> Compile(const cli::Flags& flags, std::optional<std::string_view> contents,
-                                 std::vector<GivenInput> inputs);
+absl::StatusOr<std::shared_ptr<Executable>> Compile(const cli::Flags& flags,
+                                                    std::optional<std::string_view> contents,
+                                                    std::vector<GivenInput> inputs);
 
 }  // namespace modelc::python
 

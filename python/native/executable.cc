@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "runtime/cpus.h"
+#include "runtime/fork_delay.h"
 #include "runtime/status_macros.h"
 
 namespace modelc::python {
@@ -24,6 +26,7 @@ absl::StatusOr<std::vector<Memory>> Stage(const std::shared_ptr<const Model>& mo
                                           Memories tensors) {
   std::vector<Memory> staged(tensors.begin(), tensors.end());
   for (Memory& tensor : staged) {
+    RETURN_IF_ERROR(tensor.WaitForBorrowers());
     if (IsOnHost(tensor)) {
       ASSIGN_OR_RETURN(tensor, Memory::Allocate(model, tensor.bytes));
     } else if (tensor.place != PlaceOf(model->device())) {
@@ -66,23 +69,40 @@ absl::Status RunPartlyOnGpu(const std::shared_ptr<const Model>& model, Context& 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Model>> Executable::Open() {
+  const ForkDelay delay;
   const std::lock_guard lock(mutex_);
-  if (model_ == nullptr) {
-    ASSIGN_OR_RETURN(model_,
-                     About(flags_.model, Model::Load(artifact_, {.emulate = flags_.emulate})));
+  if (model_ != nullptr) return model_;
+  const DeviceOptions options{.emulate = flags_.emulate, .uploads_weights = !shares_weights_};
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
+                   About(flags_.model, Model::Load(artifact_, options)));
+  if (artifact_.manifest().target() == "cpu") {
+    pools_ = SharedPools::OfSize(flags_.threads > 0 ? flags_.threads : AvailableCpus());
   }
-  return model_;
+  if (shares_weights_) {
+    ASSIGN_OR_RETURN(weights_, About(flags_.model, SharedWeights::Of(model)));
+    artifact_.DiscardWeights();
+  }
+  model_ = model;
+  return model;
 }
 
 MemoryUse Executable::memory_use() {
+  const ForkDelay delay;
   const std::lock_guard lock(mutex_);
   return model_ ? model_->memory_use() : MemoryUse();
 }
 
-absl::StatusOr<std::unique_ptr<Context>> Executable::TakeContext(
-    const std::shared_ptr<const Model>& model) {
+void Executable::DropContexts() {
+  const ForkDelay delay;
   const std::lock_guard lock(mutex_);
-  if (idle_.empty()) return Context::Create(model, {.threads = flags_.threads});
+  idle_.clear();
+}
+
+absl::StatusOr<std::unique_ptr<Context>> Executable::TakeContext(
+    const std::shared_ptr<const Model>& model, ThreadPool* pool) {
+  const ForkDelay delay;
+  const std::lock_guard lock(mutex_);
+  if (idle_.empty()) return Context::Create(model, {.pool = pool});
   std::unique_ptr<Context> context = std::move(idle_.back());
   idle_.pop_back();
   return context;
@@ -93,7 +113,10 @@ absl::Status Executable::Run(size_t variant, Memories inputs, Memories outputs,
   ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, Open());
   if (DeviceCount(model->manifest()) > 1)
     return About(flags_.model, RunOnSeveral(model, variant, flags_.threads, inputs, outputs));
-  ASSIGN_OR_RETURN(std::unique_ptr<Context> context, TakeContext(model));
+  ASSIGN_OR_RETURN(std::unique_ptr<ThreadPool> pool, pools_ ? pools_->Take() : nullptr);
+  ASSIGN_OR_RETURN(std::unique_ptr<Context> context, TakeContext(model, pool.get()));
+  if (pool) context->UsePool(*pool);
+  if (shares_weights_) context->UseWeights(weights_.addresses);
   RETURN_IF_ERROR(context->SelectVariant(variant));
   const absl::Status status =
       std::ranges::all_of(inputs, IsOnHost) && std::ranges::all_of(outputs, IsOnHost)
@@ -101,6 +124,8 @@ absl::Status Executable::Run(size_t variant, Memories inputs, Memories outputs,
           : RunPartlyOnGpu(model, *context, inputs, outputs);
   if (reached_donated && absl::IsFailedPrecondition(status))
     *reached_donated = context->reached_donated();
+  if (pool) pools_->GiveBack(std::move(pool));
+  const ForkDelay delay;
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(context));
   return About(flags_.model, status);

@@ -9,7 +9,10 @@
 #include <vector>
 
 #include "python/native/memory.h"
+#include "python/native/shared_pools.h"
+#include "python/native/shared_weights.h"
 #include "runtime/ensemble.h"
+#include "tools/cli/files_read.h"
 #include "tools/cli/flags.h"
 
 namespace modelc::python {
@@ -17,11 +20,19 @@ namespace modelc::python {
 class Executable {
  public:
   // Of the flags, it takes the model's name, the threads, and whether to emulate.
-  Executable(Artifact artifact, cli::Flags flags)
-      : artifact_(std::move(artifact)), flags_(std::move(flags)) {}
+  Executable(Artifact artifact, cli::Flags flags, cli::FilesRead sources)
+      : artifact_(std::move(artifact)), flags_(std::move(flags)), sources_(std::move(sources)) {}
 
   const Artifact& artifact() const { return artifact_; }
   const cli::Flags& flags() const { return flags_; }
+  // What it was compiled from.
+  const cli::FilesRead& sources() const { return sources_; }
+
+  // Before the first run, for a model for one device. Its weights then leave the artifact, which
+  // can no longer be saved or profiled.
+  void ShareWeights() { shares_weights_ = true; }
+  // Frees the temporaries that it keeps for later runs.
+  void DropContexts();
 
   // The first call opens the device.
   absl::StatusOr<std::shared_ptr<const Model>> Open();
@@ -34,12 +45,18 @@ class Executable {
 
  private:
   // There are as many contexts as there have ever been runs at once.
-  absl::StatusOr<std::unique_ptr<Context>> TakeContext(const std::shared_ptr<const Model>& model);
+  absl::StatusOr<std::unique_ptr<Context>> TakeContext(const std::shared_ptr<const Model>& model,
+                                                       ThreadPool* pool);
 
   const Artifact artifact_;
   const cli::Flags flags_;
+  const cli::FilesRead sources_;
+  bool shares_weights_ = false;
   std::mutex mutex_;
+  // Open sets these three, once.
   std::shared_ptr<const Model> model_;
+  SharedWeights weights_;
+  std::shared_ptr<SharedPools> pools_;  // Only on the CPU.
   std::vector<std::unique_ptr<Context>> idle_;
 };
 

@@ -28,13 +28,18 @@ module(
         "//compiler",
         "//compiler:cache",
         "//compiler/frontend/stablehlo:outline",
+        "//runtime:fork_delay",
         "//runtime:host_device",
     ],
 )
 
 module(
     name = "allocator",
-    deps = ["//runtime:device"],
+    deps = [
+        "//runtime:device",
+        "//runtime:fork",
+        "//runtime:fork_delay",
+    ],
 )
 
 module(

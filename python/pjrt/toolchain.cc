@@ -6,6 +6,7 @@
 
 #include "compiler/compiler.h"
 #include "compiler/frontend/stablehlo/outline.h"
+#include "runtime/fork_delay.h"
 #include "runtime/host_device.h"
 #include "runtime/status_macros.h"
 
@@ -29,6 +30,7 @@ absl::StatusOr<Artifact> CompileFor(const Target& target, std::string_view stabl
 }  // namespace
 
 absl::StatusOr<Toolchain> Toolchain::FromEnvironment() {
+  const ForkDelay delay;
   TargetOptions options;
   std::string settings;
   for (auto [variable, option] : {std::pair{"MODELC_TARGET", &options.name},
@@ -57,6 +59,7 @@ absl::StatusOr<Toolchain> Toolchain::FromEnvironment() {
 }
 
 absl::StatusOr<Program> Toolchain::Compile(std::string_view stablehlo) const {
+  const ForkDelay delay;
   ASSIGN_OR_RETURN(const auto outline, stablehlo::OutlineOf(stablehlo, Compiler().context()));
   const CacheKey key{.name = outline.name, .program = outline.digest, .target = target_digest_};
   auto compile = [&] { return CompileFor(*target_, stablehlo); };

@@ -49,6 +49,11 @@ absl::StatusOr<Header> ReadHeader(std::string_view file) {
   return header;
 }
 
+absl::Status CheckHeaderOfFile(const std::string& path) {
+  ASSIGN_OR_RETURN(const Mapping ends, Mapping::OfEndsOfFile(path));
+  return About(path, ReadHeader(ends.bytes()).status());
+}
+
 // Returns the `bytes` at `offset`, and moves `offset` past their padding.
 absl::StatusOr<std::string_view> ReadPart(std::string_view file, uint64_t& offset, uint64_t bytes,
                                           uint64_t checksum, const std::string& name) {
@@ -165,6 +170,8 @@ const Variant* ShareFirstVariant(Manifest& manifest) {
 }  // namespace
 
 absl::StatusOr<Artifact> Artifact::Open(const std::string& path) {
+  // The header first, since a file of the wrong kind may be larger than the machine's memory.
+  RETURN_IF_ERROR(CheckHeaderOfFile(path));
   ASSIGN_OR_RETURN(Mapping file, Mapping::OfFile(path));
   return About(path, FromMapping(std::move(file)));
 }
@@ -212,6 +219,10 @@ absl::StatusOr<Artifact> Artifact::Verify(std::string_view bytes) {
   ASSIGN_OR_RETURN(artifact.weights_, ReadPart(bytes, offset, manifest.weights().bytes(),
                                                manifest.weights().checksum(), "weights"));
   return artifact;
+}
+
+void Artifact::DiscardWeights() const {
+  if (file_ != nullptr) file_->Discard(weights_);
 }
 
 Manifest Artifact::ManifestOf(size_t variant) const {

@@ -17,7 +17,7 @@ namespace modelc {
 
 class Artifact {
  public:
-  // Errors name the file.
+  // Verifies and keeps a copy, so the file may change afterwards. Errors name the file.
   static absl::StatusOr<Artifact> Open(const std::string& path);
   static absl::StatusOr<Artifact> FromMapping(Mapping file);
   static absl::StatusOr<Artifact> CopyOf(std::span<const std::string_view> pieces);
@@ -29,6 +29,10 @@ class Artifact {
   std::string_view bytes() const { return bytes_; }
   std::string_view code() const { return code_; }
   std::string_view weights() const { return weights_; }
+
+  // Returns the memory of the weights, unless it is borrowed, to one who has copied them elsewhere.
+  // Neither weights() nor bytes() is of use afterwards, in any copy of the artifact.
+  void DiscardWeights() const;
 
   // There is at least one, and all have as many inputs and as many outputs.
   size_t variant_count() const { return 1 + manifest_->more_variants_size(); }

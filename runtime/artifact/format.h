@@ -2,7 +2,7 @@
 //
 //   Header | manifest, padding | code, padding | weights, padding
 //
-// The padding ends each part on a page, so that the file is used where it is mapped. A checksum
+// The padding ends each part on a page, so that the file is used as it lies in memory. A checksum
 // covers every byte.
 
 #ifndef MODELC_RUNTIME_ARTIFACT_FORMAT_H_

@@ -38,6 +38,7 @@ absl::Status PointAt(const char* kind, modelc_tensor* const* tensors, size_t cou
     if (home.has_own_memory != device.has_own_memory || home.emulated != device.emulated) {
       return absl::InvalidArgumentError("a tensor is on another device than the context's model");
     }
+    if (tensors[i]->is_lent) RETURN_IF_ERROR(tensors[i]->model->device().Synchronize());
     buffers[i] = {tensors[i]->memory.get(), tensors[i]->bytes};
   }
   return absl::OkStatus();

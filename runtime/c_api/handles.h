@@ -39,6 +39,8 @@ struct modelc_tensor {
   std::shared_ptr<const modelc::Model> model;
   modelc::DeviceMemory memory;
   size_t bytes;
+  // Whether the host has asked for its address, and so may have queued work on it.
+  mutable std::atomic<bool> is_lent = false;
 };
 // NOLINTEND(readability-identifier-naming)
 

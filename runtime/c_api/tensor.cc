@@ -3,13 +3,14 @@
 namespace modelc {
 namespace {
 
-absl::Status CheckTransfer(const modelc_tensor* tensor, const void* data, size_t bytes) {
+absl::Status PrepareTransfer(const modelc_tensor* tensor, const void* data, size_t bytes) {
   RETURN_IF_ERROR(Require(tensor, "tensor"));
   if (bytes != tensor->bytes) {
     return absl::InvalidArgumentError(
         absl::StrCat("the tensor has ", tensor->bytes, " bytes, not ", bytes));
   }
-  return bytes > 0 ? Require(data, "data") : absl::OkStatus();
+  if (bytes > 0) RETURN_IF_ERROR(Require(data, "data"));
+  return tensor->is_lent ? tensor->model->device().Synchronize() : absl::OkStatus();
 }
 
 }  // namespace
@@ -34,19 +35,21 @@ modelc_error* modelc_tensor_create(const modelc_model* model, const void* data, 
 void modelc_tensor_release(modelc_tensor* tensor) { delete tensor; }
 
 void* modelc_tensor_data(const modelc_tensor* tensor) {
-  return tensor ? tensor->memory.get() : nullptr;
+  if (tensor == nullptr) return nullptr;
+  tensor->is_lent = true;
+  return tensor->memory.get();
 }
 
 modelc_error* modelc_tensor_read(const modelc_tensor* tensor, void* data, size_t bytes) {
   return Guarded([&] {
-    RETURN_IF_ERROR(modelc::CheckTransfer(tensor, data, bytes));
+    RETURN_IF_ERROR(modelc::PrepareTransfer(tensor, data, bytes));
     return tensor->model->device().Read(tensor->memory.get(), data, bytes);
   });
 }
 
 modelc_error* modelc_tensor_write(modelc_tensor* tensor, const void* data, size_t bytes) {
   return Guarded([&] {
-    RETURN_IF_ERROR(modelc::CheckTransfer(tensor, data, bytes));
+    RETURN_IF_ERROR(modelc::PrepareTransfer(tensor, data, bytes));
     return tensor->model->device().Write(data, tensor->memory.get(), bytes);
   });
 }

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <fstream>
 #include <future>
 #include <map>
 #include <thread>
@@ -33,6 +34,40 @@ Error TryTensor(const ModelHandle& model, size_t bytes) {
   Error error(modelc_tensor_create(model.get(), nullptr, bytes, &tensor));
   modelc_tensor_release(tensor);
   return error;
+}
+
+TEST_P(ConformanceTest, ALoadedModelDoesNotFollowItsFile) {
+  const std::string path = testing::TempDir() + "/overwritten.mcx";
+  std::ofstream(path) << std::ifstream(PathOf(GetParam(), "tiny_cnn")).rdbuf();
+  const modelc_load_options options = {sizeof(options), GetParam().emulate};
+  modelc_model* loaded = nullptr;
+  Must(Error(modelc_model_load_with_options(path.c_str(), &options, &loaded)));
+  const ModelHandle model(loaded);
+  const Floats wanted = Scores(NewContext(model));
+  for (const size_t bytes : {std::filesystem::file_size(path), size_t{0}}) {
+    std::ofstream(path) << std::string(bytes, '\1');
+    EXPECT_EQ(Scores(NewContext(model)), wanted);
+  }
+}
+
+TEST_P(ConformanceTest, ATensorWaitsForTheHostsWorkOnItsAddress) {
+  if (gpu_ == nullptr) GTEST_SKIP() << "only a GPU has streams";
+  const ModelHandle model = Load("tiny_cnn");
+  const Floats zeros(size_t{3} * 32 * 32), halves(zeros.size(), 0.5);
+  const Tensor image = NewTensor(model, zeros), scores = NewTensor(model, Floats(10));
+  const cuda::Gpu::Scope scope(*gpu_);
+  const auto stream = gpu_->CreateStream().value();
+  auto queue_a_write = [&](const Floats& values) {
+    const auto address = cuda::PointerOf(static_cast<char*>(modelc_tensor_data(image.get())));
+    ASSERT_EQ(CUDA_CALL(*gpu_, MemcpyHtoDAsync, address, values.data(),
+                        values.size() * sizeof(float), stream.get()),
+              absl::OkStatus());
+  };
+  queue_a_write(halves);
+  Must(RunOnTensors(NewContext(model), {image.get()}, {scores.get()}));
+  EXPECT_EQ(Read<float>(scores, 10), Scores(NewContext(model)));
+  queue_a_write(zeros);
+  EXPECT_EQ(Read<float>(image, zeros.size()), zeros);
 }
 
 // A memory limit, and a caller's allocator.

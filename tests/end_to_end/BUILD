@@ -23,6 +23,7 @@ pytest_files(
         "oversized.py",
         "//:docs/onnx.md",
         "//:libmodelc_runtime.so",
+        "//:pyproject.toml",
         "//backends/tpu:chips",
         "//compiler/frontend/onnx:operator_table",
         "//examples:linear_step.mcx",

@@ -3,6 +3,7 @@
 import json
 import struct
 import subprocess
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -246,6 +247,26 @@ def test_a_value_that_decides_a_shape_is_checked(modelc):
 def test_help(modelc, command):
     assert command in modelc("--help").stdout
     assert f"Example:\n  modelc {command} " in modelc(command, "--help").stdout
+
+
+def test_version(modelc):
+    version = tomllib.loads(Path("pyproject.toml").read_text())["project"]["version"]
+    assert modelc("--version").stdout == f"modelc {version}\n"
+
+
+def test_compiling_needs_no_temporary_folder(modelc, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(modelc.folder / "missing"))
+    assert "f32[1x10]" in modelc("run", TINY_CNN).stdout
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda", "tpu"])
+def test_a_compile_that_runs_out_of_memory_says_so(modelc, target):
+    for megabytes in range(256, 0, -16):
+        flags = f"--target={target}", "-o", "out"
+        done = modelc.limited(f"--as={megabytes << 20}", "compile", TINY_CNN, *flags)
+        if done.returncode != 0:
+            break
+    assert (done.returncode, done.stderr) == (1, "modelc: out of memory\n")
 
 
 def test_an_output_whose_size_depends_on_data_is_shown_without_its_shape(modelc):

@@ -1,13 +1,15 @@
-"""A full disk or a kill, in the middle of writing, leaves the old file whole."""
+"""Writing loses nothing: not through a full disk or a kill, and not the files that were read."""
 
 import contextlib
 import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
+import onnx
 import oversized
 import pytest
-from support import MODELC, TINY_CNN
+from support import MODELC, TINY_CNN, normal, parse
 
 TWO_OUTPUTS = """func.func @main(%a: tensor<f32>, %b: tensor<999xf32>)
     -> (tensor<f32>, tensor<999xf32>) { return %a, %b : tensor<f32>, tensor<999xf32> }"""
@@ -89,3 +91,48 @@ def test_a_replaced_file_keeps_its_permissions_and_its_links(modelc):
     modelc("run", real)
     assert real.stat().st_mode & 0o777 == 0o600
     assert len(list(modelc.folder.iterdir())) == 2
+
+
+def test_a_dangling_link_is_written_through(modelc):
+    (modelc.folder / "links").mkdir()
+    (modelc.folder / "links/first").symlink_to("second")
+    (modelc.folder / "links/second").symlink_to("../real")
+    done = modelc("compile", TINY_CNN, "-o", "links/first", "--header", "real", status=2)
+    assert "the same file" in done.stderr
+    modelc("compile", TINY_CNN, "-o", "links/first")
+    assert all(path.is_symlink() for path in (modelc.folder / "links").iterdir())
+    modelc("run", "real")
+
+
+@pytest.mark.parametrize("target", ["link", "missing/real"])
+def test_a_link_that_leads_nowhere_stays(modelc, target):
+    (modelc.folder / "link").symlink_to(target)
+    assert "cannot write it" in modelc("compile", TINY_CNN, "-o", "link", status=1).stderr
+    assert (modelc.folder / "link").readlink() == Path(target)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "what"),
+    [
+        ("compile model.onnx -o w", "the model's weights"),
+        ("compile model.onnx -o unused", "the model's weights"),
+        ("compile model.onnx -o soft", "the model's weights"),
+        ("compile model.onnx -o hard", "the model's weights"),
+        ("compile model.onnx -o lib.a --header w", "the model's weights"),
+        ("profile model.onnx --trace w", "the model's weights"),
+        ("run model.onnx --input output_0.npy --output-dir .", "an input"),
+        ("inspect 0-imported.mlir --dump-ir .", "the model"),
+    ],
+)
+def test_no_file_that_was_read_is_written_over(modelc, arguments, what):
+    graph = "(float[999] x) => (float[999] y) { y = Mul(x, w) }"
+    model = parse(graph, w=normal(999), unused=normal(999))
+    path = modelc.folder / "model.onnx"
+    onnx.save(model, path, save_as_external_data=True, all_tensors_to_one_file=False)
+    (modelc.folder / "soft").symlink_to("w")
+    (modelc.folder / "hard").hardlink_to(modelc.folder / "w")
+    np.save(modelc.folder / "output_0.npy", normal(999))
+    modelc.write(TWO_OUTPUTS, "0-imported.mlir")
+    before = contents_of(modelc.folder)
+    assert modelc(*arguments.split(), status=2).stderr.endswith(f"would overwrite {what}\n")
+    assert contents_of(modelc.folder) == before

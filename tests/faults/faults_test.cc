@@ -105,6 +105,7 @@ Values RunOnFreshTensors(const ModelHandle& model, const ContextHandle& context)
     list.push_back(tensors.back().get());
   }
   const size_t inputs = ports.inputs.size();
+  modelc_tensor_data(list[0]);  // Calls then wait for the device.
   Call([&] { return modelc_tensor_write(list[0], ports.buffers[0].data, ports.buffers[0].bytes); });
   Call([&] {
     return modelc_context_run_tensors(context.get(), list.data(), inputs, list.data() + inputs,

@@ -1,10 +1,13 @@
 """Small models, and ways to run things, that the package's tests share."""
 
+import contextlib
 import ctypes
 import os
+import resource
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -63,6 +66,25 @@ class GpuView:
         )
         view[:] = whole[0] + self.offset, whole[1]
         return capsules[0]
+
+
+def _bytes_in_statm(column):
+    return int(Path("/proc/self/statm").read_text().split()[column]) * resource.getpagesize()
+
+
+def resident_bytes():
+    return _bytes_in_statm(1)
+
+
+@contextlib.contextmanager
+def memory_limit(more):
+    """Lets the process have only so many more bytes of address space."""
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (_bytes_in_statm(0) + more, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
 def python(*arguments, **variables):

@@ -1,7 +1,9 @@
 """PyTorch modules, through modelc.compile and through torch.compile. Run by tools/test_wheel."""
 
 import gc
+import os
 import weakref
+from pathlib import Path
 
 import modelc
 import numpy as np
@@ -85,6 +87,23 @@ def test_the_back_end_follows_shapes_and_weights(freeze):
         assert_close(fast(x), module(x))
     module.load_state_dict(cnn().state_dict())
     assert_close(fast(x), module(x))
+
+
+def test_many_shapes_share_their_threads_and_frozen_weights():
+    def held():
+        gc.collect()
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        return len(list(Path("/proc/self/task").iterdir())), pages * os.sysconf("SC_PAGESIZE")
+
+    module, seen = nn.Linear(2048, 4096), []
+    fast = compiled(module, freeze=True, threads=3)
+    for batch in range(20, 27):
+        x = torch.randn(batch, 2048)
+        assert_close(fast(x), module(x), atol=1e-4, rtol=0)
+        seen.append(held())
+    more_threads, more_bytes = np.subtract(seen[-1], seen[2])
+    assert more_threads <= 1  # The one that exported may be listed for a moment longer.
+    assert more_bytes < 2 * module.weight.nbytes
 
 
 def test_a_transformer_layer_on_the_simulator():

@@ -14,6 +14,7 @@ module(
         "inspect.cc",
         "library.cc",
         "run.cc",
+        "version.h",
     ],
     deps = [
         ":comparison",
@@ -29,6 +30,13 @@ module(
     ],
 )
 
+genrule(
+    name = "version",
+    srcs = ["//:pyproject.toml"],
+    outs = ["version.h"],
+    cmd = "sed -n 's/^version = /#define MODELC_VERSION /p' $< >$@",
+)
+
 module(
     name = "flags",
     deps = [
@@ -39,14 +47,25 @@ module(
 )
 
 module(
+    name = "files_read",
+    deps = [
+        ":flags",
+        "//runtime:atomic_file",
+    ],
+)
+
+module(
     name = "loading",
     deps = [
+        ":files_read",
         ":flags",
         ":printable",
         ":runner",
         ":tensor_files",
         "//compiler",
         "//compiler:text_encoding",
+        "//compiler/frontend/onnx:external_data",
+        "//dialects/stablehlo:dialects",
         "//runtime:atomic_file",
     ],
 )
@@ -87,11 +106,11 @@ module(
     hdrs = ["npy.h"],
     deps = [
         ":printable",
+        "//compiler:mapped_file",
         "//compiler/frontend:options",
         "//compiler/frontend/onnx:tensors",
         "//dialects:limits",
         "//runtime:file_kinds",
-        "//runtime:mapping",
         "//third_party:llvm",
     ],
 )

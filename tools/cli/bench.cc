@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cmath>
-#include <filesystem>
 #include <iostream>
 
 #include "absl/strings/str_format.h"
@@ -107,15 +106,6 @@ absl::StatusOr<Results> BenchSimulator(Runner& runner, const Flags& flags) {
           SimulatedTime(chip, total.ticks), times[0], 100 * utilization, total.hbm_bytes / 1e6)};
 }
 
-// Neither file need exist.
-bool IsSameFile(const std::string& a, const std::string& b) {
-  std::error_code error;
-  auto resolve = [&](const std::string& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
-  };
-  return !a.empty() && !b.empty() && resolve(a) == resolve(b) && !error;
-}
-
 // No file appears until both are written.
 absl::Status WriteProfile(const Flags& flags, const ProfileSummary& summary) {
   std::vector<StagedFile> files;
@@ -158,13 +148,6 @@ absl::Status Bench(const Flags& flags) {
   return absl::OkStatus();
 }
 
-absl::Status CheckProfileDestinations(const Flags& flags) {
-  RETURN_IF_ERROR(CheckDestination(flags, "-o", flags.output));
-  RETURN_IF_ERROR(CheckDestination(flags, "--trace", flags.trace));
-  if (!IsSameFile(flags.output, flags.trace)) return absl::OkStatus();
-  return UsageError("-o and --trace both name " + flags.trace + ": give each its own file");
-}
-
 absl::Status ProfileRuns(Runner& runner, const Flags& flags,
                          absl::FunctionRef<void(const ProfileSummary&)> show) {
   const bool writes_files = !flags.output.empty() || !flags.trace.empty();
@@ -182,7 +165,6 @@ absl::Status ProfileRuns(Runner& runner, const Flags& flags,
 }
 
 absl::Status Profile(const Flags& flags) {
-  RETURN_IF_ERROR(CheckProfileDestinations(flags));
   ASSIGN_OR_RETURN(Loaded loaded, Load(flags, Purpose::kTime));
   return ProfileRuns(loaded.runner, flags, [&](const ProfileSummary& summary) {
     const Timeline& timeline = summary.profiler.timeline();

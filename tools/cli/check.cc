@@ -165,7 +165,9 @@ absl::Status Check(const Flags& flags) {
     if (graph::DeviceCountOf(*module) > 1)
       return absl::UnimplementedError(flags.model +
                                       ": the interpreter runs only programs for one device");
-    RETURN_IF_ERROR(Checker(flags, *loader, *module).Run());
+    const absl::Status verdict = Checker(flags, *loader, *module).Run();
+    RETURN_IF_ERROR(loader->CheckWeightsUnchanged());
+    RETURN_IF_ERROR(verdict);
   }
   return absl::OkStatus();
 }

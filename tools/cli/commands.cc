@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "runtime/status_macros.h"
+#include "tools/cli/version.h"
 
 namespace modelc::cli {
 namespace {
@@ -62,7 +63,7 @@ With --target tpu, outputs and cycles come from the simulator:
   modelc profile model.onnx --target tpu --arch v4 -o report.html
 
 Exit status: 0 done, 1 bad input or a failed check, 2 bad usage, 3 an unsupported model or machine.
-`modelc COMMAND --help` lists a command's flags.)";
+`modelc COMMAND --help` lists a command's flags, and `modelc --version` prints the version.)";
 }
 
 std::string HelpFor(const Command& command) {
@@ -85,6 +86,11 @@ absl::Status RunCommandLine(const std::vector<std::string>& arguments) {
   if (name == "--help" || name == "-h" || name == "help") {
     if (arguments.size() > 1) return RunCommandLine({arguments[1], "--help"});
     std::cout << Overview() << '\n';
+    return absl::OkStatus();
+  }
+  if (name == "--version") {
+    if (arguments.size() > 1) return UsageError("--version takes nothing after it");
+    std::cout << "modelc " MODELC_VERSION "\n";
     return absl::OkStatus();
   }
   for (const Command& command : kCommands) {

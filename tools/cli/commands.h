@@ -25,8 +25,7 @@ absl::Status Profile(const Flags& flags);
 absl::Status Check(const Flags& flags);
 absl::Status Inspect(const Flags& flags);
 
-// The parts of Profile before and after loading. The second also writes the report and the trace.
-absl::Status CheckProfileDestinations(const Flags& flags);
+// The part of Profile after loading. It also writes the report and the trace.
 absl::Status ProfileRuns(Runner& runner, const Flags& flags,
                          absl::FunctionRef<void(const ProfileSummary&)> show);
 

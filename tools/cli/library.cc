@@ -10,26 +10,9 @@
 #include "tools/cli/loading.h"
 
 namespace modelc::cli {
-namespace {
-
-absl::Status CheckDestinations(const Flags& flags) {
-  if (flags.output.empty()) return UsageError("with --header, compile needs -o LIBRARY.a");
-  auto resolved = [](const std::string& path) {
-    std::error_code error;
-    const auto found =
-        std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
-    return error ? std::filesystem::path(path) : found;
-  };
-  if (resolved(flags.output) == resolved(flags.header))
-    return UsageError("-o and --header name the same file");
-  RETURN_IF_ERROR(CheckDestination(flags, "-o", flags.output));
-  return CheckDestination(flags, "--header", flags.header);
-}
-
-}  // namespace
 
 absl::Status CompileLibrary(const Flags& flags) {
-  RETURN_IF_ERROR(CheckDestinations(flags));
+  if (flags.output.empty()) return UsageError("with --header, compile needs -o LIBRARY.a");
   ASSIGN_OR_RETURN(const std::unique_ptr<Loader> loader, Loader::Open(flags));
   ASSIGN_OR_RETURN(const Artifact artifact, loader->TakeArtifact());
   const CHeader header = MakeCHeader(artifact, std::filesystem::path(flags.header).stem());

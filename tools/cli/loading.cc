@@ -3,13 +3,16 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <climits>
 #include <filesystem>
 #include <iostream>
 #include <mutex>
 
 #include "absl/strings/str_format.h"
 #include "compiler/frontend/conversion.h"
+#include "compiler/frontend/onnx/external_data.h"
 #include "compiler/text_encoding.h"
+#include "dialects/stablehlo/dialects.h"
 #include "runtime/atomic_file.h"
 #include "runtime/file_kinds.h"
 #include "runtime/status_macros.h"
@@ -43,6 +46,19 @@ class ProgressLine {
   Clock::time_point start_ = Clock::now();
   bool shown_ = false;
 };
+
+bool IsArtifact(std::string_view bytes) { return bytes.starts_with(format::kMagic.substr(0, 4)); }
+
+// A file that is too large to be ONNX, and is no other model either, will be refused. Its ends are
+// enough to say why.
+absl::StatusOr<Mapping> ReadModel(const std::string& path) {
+  ASSIGN_OR_RETURN(Mapping ends, Mapping::OfEndsOfFile(path));
+  const std::string_view bytes = ends.bytes();
+  const bool has_no_limit = IsArtifact(bytes) || IsText(bytes) || stablehlo::IsProgram(bytes);
+  if (bytes.size() > INT_MAX && !has_no_limit) return ends;
+  ends = Mapping();
+  return Mapping::OfFile(path);
+}
 
 absl::Status CheckAgrees(const Flags& flags, const format::Manifest& manifest) {
   auto refuse = [&](const char* flag, const std::string& compiled, const std::string& given) {
@@ -107,23 +123,6 @@ absl::Status CheckEmulates(const Flags& flags, const std::string& target) {
                                            : absl::OkStatus();
 }
 
-absl::Status CheckDestination(const Flags& flags, const std::string& flag,
-                              const std::string& path) {
-  auto is = [&](const std::string& source) {
-    std::error_code ignored;
-    return std::filesystem::equivalent(source, path, ignored);
-  };
-  auto refuse = [&](const char* what) {
-    return UsageError(absl::StrCat(flag, " ", path, " would overwrite ", what));
-  };
-  if (is(flags.model)) return refuse("the model");
-  if (is(flags.target.arch)) return refuse("the chip file");
-  for (const std::string& input : flags.input_files) {
-    if (is(input) || is(input.substr(input.find('=') + 1))) return refuse("an input");
-  }
-  return absl::OkStatus();
-}
-
 absl::Status CreateFolder(const std::string& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
@@ -135,9 +134,11 @@ absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags,
                                                      std::optional<std::string_view> contents,
                                                      std::vector<GivenInput> inputs) {
   std::unique_ptr<Loader> loader(new Loader(flags));
-  absl::StatusOr<Mapping> file = contents ? Mapping() : Mapping::OfFile(flags.model);
+  absl::StatusOr<Mapping> file = contents ? Mapping() : ReadModel(flags.model);
   if (file.ok()) loader->contents_ = AsUtf8(contents.value_or(file->bytes()), loader->decoded_);
-  loader->is_artifact_ = loader->contents_.starts_with(format::kMagic.substr(0, 4));
+  loader->is_artifact_ = IsArtifact(loader->contents_);
+  loader->NoteFilesRead(/*model_is_a_file=*/!contents);
+  RETURN_IF_ERROR(loader->files_read_.CheckDestinations(flags));
   if (!loader->is_artifact_) {
     ASSIGN_OR_RETURN(loader->target_, CreateTarget(flags.target));
     RETURN_IF_ERROR(CheckEmulates(flags, flags.target.name));
@@ -165,6 +166,27 @@ absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags,
   return loader;
 }
 
+void Loader::NoteFilesRead(bool model_is_a_file) {
+  if (flags_.target.name == "tpu") files_read_.Add(flags_.target.arch, "the chip file");
+  for (const std::string& input : flags_.input_files) {
+    files_read_.Add(input, "an input");
+    files_read_.Add(input.substr(input.find('=') + 1), "an input");
+  }
+  if (!model_is_a_file) return;
+  files_read_.Add(flags_.model, "the model");
+  if (is_artifact_) return;
+  for (const std::string& path : onnx::ExternalFilesOf(contents_, flags_.model)) {
+    files_read_.Add(path, "the model's weights");
+    // The importer shares this object. It reports a file that cannot be opened, if it needs that.
+    if (auto file = MappedFile::Open(path); file.ok()) weights_.push_back(*std::move(file));
+  }
+}
+
+absl::Status Loader::CheckWeightsUnchanged() const {
+  for (const auto& file : weights_) RETURN_IF_ERROR(file->CheckUnchanged());
+  return absl::OkStatus();
+}
+
 absl::Status Loader::CheckIsModel() const {
   if (!is_artifact_) return absl::OkStatus();
   return absl::InvalidArgumentError(flags_.model +
@@ -172,7 +194,9 @@ absl::Status Loader::CheckIsModel() const {
 }
 
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Loader::Import(const Variant& variant) {
-  return About(flags_.model, compiler_.Import(contents_, variant.options, variant.program));
+  auto module = About(flags_.model, compiler_.Import(contents_, variant.options, variant.program));
+  RETURN_IF_ERROR(CheckWeightsUnchanged());
+  return module;
 }
 
 absl::StatusOr<CompiledModel> Loader::Compile(mlir::ModuleOp module) {
@@ -186,13 +210,16 @@ absl::StatusOr<CompiledModel> Loader::Compile(mlir::ModuleOp module) {
     RETURN_IF_ERROR(CreateFolder(flags_.dump_dir));
     options.dump = [&](const std::string& name, std::string_view text) {
       const std::lock_guard lock(dumping);
-      dumped.Update(WriteFile(flags_.dump_dir + "/" + name, text));
+      const std::string path = flags_.dump_dir + "/" + name;
+      dumped.Update(files_read_.CheckDestination("--dump-ir", path));
+      if (dumped.ok()) dumped = WriteFile(path, text);
     };
   }
   absl::StatusOr<CompiledModel> compiled =
       About(flags_.model, module ? compiler_.Compile(module, *target_, options)
                                  : compiler_.Compile(contents_, variants_, *target_, options));
   RETURN_IF_ERROR(dumped);
+  RETURN_IF_ERROR(CheckWeightsUnchanged());
   return compiled;
 }
 
@@ -284,7 +311,7 @@ absl::StatusOr<Loaded> Load(const Flags& flags, Purpose purpose) {
   ASSIGN_OR_RETURN(HostTensors inputs,
                    loader->InputsFor(runner.manifest(), runner.needed_inputs()));
   RETURN_IF_ERROR(About(flags.model, runner.SetInputs(std::move(inputs))));
-  return Loaded{std::move(runner), loader->compile_seconds()};
+  return Loaded{std::move(runner), loader->compile_seconds(), loader->files_read()};
 }
 
 }  // namespace modelc::cli

@@ -4,6 +4,8 @@
 #define MODELC_TOOLS_CLI_LOADING_H_
 
 #include "compiler/compiler.h"
+#include "compiler/mapped_file.h"
+#include "tools/cli/files_read.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/runner.h"
 
@@ -12,7 +14,7 @@ namespace modelc::cli {
 class Loader {
  public:
   // With `contents`, which must outlive it, the flags' model is only a name for messages. `inputs`
-  // come before those of --input.
+  // come before those of --input. It refuses flags that would write over a file that it reads.
   static absl::StatusOr<std::unique_ptr<Loader>> Open(
       const Flags& flags, std::optional<std::string_view> contents = std::nullopt,
       std::vector<GivenInput> inputs = {});
@@ -21,6 +23,11 @@ class Loader {
   const Target& target() const { return *target_; }
   // Zero for an artifact.
   double compile_seconds() const { return compile_seconds_; }
+
+  const FilesRead& files_read() const { return files_read_; }
+  // The model's external data is read when it is needed. This fails if any has changed since Open,
+  // so that what was made of it cannot be trusted. Import and Compile end with it.
+  absl::Status CheckWeightsUnchanged() const;
 
   // Refuses an artifact.
   absl::Status CheckIsModel() const;
@@ -48,7 +55,11 @@ class Loader {
  private:
   explicit Loader(const Flags& flags) : flags_(flags) {}
 
+  void NoteFilesRead(bool model_is_a_file);
+
   const Flags& flags_;
+  FilesRead files_read_;
+  std::vector<std::shared_ptr<const MappedFile>> weights_;
   std::vector<GivenInput> inputs_;
   std::vector<Variant> variants_;
   Mapping file_;
@@ -63,6 +74,7 @@ class Loader {
 struct Loaded {
   Runner runner;
   double compile_seconds;
+  FilesRead files_read;
 };
 
 // The model with its inputs, ready to run. The compiler's memory has been returned.
@@ -70,9 +82,6 @@ absl::StatusOr<Loaded> Load(const Flags& flags, Purpose purpose);
 
 // Refuses --emulate for a target that has no emulator.
 absl::Status CheckEmulates(const Flags& flags, const std::string& target);
-
-// Refuses a `flag` whose `path` is one of the files that the command reads.
-absl::Status CheckDestination(const Flags& flags, const std::string& flag, const std::string& path);
 
 absl::Status CreateFolder(const std::string& path);
 

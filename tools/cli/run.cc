@@ -39,6 +39,10 @@ std::string Summary(const HostTensor& tensor) {
   return nans == 0 ? text : absl::StrFormat("%s, %d NaN", text, nans);
 }
 
+std::string OutputPath(const std::string& folder, size_t index) {
+  return absl::StrFormat("%s/output_%d.npy", folder, index);
+}
+
 // No file appears until all are written.
 absl::Status WriteOutputs(const std::string& folder, const HostTensors& outputs) {
   RETURN_IF_ERROR(CreateFolder(folder));
@@ -46,8 +50,7 @@ absl::Status WriteOutputs(const std::string& folder, const HostTensors& outputs)
   for (const auto& [index, output] : llvm::enumerate(outputs)) {
     const std::string header = NpyHeader(output.spec());
     const std::string_view pieces[] = {header, output.bytes()};
-    ASSIGN_OR_RETURN(StagedFile file,
-                     StagedFile::Write(absl::StrFormat("%s/output_%d.npy", folder, index), pieces));
+    ASSIGN_OR_RETURN(StagedFile file, StagedFile::Write(OutputPath(folder, index), pieces));
     files.push_back(std::move(file));
   }
   for (StagedFile& file : files) RETURN_IF_ERROR(file.Commit());
@@ -59,7 +62,6 @@ absl::Status WriteOutputs(const std::string& folder, const HostTensors& outputs)
 absl::Status Compile(const Flags& flags) {
   if (!flags.header.empty()) return CompileLibrary(flags);
   if (flags.output.empty()) return UsageError("compile needs -o OUT.mcx");
-  RETURN_IF_ERROR(CheckDestination(flags, "-o", flags.output));
   ASSIGN_OR_RETURN(const std::unique_ptr<Loader> loader, Loader::Open(flags));
   ASSIGN_OR_RETURN(CompiledModel compiled, loader->Compile());
   return WriteFile(flags.output, compiled.writer.Finish());
@@ -68,6 +70,11 @@ absl::Status Compile(const Flags& flags) {
 absl::Status Run(const Flags& flags) {
   ASSIGN_OR_RETURN(Loaded loaded, Load(flags, Purpose::kValues));
   Runner& runner = loaded.runner;
+  const int files = flags.output_dir.empty() ? 0 : format::OwnOutputCount(runner.manifest());
+  for (int index = 0; index < files; ++index) {
+    RETURN_IF_ERROR(
+        loaded.files_read.CheckDestination("--output-dir", OutputPath(flags.output_dir, index)));
+  }
   Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.simulation());
   RETURN_IF_ERROR(About(flags.model, runner.Run(profiler.chip() ? &profiler : nullptr)));
   if (!runner.reports()) return absl::OkStatus();

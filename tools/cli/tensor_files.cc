@@ -4,11 +4,11 @@
 #include <filesystem>
 
 #include "compiler/frontend/onnx/tensors.h"
+#include "compiler/mapped_file.h"
 #include "dialects/limits.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
 #include "runtime/file_kinds.h"
-#include "runtime/mapping.h"
 #include "runtime/status_macros.h"
 #include "tools/cli/npy.h"
 #include "tools/cli/zip.h"
@@ -121,8 +121,10 @@ absl::StatusOr<Inputs> ReadInputs(const std::string& argument) {
     name = argument.substr(0, equals);
     path = argument.substr(equals + 1);
   }
-  ASSIGN_OR_RETURN(const Mapping file, Mapping::OfFile(path));
-  ASSIGN_OR_RETURN(Inputs inputs, About(path, ParseInputs(file.bytes())));
+  ASSIGN_OR_RETURN(const std::shared_ptr<const MappedFile> file, MappedFile::Open(path));
+  absl::StatusOr<Inputs> parsed = About(path, ParseInputs(file->bytes()));
+  RETURN_IF_ERROR(file->CheckUnchanged());
+  ASSIGN_OR_RETURN(Inputs inputs, std::move(parsed));
   if (!name.empty()) {
     if (inputs.size() != 1)
       std::erase_if(inputs, [&](const GivenInput& input) { return input.name != name; });

@@ -85,6 +85,16 @@ module(
 )
 
 module(
+    name = "lld_in_memory",
+    linkopts = [
+        "-Wl,--wrap=_ZN4llvm12MemoryBuffer7getFileERKNS_5TwineEbbbSt8optionalINS_5AlignEE",
+        "-Wl,--wrap=_ZN4llvm16FileOutputBuffer6createENS_9StringRefEmj",
+    ],
+    deps = ["//third_party:lld"],
+    alwayslink = True,
+)
+
+module(
     name = "machine_code",
     srcs = [
         "select_fence.cc",
@@ -92,9 +102,10 @@ module(
     ],
     deps = [
         ":description",
+        ":lld_in_memory",
+        "//compiler:out_of_memory",
         "//compiler:target",
         "//compiler/codegen:to_llvm",
-        "//third_party:lld",
         "//third_party:llvm_aarch64",
         "//third_party:llvm_x86",
     ],

@@ -2,22 +2,18 @@
 
 #include <mutex>
 
+#include "backends/cpu/codegen/lld_in_memory.h"
 #include "backends/cpu/codegen/select_fence.h"
 #include "compiler/codegen/to_llvm.h"
-#include "lld/Common/Driver.h"
-#include "llvm/ADT/ScopeExit.h"
+#include "compiler/out_of_memory.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/OptBisect.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Object/ELFObjectFile.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Utils/Cloning.h"
-
-LLD_HAS_DRIVER(elf)
 
 namespace modelc::cpu {
 namespace {
@@ -62,40 +58,17 @@ void SetAttributes(llvm::Function& function, const Description& cpu) {
   function.addFnAttr("probe-stack", "inline-asm");  // Scratch must not jump a guard page.
 }
 
-llvm::Expected<Image> LinkIn(const std::string& folder, llvm::ArrayRef<std::string> objects) {
-  const std::string output = folder + "/image";
-  std::vector<std::string> arguments = {"ld.lld",     "-shared",     "--no-undefined",
-                                        "-Bsymbolic", "--threads=1", "-znorelro",
-                                        "-o",         output};
-  for (const auto& [index, object] : llvm::enumerate(objects)) {
-    std::error_code error;
-    llvm::raw_fd_ostream file(arguments.emplace_back(folder + "/" + std::to_string(index) + ".o"),
-                              error);
-    if (!error) {
-      (file << object).flush();
-      error = file.error();
-    }
-    file.clear_error();
-    if (error) return llvm::createFileError(arguments.back(), error);
-  }
-
-  std::string messages;
-  llvm::raw_string_ostream stream(messages);
-  static std::mutex lld_has_global_state;
-  const std::lock_guard lock(lld_has_global_state);
-  const auto pointers =
-      llvm::map_to_vector(arguments, [](const std::string& text) { return text.c_str(); });
-  if (lld::lldMain(pointers, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {
-    return llvm::createStringError(messages);
-  }
-
-  auto file = llvm::object::ObjectFile::createObjectFile(output);
+llvm::Expected<Image> ImageOf(llvm::ArrayRef<std::string> objects) {
+  llvm::Expected<std::string> linked =
+      RunLld({"-shared", "--no-undefined", "-Bsymbolic", "-znorelro"}, objects);
+  if (!linked) return linked.takeError();
+  Image image{*linked};
+  auto file = llvm::object::ObjectFile::createObjectFile(llvm::MemoryBufferRef(*linked, "image"));
   if (!file) return file.takeError();
-  Image image{file->getBinary()->getData().str()};
-  if (!file->getBinary()->dynamic_relocation_sections().empty()) {
+  if (!(*file)->dynamic_relocation_sections().empty()) {
     return llvm::createStringError("a kernel needs relocating");
   }
-  for (const llvm::object::SymbolRef& symbol : file->getBinary()->symbols()) {
+  for (const llvm::object::SymbolRef& symbol : (*file)->symbols()) {
     image.entries[llvm::cantFail(symbol.getName())] = llvm::cantFail(symbol.getAddress());
   }
   return image;
@@ -126,13 +99,8 @@ mlir::FailureOr<std::string> CompileKernel(mlir::ModuleOp kernel, const std::str
 
 mlir::FailureOr<Image> Link(llvm::ArrayRef<std::string> objects, mlir::Location location) {
   if (objects.empty()) return Image();
-  llvm::SmallString<128> folder;
-  if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("modelc", folder)) {
-    return mlir::emitError(location)
-           << "cannot make a temporary folder (see TMPDIR): " << error.message();
-  }
-  const llvm::scope_exit remove([&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
-  llvm::Expected<Image> image = LinkIn(std::string(folder), objects);
+  RequireHeadroom();
+  llvm::Expected<Image> image = ImageOf(objects);
   if (image) return std::move(*image);
   return mlir::emitError(location) << "cannot link the kernels: " << toString(image.takeError());
 }

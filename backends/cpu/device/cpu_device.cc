@@ -42,12 +42,14 @@ class CpuQueue : public Queue {
   CpuQueue(std::span<const Kernel> kernels, int threads, const QueueOptions& options)
       : kernels_(kernels),
         interrupt_(options.interrupt),
-        pool_(options.pool != nullptr ? *options.pool : own_pool_.emplace(threads)) {}
+        pool_(options.pool != nullptr ? options.pool : &own_pool_.emplace(threads)) {}
+
+  void UsePool(ThreadPool& pool) override { pool_ = &pool; }
 
   void Launch(uint32_t index, std::span<const DeviceAddress> buffers) override {
     const Kernel& kernel = kernels_[index];
     const DefaultFloatEnvironment environment;
-    pool_.ParallelFor(kernel.work_items, kernel.grain, [&](int64_t begin, int64_t end) {
+    pool_->ParallelFor(kernel.work_items, kernel.grain, [&](int64_t begin, int64_t end) {
       for (; begin < end; begin += kernel.slice) {
         if (kernel.slice < kernel.work_items && interrupt_ && interrupt_->ShouldStop()) return;
         kernel.function(buffers.data(), begin, std::min(begin + kernel.slice, end), &status_);
@@ -58,7 +60,7 @@ class CpuQueue : public Queue {
   void Copy(DeviceAddress source, DeviceAddress destination, size_t bytes) override {
     constexpr int64_t kGrain = 1 << 17;
     const DefaultFloatEnvironment inherited_by_workers;  // After a fork, they may start here.
-    pool_.ParallelFor(bytes, kGrain, [&](int64_t begin, int64_t end) {
+    pool_->ParallelFor(bytes, kGrain, [&](int64_t begin, int64_t end) {
       std::memcpy(destination + begin, source + begin, end - begin);
     });
   }
@@ -70,7 +72,7 @@ class CpuQueue : public Queue {
   Interrupt* interrupt_;
   uint32_t status_ = kStatusOk;
   std::optional<ThreadPool> own_pool_;
-  ThreadPool& pool_;
+  ThreadPool* pool_;
 };
 
 class CpuDevice : public HostDevice {
@@ -85,7 +87,7 @@ class CpuDevice : public HostDevice {
       return absl::InvalidArgumentError(
           Format("threads must be from 0 to %d, not %d", kMaxThreads, options.threads));
     }
-    const int threads = options.threads > 0 ? options.threads : AvailableCpus();
+    const int threads = options.threads > 0 || options.pool ? options.threads : AvailableCpus();
     const DefaultFloatEnvironment inherited_by_workers;
     try {
       return std::make_unique<CpuQueue>(kernels_, threads, options);

@@ -47,6 +47,11 @@ class CudaDevice : public Device {
     return gpu_->Write(source, destination, bytes, transfers_.get());
   }
 
+  absl::Status Synchronize() const override {
+    const Gpu::Scope scope(*gpu_);
+    return CUDA_CALL(*gpu_, CtxSynchronize, );
+  }
+
   absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(const QueueOptions&) const override {
     return cuda::CreateQueue(*gpu_, manifest_, kernels_);
   }
@@ -96,7 +101,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
   ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(driver));
   RETURN_IF_ERROR(RequireCapability(*gpu, program));
   auto device = std::make_unique<CudaDevice>(artifact.manifest(), std::move(gpu), emulated);
-  RETURN_IF_ERROR(device->Load(program, artifact.weights()));
+  RETURN_IF_ERROR(device->Load(program, options.uploads_weights ? artifact.weights() : ""));
   return device;
 }
 

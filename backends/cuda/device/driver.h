@@ -101,6 +101,7 @@ struct EarlyStartEdge {
   F(DevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2, int) \
   F(CtxPushCurrent, cuCtxPushCurrent_v2, ContextHandle) \
   F(CtxPopCurrent, cuCtxPopCurrent_v2, ContextHandle*) \
+  F(CtxSynchronize, cuCtxSynchronize, void) \
   F(MemGetInfo, cuMemGetInfo_v2, size_t*, size_t*) \
   F(MemAlloc, cuMemAlloc_v2, DevicePointer*, size_t) \
   F(MemFree, cuMemFree_v2, DevicePointer) \

@@ -38,6 +38,15 @@ void Enqueue(State& state, StreamHandle stream, Work work) {
   StreamOf(state, stream)->pending.push_back(std::move(work));
 }
 
+Result Drain(Stream& stream) {
+  const std::lock_guard running(stream.running);
+  std::vector<Work> pending;
+  Call(Needs::kNothing, [&](State&) { pending.swap(stream.pending); });
+  return Guarded([&] {
+    for (const Work& work : pending) RequireOk(work(), Result::kLaunchFailed);
+  });
+}
+
 // Nodes of a real graph run at once unless an edge orders them, which the emulator would hide.
 constexpr char kOrderRule[] = "a node must depend on just the one that was added before it";
 
@@ -159,6 +168,18 @@ Result CtxPopCurrent(ContextHandle* context) {
   });
 }
 
+Result CtxSynchronize() {
+  std::vector<std::shared_ptr<Stream>> streams;
+  Result result = InContext([&](State& state) {
+    streams.push_back(state.default_stream);
+    for (const auto& [handle, stream] : state.streams.objects) streams.push_back(stream);
+  });
+  for (const std::shared_ptr<Stream>& stream : streams) {
+    if (result == Result::kSuccess) result = Drain(*stream);
+  }
+  return result;
+}
+
 Result MemGetInfo(size_t* free, size_t* total) {
   return InContext([&](State& state) {
     *total = state.memory.capacity();
@@ -211,13 +232,7 @@ Result StreamCreate(StreamHandle* stream, unsigned flags) {
 Result StreamSynchronize(StreamHandle handle) {
   std::shared_ptr<Stream> stream;
   const Result found = InContext([&](State& state) { stream = StreamOf(state, handle); });
-  if (found != Result::kSuccess) return found;
-  const std::lock_guard running(stream->running);
-  std::vector<Work> pending;
-  Call(Needs::kNothing, [&](State&) { pending.swap(stream->pending); });
-  return Guarded([&] {
-    for (const Work& work : pending) RequireOk(work(), Result::kLaunchFailed);
-  });
+  return found == Result::kSuccess ? Drain(*stream) : found;
 }
 
 Result StreamDestroy(StreamHandle stream) {

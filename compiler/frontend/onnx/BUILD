@@ -138,7 +138,9 @@ module(
 
 module(
     name = "external_data",
+    visibility = ["//tools/layers:compiler_and_top"],
     deps = [
+        ":parsing",
         "//compiler:host_tensor",
         "//compiler:mapped_file",
         "//runtime:file_kinds",

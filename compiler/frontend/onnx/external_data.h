@@ -5,11 +5,13 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "compiler/host_tensor.h"
-#include "runtime/mapping.h"
+#include "compiler/mapped_file.h"
 
 namespace onnx {
 class TensorProto;
@@ -26,11 +28,15 @@ class ExternalData {
   absl::StatusOr<HostTensor> Read(const ::onnx::TensorProto& proto, const TensorSpec& spec);
 
  private:
-  absl::StatusOr<std::shared_ptr<const Mapping>> Open(const std::string& location);
+  absl::StatusOr<std::shared_ptr<const MappedFile>> Open(const std::string& location);
 
   std::string model_path_;
-  std::map<std::string, std::shared_ptr<const Mapping>> files_;
+  std::map<std::string, std::shared_ptr<const MappedFile>> files_;
 };
+
+// The paths of all such files that the model names and that exist, whether or not an output depends
+// on them. There are none if `model` is not valid ONNX.
+std::set<std::string> ExternalFilesOf(std::string_view model, const std::string& model_path);
 
 }  // namespace modelc::onnx
 
