@@ -110,7 +110,8 @@ struct TargetOptions {
   std::string arch, precision;  // Empty means the target's default.
   // Switches for studying what each is worth.
   bool fusion = true, double_buffering = true;
-  bool winograd = true;
+  // Whether a convolution may be Winograd's, whose error is not bounded by its own terms.
+  bool winograd = false;
 };
 
 // backends/targets.cc defines this, so that the compiler names no back end.

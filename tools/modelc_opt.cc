@@ -31,7 +31,8 @@ class Passes : public mlir::OperationPass<mlir::ModuleOp> {
   }
 
   void runOnOperation() override {
-    const auto target = CreateTarget({.name = target_, .arch = arch_, .precision = precision_});
+    const auto target = CreateTarget(
+        {.name = target_, .arch = arch_, .precision = precision_, .winograd = winograd_});
     if (!target.ok()) {
       mlir::emitError(getOperation().getLoc(), std::string(target.status().message()));
       return signalPassFailure();
@@ -48,6 +49,7 @@ class Passes : public mlir::OperationPass<mlir::ModuleOp> {
                               llvm::cl::init("cpu")};
   Option<std::string> arch_{*this, "arch", llvm::cl::desc("As modelc's --arch")};
   Option<std::string> precision_{*this, "precision", llvm::cl::desc("As modelc's --precision")};
+  Option<bool> winograd_{*this, "winograd", llvm::cl::desc("As modelc's --winograd")};
 };
 
 }  // namespace

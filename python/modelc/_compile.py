@@ -39,7 +39,7 @@ class Options(Sizes, RunOptions, total=False):
     precision: str | None
     """f32, tf32 or bf16."""
     winograd: bool
-    """False is --no-winograd."""
+    """On cpu, allows Winograd's convolution, which is faster and less exact."""
     donate: Mapping[str, str]
     """Inputs by name, each with the output that may take over its memory."""
     variants: Mapping[str, Sizes]
@@ -70,10 +70,8 @@ def _flags(options: Mapping[str, Any], known: frozenset[str]) -> list[bytes]:
             case "variants":
                 for key, sizes in value.items():
                     variants += [flag("--variant", key), *_flags(sizes, Sizes.__optional_keys__)]
-            case "emulate":
-                flags += [b"--emulate"] if value else []
-            case "winograd":
-                flags += [] if value else [b"--no-winograd"]
+            case "emulate" | "winograd":
+                flags += [f"--{name}".encode()] if value else []
             case _:
                 flags.append(flag("--" + name.replace("_", "-"), value))
     return flags + variants

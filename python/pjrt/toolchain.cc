@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "absl/strings/numbers.h"
 #include "compiler/compiler.h"
 #include "compiler/frontend/stablehlo/outline.h"
 #include "runtime/fork_delay.h"
@@ -41,8 +42,10 @@ absl::StatusOr<Toolchain> Toolchain::FromEnvironment() {
     *option = value;
     absl::StrAppend(&settings, settings.empty() ? "" : " ", variable, "=", value);
   }
-  if (const char* value = std::getenv("MODELC_WINOGRAD"))
-    options.winograd = value != std::string_view("0");
+  if (const char* value = std::getenv("MODELC_WINOGRAD");
+      value != nullptr && *value != 0 && !absl::SimpleAtob(value, &options.winograd)) {
+    return absl::InvalidArgumentError(absl::StrCat("MODELC_WINOGRAD=", value, ": use 1 or 0"));
+  }
   Toolchain toolchain;
   absl::StatusOr<std::unique_ptr<Target>> target = CreateTarget(options);
   ASSIGN_OR_RETURN(toolchain.target_,

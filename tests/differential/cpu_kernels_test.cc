@@ -48,13 +48,13 @@ class FloatModel : public RandomTensors, public TestModel {
   }
 };
 
-TEST(CpuKernelsTest, LargeGraphsAreExactWithoutWinograd) {
+TEST(CpuKernelsTest, LargeGraphsAreExact) {
   for (const LargeGraph& graph : LargeGraphs()) {
     for (uint32_t seed : Seeds(graph.seeds)) {
       TestModel model;
       graph.build(seed, model);
       SCOPED_TRACE(graph.name + (", seed " + std::to_string(seed)));
-      ExpectAsInterpreted(model, model.Run(*TargetFor(seed, {.winograd = false})));
+      ExpectAsInterpreted(model, model.Run(*TargetFor(seed)));
     }
   }
 }
@@ -88,19 +88,33 @@ TEST(CpuKernelsTest, WinogradIsNearTheInterpreter) {
     FloatModel model(seed);
     BuildConvolution(seed, model);
     SCOPED_TRACE("seed " + std::to_string(seed));
-    ExpectNearInterpreted(model, model.Run(*TargetFor(seed)), 1e-5);
-    transformed[seed % 3] += model.Uses("tiles", *TargetFor(seed));
+    const auto target = TargetFor(seed, {.winograd = true});
+    ExpectNearInterpreted(model, model.Run(*target), 1e-5);
+    transformed[seed % 3] += model.Uses("tiles", *target);
   }
   for (int count : transformed) EXPECT_GE(count, 8);
 }
 
-TEST(CpuKernelsTest, WinogradCanBeTurnedOffAndSparesTheHighestPrecision) {
+TEST(CpuKernelsTest, WinogradHasToBeAskedForAndSparesTheHighestPrecision) {
   FloatModel plain(0), highest(0);
   BuildConvolution(0, plain);
   BuildConvolution(0, highest, {.highest = true});
-  EXPECT_TRUE(plain.Uses("tiles", *TargetFor(0)));
-  EXPECT_FALSE(plain.Uses("tiles", *TargetFor(0, {.winograd = false})));
-  EXPECT_FALSE(highest.Uses("tiles", *TargetFor(0)));
+  EXPECT_FALSE(plain.Uses("tiles", *TargetFor(0)));
+  EXPECT_TRUE(plain.Uses("tiles", *TargetFor(0, {.winograd = true})));
+  EXPECT_FALSE(highest.Uses("tiles", *TargetFor(0, {.winograd = true})));
+}
+
+TEST(CpuKernelsTest, AConvolutionKeepsZerosAndHoldsANanToItsWindow) {
+  const Shape image = {1, 64, 32, 32};
+  const HostTensor mask = HostTensor::Zeros({DType::kF32, {image.begin(), image.end()}});
+  for (int64_t i = 0; i < mask.count(); i += 1031) mask.elements<float>()[i] = 1;
+  mask.elements<float>()[10 * 32 + 10] = NAN;
+  FloatModel model(0);
+  graph::Builder& b = model.builder();
+  const Value ones = b.Splat(1, b.op_builder().getF32Type(), {64, 64, 3, 3});
+  model.Return(b.Conv(model.AddInput(mask), ones, {{1, 1}, {1, 1}, {1, 1}, {1, 1}}));
+  ASSERT_TRUE(model.Uses("tiles", *TargetFor(0, {.winograd = true})));
+  ExpectAsInterpreted(model, model.Run(*TargetFor(0)));
 }
 
 Value Softmax(graph::Builder& b, Value scores) {
@@ -157,7 +171,7 @@ TEST(CpuKernelsTest, BitsDoNotDependOnTheThreads) {
   for (uint32_t seed : Seeds(6)) {
     FloatModel model(seed);
     seed < 3 ? BuildConvolution(seed, model) : BuildAttention(model);
-    const auto target = TargetFor(seed);
+    const auto target = TargetFor(seed, {.winograd = seed % 2 == 0});
     EXPECT_TRUE(model.Run(*target, 1)->front().bytes() == model.Run(*target, 5)->front().bytes());
   }
 }

@@ -1,4 +1,7 @@
-// RUN: modelc-opt --split-input-file --graph-use-winograd=arch=x86-64-v3 %s | FileCheck %s
+// RUN: modelc-opt --split-input-file --graph-use-winograd='arch=x86-64-v3 winograd' %s | FileCheck %s
+// RUN: modelc-opt --split-input-file --graph-use-winograd=arch=x86-64-v3 %s | FileCheck %s --check-prefix=DEFAULT
+
+// DEFAULT-NOT: to_tiles
 
 !image = tensor<2x64x30x28xf32>
 !kernel = tensor<64x64x3x3xf32>

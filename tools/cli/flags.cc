@@ -34,9 +34,9 @@ bool SetTargetText(Flags& flags, StringRef value) {
   return !value.empty();
 }
 
-template <bool TargetOptions::* kField>
-bool TurnOff(Flags& flags, StringRef) {
-  flags.target.*kField = false;
+template <bool TargetOptions::* kField, bool kValue>
+bool SetTargetSwitch(Flags& flags, StringRef) {
+  flags.target.*kField = kValue;
   return true;
 }
 
@@ -147,12 +147,16 @@ constexpr Flag kFlags[] = {
      "the arithmetic of f32 contractions (default: f32; on tpu, bf16)\n"
      "Only cuda has tf32. There, tf32 and bf16 use the tensor cores",
      SetPrecision},
+    {"--winograd", "", "",
+     "on cpu, allow Winograd's convolution, which is faster and less exact:\n"
+     "zeros need not stay zero, and a NaN spreads to its neighbours",
+     SetTargetSwitch<&TargetOptions::winograd, true>, true},
+    {"--no-winograd", "", "", "compute convolutions as plain sums of products (default)",
+     SetTargetSwitch<&TargetOptions::winograd, false>, true},
     {"--no-fusion", "", "", "give each op that computes a kernel of its own",
-     TurnOff<&TargetOptions::fusion>, true},
-    {"--no-winograd", "", "", "on cpu, compute convolutions as plain sums of products",
-     TurnOff<&TargetOptions::winograd>, true},
+     SetTargetSwitch<&TargetOptions::fusion, false>, true},
     {"--no-double-buffering", "", "", "on tpu, never overlap DMA with computing",
-     TurnOff<&TargetOptions::double_buffering>, true},
+     SetTargetSwitch<&TargetOptions::double_buffering, false>, true},
     {"--emulate", "", "run bench check profile",
      "run cuda kernels without a GPU, as MODELC_EMULATE=1 does", SetSwitch<&Flags::emulate>},
     {"--dump-ir", "DIR", "", "write the IR after each stage, and each kernel's assembly",
