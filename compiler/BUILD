@@ -9,6 +9,11 @@ module(
 )
 
 module(
+    name = "combiners",
+    deps = ["//dialects/graph:ops"],
+)
+
+module(
     name = "constants",
     deps = [
         ":host_tensor",

@@ -43,17 +43,6 @@ Point NeededIndices(const Access& access) {
   return needed;
 }
 
-bool ReducesRows(graph::ReduceOp reduce) {
-  const mlir::RankedTensorType input = graph::TypeOf(reduce.getInputs()[0]);
-  int64_t row = 1;
-  const Shape order = graph::IterationOrder(input);
-  for (int64_t dim : llvm::reverse(order)) {
-    if (!llvm::is_contained(reduce.getDims(), dim)) break;
-    row *= input.getDimSize(dim);
-  }
-  return row >= kMinVectorRow;
-}
-
 bool ChangesMinorDim(mlir::Operation* move) {
   const mlir::RankedTensorType type = graph::TypeOf(move->getResult(0));
   const Shape order = graph::IterationOrder(type);
@@ -114,6 +103,17 @@ void PlaceRun(const LoopRun& run, const Index& position, ShapeRef shape, Point& 
        llvm::zip(run.dims, Delinearize(position, graph::Pick(shape, run.dims)))) {
     point[dim] = index;
   }
+}
+
+bool ReducesRows(graph::ReduceOp reduce) {
+  const mlir::RankedTensorType input = graph::TypeOf(reduce.getInputs()[0]);
+  int64_t row = 1;
+  const Shape order = graph::IterationOrder(input);
+  for (int64_t dim : llvm::reverse(order)) {
+    if (!llvm::is_contained(reduce.getDims(), dim)) break;
+    row *= input.getDimSize(dim);
+  }
+  return row >= kMinVectorRow;
 }
 
 LoopNest LoopNest::Of(mlir::Block& body) {

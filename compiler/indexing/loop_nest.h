@@ -28,6 +28,9 @@ llvm::SmallVector<LoopRun> JoinDims(graph::ShapeRef order, graph::ShapeRef shape
 // Sets the run's coordinates in `point`, given the position along it.
 void PlaceRun(const LoopRun& run, const Index& position, graph::ShapeRef shape, Point& point);
 
+// Whether what it combines lies in rows in memory, which are long enough to fill vectors.
+bool ReducesRows(graph::ReduceOp reduce);
+
 struct LoopNest {
   static LoopNest Of(mlir::Block& body);
 

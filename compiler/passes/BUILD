@@ -63,7 +63,10 @@ module(
 module(
     name = "fusion_groups",
     visibility = ["//visibility:private"],
-    deps = [":fusion_cost"],
+    deps = [
+        ":fusion_cost",
+        "//compiler:combiners",
+    ],
 )
 
 module(

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "compiler/combiners.h"
 #include "compiler/indexing/loop_nest.h"
 #include "compiler/passes/fusion_cost.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -54,6 +55,32 @@ bool IsNested(const Read& read) {
   return llvm::any_of(read.point, [&](const Index& index) {
     return !index.Substitute(only_inner).terms().empty();
   });
+}
+
+// Whether the group's own loops arrive at each element of `op` at most once. In doubt, they do not.
+bool VisitsEachOnce(Operation* op, const Read& read) {
+  if (IsNested(read)) return false;
+  auto terms = llvm::to_vector(Linearize(read.point, graph::ShapeOf(op->getResult(0))).terms());
+  llvm::sort(terms, [](const Index::Term& a, const Index::Term& b) {
+    return std::abs(a.factor) < std::abs(b.factor);
+  });
+  // As with the digits of a number, each variable has to step past all that the lesser ones reach.
+  int64_t reach = 0;
+  double elements = 1;
+  for (auto [atom, factor] : terms) {
+    if (atom->kind != Atom::Kind::kVariable || std::abs(factor) <= reach) return false;
+    reach += (atom->size - 1) * std::abs(factor);
+    elements *= atom->size;
+  }
+  return elements >= TripsOf(read.point);
+}
+
+// An emitter picks the order of a reduction to suit the loops around it, so two evaluations of one
+// sum may round differently. Every other op has the same bits wherever it is computed.
+bool MightGetTwoResults(Operation* op, llvm::ArrayRef<Read> reads) {
+  auto reduce = mlir::dyn_cast<graph::ReduceOp>(op);
+  return reduce && DependsOnOrder(reduce.getCombiner()) &&
+         (reads.size() > 1 || !VisitsEachOnce(op, reads[0]));
 }
 
 // The elements that a reduction combines for one point of its group's domain, at most.
@@ -137,8 +164,9 @@ class Grouper {
       kernels += std::min(share, std::max(1 - shares[read.group], 0.0));
       shares[read.group] += share;
     }
-    if (cost_.FavoursFusing(op, evaluations, kernels)) return "";
-    return llvm::formatv("computing it {0:F1} times costs more than storing it", evaluations);
+    if (!cost_.FavoursFusing(op, evaluations, kernels))
+      return llvm::formatv("computing it {0:F1} times costs more than storing it", evaluations);
+    return MightGetTwoResults(op, reads) ? "computing it again might round it differently" : "";
   }
 
   // Whether the op takes a part of a tensor that a scatter would by then have changed in place.

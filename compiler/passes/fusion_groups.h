@@ -8,6 +8,9 @@
 // the division is a root, and loops over (row, j). sum is read at (row), once for each row, so it
 // joins. e is read at (row, j) and, by sum, at (row, k): computing it twice is cheaper than a trip
 // through memory, so it joins too, and so does max.
+//
+// A value has the same bits wherever it is read, because programs compare values with their own
+// maxima and sorts. So a sum joins a reader only if that computes each of its elements just once.
 
 #ifndef MODELC_COMPILER_PASSES_FUSION_GROUPS_H_
 #define MODELC_COMPILER_PASSES_FUSION_GROUPS_H_

@@ -88,3 +88,32 @@ func.func @results_share_a_loop(%weights: !v, %momentum: !v, %gradient: !v) -> (
   %1 = graph.sub %weights, %0 : !v
   return %1, %0 : !v, !v
 }
+
+// -----
+
+// CHECK-LABEL: @a_sum_with_two_readers_is_stored
+// CHECK: graph.fusion reduction({{.*}}) refusal "computing it again might round it differently"
+// CHECK: by add
+// CHECK-NOT: by add
+// CHECK: return
+func.func @a_sum_with_two_readers_is_stored(%x: tensor<8x6x32xf32>, %zero: tensor<f32>, %low: tensor<f32>) -> tensor<8x6xf32> {
+  %0 = graph.reduce %x from %zero over [2] : tensor<8x6x32xf32> -> tensor<8x6xf32> by add
+  %1 = graph.reduce %0 from %low over [1] : tensor<8x6xf32> -> tensor<8xf32> by max
+  %2 = graph.broadcast %1 dims [0] : tensor<8xf32> -> tensor<8x6xf32>
+  %3 = graph.sub %0, %2 : tensor<8x6xf32>
+  return %3 : tensor<8x6xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @a_sum_of_integers_may_be_computed_twice
+// CHECK-NEXT: graph.fusion reduction
+// CHECK-NOT: graph.fusion
+// CHECK: return
+func.func @a_sum_of_integers_may_be_computed_twice(%x: tensor<8x6x32xi32>, %zero: tensor<i32>, %low: tensor<i32>) -> tensor<8x6xi32> {
+  %0 = graph.reduce %x from %zero over [2] : tensor<8x6x32xi32> -> tensor<8x6xi32> by add
+  %1 = graph.reduce %0 from %low over [1] : tensor<8x6xi32> -> tensor<8xi32> by max
+  %2 = graph.broadcast %1 dims [0] : tensor<8xi32> -> tensor<8x6xi32>
+  %3 = graph.sub %0, %2 : tensor<8x6xi32>
+  return %3 : tensor<8x6xi32>
+}
