@@ -28,6 +28,11 @@ struct Costs {
   int64_t longest_row, longest_column;
   // The most elements that a kernel's reductions together may need at hand for one of its results.
   double most_reduced = INFINITY;
+  // A deep product of matrices with at most this many results would leave its tile nearly empty,
+  // and is a reduction instead.
+  int64_t too_few_for_a_tile = 0;
+  // If so, a cumulative sum of f32 is accurate at any length, and needs no second stage.
+  bool scans_sums_in_f64 = false;
   // If not, only ops that move elements join their readers.
   bool fuses = true;
 };

@@ -35,6 +35,14 @@ module(
 )
 
 module(
+    name = "accumulator",
+    deps = [
+        ":arithmetic",
+        "//compiler:combiners",
+    ],
+)
+
+module(
     name = "index_emitter",
     deps = [
         ":kernel_builder",
@@ -53,7 +61,7 @@ module(
 module(
     name = "element_emitter",
     deps = [
-        ":arithmetic",
+        ":accumulator",
         ":taps",
     ],
 )

@@ -1,5 +1,6 @@
 #include "compiler/codegen/element_emitter.h"
 
+#include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/taps.h"
 #include "compiler/constants.h"
@@ -121,11 +122,14 @@ Index ElementEmitter::BindStart(Val start, int64_t choices) {
 
 Vals ElementEmitter::Compute(graph::ReduceWindowOp reduce, PointRef point) {
   Point tap(point.size()), input(point.size());
-  return ForEachTap(
-      indices_, reduce, reduce.getWindow(), ShapeOf(reduce.getInputs()[0]), point, tap, input,
-      EvaluateAll(reduce.getInits(), {}, LanesOf(point)), [&](const Vals& sums) {
-        return EmitCombiner(reduce.getCombiner(), sums, EvaluateAll(reduce.getInputs(), input, 1));
-      });
+  const Accumulator accumulator(reduce.getCombiner(), graph::BoundedProduct(reduce.getWindow()));
+  const Vals start = accumulator.Start(EvaluateAll(reduce.getInits(), {}, LanesOf(point)));
+  auto add = [&](const Vals& sums) {
+    return accumulator.Add(sums, EvaluateAll(reduce.getInputs(), input, 1));
+  };
+  return accumulator.Finish(ForEachTap(indices_, reduce, reduce.getWindow(),
+                                       ShapeOf(reduce.getInputs()[0]), point, tap, input, start,
+                                       add));
 }
 
 Vals ElementEmitter::Compute(graph::ConvOp conv, PointRef point) {
@@ -133,13 +137,15 @@ Vals ElementEmitter::Compute(graph::ConvOp conv, PointRef point) {
   Point weight(point.size()), pixel(point);
   weight[0] = point[1];
   pixel[1] = point[1] / (kernel[0] / conv.getGroups());
+  const bool is_long = graph::IsFloat(conv) && graph::Product(kernel.drop_front(2)) > kSumBlock;
   auto accumulate = [&](const Vals& sums) {
     const Val input = Widen(Evaluate(conv.getInput(), pixel));
-    return Vals{Fma(input, Widen(Evaluate(conv.getKernel(), weight)), sums[0])};
+    const Val factor = Widen(Evaluate(conv.getKernel(), weight));
+    return is_long ? AddCompensated(sums, input * factor) : Vals{Fma(input, factor, sums[0])};
   };
-  const Val zero = builder_.Zero(ComputeType(DTypeOf(conv)), LanesOf(point));
+  const Vals zeros(is_long ? 2 : 1, builder_.Zero(ComputeType(DTypeOf(conv)), LanesOf(point)));
   const Vals sums =
-      ForEachTap(indices_, conv, point.size(), point, weight, pixel, {zero}, accumulate);
+      ForEachTap(indices_, conv, point.size(), point, weight, pixel, zeros, accumulate);
   return {Convert(sums[0], DTypeOf(conv))};
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/codegen/pointer_elements.h"
 
+#include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/loop_nest.h"
@@ -85,11 +86,17 @@ Vals PointerElements::Reduce(graph::ReduceOp reduce, PointRef point) {
   constexpr int64_t kLongEnough = 64;
   const mlir::RankedTensorType type = graph::TypeOf(reduce.getInputs()[0]);
   const graph::Shape stored = graph::IterationOrder(type), order = ReducedOrder(reduce);
-  const bool by_rows = LanesOf(point) == 1 && !order.empty() && order.back() == stored.back();
+  // Short rows are reduced side by side. One that is left over gets the same order as the others,
+  // so that equal rows have equal sums.
+  const bool is_alone =
+      LanesOf(point) == 1 && (ReducesRows(reduce) || graph::CountOf(reduce.getResult(0)) == 1);
+  const bool by_rows = is_alone && !order.empty() && order.back() == stored.back();
   const auto runs = JoinDims(order, type.getShape(), [&](int64_t major, int64_t minor) {
     return by_rows && llvm::find(stored, major)[1] == minor && type.getDimSize(minor) < kLongEnough;
   });
   const int lanes = by_rows ? RowLanes(runs.back().size, native_lanes_) : LanesOf(point);
+  const Accumulator accumulator(reduce.getCombiner(),
+                                LoopRun::Over(order, type.getShape()).size / (by_rows ? lanes : 1));
 
   const Vals inits = EvaluateAll(reduce.getInits(), {}, 1);
   Point inner = UnreducedPoint(reduce, point);
@@ -98,7 +105,7 @@ Vals PointerElements::Reduce(graph::ReduceOp reduce, PointRef point) {
       Vals elements = EvaluateAll(reduce.getInputs(), inner, LanesOf(inner));
       for (auto [element, init] : llvm::zip(elements, inits))
         element = Extend(element, lanes, init);
-      return EmitCombiner(reduce.getCombiner(), sums, elements);
+      return accumulator.Add(sums, elements);
     }
     const int width = by_rows && depth + 1 == runs.size() ? lanes : 1;
     return indices_.ForVectors(runs[depth].size, width, sums,
@@ -107,8 +114,8 @@ Vals PointerElements::Reduce(graph::ReduceOp reduce, PointRef point) {
                                  return self(self, depth + 1, next);
                                });
   };
-  const Vals sums =
-      from_run(from_run, 0, MapAll(inits, [&](Val init) { return Splat(init, lanes); }));
+  const Vals start = accumulator.Start(MapAll(inits, [&](Val init) { return Splat(init, lanes); }));
+  const Vals sums = accumulator.Finish(from_run(from_run, 0, start));
   return by_rows ? CombineLanes(reduce.getCombiner(), sums, lanes) : sums;
 }
 

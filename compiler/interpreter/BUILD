@@ -12,5 +12,8 @@ module(
         "ops.h",
         "tiles.cc",
     ],
-    deps = ["//compiler:constants"],
+    deps = [
+        "//compiler:combiners",
+        "//compiler:constants",
+    ],
 )

@@ -5,6 +5,7 @@
 
 #include <numeric>
 
+#include "compiler/combiners.h"
 #include "compiler/constants.h"
 #include "compiler/interpreter/ops.h"
 
@@ -35,7 +36,7 @@ class Accumulators {
  public:
   template <typename Op>
   Accumulators(Op op, const HostTensors& operands, int64_t count) : op_(op) {
-    const bool plain = graph::SoleCombinerOp(op.getCombiner()) != nullptr;
+    const bool plain = graph::SoleCombinerOp(op.getCombiner()) || IsFloatSum(op.getCombiner());
     for (auto [input, init] :
          llvm::zip(operands, llvm::drop_begin(operands, op->getNumResults()))) {
       const DType dtype = plain && IsFloat(input.dtype()) ? DType::kF64 : input.dtype();
@@ -114,9 +115,13 @@ HostTensors Apply(graph::ScatterOp op, const HostTensors& operands) {
   const size_t count = op.getNumResults();
   const ShapeRef whole = operands[0].shape(), shape = operands[count].shape();
   const Shape sizes = graph::WindowSizes(op.getWindow(), shape);
-  HostTensors results;
-  for (size_t i = 0; i < count; ++i)
-    results.push_back(HostTensor::CopyOf(operands[i].spec(), operands[i].data()));
+  const bool sums = IsFloatSum(op.getCombiner());
+  HostTensors results, updates;
+  for (size_t i = 0; i < count; ++i) {
+    const DType dtype = sums ? DType::kF64 : operands[i].dtype();
+    results.push_back(Convert(HostTensor::CopyOf(operands[i].spec(), operands[i].data()), dtype));
+    updates.push_back(Convert(operands[count + i], dtype));
+  }
   int64_t update = -1;
   ForEachIndex(shape, [&](ShapeRef index) {
     ++update;
@@ -131,11 +136,12 @@ HostTensors Apply(graph::ScatterOp op, const HostTensors& operands) {
     for (auto [coordinate, size] : llvm::zip(at, whole)) place = place * size + coordinate;
     HostTensors arguments;
     for (const HostTensor& result : results) arguments.push_back(result.Take({&place, 1}));
-    for (size_t i = 0; i < count; ++i) arguments.push_back(operands[count + i].Take({&update, 1}));
+    for (const HostTensor& tensor : updates) arguments.push_back(tensor.Take({&update, 1}));
     for (auto [result, combined] : llvm::zip(results, RunOnEach(op.getCombiner(), arguments))) {
       result.Place(combined, Shape{1}, place);
     }
   });
+  for (auto [result, input] : llvm::zip(results, operands)) result = Convert(result, input.dtype());
   return results;
 }
 

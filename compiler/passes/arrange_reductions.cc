@@ -6,10 +6,18 @@
 // order. Shorter sums also lose less to rounding. Reducing [8, 56, 56, 64] over [0, 1, 2] becomes:
 //
 //   [8, 56, 56, 64] over [2]  →  [8, 56, 64] over [0, 1]  →  [64]
+//
+// A long scan is split too, since its rounding errors would add up. Each block is scanned by
+// itself, and then combined with a scan of the totals of the blocks before it:
+//
+//   [1 1 1 | 1 1 1]  →  [1 2 3 | 1 2 3] + [0 | 3]  →  [1 2 3 | 4 5 6]
 
+#include "compiler/combiners.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/rewrites.h"
 #include "compiler/passes/sibling_reductions.h"
 #include "dialects/graph/builder.h"
+#include "mlir/IR/IRMapping.h"
 
 namespace modelc {
 namespace {
@@ -18,6 +26,20 @@ using graph::Builder;
 using graph::Shape;
 using graph::ShapeOf;
 using mlir::Value;
+
+// The Gram matrix of a tall, narrow table is such a product.
+void ExpandIfTiny(graph::DotOp dot, const Costs& costs) {
+  const graph::ShapeRef lhs = ShapeOf(dot.getLhs());
+  const int64_t results = graph::Product(ShapeOf(dot).drop_front(dot.getLhsBatch().size()));
+  if (results > costs.too_few_for_a_tile || !graph::IsFloat(dot) ||
+      graph::Product(graph::Pick(lhs, dot.getLhsContracting())) <= kLongestWholeSum) {
+    return;
+  }
+  mlir::OpBuilder op_builder(dot);
+  Builder builder(op_builder, dot.getLoc());
+  dot.replaceAllUsesWith(AsSumOfProducts(dot, builder));
+  dot.erase();
+}
 
 graph::ReduceOp ReduceLike(graph::ReduceOp model, mlir::ValueRange inputs, graph::ShapeRef dims,
                            mlir::OpBuilder& builder) {
@@ -30,7 +52,8 @@ graph::ReduceOp ReduceLike(graph::ReduceOp model, mlir::ValueRange inputs, graph
 }
 
 // Makes two dimensions of `dim`, of which the second has at most `limit` elements.
-Builder::Values SplitDim(graph::ReduceOp reduce, int64_t dim, int64_t limit, Builder& builder) {
+template <typename ReductionOp>
+Builder::Values SplitDim(ReductionOp reduce, int64_t dim, int64_t limit, Builder& builder) {
   Shape shape(ShapeOf(reduce.getInputs()[0]));
   int64_t part = limit;
   while (part > limit / 4 && shape[dim] % part != 0) --part;
@@ -77,11 +100,77 @@ void Split(graph::ReduceOp reduce, const Costs& costs) {
   Split(total, costs);
 }
 
+graph::ScanOp ScanLike(graph::ScanOp model, mlir::ValueRange inputs, int64_t dim,
+                       mlir::OpBuilder& builder) {
+  auto scan = mlir::cast<graph::ScanOp>(builder.clone(*model));
+  scan.getInputsMutable().assign(inputs);
+  scan.setDim(dim);
+  for (auto [result, input] : llvm::zip(scan.getResults(), inputs)) result.setType(input.getType());
+  return scan;
+}
+
+// Applies a combiner at each index of whole tensors, which stand for its arguments.
+Builder::Values CombineTensors(mlir::Region& combiner, mlir::ValueRange tensors, Builder& builder) {
+  const graph::ShapeRef shape = ShapeOf(tensors[0]);
+  mlir::IRMapping copies;
+  copies.map(combiner.getArguments(), tensors);
+  for (mlir::Operation& op : combiner.front().without_terminator()) {
+    Value copy = builder.op_builder().clone(op, copies)->getResult(0);
+    if (mlir::isa<graph::ConstantOp>(op)) {
+      copies.map(op.getResult(0), builder.BroadcastTo(copy, shape));
+    } else {
+      copy.setType(graph::TypeOf(copy).clone(shape));
+    }
+  }
+  return llvm::map_to_vector<2>(combiner.front().back().getOperands(),
+                                [&](Value result) { return copies.lookup(result); });
+}
+
+void Split(graph::ScanOp scan, int64_t longest, const Costs& costs) {
+  const mlir::RankedTensorType type = graph::TypeOf(scan.getResult(0));
+  const int64_t dim = scan.getDim(), length = type.getDimSize(dim);
+  auto is_f32 = [](Value result) { return graph::ElementOf(result).isF32(); };
+  const bool is_widened = costs.scans_sums_in_f64 && IsFloatSum(scan.getCombiner()) &&
+                          llvm::all_of(scan.getResults(), is_f32);
+  if (length <= longest || type.getEncoding() || is_widened || !DependsOnOrder(scan.getCombiner()))
+    return;
+
+  mlir::OpBuilder op_builder(scan);
+  Builder builder(op_builder, scan.getLoc());
+  graph::ScanOp within =
+      ScanLike(scan, SplitDim(scan, dim, kSumBlock, builder), dim + 1, op_builder);
+  const graph::ShapeRef blocked = ShapeOf(within.getResult(0));
+  const int64_t blocks = blocked[dim], block = blocked[dim + 1];
+
+  // Each block's total moves to the place of the next block.
+  Shape low(blocked.size(), 0), high = low;
+  low[dim] = 1;
+  high[dim] = -1;
+  Builder::Values totals;
+  for (auto [result, init] : llvm::zip(within.getResults(), scan.getInits()))
+    totals.push_back(builder.Pad(builder.SliceDim(result, dim + 1, block - 1, 1), init, low, high));
+  graph::ScanOp before = ScanLike(scan, totals, dim, op_builder);
+
+  Builder::Values operands;
+  for (Value result : before.getResults()) operands.push_back(builder.BroadcastTo(result, blocked));
+  llvm::append_range(operands, within.getResults());
+  Shape padded(type.getShape());
+  padded[dim] = blocks * block;
+  for (auto [result, combined] :
+       llvm::zip(scan.getResults(), CombineTensors(scan.getCombiner(), operands, builder))) {
+    result.replaceAllUsesWith(builder.SliceDim(builder.Reshape(combined, padded), dim, 0, length));
+  }
+  scan.erase();
+  Split(before, kSumBlock, costs);  // It is small, so a further stage costs little.
+}
+
 }  // namespace
 
 mlir::LogicalResult ArrangeReductions(mlir::func::FuncOp function, const Target& target) {
+  function.walk([&](graph::DotOp dot) { ExpandIfTiny(dot, target.costs()); });
   graph::ForEachBlock(function.front(), MergeSiblingReductions);
   function.walk([&](graph::ReduceOp reduce) { Split(reduce, target.costs()); });
+  function.walk([&](graph::ScanOp scan) { Split(scan, kLongestWholeSum, target.costs()); });
   return mlir::success();
 }
 

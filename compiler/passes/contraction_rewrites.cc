@@ -176,9 +176,13 @@ Replacement ExpandThinDot(mlir::Operation* op, Builder& builder) {
       (columns > 1 || (rows > 1 && is_packed_early(lhs)))) {
     return std::nullopt;
   }
+  return ReplaceWith(AsSumOfProducts(dot, builder));
+}
 
+Value AsSumOfProducts(graph::DotOp dot, Builder& builder) {
+  const Value lhs = dot.getLhs(), rhs = dot.getRhs();
   // The products have the result's dimensions, and then the contracted ones.
-  const Shape shape = graph::Join(ShapeOf(dot), depth);
+  const Shape shape = graph::Join(ShapeOf(dot), graph::Pick(ShapeOf(lhs), dot.getLhsContracting()));
   const int64_t rank = graph::RankOf(dot), batch = std::ssize(dot.getLhsBatch());
   auto spread = [&](Value input, ShapeRef batch_dims, ShapeRef free, ShapeRef contracting,
                     int64_t first_free) {
@@ -194,7 +198,7 @@ Replacement ExpandThinDot(mlir::Operation* op, Builder& builder) {
                              batch + std::ssize(dot.getLhsFree()));
   const Value sums = builder.Reduce<graph::AddOp>(builder.Mul(left, right),
                                                   graph::Sequence(rank, std::ssize(shape)));
-  return ReplaceWith(builder.Convert(sums, graph::ElementOf(dot)));
+  return builder.Convert(sums, graph::ElementOf(dot));
 }
 
 }  // namespace modelc

@@ -8,6 +8,7 @@
 // back from the second product, and only compares the points at which it arrives. Scores that
 // something else reads too, as a training step does, have to be stored, and are left alone.
 
+#include "compiler/combiners.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/access.h"
 #include "compiler/passes/passes.h"
@@ -94,6 +95,7 @@ class Matcher {
     if (!scores || !MatchScores(*scores) ||
         graph::ElementOf(keys_.value) != graph::ElementOf(values.value))
       return false;
+    if (IsBetterSummedApart()) return false;
     auto is_inside = [&](Operation* user) { return user == second_ || matched_.contains(user); };
     return llvm::all_of(matched_,
                         [&](Operation* op) { return llvm::all_of(op->getUsers(), is_inside); }) &&
@@ -153,6 +155,13 @@ class Matcher {
   }
 
  private:
+  // The fused op adds up blocks of some 64 keys, one after another. With very many keys that sum
+  // drifts, where a product's does not, so the scores are stored if they fit a few gigabytes.
+  bool IsBetterSummedApart() const {
+    constexpr int64_t kManyKeys = 64 * kLongestWholeSum, kMostScores = int64_t{1} << 29;
+    return key_.max() >= kManyKeys && graph::CountOf(SidesOf(second_)[side_].value) <= kMostScores;
+  }
+
   // Behind moves, changes between floats, and the maximum with -infinity that JAX adds.
   Access Behind(Access access) {
     while (Operation* op = access.value.getDefiningOp()) {

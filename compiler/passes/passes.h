@@ -15,6 +15,7 @@ mlir::LogicalResult FuseAttention(mlir::func::FuncOp function, const Target& tar
 mlir::LogicalResult AlignDepths(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult UseWinograd(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult ArrangeReductions(mlir::func::FuncOp function, const Target& target);
+mlir::LogicalResult CompensateScatters(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult NarrowIntegers(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult AssignLayouts(mlir::func::FuncOp function, const Target& target);
 mlir::LogicalResult Fuse(mlir::func::FuncOp function, const Target& target);
@@ -46,8 +47,9 @@ inline constexpr Pass kPasses[] = {
      AlignDepths},
     {"graph-use-winograd", "Computes convolutions with fewer products, where that pays",
      UseWinograd},
-    {"graph-arrange-reductions", "Merges sibling reductions, and splits long ones",
+    {"graph-arrange-reductions", "Merges sibling reductions, and splits long ones and long scans",
      ArrangeReductions},
+    {"graph-compensate-scatters", "Keeps the sums of a scatter from drifting", CompensateScatters},
     {"graph-narrow-integers", "Multiplies and stores 8-bit integers as such", NarrowIntegers},
     {"graph-assign-layouts", "Chooses each tensor's layout, and packs weights", AssignLayouts},
     {"graph-fuse", "Groups ops into kernels", Fuse},

@@ -45,6 +45,8 @@ Replacement FoldAffineIntoWeights(mlir::Operation* op, graph::Builder& builder);
 
 // A dot that reuses no element is bound by memory, so packing an operand would double its time.
 Replacement ExpandThinDot(mlir::Operation* op, graph::Builder& builder);
+// What it becomes: a reduction of element-wise products.
+mlir::Value AsSumOfProducts(graph::DotOp dot, graph::Builder& builder);
 
 }  // namespace modelc
 

@@ -52,6 +52,16 @@ module(
 )
 
 module(
+    name = "every_target",
+    deps = [
+        ":processors",
+        "//backends/cuda/codegen:cuda_target",
+        "//backends/tpu/codegen:tpu_target",
+        "//third_party:gtest",
+    ],
+)
+
+module(
     name = "assembly",
     deps = [
         ":harness",
@@ -105,6 +115,26 @@ unit_test(
         ":expectations",
         ":random_graph",
         "//backends/cpu/codegen:cpu_target",
+    ],
+)
+
+unit_test(
+    name = "same_bits_test",
+    size = "medium",
+    deps = [
+        ":every_target",
+        ":expectations",
+        ":random_tensors",
+    ],
+)
+
+unit_test(
+    name = "long_sums_test",
+    size = "large",
+    deps = [
+        ":every_target",
+        ":expectations",
+        ":random_tensors",
     ],
 )
 

@@ -59,3 +59,21 @@ func.func @a_reduction_that_needs_the_other_stays_apart(%x: !m, %zero: tensor<f3
   %3 = graph.reduce %2 from %zero over [0] : !m -> tensor<32xf32> by add
   return %3 : tensor<32xf32>
 }
+
+// -----
+
+// The CPU sums f32 in f64, and integers are exact.
+// CHECK-LABEL: @splits_a_long_scan_that_would_drift
+// CHECK: graph.scan {{.*}} along 1 : tensor<10x1000xf64>
+// CHECK: graph.scan {{.*}} along 0 : tensor<10x1xf64>
+// CHECK: graph.add {{.*}} : tensor<10x1000xf64>
+// CHECK: graph.scan {{.*}} along 0 : tensor<10000xf32>
+// CHECK: graph.scan {{.*}} along 0 : tensor<10000xi32>
+func.func @splits_a_long_scan_that_would_drift(
+    %x: tensor<10000xf64>, %x0: tensor<f64>, %y: tensor<10000xf32>, %y0: tensor<f32>,
+    %z: tensor<10000xi32>, %z0: tensor<i32>) -> (tensor<10000xf64>, tensor<10000xf32>, tensor<10000xi32>) {
+  %0 = graph.scan %x from %x0 along 0 : tensor<10000xf64> -> tensor<10000xf64> by add
+  %1 = graph.scan %y from %y0 along 0 : tensor<10000xf32> -> tensor<10000xf32> by add
+  %2 = graph.scan %z from %z0 along 0 : tensor<10000xi32> -> tensor<10000xi32> by add
+  return %0, %1, %2 : tensor<10000xf64>, tensor<10000xf32>, tensor<10000xi32>
+}

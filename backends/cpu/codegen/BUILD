@@ -78,6 +78,7 @@ module(
     deps = [
         ":description",
         "//backends/cpu:abi",
+        "//compiler:combiners",
         "//compiler/codegen:arithmetic",
         "//compiler/indexing:contraction",
         "//compiler/indexing:loop_nest",

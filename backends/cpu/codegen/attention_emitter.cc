@@ -93,8 +93,9 @@ class AttentionEmitter {
   Vals AddBlock(const Index& first, int count, Val old_highest, Val old_total) {
     const Val zero = builder_.Zero(DType::kF32, width_);
     MultiplyInto(
-        scores_, count, key_width_, queries_, [&](const Index&) { return zero; },
-        [&](const Index& key, const Index& k) { return Load(op_.getKeys(), first + key, k); });
+        scores_, count, key_width_, queries_,
+        [&](const Index& key, const Index& k) { return Load(op_.getKeys(), first + key, k); },
+        [](const Index&, Val product) { return product; });
 
     // This maximum passes over NaN, which reaches the total all the same.
     Elements elements = kernel_.NewElementEmitter();
@@ -119,19 +120,18 @@ class AttentionEmitter {
       return Vals{partial[0] + share};
     })[0];
 
+    // The block is summed by itself first, or one running sum would pass over all the keys.
     MultiplyInto(
         mixed_, value_width_, count, scores_,
-        [&](const Index& row) { return indices_.Load(mixed_, Row(row)) * fade; },
-        [&](const Index& row, const Index& key) {
-          return Load(op_.getValues(), first + key, row);
-        });
+        [&](const Index& row, const Index& key) { return Load(op_.getValues(), first + key, row); },
+        [&](const Index& row, Val own) { return Fma(indices_.Load(mixed_, Row(row)), fade, own); });
     return {highest, Fma(old_total, fade, sum)};
   }
 
-  // result[row] = start(row) + Σ over k of factor(row, k) · vectors[k]
+  // result[row] = finish(row, Σ over k of factor(row, k) · vectors[k])
   void MultiplyInto(Pointer result, int64_t rows, int64_t depth, Pointer vectors,
-                    llvm::function_ref<Val(const Index&)> start,
-                    llvm::function_ref<Val(const Index&, const Index&)> factor) {
+                    llvm::function_ref<Val(const Index&, const Index&)> factor,
+                    llvm::function_ref<Val(const Index&, Val)> finish) {
     ForEvenBlocks(indices_, rows, tiling_.rows, [&](const Index& top, int height) {
       auto add = [&](const Index& first, int steps, Vals sums) {
         for (int k = 0; k < steps; ++k) {
@@ -141,10 +141,9 @@ class AttentionEmitter {
         }
         return sums;
       };
-      const Vals initial =
-          llvm::map_to_vector<2>(llvm::seq(height), [&](int row) { return start(top + row); });
-      for (auto [row, sum] : llvm::enumerate(indices_.ForBlocks(depth, kUnroll, initial, add)))
-        indices_.Store(result, Row(top + row), sum);
+      const Vals zeros(height, builder_.Zero(DType::kF32, width_));
+      for (auto [row, sum] : llvm::enumerate(indices_.ForBlocks(depth, kUnroll, zeros, add)))
+        indices_.Store(result, Row(top + row), finish(top + row, sum));
     });
   }
 

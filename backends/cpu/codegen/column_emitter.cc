@@ -6,7 +6,7 @@
 #include "backends/cpu/abi.h"
 #include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/kernel.h"
-#include "compiler/codegen/arithmetic.h"
+#include "compiler/codegen/accumulator.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/loop_nest.h"
 #include "dialects/graph/layout.h"
@@ -25,7 +25,14 @@ class ColumnEmitter {
         reduce_(reduce),
         minor_(minor),
         input_(graph::ShapeOf(reduce.getInputs()[0])),
-        rows_(LoopRun::Over(ReducedOrder(reduce), input_)) {}
+        rows_(LoopRun::Over(ReducedOrder(reduce), input_)),
+        accumulator_(reduce.getCombiner(), rows_.size) {}
+
+  bool FitsTheStack() const {
+    int64_t bytes = 0;
+    for (DType dtype : accumulator_.CarriedTypes()) bytes += SizeOf(dtype);
+    return bytes * kLongestStretch <= kMaxScratchBytes;
+  }
 
   void Emit() {
     const graph::ShapeRef shape = graph::ShapeOf(reduce_.getResult(0));
@@ -34,8 +41,8 @@ class ColumnEmitter {
         std::max(llvm::divideCeilSigned(columns, kLongestStretch),
                  std::min(llvm::divideCeilSigned(kWantedItems, lines), columns / kShortestStretch));
     const int64_t stretch = llvm::alignTo(llvm::divideCeil(columns, stretches), kCacheLineBytes);
-    for (mlir::Value result : reduce_.getResults())
-      sums_.push_back(kernel_.builder().Scratch(DTypeOf(result), stretch));
+    for (DType dtype : accumulator_.CarriedTypes())
+      sums_.push_back(kernel_.builder().Scratch(dtype, stretch));
     const graph::Shape order = graph::Join(graph::OtherDims(shape.size(), minor_), minor_);
     graph::Shape items = graph::Pick(shape, order);
     items.back() = llvm::divideCeil(columns, stretch);
@@ -55,7 +62,7 @@ class ColumnEmitter {
       });
     };
     Elements elements = kernel_.NewElementEmitter();
-    const Vals inits = elements.EvaluateAll(reduce_.getInits(), {}, 1);
+    const Vals inits = accumulator_.Start(elements.EvaluateAll(reduce_.getInits(), {}, 1));
     along([&](const Index& at) { Store(at, inits); });
     indices_.ForBlocks(rows_.size, kRowsAtOnce, [&](const Index& top, int height) {
       along([&](const Index& at) {
@@ -63,13 +70,14 @@ class ColumnEmitter {
         Point inner = UnreducedPoint(reduce_, point_);
         for (int row = 0; row < height; ++row) {
           PlaceRun(rows_, top + row, input_, inner);
-          sums = EmitCombiner(reduce_.getCombiner(), sums,
-                              elements.EvaluateAll(reduce_.getInputs(), inner, 1));
+          sums = accumulator_.Add(sums, elements.EvaluateAll(reduce_.getInputs(), inner, 1));
         }
         Store(at, sums);
       });
     });
-    along([&](const Index& at) { kernel_.EmitEpilogue(reduce_, point_, Load(at)); });
+    along([&](const Index& at) {
+      kernel_.EmitEpilogue(reduce_, point_, accumulator_.Finish(Load(at)));
+    });
   }
 
   Vals Load(const Index& at) {
@@ -85,6 +93,7 @@ class ColumnEmitter {
   int64_t minor_;
   graph::ShapeRef input_;
   LoopRun rows_;
+  Accumulator accumulator_;
   llvm::SmallVector<Pointer> sums_;
   Point point_;
 };
@@ -94,14 +103,12 @@ class ColumnEmitter {
 bool EmitColumns(Kernel& kernel, graph::ReduceOp reduce, int64_t minor) {
   const mlir::RankedTensorType input = graph::TypeOf(reduce.getInputs()[0]);
   const int64_t along = graph::OtherDims(input.getRank(), reduce.getDims())[minor];
-  int64_t bytes = 0;
-  for (mlir::Value result : reduce.getResults()) bytes += SizeOf(DTypeOf(result));
+  ColumnEmitter emitter(kernel, reduce, minor);
   if (graph::IterationOrder(input).back() != along || input.getDimSize(along) < kShortestStretch ||
-      graph::StorageBytes(input) <= kernel.cpu().l2_bytes ||
-      bytes * kLongestStretch > kMaxScratchBytes) {
+      graph::StorageBytes(input) <= kernel.cpu().l2_bytes || !emitter.FitsTheStack()) {
     return false;
   }
-  ColumnEmitter(kernel, reduce, minor).Emit();
+  emitter.Emit();
   return true;
 }
 

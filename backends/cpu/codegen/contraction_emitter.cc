@@ -33,7 +33,8 @@ class ContractionEmitter {
 
   void Emit() {
     const int64_t tile_size = int64_t{tiling_.height} * TileWidth();
-    sums_ = builder_.Scratch(sum_type_, tile_size * (IsBlocked() ? tiling_.tiles_per_item : 1));
+    totals_ = builder_.Scratch(tiling_.total_type,
+                               tile_size * (IsBlocked() ? tiling_.tiles_per_item : 1));
     const LoopRun batch = LoopRun::Over(contraction_.batch, contraction_.sizes);
     const int64_t row_blocks = llvm::divideCeil(tiling_.tiles, tiling_.tiles_per_item);
     const double cost = static_cast<double>(graph::CountOf(contraction_.result)) *
@@ -107,35 +108,44 @@ class ContractionEmitter {
            indices_.Lane(lanes);
   }
 
-  // Adds one block of the depth to the sums of a tile. They go panel by panel.
+  // Adds one block of the depth to the totals of a tile. They go panel by panel.
   void Accumulate(Val first_row, int height) {
     const Index first = line_start_ + indices_.Bind(first_row, tiling_.line - height + 1);
     row_positions_.clear();
     for (int row = 0; row < height; ++row) row_positions_.push_back(first + row);
-    Point places;
+    places_.clear();
     for (size_t panel = 0; panel < columns_.size(); ++panel) {
       for (int row = 0; row < height; ++row)
-        places.push_back(SumOffset(row, panel, columns_[panel].lanes));
+        places_.push_back(SumOffset(row, panel, columns_[panel].lanes));
     }
-    auto for_each = [&](auto value) { return llvm::map_to_vector<2>(places, value); };
-    Vals sums =
-        for_each([&](const Index& place) { return builder_.Zero(sum_type_, place.lanes()); });
-    if (IsBlocked()) {
-      auto load = [&] {
-        return for_each([&](const Index& place) { return indices_.Load(sums_, place); });
-      };
-      sums = builder_.If(indices_.Emit(depth_block_) > 0, load, sums);
+    if (tiling_.parts) {
+      builder_.When(Equal(indices_.Emit(depth_block_), 0),
+                    [&] { StoreTotals(Zeros(tiling_.total_type)); });
     }
-    auto sum_up = [&, start = sums](bool is_interior) {
+    // Parts go to the totals by themselves, so the loops around them carry nothing.
+    auto sum_up = [&](bool is_interior) {
       tests_rows_ = !is_interior;
       loops_ = is_interior ? *tiling_.interior_depth : tiling_.depth;
-      return EmitDepthLoop(0, start);
+      return EmitDepthLoop(0, tiling_.parts ? Vals() : Zeros(sum_type_));
     };
-    sums = tiling_.interior_depth
-               ? builder_.If(
-                     IsInterior(), [&] { return sum_up(true); }, [&] { return sum_up(false); })
-               : sum_up(false);
-    for (auto [place, sum] : llvm::zip(places, sums)) indices_.Store(sums_, place, sum);
+    StoreTotals(tiling_.interior_depth
+                    ? builder_.If(
+                          IsInterior(), [&] { return sum_up(true); }, [&] { return sum_up(false); })
+                    : sum_up(false));
+  }
+
+  Vals Zeros(DType dtype) {
+    return llvm::map_to_vector<2>(
+        places_, [&](const Index& place) { return builder_.Zero(dtype, place.lanes()); });
+  }
+
+  void StoreTotals(const Vals& totals) {
+    for (auto [place, total] : llvm::zip(places_, totals)) indices_.Store(totals_, place, total);
+  }
+
+  void AddToTotals(const Vals& sums) {
+    for (auto [place, sum] : llvm::zip_equal(places_, sums))
+      indices_.Store(totals_, place, indices_.Load(totals_, place) + Cast(sum, totals_.dtype));
   }
 
   // Whether the point of `a` for the current axes is clear of the borders that divide rows.
@@ -179,14 +189,26 @@ class ContractionEmitter {
   }
 
   Vals EmitDepthLoop(size_t level, const Vals& sums) {
-    const LoopRun& run = loops_[level];
-    const int64_t size = level == 0 ? run.size / tiling_.depth_blocks : run.size;
+    const int64_t size = loops_[level].size / (level == 0 ? tiling_.depth_blocks : 1);
     const Index start = level == 0 ? depth_block_ * size : 0;
+    const Index outer = level == 0 ? 0 : position_in_block_ * size;
+    if (!tiling_.parts || tiling_.parts->loop != level)
+      return EmitSteps(level, start, size, outer, sums);
+    indices_.ForBlocks(size, tiling_.parts->length, [&](const Index& first, int length) {
+      AddToTotals(EmitSteps(level, start + first, length, outer + first, Zeros(sum_type_)));
+    });
+    return {};
+  }
+
+  // `size` iterations of one loop of the depth. `start` is the first one's position in that loop,
+  // and `outer` its position in the block of the depth.
+  Vals EmitSteps(size_t level, const Index& start, int64_t size, const Index& outer,
+                 const Vals& sums) {
+    const LoopRun& run = loops_[level];
     const bool innermost = level + 1 == loops_.size();
     const auto bounds = BoundsOf(run, start, size);
     if (innermost) PointAtRows(run, start);
 
-    const Index outer = level == 0 ? 0 : position_in_block_ * size;
     auto step = [&](const Index& at, const Vals& partial) {
       Place(run, start + at);
       position_in_block_ = outer + at;
@@ -292,7 +314,7 @@ class ContractionEmitter {
         kernel_.PrefetchEpilogue(contraction_.result, result_at(ahead));
       }
       kernel_.EmitEpilogue(contraction_.result.getDefiningOp(), result_at(position),
-                           {indices_.Load(sums_, SumOffset(row, panel, columns.count))});
+                           {indices_.Load(totals_, SumOffset(row, panel, columns.count))});
     }
   }
 
@@ -304,14 +326,14 @@ class ContractionEmitter {
   const DType sum_type_;
   Point axes_;
   const LoopRun rows_;
-  Pointer sums_;
+  Pointer totals_;
   std::optional<Pointer> zeros_;
 
   // Where in the loop nest the code that is being emitted stands, besides `axes_`.
   llvm::SmallVector<Columns, 1> columns_;
   llvm::ArrayRef<LoopRun> loops_;
   Index line_start_, depth_block_, tile_in_item_, position_in_block_, inner_start_, offset_in_b_;
-  Point row_positions_;
+  Point row_positions_, places_;
   llvm::SmallVector<Pointer> row_pointers_;
   bool tests_rows_ = false;
 };

@@ -57,6 +57,7 @@ class CpuTarget : public Target {
             .min_parallelism = 8,
             .longest_row = 8192,
             .longest_column = 1024,
+            .scans_sums_in_f64 = true,
             .fuses = fusion_};
   }
 

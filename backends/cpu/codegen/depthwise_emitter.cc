@@ -7,6 +7,7 @@
 #include "backends/cpu/codegen/kernel.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/taps.h"
+#include "compiler/combiners.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/loop_nest.h"
 
@@ -113,6 +114,8 @@ bool EmitDepthwise(Kernel& kernel, graph::ConvOp conv, int64_t minor) {
       ShapeOf(conv).back() < kLongestStrip / 2 || ShapeOf(conv.getKernel()).back() > kMostTaps) {
     return false;
   }
+  // The element emitter compensates a long sum. Up to there, both add the taps in the same order.
+  if (graph::Product(ShapeOf(conv.getKernel()).drop_front(2)) > kSumBlock) return false;
   DepthwiseEmitter(kernel, conv).Emit();
   return true;
 }

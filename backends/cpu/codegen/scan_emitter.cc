@@ -2,6 +2,7 @@
 
 #include "backends/cpu/codegen/kernel.h"
 #include "compiler/codegen/arithmetic.h"
+#include "compiler/combiners.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/loop_nest.h"
 #include "dialects/graph/layout.h"
@@ -19,9 +20,7 @@ void EmitScan(Kernel& kernel) {
                  [&](int64_t dim) { return dim == along || llvm::is_contained(across.dims, dim); });
   const LoopRun outer = LoopRun::Over(others, type.getShape());
   // One long chain of f32 additions would lose digits that a sum in any other order keeps.
-  const bool widens =
-      mlir::isa_and_present<graph::AddOp>(graph::SoleCombinerOp(scan.getCombiner())) &&
-      type.getElementType().isF32();
+  const bool widens = IsFloatSum(scan.getCombiner());
 
   IndexEmitter& indices = kernel.indices();
   Elements elements = kernel.NewElementEmitter();
@@ -34,8 +33,12 @@ void EmitScan(Kernel& kernel) {
   };
   auto step = [&](const Index& position, Vals sums) {
     point[along] = position;
-    sums.append(evaluate(scan.getInputs(), point, 1));
-    sums = widens ? Vals{sums[0] + sums[1]} : EmitScalarRegion(scan.getCombiner(), sums);
+    const Vals terms = evaluate(scan.getInputs(), point, 1);
+    if (widens) {
+      for (auto [sum, term] : llvm::zip(sums, terms)) sum = sum + term;
+    } else {
+      sums = EmitCombiner(scan.getCombiner(), sums, terms);
+    }
     for (auto [result, memory, sum] : llvm::zip(scan.getResults(), kernel.results(), sums)) {
       indices.Store(memory, OffsetOf({result, point}), Convert(sum, memory.dtype));
     }

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/abi.h"
 #include "compiler/codegen/arithmetic.h"
+#include "compiler/combiners.h"
 #include "compiler/constants.h"
 #include "dialects/graph/layout.h"
 
@@ -12,6 +13,9 @@ namespace {
 constexpr int64_t kWantedItems = 32;
 // Shallower blocks would spend their time loading and storing the accumulators.
 constexpr int64_t kMinBlockDepth = 128;
+
+// The drift from adding up this many parts in f32 is still small beside that within one part.
+constexpr int64_t kMostNarrowParts = 128;
 
 // With fewer steps between two choices of pointers, it pays to test the whole tile first.
 constexpr int64_t kShortInnerLoop = 32;
@@ -47,6 +51,21 @@ llvm::SmallVector<LoopRun> DepthLoops(const Contraction& contraction,
     loops.emplace_back();
   }
   return loops;
+}
+
+// Cuts one block of the depth into parts of at most `most` steps.
+SumParts CutIntoParts(llvm::ArrayRef<LoopRun> loops, int64_t blocks, int64_t most) {
+  size_t loop = loops.size() - 1;
+  while (loop > 0 && loops[loop].size <= most) {
+    most /= loops[loop].size;
+    --loop;
+  }
+  const int64_t size = loop == 0 ? loops[0].size / blocks : loops[loop].size;
+  // A shorter last part would need a second copy of the loops' code.
+  for (int64_t length = std::min(size, most); 4 * length >= most; --length) {
+    if (size % length == 0) return {loop, length};
+  }
+  return {loop, std::min(size, most)};
 }
 
 bool RowsLead(const Contraction& contraction) {
@@ -109,7 +128,14 @@ Tiling::Tiling(const Contraction& contraction, const Description& cpu) {
     while (depth[0].size % depth_blocks != 0) --depth_blocks;
   }
 
-  if (is_thin) interior_depth = depth_blocks == 1 ? DepthLoops(contraction, loop_limits) : depth;
+  const bool is_long = graph::IsFloat(contraction.result) && total_depth > kSumBlock;
+  if (is_long || depth_blocks > 1)
+    parts = CutIntoParts(depth, depth_blocks, is_long ? kSumBlock : total_depth);
+  total_type = is_long && total_depth > kMostNarrowParts * kSumBlock
+                   ? DType::kF64
+                   : ComputeType(DTypeOf(contraction.result));
+
+  if (is_thin) interior_depth = parts ? depth : DepthLoops(contraction, loop_limits);
 
   // With a single row, the processor runs far enough ahead by itself.
   const bool is_far = graph::StorageBytes(graph::TypeOf(contraction.b)) > cpu.l2_bytes / 2;
@@ -129,7 +155,7 @@ Tiling::Tiling(const Contraction& contraction, const Description& cpu) {
   int64_t most =
       std::max<int64_t>(cpu.l2_bytes / (panels_stay ? 8 : 2) / tile_bytes, panels_stay ? 1 : 48);
   if (depth_blocks > 1)
-    most = std::min(most, kMaxScratchBytes / (int64_t{height} * width * sum_bytes));
+    most = std::min(most, kMaxScratchBytes / (int64_t{height} * width * SizeOf(total_type)));
   int64_t wanted_blocks = Ceil(kWantedItems, contraction.Count(contraction.batch) * panels);
   rows_lead = RowsLead(contraction);
   if (rows_lead) wanted_blocks = std::max(wanted_blocks, std::min<int64_t>(tiles / 4, 4));

@@ -3,7 +3,8 @@
 //   work item:  one batch, one block of rows, one panel of columns
 //     for each block of the depth     so that this part of the panel stays in L2
 //       for each tile of rows
-//         for the depth               a register tile of FMAs
+//         for each part of the block  so that no running sum is long enough to drift
+//           for the part's depth      a register tile of FMAs, which is added to the tile's totals
 //         after the last block        the epilogue
 
 #ifndef MODELC_BACKENDS_CPU_CODEGEN_TILING_H_
@@ -12,8 +13,15 @@
 #include "backends/cpu/codegen/description.h"
 #include "compiler/indexing/contraction.h"
 #include "compiler/indexing/loop_nest.h"
+#include "runtime/tensor_spec.h"
 
 namespace modelc::cpu {
+
+// How a tile's sum is cut into parts, each of which starts from zero.
+struct SumParts {
+  size_t loop;     // Of the depth. The loops inside it run whole.
+  int64_t length;  // How many of its iterations make a part.
+};
 
 struct Tiling {
   Tiling(const Contraction& contraction, const Description& cpu);
@@ -38,6 +46,10 @@ struct Tiling {
   std::optional<llvm::SmallVector<LoopRun>> interior_depth;
   // Into how many blocks the first of those loops is cut.
   int64_t depth_blocks = 1;
+  // Unless the registers hold the whole sum.
+  std::optional<SumParts> parts;
+  // Of the totals. With very many parts it is f64, or their sum would drift in its turn.
+  DType total_type;
 
   // Whether the next panel is fetched while this one is in use, or the next steps of this one.
   bool prefetches, prefetches_within;

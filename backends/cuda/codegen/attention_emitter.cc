@@ -11,6 +11,7 @@
 #include "backends/cuda/codegen/mask.h"
 #include "backends/cuda/codegen/tile_product.h"
 #include "compiler/codegen/arithmetic.h"
+#include "compiler/combiners.h"
 #include "compiler/constants.h"
 
 namespace modelc::cuda {
@@ -175,12 +176,17 @@ class AttentionEmitter {
       };
       const Val factor = share_of(largest);
       largest = next;
-      total = total * factor;
-      for (Val& share : own) share = share_of(share), total = total + share;
+      for (Val& share : own) share = share_of(share);
+      total = Fma(total, factor, std::accumulate(own.begin() + 1, own.end(), own.front()));
       for (Val& sum : llvm::MutableArrayRef(progress.sums).slice(row * columns, columns))
         sum = sum * factor;
     }
-    progress.sums = mixing_->Await(Mix(progress.sums, shares, values_.Stage(step % kStages)));
+    // With many keys, a step is summed by itself first, which takes more registers. Tensor cores
+    // add many products at once, and round the shares by more than their sum drifts.
+    const bool sums_apart = tiling_.units == Units::kThreads && key_count_ > kSumBlock;
+    const Vals mixed = mixing_->Await(
+        Mix(sums_apart ? mixing_->Zeros() : progress.sums, shares, values_.Stage(step % kStages)));
+    for (auto [sum, own] : llvm::zip(progress.sums, mixed)) sum = sums_apart ? sum + own : own;
     return progress;
   }
 

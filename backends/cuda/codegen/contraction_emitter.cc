@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "backends/cuda/codegen/gemm.h"
+#include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
 
@@ -208,18 +209,19 @@ class ContractionEmitter {
     const int64_t count = graph::Product(results_);
     Function& function = kernel_.AddFunction(llvm::divideCeil(count / lanes_, kBlockThreads));
     IndexEmitter& indices = function.indices();
-    function.IfBelow(function.block() * kBlockThreads + function.thread(), count / lanes_,
-                     [&](const Index& vector) {
-                       const Index offset = vector * lanes_ + indices.Lane(lanes_);
-                       const Vals total = indices.For(
-                           gemm_.splits, {function.builder().Zero(sum_type_, lanes_)},
-                           [&](const Index& split, const Vals& sum) {
-                             return Vals{sum[0] + indices.Load(function.Scratch(sum_type_),
-                                                               split * count + offset)};
-                           });
-                       PointerElements elements = function.NewElementEmitter();
-                       EmitEpilogue(elements, Delinearize(offset, results_), total[0]);
-                     });
+    const bool is_long = IsFloat(sum_type_) && gemm_.splits > kSumBlock;
+    auto finish = [&](const Index& vector) {
+      const Index offset = vector * lanes_ + indices.Lane(lanes_);
+      auto add = [&](const Index& split, const Vals& sum) {
+        const Val part = indices.Load(function.Scratch(sum_type_), split * count + offset);
+        return is_long ? AddCompensated(sum, part) : Vals{sum[0] + part};
+      };
+      const Vals zeros(is_long ? 2 : 1, function.builder().Zero(sum_type_, lanes_));
+      const Val total = indices.For(gemm_.splits, zeros, add)[0];
+      PointerElements elements = function.NewElementEmitter();
+      EmitEpilogue(elements, Delinearize(offset, results_), total);
+    };
+    function.IfBelow(function.block() * kBlockThreads + function.thread(), count / lanes_, finish);
   }
 
   // `place` is a batch, a row and a column.

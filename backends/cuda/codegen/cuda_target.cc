@@ -49,6 +49,7 @@ class CudaTarget : public Target {
             .longest_row = kLongestRow,
             .longest_column = 2048,
             .most_reduced = 8.0 * kLongestRow,
+            .too_few_for_a_tile = 64,
             .fuses = fusion_};
   }
 

@@ -1,5 +1,6 @@
 #include "backends/cuda/codegen/gemm.h"
 
+#include "compiler/combiners.h"
 #include "compiler/constants.h"
 
 namespace modelc::cuda {
@@ -55,7 +56,7 @@ Gemm::Gemm(const Contraction& contraction, const Description& gpu, bool allows_t
   units = UnitsFor(dtype, allows_tf32, gpu);
   tile_depth = kRowBytes / SizeOf(dtype);
   const int64_t tiles = ChooseTile(dtype, gpu);
-  SplitDepth(tiles, gpu);
+  SplitDepth(tiles, LongestPart(dtype), gpu);
   ChoosePipeline(tiles * splits, gpu);
 }
 
@@ -81,13 +82,22 @@ int64_t Gemm::ChooseTile(DType dtype, const Description& gpu) {
   return tiles;
 }
 
-void Gemm::SplitDepth(int64_t tiles, const Description& gpu) {
+int64_t Gemm::LongestPart(DType dtype) const {
+  // A tensor core adds at least this many products to a sum at once.
+  const int64_t at_once = units == Units::kThreads ? 1 : 4;
+  if (!IsFloat(dtype) || depth.size <= at_once * kLongestWholeSum) return depth.size;
+  // Parts are short where their sums take no more than a quarter of the memory of their operands.
+  const int64_t affordable = 4 * rows.size * columns.size / (rows.size + columns.size);
+  return at_once * std::clamp(affordable, kSumBlock, kLongestWholeSum);
+}
+
+void Gemm::SplitDepth(int64_t tiles, int64_t longest, const Description& gpu) {
   constexpr int64_t kLeastSteps = 4;  // Of a split, to be worth storing its sums.
   const int64_t all_steps = divideCeil(depth.size, tile_depth);
-  const int64_t wanted = 2 * tiles > gpu.multiprocessors
-                             ? 1
-                             : std::min(2 * gpu.multiprocessors / tiles, all_steps / kLeastSteps);
-  steps = divideCeil(all_steps, std::max<int64_t>(wanted, 1));
+  const int64_t to_fill = 2 * tiles > gpu.multiprocessors
+                              ? 1
+                              : std::min(2 * gpu.multiprocessors / tiles, all_steps / kLeastSteps);
+  steps = divideCeil(all_steps, std::max<int64_t>(to_fill, divideCeil(depth.size, longest)));
   splits = divideCeil(all_steps, steps);
 }
 

@@ -26,13 +26,16 @@ struct Gemm {
   int64_t stages;
   // Whether a step's product may still be under way during the next, which takes one of the stages.
   bool overlaps_steps = false;
-  // With too few tiles for the GPU, several blocks each sum a part of the depth.
+  // With too few tiles for the GPU, or a depth at which one sum would drift, several blocks each
+  // sum a part of the depth.
   int64_t splits, steps;
 
  private:
   // Gives the number of tiles.
   int64_t ChooseTile(DType dtype, const Description& gpu);
-  void SplitDepth(int64_t tiles, const Description& gpu);
+  // The most of the depth that one block may sum.
+  int64_t LongestPart(DType dtype) const;
+  void SplitDepth(int64_t tiles, int64_t longest, const Description& gpu);
   void ChoosePipeline(int64_t blocks, const Description& gpu);
 };
 

@@ -8,6 +8,7 @@
 // block, where a whole team is together, they share it. Anywhere deeper, each thread does its own.
 
 #include "backends/cuda/codegen/kernel.h"
+#include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/indexing/loop_nest.h"
 #include "dialects/graph/layout.h"
@@ -68,13 +69,13 @@ class TeamElements : public PointerElements {
               lanes = std::max(width, LanesOf(point));
 
     Point inner = UnreducedPoint(reduce, point);
-    Vals sums = ForOwn(run.size / width, EvaluateAll(reduce.getInits(), {}, lanes),
-                       [&](const Index& vector, const Vals& partial) {
-                         PlaceRun(run, vector * width + function_.indices().Lane(width),
-                                  type.getShape(), inner);
-                         return EmitCombiner(reduce.getCombiner(), partial,
-                                             EvaluateAll(reduce.getInputs(), inner, 1));
-                       });
+    const Accumulator accumulator(reduce.getCombiner(), run.size / width / team_.size);
+    auto add = [&](const Index& vector, const Vals& partial) {
+      PlaceRun(run, vector * width + function_.indices().Lane(width), type.getShape(), inner);
+      return accumulator.Add(partial, EvaluateAll(reduce.getInputs(), inner, 1));
+    };
+    const Vals start = accumulator.Start(EvaluateAll(reduce.getInits(), {}, lanes));
+    const Vals sums = accumulator.Finish(ForOwn(run.size / width, start, add));
     return CombineTeam(reduce.getCombiner(), CombineLanes(reduce.getCombiner(), sums, width));
   }
 

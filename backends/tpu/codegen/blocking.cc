@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "compiler/combiners.h"
 #include "compiler/indexing/loop_nest.h"
 
 namespace modelc::tpu {
@@ -53,7 +54,8 @@ class Planner {
     if (chip_.cores() > 1) splits = Join(splits, roles_.batch, roles_.rows, roles_.column);
     for (const Shape& order : {Join(roles_.batch, roles_.rows, roles_.column, depth),
                                Join(roles_.batch, roles_.column, roles_.rows, depth)}) {
-      for (int64_t split : splits) Search({roles_, Grid(contraction_.sizes, order, spread)}, split);
+      for (int64_t split : splits)
+        Search({roles_, Grid(contraction_.sizes, order, spread), passes_}, split);
     }
     return *best_;
   }
@@ -104,7 +106,9 @@ class Planner {
         for (int64_t block : larger.take_front(kLongestMove)) {
           resize(axis, block);
           const auto [cycles, bytes] = Estimate(plan);
-          if (bytes <= Room()) move = std::min(move, {cycles, axis, block});
+          const bool drifts =
+              plan.SumsInParts(chip_) && plan.Additions(chip_, /*in_all=*/false) > kSumBlock;
+          if (bytes <= Room() && !drifts) move = std::min(move, {cycles, axis, block});
         }
         resize(axis, before);
       }
@@ -175,6 +179,8 @@ class Planner {
                  output = sums * epilogue_bytes_ / rate;
 
     double bytes = sums * (sizeof(float) + epilogue_bytes_) * (blocks > 1 ? slots_ : 1);
+    // The totals and their excesses, and a second slot for the parts.
+    if (plan.SumsInParts(chip_)) bytes += sums * sizeof(float) * (blocks > 1 ? 2 : 1 + slots_);
     double before = 0, dma = output * (blocks - 1) / steps;
     bool streams = false;
     for (auto [operand, is_resident] : llvm::zip(operands_, plan.is_resident)) {
@@ -223,6 +229,17 @@ int64_t Blocking::Tiles(const Chip& chip) const {
                   divideCeil(Count(roles.column), chip.array_columns());
   for (int64_t axis : Join(roles.batch, roles.outer_depth)) tiles *= Count(axis);
   return tiles;
+}
+
+int64_t Blocking::Additions(const Chip& chip, bool in_all) const {
+  auto count = [&](int64_t axis) { return in_all ? grid.sizes[axis] : Count(axis); };
+  int64_t additions = passes * divideCeil(count(roles.depth), chip.array_rows());
+  for (int64_t axis : roles.outer_depth) additions *= count(axis);
+  return additions;
+}
+
+bool Blocking::SumsInParts(const Chip& chip) const {
+  return Additions(chip, /*in_all=*/true) > kLongestWholeSum;
 }
 
 int64_t Blocking::ChunkedAxis() const {

@@ -24,9 +24,15 @@ struct Blocking {
   // With too few tiles for the units, they share the rows: this many each, of `ChunkedAxis`.
   int64_t RowChunk(const Chip& chip) const;
   int64_t ChunkedAxis() const;
+  // How many times the arrays add to each sum in VMEM: in one step, or in all.
+  int64_t Additions(const Chip& chip, bool in_all) const;
+  // Whether that is often enough to drift. The sum is then taken in parts of some steps each, which
+  // the vector unit adds up.
+  bool SumsInParts(const Chip& chip) const;
 
   Roles roles;
   Grid grid;  // Its innermost axes are the depth.
+  int passes;
   std::array<bool, 2> is_resident = {};
   bool has_grown = false;
 };

@@ -6,9 +6,13 @@
 //   DMA       | in 0 | in 1 |        | in 2 | out 0 |
 //   arrays           | step 0        | step 1        | step 2
 //   vectors                          | epilogue 0 |
+//
+// A very long sum is taken in parts of some steps each. The arrays start each part afresh, and the
+// vector unit adds it to a compensated total.
 
 #include "backends/tpu/codegen/blocking.h"
 #include "backends/tpu/codegen/elements.h"
+#include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
 
@@ -63,21 +67,29 @@ class ContractionEmitter {
         roles_(plan_.roles),
         operands_(kernel, plan_.grid),
         results_(kernel, WithoutDepth(plan_.grid, contraction_)),
-        depth_steps_(plan_.grid.Steps() / results_.grid().Steps()) {}
+        depth_steps_(plan_.grid.Steps() / results_.grid().Steps()),
+        part_steps_(plan_.SumsInParts(chip_)
+                        ? std::max<int64_t>(kSumBlock / plan_.Additions(chip_, /*in_all=*/false), 1)
+                        : depth_steps_),
+        parts_(llvm::divideCeil(depth_steps_, part_steps_)) {}
 
   void Emit() {
     builder_.set_rows(plan_.grid.spread.rows);
     const int64_t steps = plan_.grid.Steps(), lag = kernel_.settings().double_buffers && steps > 1;
     const int64_t semaphore = builder_.NewSemaphores(2);
-    AllocateSums(lag && results_.grid().Steps() > 1 ? 2 : 1);
+    AllocateSums(lag && results_.grid().Steps() * parts_ > 1 ? 2 : 1);
     indices_.For(steps + lag, [&](const Index& counter) {
       const Val step = indices_.Emit(counter), done = step - lag;
       builder_.When(step < steps, [&] { Multiply(step, step % 2 + semaphore); });
       builder_.When(done >= 0, [&] {
         builder_.Wait(done % 2 + semaphore);
         operands_.Leave(done);
-        builder_.When(Equal((done + 1) % depth_steps_, 0),
-                      [&] { EmitEpilogue(done / depth_steps_); });
+        const Val ends_block = Equal((done + 1) % depth_steps_, 0);
+        if (parts_ > 1) {
+          const Val ends_part = ends_block | Equal((done % depth_steps_ + 1) % part_steps_, 0);
+          builder_.When(ends_part, [&] { AddPart(done); });
+        }
+        builder_.When(ends_block, [&] { EmitEpilogue(done); });
       });
     });
     results_.Finish();
@@ -108,6 +120,24 @@ class ContractionEmitter {
     }
     sum_slots_ = slots;
     sums.memory = builder_.Allocate(DType::kF32, sums_size_ * slots);
+    if (parts_ > 1) {
+      totals_ = builder_.Allocate(DType::kF32, sums_size_);
+      excesses_ = builder_.Allocate(DType::kF32, sums_size_);
+    }
+  }
+
+  // Which slot of the sums the arrays add to in this step.
+  Val SlotOf(Val step) const {
+    const Val block = step / depth_steps_;
+    return (parts_ > 1 ? block * parts_ + step % depth_steps_ / part_steps_ : block) % sum_slots_;
+  }
+
+  // Where the sums at `point` lie in a slot, given the origin of their block.
+  Index SumOffset(PointRef point, PointRef origin) const {
+    Index offset;
+    for (int64_t axis : sum_axes_)
+      offset = offset + (point[axis] - origin[axis]) * matrices_[kSums].strides[axis];
+    return offset;
   }
 
   void Multiply(Val step, Val semaphore) {
@@ -119,9 +149,9 @@ class ContractionEmitter {
     const Contraction::Points points = contraction_.At(axes);
     const Val one = step.Like(1);
     Tile tile;
-    tile.has_begun = step % depth_steps_;
+    tile.has_begun = parts_ > 1 ? step % depth_steps_ % part_steps_ : step % depth_steps_;
     tile.rows = tile.depth = tile.columns = one;
-    tile.offsets[kSums] = step / depth_steps_ % sum_slots_ * sums_size_;
+    tile.offsets[kSums] = SlotOf(step) * sums_size_;
     for (int side : {kB, kA}) {
       const auto tensor =
           mlir::cast<mlir::BlockArgument>(side == kA ? contraction_.a : contraction_.b);
@@ -208,16 +238,35 @@ class ContractionEmitter {
     }
   }
 
-  void EmitEpilogue(Val block) {
+  // Adds the part that ends with this step to the totals.
+  void AddPart(Val step) {
+    const Index slot = indices_.BindPosition(SlotOf(step), sum_slots_) * sums_size_;
+    const Val is_first = step % depth_steps_ < part_steps_;
+    Memory memory(kernel_, results_);
+    const Point origin(results_.grid().sizes.size());
+    Point point = origin;
+    indices_.ForEachVector(results_.grid(), origin, sum_axes_, point, [&] {
+      const Index offset = SumOffset(point, origin);
+      const Place places[] = {{totals_, 0, offset, sums_size_}, {excesses_, 0, offset, sums_size_}};
+      Vals state;
+      for (const Place& place : places) state.push_back(Select(is_first, 0, memory.Load(place)));
+      state =
+          AddCompensated(state, memory.Load({matrices_[kSums].memory, slot, offset, sums_size_}));
+      for (auto [place, value] : llvm::zip(places, state)) memory.Store(place, value);
+    });
+  }
+
+  // For the block of results that ends with this step.
+  void EmitEpilogue(Val step) {
+    const Val block = step / depth_steps_;
     const Point origin = results_.Enter(block);
-    const Index slot = indices_.BindPosition(block % sum_slots_, sum_slots_) * sums_size_;
+    const Buffer sums = parts_ > 1 ? totals_ : matrices_[kSums].memory;
+    const Index slot =
+        parts_ > 1 ? 0 : indices_.BindPosition(block % sum_slots_, sum_slots_) * sums_size_;
     Elements elements(kernel_, results_);
     Point point(origin.size());
     indices_.ForEachVector(results_.grid(), origin, sum_axes_, point, [&] {
-      Index offset;
-      for (int64_t axis : sum_axes_)
-        offset = offset + (point[axis] - origin[axis]) * matrices_[kSums].strides[axis];
-      const Val sum = elements.memory().Load({matrices_[kSums].memory, slot, offset, sums_size_});
+      const Val sum = elements.memory().Load({sums, slot, SumOffset(point, origin), sums_size_});
       elements.ProvideEverywhere(contraction_.result, Convert(sum, DTypeOf(contraction_.result)));
       elements.Finish(point, [&](PointRef axes) {
         return EpiloguePoint(contraction_.result, contraction_.At(axes).result);
@@ -236,8 +285,10 @@ class ContractionEmitter {
   const Roles& roles_;
   const Shape sum_axes_ = Join(roles_.batch, roles_.rows, roles_.column);
   Pipeline operands_, results_;
-  const int64_t depth_steps_;
+  const int64_t depth_steps_;  // For one block of results.
+  const int64_t part_steps_, parts_;
   std::array<Matrix, 3> matrices_;
+  Buffer totals_, excesses_;  // Only with several parts.
   int64_t sums_size_ = 1, sum_slots_ = 1;
   Val semaphore_;  // Of the step that is being queued.
 };

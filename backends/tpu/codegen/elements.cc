@@ -1,5 +1,6 @@
 #include "backends/tpu/codegen/elements.h"
 
+#include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/contraction.h"
@@ -72,15 +73,17 @@ Vals Elements::Reduce(graph::ReduceOp reduce, PointRef point) {
   const Vals inits =
       EvaluateAll(reduce.getInits(), {}, spreads ? builder_.rows() * kLanes : LanesOf(point));
   Point inner = UnreducedPoint(reduce, point);
-  Vals sums = indices_.ForEachVector(
-      grid, Point(sizes.size()), order, inner, inits, [&](const Vals& partial) {
-        Vals elements = EvaluateAll(reduce.getInputs(), inner, 1);
-        if (const std::optional<Val> inside = indices_.Inside(grid, inner)) {
-          for (auto [element, init] : llvm::zip(elements, inits))
-            element = Select(*inside, element, init);
-        }
-        return EmitCombiner(reduce.getCombiner(), partial, elements);
-      });
+  const Accumulator accumulator(reduce.getCombiner(), VectorsIn(grid));
+  auto add = [&](const Vals& partial) {
+    Vals elements = EvaluateAll(reduce.getInputs(), inner, 1);
+    if (const std::optional<Val> inside = indices_.Inside(grid, inner)) {
+      for (auto [element, init] : llvm::zip(elements, inits))
+        element = Select(*inside, element, init);
+    }
+    return accumulator.Add(partial, elements);
+  };
+  Vals sums = accumulator.Finish(indices_.ForEachVector(grid, Point(sizes.size()), order, inner,
+                                                        accumulator.Start(inits), add));
   if (spread.row_axis != kNoDim) sums = CombineAlong(Axis::rows_, reduce.getCombiner(), sums);
   if (spread.lane_axis != kNoDim) sums = CombineAlong(Axis::lanes_, reduce.getCombiner(), sums);
   for (Val& sum : sums) sum = LanesOf(point) == 1 ? builder_.Extract(sum) : builder_.Vector(sum);
