@@ -167,6 +167,7 @@ def Graph_ReduceWindowOp : Graph_ReductionOp<"reduce_window",
   let summary = "Combines the elements of each window; padding takes no part";
 }
 
+// Unlike the others, a scan keeps its terms in order, so its combiner need not be commutative.
 def Graph_ScanOp : Graph_ReductionOp<"scan", (ins I64Attr:$dim), "`along` $dim"> {
   let summary = "Combines each element with all those before it along `dim`";
 }
