@@ -59,6 +59,18 @@ TEST(CpuKernelsTest, LargeGraphsAreExact) {
   }
 }
 
+// So deep that the totals of its tiles are f64.
+TEST(CpuKernelsTest, AVeryDeepProductIsNearTheInterpreter) {
+  for (uint32_t seed : Seeds(4)) {
+    FloatModel model(seed);
+    const int64_t depth = seed % 2 == 0 ? 140'000 : 131'101;
+    model.Return(model.builder().Dot(model.Operand({seed < 2 ? 13 : 2, depth}),
+                                     model.Operand({depth, 70}, 0.5), {{}, {}, {1}, {0}}));
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    ExpectNearInterpreted(model, model.Run(*TargetFor(seed)), 2e-6);
+  }
+}
+
 // Every third is the gradient of a kernel.
 void BuildConvolution(uint32_t seed, FloatModel& model, graph::Summing summing = {}) {
   graph::Builder& b = model.builder();

@@ -84,6 +84,32 @@ TEST(TpuTest, ThinContractionsFitTheLeastVmem) {
   ExpectAsInterpreted(model, model.Run(**tpu::CreateTarget(file, {})));
 }
 
+// Arrays of 8 rows add to each sum so often that it is taken in parts.
+TEST(TpuTest, ASumInPartsCountsEveryTermOnce) {
+  for (uint32_t seed : Seeds(8)) {
+    RandomTensors random(seed);
+    tpu::ChipFile file = *tpu::ChipFile::Of("v4");
+    file.chip.set_cores(random.Between(1, 3));
+    file.chip.set_array_rows(8);
+    file.chip.set_vmem_mib(random.OneOf(std::array{0.25, 0.5, 16.0}));
+    TestModel model;
+    auto input = [&](graph::ShapeRef shape) {
+      const HostTensor tensor = HostTensor::Zeros({DType::kF32, shape.vec()});
+      for (float& element : tensor.elements<float>()) element = random.Between(-3, 3);
+      return model.AddInput(tensor);
+    };
+    graph::Builder& b = model.builder();
+    const int64_t depth = random.Between(5500, 7000), side = random.Between(27, 31);
+    model.Return({b.Dot(input({2, random.Between(2, 70), depth}),
+                        input({2, depth, random.Between(2, 200)}), {{0}, {0}, {2}, {1}}),
+                  b.Conv(input({3, 8, side, side}), input({5, 8, side, side}),
+                         {{1, 1}, {1, 1}, {1, 1}, {1, 1}})});
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    const TargetOptions options{.precision = "f32", .double_buffering = seed % 4 != 3};
+    ExpectAsInterpreted(model, model.Run(**tpu::CreateTarget(file, options)));
+  }
+}
+
 using LargeGraphTest = testing::TestWithParam<LargeGraph>;
 
 TEST_P(LargeGraphTest, MatchesTheInterpreter) {
