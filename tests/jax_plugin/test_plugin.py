@@ -224,6 +224,20 @@ def test_the_environment_chooses_the_target():
     assert "MODELC_ARCH=v9: there is no TPU" in wrong.stderr
 
 
+def test_the_environment_asks_for_winograd():
+    script = """if True:
+        import jax, numpy as np
+        image, kernel = np.ones((1, 64, 32, 32), "f4"), np.ones((64, 64, 3, 3), "f4")
+        image[0, 0, 10, 10] = np.nan
+        print(np.isnan(jax.lax.conv(image, kernel, (1, 1), "VALID")).sum())"""
+
+    def nans(value):
+        return int(python("-c", script, MODELC_ARCH="x86-64-v3", MODELC_WINOGRAD=value).stdout)
+
+    assert nans(None) == nans(0) == 64 * 9 < nans(1)
+    assert "use 1 or 0" in python("-c", script, status=1, MODELC_WINOGRAD="maybe").stderr
+
+
 def test_compiling_leaves_the_signals_of_the_process_alone():
     script = """if True:
         import signal, jax

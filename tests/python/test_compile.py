@@ -44,6 +44,15 @@ def test_the_signature():
     assert "(x: f32[2x3], y: f32[2x3]) -> (sum: f32[2x3], difference: f32[2x3])" in repr(model)
 
 
+@pytest.mark.parametrize("options", [{}, {"winograd": False}, {"winograd": True}])
+def test_a_nan_leaves_its_window_only_with_winograd(options):
+    graph = "(float[1,64,32,32] x) => (float[1,64,30,30] y) { y = Conv(x, w) }"
+    model = modelc.compile(parse(graph, w=normal(64, 64, 3, 3)), arch="x86-64-v3", **options)
+    image = normal(1, 64, 32, 32)
+    image[0, 0, 10, 10] = np.nan
+    assert (np.isnan(model(image)[0]).sum() > 64 * 9) == options.get("winograd", False)
+
+
 @pytest.mark.parametrize("platforms", [["tpu"], ["cpu"], ["cpu", "tpu"]])
 def test_a_jax_export_takes_every_leaf(platforms):
     def function(params, unused, x):
