@@ -26,6 +26,18 @@ constexpr int64_t kStreams = 4;
 
 int64_t Ceil(int64_t count, int64_t part) { return llvm::divideCeilSigned(count, part); }
 
+// A divisor of `size` that is at most `most`. It is the first from `wanted` up to twice that, or
+// else the last below. Rounding up comes first because too few blocks overflow the cache: the three
+// rows of a 3×3 window, if two blocks are wanted, must make three and not one.
+int64_t DivisorNear(int64_t size, int64_t wanted, int64_t most) {
+  for (int64_t count = wanted; count <= std::min(2 * wanted, most); ++count) {
+    if (size % count == 0) return count;
+  }
+  int64_t count = std::min({wanted, most, size});
+  while (size % count != 0) --count;
+  return count;
+}
+
 llvm::SmallVector<LoopRun> DepthLoops(const Contraction& contraction,
                                       llvm::ArrayRef<Contraction::Border> borders) {
   auto is_border_tap = [&](int64_t axis) {
@@ -123,9 +135,8 @@ Tiling::Tiling(const Contraction& contraction, const Description& cpu) {
 
   const int64_t panel_bytes = total_depth * width * bytes;
   if (tiles > 1) {
-    depth_blocks = std::min(
-        {Ceil(panel_bytes, cpu.l2_bytes / 3), depth[0].size, Ceil(total_depth, kMinBlockDepth)});
-    while (depth[0].size % depth_blocks != 0) --depth_blocks;
+    depth_blocks = DivisorNear(depth[0].size, Ceil(panel_bytes, cpu.l2_bytes / 3),
+                               Ceil(total_depth, kMinBlockDepth));
   }
 
   const bool is_long = graph::IsFloat(contraction.result) && total_depth > kSumBlock;
@@ -137,9 +148,12 @@ Tiling::Tiling(const Contraction& contraction, const Description& cpu) {
 
   if (is_thin) interior_depth = parts ? depth : DepthLoops(contraction, loop_limits);
 
+  // Even weights that would fit L2 are not there, since the model's other layers have run since
+  // their last use. Only the smallest are not worth the instructions that fetch them.
+  const int64_t b_bytes = graph::StorageBytes(graph::TypeOf(contraction.b));
+  prefetches = b_bytes > cpu.l2_bytes / 32 && tiles > 1;
   // With a single row, the processor runs far enough ahead by itself.
-  const bool is_far = graph::StorageBytes(graph::TypeOf(contraction.b)) > cpu.l2_bytes / 2;
-  prefetches = is_far && tiles > 1;
+  const bool is_far = b_bytes > cpu.l2_bytes / 2;
   prefetches_within = is_far && tiles == 1 && height > 1;
   if (is_far && tiles == 1) {
     panels_per_tile =
