@@ -73,6 +73,11 @@ module(
 )
 
 module(
+    name = "pass",
+    deps = ["//dialects/plan:ops"],
+)
+
+module(
     name = "target",
     visibility = [
         "//backends:__pkg__",
@@ -80,6 +85,7 @@ module(
     ],
     deps = [
         ":out_of_memory",
+        ":pass",
         "//dialects/plan:ops",
         "//runtime:cpus",
         "//third_party:abseil",
@@ -158,7 +164,6 @@ module(
         "//compiler/frontend/embedding:importer",
         "//compiler/frontend/onnx:importer",
         "//compiler/frontend/stablehlo:importer",
-        "//compiler/passes",
         "//dialects/stablehlo:dialects",
         "//runtime:file_kinds",
         "//runtime:status_macros",

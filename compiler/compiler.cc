@@ -8,7 +8,6 @@
 #include "compiler/frontend/onnx/importer.h"
 #include "compiler/frontend/stablehlo/importer.h"
 #include "compiler/out_of_memory.h"
-#include "compiler/passes/passes.h"
 #include "dialects/stablehlo/dialects.h"
 #include "llvm/Support/ThreadPool.h"
 #include "mlir/IR/Verifier.h"
@@ -173,14 +172,15 @@ absl::StatusOr<CompiledModel> Compiler::Compile(llvm::ArrayRef<Plan> plans, cons
                                                 const CodegenOptions& options) {
   const FirstError error(context());
   auto failure = [&] { return error.ToStatus(absl::StatusCode::kInternal); };
+  const Pipeline passes = target.Passes();
   llvm::SmallVector<plan::KernelOp> kernels;
   for (size_t variant = 0; variant < plans.size(); ++variant) {
     auto [name, module] = plans[variant];
     const std::string suffix = plans.size() == 1 ? "" : absl::StrCat("_v", variant);
     Dump(module, 0, "imported" + suffix, options);
-    for (auto [index, pass] : llvm::enumerate(kPasses)) {
+    for (auto [index, pass] : llvm::enumerate(passes)) {
       RequireHeadroom();
-      if (failed(pass.RunOn(module, target)) || failed(mlir::verify(module))) {
+      if (failed(pass.RunOn(module)) || failed(mlir::verify(module))) {
         return AboutVariant(name, failure());
       }
       Dump(module, index + 1, pass.name + suffix, options);

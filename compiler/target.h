@@ -1,4 +1,4 @@
-// What the compiler needs from a back end: its costs, the layouts it wants, and code.
+// What the compiler needs from a back end: the passes to run, and code for the kernels.
 
 #ifndef MODELC_COMPILER_TARGET_H_
 #define MODELC_COMPILER_TARGET_H_
@@ -11,12 +11,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/pass.h"
 #include "dialects/graph/layout.h"
 #include "dialects/plan/ops.h"
 
 namespace modelc {
 
-// In units of one simple operation on one element.
+// What passes know of a device. Costs are in units of one simple operation on one element.
 struct Costs {
   double per_byte;             // Moved to or from memory.
   double per_launch;           // Of a kernel, against work that may be left to one thread.
@@ -75,30 +76,12 @@ class Target {
   virtual std::string name() const = 0;
   virtual std::string arch() const = 0;
   virtual std::string precision() const = 0;
-  virtual Costs costs() const = 0;
   // The device's memory, if it is known when compiling.
   virtual std::optional<int64_t> memory_bytes() const { return std::nullopt; }
 
-  // Whether f32 contractions take their operands from memory as bf16.
-  virtual bool stores_rounded_operands() const { return false; }
-  // The bytes of which a contraction's depth had better be a multiple.
-  virtual int64_t operand_alignment() const { return 1; }
-  // The type, u8 or i16, that it multiplies with i8 in a contraction, if it can. It then takes 32
-  // bits of that operand at a time, along a convolution's channels or a dot's last contracted
-  // dimension. With `is_small`, the i8 are known to lie from -64 to 64.
-  virtual mlir::Type PartnerOfI8(mlir::MLIRContext* context, bool is_small) const {
-    return nullptr;
-  }
-  // Whether it can compute graph.attention with keys and values of this type and these widths.
-  virtual bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const {
-    return false;
-  }
-
-  // Whether it may trade a convolution's products for tile transforms, which it can then compute.
-  virtual bool uses_winograd() const { return false; }
-
-  // The layouts that `op` has to have, if it is particular. Its operands have theirs already.
-  virtual std::optional<OpLayouts> Anchor(mlir::Operation* op) const = 0;
+  // The passes that take an imported graph to a plan whose kernels Generate can compile. They may
+  // refer to the target, which must outlive them.
+  virtual Pipeline Passes() const = 0;
 
   // The kernel at position i reports a failed assertion as AssertionStatus(i).
   virtual mlir::FailureOr<Code> Generate(llvm::ArrayRef<plan::KernelOp> kernels,

@@ -22,7 +22,7 @@ cc_library(
     linkstatic = True,
     deps = [
         "//backends:targets",
-        "//compiler/passes",
+        "//compiler:target",
         "//dialects/tpu:ops",
     ],
 )

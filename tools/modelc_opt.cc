@@ -1,8 +1,11 @@
 // mlir-opt with modelc's dialects and passes.
+//
+// A flag such as --graph-fuse=target=cuda runs the pass of that name from that target's pipeline,
+// with the target's parameters. If the pipeline has no such pass, it does nothing.
 
-#include <deque>
+#include <set>
 
-#include "compiler/passes/passes.h"
+#include "compiler/target.h"
 #include "dialects/tpu/ops.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
@@ -12,12 +15,12 @@
 namespace modelc {
 namespace {
 
-// Runs some of kPasses in order, under one name.
+constexpr char kWholePipeline[] = "graph-to-plan";
+
 class Passes : public mlir::OperationPass<mlir::ModuleOp> {
  public:
-  Passes(const char* name, const char* summary, llvm::ArrayRef<modelc::Pass> passes,
-         mlir::TypeID id)
-      : OperationPass(id), name_(name), summary_(summary), passes_(passes) {}
+  Passes(const char* name, const char* summary, mlir::TypeID id)
+      : OperationPass(id), name_(name), summary_(summary) {}
 
   llvm::StringRef getName() const override { return name_; }
   llvm::StringRef getArgument() const override { return name_; }
@@ -27,7 +30,7 @@ class Passes : public mlir::OperationPass<mlir::ModuleOp> {
   }
 
   std::unique_ptr<mlir::Pass> clonePass() const override {
-    return std::make_unique<Passes>(name_, summary_, passes_, getTypeID());
+    return std::make_unique<Passes>(name_, summary_, getTypeID());
   }
 
   void runOnOperation() override {
@@ -37,14 +40,14 @@ class Passes : public mlir::OperationPass<mlir::ModuleOp> {
       mlir::emitError(getOperation().getLoc(), std::string(target.status().message()));
       return signalPassFailure();
     }
-    for (const modelc::Pass& pass : passes_) {
-      if (failed(pass.RunOn(getOperation(), **target))) return signalPassFailure();
+    for (const modelc::Pass& pass : (*target)->Passes()) {
+      if (getName() != kWholePipeline && getName() != pass.name) continue;
+      if (failed(pass.RunOn(getOperation()))) return signalPassFailure();
     }
   }
 
  private:
   const char *name_, *summary_;
-  llvm::ArrayRef<modelc::Pass> passes_;
   Option<std::string> target_{*this, "target", llvm::cl::desc("As modelc's --target"),
                               llvm::cl::init("cpu")};
   Option<std::string> arch_{*this, "arch", llvm::cl::desc("As modelc's --arch")};
@@ -52,18 +55,31 @@ class Passes : public mlir::OperationPass<mlir::ModuleOp> {
   Option<bool> winograd_{*this, "winograd", llvm::cl::desc("As modelc's --winograd")};
 };
 
+void RegisterPasses(mlir::TypeIDAllocator& ids) {
+  auto add = [&](const char* name, const char* summary) {
+    mlir::registerPass([=, id = ids.allocate()] { return std::make_unique<Passes>(name, summary, id); });
+  };
+  add(kWholePipeline, "Runs all of the target's passes");
+  // Between them, these pipelines have every pass.
+  const TargetOptions fullest[] = {
+      {.name = "cpu", .arch = "x86-64-v4+bf16", .precision = "bf16", .winograd = true},
+      {.name = "cuda", .precision = "bf16"},
+      {.name = "tpu"}};
+  std::set<std::string_view> added;
+  for (const TargetOptions& options : fullest) {
+    const std::unique_ptr<Target> target = CreateTarget(options).value();
+    for (const Pass& pass : target->Passes()) {
+      if (added.insert(pass.name).second) add(pass.name, pass.summary);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace modelc
 
 int main(int argc, char** argv) {
   mlir::TypeIDAllocator ids;
-  auto add = [&](const char* name, const char* summary, llvm::ArrayRef<modelc::Pass> passes) {
-    mlir::registerPass([=, id = ids.allocate()] {
-      return std::make_unique<modelc::Passes>(name, summary, passes, id);
-    });
-  };
-  for (const modelc::Pass& pass : modelc::kPasses) add(pass.name, pass.summary, pass);
-  add("graph-to-plan", "Runs all of modelc's passes", modelc::kPasses);
+  modelc::RegisterPasses(ids);
   mlir::DialectRegistry registry;
   modelc::RegisterDialects(registry);
   registry.insert<modelc::tpu::TpuDialect>();

@@ -21,6 +21,7 @@ module(
         "simplify.cc",
         "use_winograd.cc",
     ],
+    visibility = ["//tools/layers:above_dialects"],
     deps = [
         ":dependences",
         ":fusion_groups",

@@ -18,10 +18,10 @@ int64_t AlignedDepth(int64_t depth, int64_t vector) {
   return llvm::alignTo(depth, 2 * depth <= vector ? vector / 2 : vector);
 }
 
-void Align(mlir::Operation* op, std::array<int64_t, 2> dims, const Target& target) {
+void Align(mlir::Operation* op, std::array<int64_t, 2> dims, int64_t alignment) {
   const mlir::Value first = op->getOperand(0);
   const int64_t depth = ShapeOf(first)[dims[0]],
-                vector = target.operand_alignment() / graph::ElementBytes(graph::ElementOf(first));
+                vector = alignment / graph::ElementBytes(graph::ElementOf(first));
   if (vector < 2 || depth < 2) return;
   const int64_t missing = AlignedDepth(depth, vector) - depth;
   if (missing == 0) return;
@@ -46,17 +46,14 @@ bool IsWorthAligning(mlir::Operation* op, double depth, const Costs& costs) {
   return products > 4 * costs.per_wide_launch + 8 * costs.per_byte * copied;
 }
 
-}  // namespace
-
-mlir::LogicalResult AlignDepths(mlir::func::FuncOp function, const Target& target) {
-  if (target.operand_alignment() == 1) return mlir::success();
+mlir::LogicalResult RunOn(mlir::func::FuncOp function, int64_t alignment, const Costs& costs) {
   function.walk([&](graph::DotOp dot) {
     const graph::Shape depth = graph::Pick(ShapeOf(dot.getLhs()), dot.getLhsContracting());
-    if (depth.size() != 1 || !IsWorthAligning(dot, depth[0], target.costs())) return;
+    if (depth.size() != 1 || !IsWorthAligning(dot, depth[0], costs)) return;
     // The gradient of a weight sums over rows, which may be as many as they like.
     const int64_t left = dot.getLhsContracting()[0], right = dot.getRhsContracting()[0];
     if (left + 1 == graph::RankOf(dot.getLhs()) || right + 1 == graph::RankOf(dot.getRhs()))
-      Align(dot, {left, right}, target);
+      Align(dot, {left, right}, alignment);
   });
   function.walk([&](graph::ConvOp conv) {
     const graph::ShapeRef kernel = ShapeOf(conv.getKernel());
@@ -64,10 +61,16 @@ mlir::LogicalResult AlignDepths(mlir::func::FuncOp function, const Target& targe
     const bool is_gradient =
         graph::Product(kernel.drop_front(2)) > graph::Product(ShapeOf(conv).drop_front(2));
     if (conv.getGroups() == 1 && !is_gradient &&
-        IsWorthAligning(conv, graph::Product(kernel.drop_front()), target.costs()))
-      Align(conv, {1, 1}, target);
+        IsWorthAligning(conv, graph::Product(kernel.drop_front()), costs))
+      Align(conv, {1, 1}, alignment);
   });
   return ApplyRewrites(function);
+}
+
+}  // namespace
+
+Pass AlignDepths(int64_t alignment, const Costs& costs) {
+  return {"graph-align-depths", "Pads the depth of large contractions to what the target loads at once", [=](mlir::func::FuncOp function) { return RunOn(function, alignment, costs); }};
 }
 
 }  // namespace modelc

@@ -164,14 +164,18 @@ void Split(graph::ScanOp scan, int64_t longest, const Costs& costs) {
   Split(before, kSumBlock, costs);  // It is small, so a further stage costs little.
 }
 
+mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
+  function.walk([&](graph::DotOp dot) { ExpandIfTiny(dot, costs); });
+  graph::ForEachBlock(function.front(), MergeSiblingReductions);
+  function.walk([&](graph::ReduceOp reduce) { Split(reduce, costs); });
+  function.walk([&](graph::ScanOp scan) { Split(scan, kLongestWholeSum, costs); });
+  return mlir::success();
+}
+
 }  // namespace
 
-mlir::LogicalResult ArrangeReductions(mlir::func::FuncOp function, const Target& target) {
-  function.walk([&](graph::DotOp dot) { ExpandIfTiny(dot, target.costs()); });
-  graph::ForEachBlock(function.front(), MergeSiblingReductions);
-  function.walk([&](graph::ReduceOp reduce) { Split(reduce, target.costs()); });
-  function.walk([&](graph::ScanOp scan) { Split(scan, kLongestWholeSum, target.costs()); });
-  return mlir::success();
+Pass ArrangeReductions(const Costs& costs) {
+  return {"graph-arrange-reductions", "Merges sibling reductions, and splits long ones and long scans", [costs](mlir::func::FuncOp function) { return RunOn(function, costs); }};
 }
 
 }  // namespace modelc

@@ -176,9 +176,7 @@ class Planner {
   llvm::DenseMap<const Storage*, Value> buffers_;
 };
 
-}  // namespace
-
-mlir::LogicalResult AssignBuffers(mlir::func::FuncOp function, const Target&) {
+mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
   mlir::Operation* loose = nullptr;
   graph::ForEachBlock(function.front(), [&](mlir::Block& block) {
     for (mlir::Operation& op : block.without_terminator()) {
@@ -192,6 +190,12 @@ mlir::LogicalResult AssignBuffers(mlir::func::FuncOp function, const Target&) {
   if (loose) return loose->emitOpError("is in no fusion: run graph-fuse first");
   Planner(function).Run();
   return mlir::success();
+}
+
+}  // namespace
+
+Pass AssignBuffers() {
+  return {"plan-assign-buffers", "Places each tensor in memory, and makes the plan", RunOn};
 }
 
 }  // namespace modelc

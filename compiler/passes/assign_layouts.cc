@@ -32,7 +32,7 @@ bool KeepsDims(graph::GatherOp gather) {
 
 class LayoutAssigner {
  public:
-  explicit LayoutAssigner(const Target& target) : target_(target) {}
+  explicit LayoutAssigner(const LayoutAnchor& anchor) : anchor_(anchor) {}
 
   mlir::LogicalResult Run(mlir::Block& block) {
     VisitAll(block);
@@ -64,7 +64,7 @@ class LayoutAssigner {
     }
     const Value leader = *llvm::max_element(
         op->getOperands(), [&](Value a, Value b) { return WeightOf(a) < WeightOf(b); });
-    const std::optional<OpLayouts> anchor = target_.Anchor(op);
+    const std::optional<OpLayouts> anchor = anchor_(op);
     const OpLayouts layouts = anchor ? *anchor : Follow(op, leader);
     for (auto [operand, layout] : llvm::zip(op->getOpOperands(), layouts.operands)) {
       Require(operand, layout);
@@ -187,7 +187,7 @@ class LayoutAssigner {
     return constant.getValue();
   }
 
-  const Target& target_;
+  const LayoutAnchor& anchor_;
   llvm::DenseMap<Value, int64_t> weights_;
   llvm::DenseMap<std::pair<Value, mlir::Type>, Value> converted_;
   bool ok_ = true;
@@ -195,8 +195,11 @@ class LayoutAssigner {
 
 }  // namespace
 
-mlir::LogicalResult AssignLayouts(mlir::func::FuncOp function, const Target& target) {
-  return LayoutAssigner(target).Run(function.front());
+Pass AssignLayouts(LayoutAnchor anchor) {
+  return {"graph-assign-layouts", "Chooses each tensor's layout, and packs weights",
+          [anchor = std::move(anchor)](mlir::func::FuncOp function) {
+            return LayoutAssigner(anchor).Run(function.front());
+          }};
 }
 
 }  // namespace modelc

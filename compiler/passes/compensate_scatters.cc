@@ -94,11 +94,15 @@ void Compensate(graph::ScatterOp scatter) {
   scatter.erase();
 }
 
-}  // namespace
-
-mlir::LogicalResult CompensateScatters(mlir::func::FuncOp function, const Target&) {
+mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
   function.walk(Compensate);
   return mlir::success();
+}
+
+}  // namespace
+
+Pass CompensateScatters() {
+  return {"graph-compensate-scatters", "Keeps the sums of a scatter from drifting", RunOn};
 }
 
 }  // namespace modelc

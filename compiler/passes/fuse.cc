@@ -77,9 +77,7 @@ void FuseBlock(mlir::Block& block, const Costs& costs) {
   }
 }
 
-}  // namespace
-
-mlir::LogicalResult Fuse(mlir::func::FuncOp function, const Target& target) {
+mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
   auto is_empty = [](Value value) { return graph::CountOf(value) == 0; };
   const mlir::WalkResult checked = function.walk([&](mlir::Operation* op) -> mlir::WalkResult {
     if (!mlir::isa<graph::Primitive, graph::AssertOp>(op) || mlir::isa<graph::ConstantOp>(op)) {
@@ -93,8 +91,14 @@ mlir::LogicalResult Fuse(mlir::func::FuncOp function, const Target& target) {
   });
   if (checked.wasInterrupted()) return mlir::failure();
   graph::ForEachBlock(function.front(),
-                      [&](mlir::Block& block) { FuseBlock(block, target.costs()); });
+                      [&](mlir::Block& block) { FuseBlock(block, costs); });
   return mlir::success();
+}
+
+}  // namespace
+
+Pass Fuse(const Costs& costs) {
+  return {"graph-fuse", "Groups ops into kernels", [costs](mlir::func::FuncOp function) { return RunOn(function, costs); }};
 }
 
 }  // namespace modelc

@@ -76,7 +76,7 @@ class Matcher {
  public:
   Matcher(graph::DotOp second, int side) : second_(second), side_(side) {}
 
-  bool Match(const Target& target) {
+  bool Match(const AttentionFilter& can_compute) {
     const Side shares = SidesOf(second_)[side_], values = SidesOf(second_)[1 - side_];
     if (shares.depth.size() != 1 || !graph::IsFloat(second_) ||
         ShapeOf(shares.value)[shares.depth[0]] < 2)
@@ -99,7 +99,7 @@ class Matcher {
     auto is_inside = [&](Operation* user) { return user == second_ || matched_.contains(user); };
     return llvm::all_of(matched_,
                         [&](Operation* op) { return llvm::all_of(op->getUsers(), is_inside); }) &&
-           target.HasAttention(graph::ElementOf(values.value), depth_.max() + 1,
+           can_compute(graph::ElementOf(values.value), depth_.max() + 1,
                                graph::Product(SizesOf(columns_)));
   }
 
@@ -281,20 +281,24 @@ class Matcher {
   size_t visits_ = 0;
 };
 
-}  // namespace
-
-mlir::LogicalResult FuseAttention(mlir::func::FuncOp function, const Target& target) {
+mlir::LogicalResult RunOn(mlir::func::FuncOp function, const AttentionFilter& can_compute) {
   bool changed = false;
   function.walk([&](graph::DotOp dot) {
-    for (int side = 0; side < 2 && target.costs().fuses; ++side) {
+    for (int side = 0; side < 2; ++side) {
       Matcher matcher(dot, side);
-      if (!matcher.Match(target)) continue;
+      if (!matcher.Match(can_compute)) continue;
       matcher.Rewrite();
       changed = true;
       break;
     }
   });
   return changed ? ApplyRewrites(function) : mlir::success();
+}
+
+}  // namespace
+
+Pass FuseAttention(AttentionFilter can_compute) {
+  return {"graph-fuse-attention", "Makes one op of two products around a softmax", [can_compute = std::move(can_compute)](mlir::func::FuncOp function) { return RunOn(function, can_compute); }};
 }
 
 }  // namespace modelc

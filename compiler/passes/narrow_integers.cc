@@ -173,7 +173,7 @@ class Narrower {
     }
   }
 
-  void Run(const Target& target) {
+  void Run(const PartnerOfI8& partner_of_i8) {
     for (Side* side : {&a_, &b_}) {
       const std::optional<Quantised> value = Match(builder_, side->operand->get(), side->depth);
       if (!value) return;
@@ -182,8 +182,7 @@ class Narrower {
     if (!conv_ && SuitsColumns(a_) > SuitsColumns(b_)) std::swap(a_, b_);
     const bool can_multiply =
         conv_ ? !IsDepthwise(conv_) && (!HasPadding() || a_.value.zero_fits) : SuitsColumns(b_) > 0;
-    const mlir::Type partner = target.PartnerOfI8(op_->getContext(), IsSmall(b_));
-    if (partner && can_multiply) return Multiply(partner);
+    if (partner_of_i8 && can_multiply) return Multiply(partner_of_i8(op_->getContext(), IsSmall(b_)));
     for (const Side* side : {&a_, &b_}) StoreNarrow(*side);
   }
 
@@ -364,9 +363,7 @@ class Narrower {
   graph::Sliding sliding_;
 };
 
-}  // namespace
-
-mlir::LogicalResult NarrowIntegers(mlir::func::FuncOp function, const Target& target) {
+mlir::LogicalResult RunOn(mlir::func::FuncOp function, const PartnerOfI8& partner) {
   llvm::SmallVector<mlir::Operation*> contractions;
   function.walk([&](mlir::Operation* op) {
     if (mlir::isa<graph::DotOp, graph::ConvOp>(op) &&
@@ -374,9 +371,15 @@ mlir::LogicalResult NarrowIntegers(mlir::func::FuncOp function, const Target& ta
       contractions.push_back(op);
     }
   });
-  for (mlir::Operation* op : contractions) Narrower(op).Run(target);
+  for (mlir::Operation* op : contractions) Narrower(op).Run(partner);
   EraseDeadOps(function.front());
   return mlir::success();
+}
+
+}  // namespace
+
+Pass NarrowIntegers(PartnerOfI8 partner) {
+  return {"graph-narrow-integers", "Multiplies and stores 8-bit integers as such", [partner = std::move(partner)](mlir::func::FuncOp function) { return RunOn(function, partner); }};
 }
 
 }  // namespace modelc

@@ -145,13 +145,17 @@ class Overlapper {
   std::deque<Bucket> filling_, in_flight_, started_;
 };
 
-}  // namespace
-
-mlir::LogicalResult OverlapCollectives(mlir::func::FuncOp function, const Target&) {
+mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
   graph::ForEachBlock(function.front(), [](mlir::Block& block) {
     if (!block.getOps<StartOp>().empty()) Overlapper(block).Run();
   });
   return mlir::success();
+}
+
+}  // namespace
+
+Pass OverlapCollectives() {
+  return {"graph-overlap-collectives", "Combines small collectives, and computes while they travel", RunOn};
 }
 
 }  // namespace modelc

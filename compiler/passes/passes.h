@@ -1,66 +1,63 @@
-// The passes that take an imported graph to a plan. Each file's opening comment explains its pass.
+// The passes from which targets build their pipelines. Each file's opening comment explains its
+// pass. A pass knows of a target only what it is given here.
+//
+// They are declared in the order in which they must run. Every pipeline needs Simplify,
+// ArrangeReductions, CompensateScatters, NarrowIntegers, AssignLayouts and PlanningPasses.
 
 #ifndef MODELC_COMPILER_PASSES_PASSES_H_
 #define MODELC_COMPILER_PASSES_PASSES_H_
 
+#include <functional>
+#include <optional>
+
+#include "compiler/pass.h"
 #include "compiler/target.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace modelc {
 
-// Each works on the model's function, which is the module's only one.
-mlir::LogicalResult Simplify(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult RoundOperands(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult FuseAttention(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult AlignDepths(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult UseWinograd(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult ArrangeReductions(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult CompensateScatters(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult NarrowIntegers(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult AssignLayouts(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult Fuse(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult Schedule(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult OverlapCollectives(mlir::func::FuncOp function, const Target& target);
-mlir::LogicalResult AssignBuffers(mlir::func::FuncOp function, const Target& target);
+Pass Simplify();
+
+// For a target that takes the operands of f32 contractions from memory as bf16.
+Pass RoundOperands();
+
+// Whether the target can compute graph.attention with keys and values of this type and these widths.
+using AttentionFilter =
+    std::function<bool(mlir::Type element, int64_t key_width, int64_t value_width)>;
+Pass FuseAttention(AttentionFilter can_compute);
+
+// For a target that loads `alignment` bytes at once, from addresses that are multiples of that.
+Pass AlignDepths(int64_t alignment, const Costs& costs);
+
+// For a target that can compute graph.to_tiles and graph.from_tiles.
+Pass UseWinograd(const Costs& costs);
+
+Pass ArrangeReductions(const Costs& costs);
+Pass CompensateScatters();
+
+// The type, u8 or i16, that the target multiplies with i8 in a contraction. It takes 32 bits of that
+// operand at a time, along a convolution's channels or a dot's last contracted dimension. With
+// `is_small`, the i8 are known to lie from -64 to 64.
+using PartnerOfI8 = std::function<mlir::Type(mlir::MLIRContext* context, bool is_small)>;
+// Without a `partner`, it only stores constants in 8 bits.
+Pass NarrowIntegers(PartnerOfI8 partner = nullptr);
+
+// The layouts that `op` has to have, if it is particular. Its operands have theirs already. It must
+// not change the IR.
+using LayoutAnchor = std::function<std::optional<OpLayouts>(mlir::Operation* op)>;
+Pass AssignLayouts(LayoutAnchor anchor);
+
+// The four passes below, which end every pipeline. They turn a graph with layouts into a plan.
+Pipeline PlanningPasses(const Costs& costs);
+Pass Fuse(const Costs& costs);
+Pass OrderKernels();
+Pass OverlapCollectives();
+Pass AssignBuffers();
+
+// For passes, to clear up after themselves.
 
 // Simplify, except that it merges no equal ops: later, the barriers against that are gone.
 mlir::LogicalResult ApplyRewrites(mlir::func::FuncOp function);
-
 void EraseDeadOps(mlir::Block& block);
-
-struct Pass {
-  mlir::LogicalResult RunOn(mlir::ModuleOp module, const Target& target) const;
-
-  const char* name;
-  const char* summary;
-  mlir::LogicalResult (*run)(mlir::func::FuncOp, const Target&);
-};
-
-// In the order in which they run.
-inline constexpr Pass kPasses[] = {
-    {"graph-simplify", "Folds constants and removes needless work", Simplify},
-    {"graph-round-operands", "Stores the operands of f32 contractions as bf16, if the target does",
-     RoundOperands},
-    {"graph-fuse-attention", "Makes one op of two products around a softmax, if the target can",
-     FuseAttention},
-    {"graph-align-depths", "Pads the depth of large contractions to what the target loads at once",
-     AlignDepths},
-    {"graph-use-winograd", "Computes convolutions with fewer products, where that pays",
-     UseWinograd},
-    {"graph-arrange-reductions", "Merges sibling reductions, and splits long ones and long scans",
-     ArrangeReductions},
-    {"graph-compensate-scatters", "Keeps the sums of a scatter from drifting", CompensateScatters},
-    {"graph-narrow-integers", "Multiplies and stores 8-bit integers as such", NarrowIntegers},
-    {"graph-assign-layouts", "Chooses each tensor's layout, and packs weights", AssignLayouts},
-    {"graph-fuse", "Groups ops into kernels", Fuse},
-    {"graph-schedule", "Orders the kernels to keep the arena small", Schedule},
-    {"graph-overlap-collectives", "Combines small collectives, and computes while they travel",
-     OverlapCollectives},
-    {"plan-assign-buffers", "Places each tensor in memory, and makes the plan", AssignBuffers},
-};
-
-// The dialects that the passes read and write.
-void RegisterDialects(mlir::DialectRegistry& registry);
 
 }  // namespace modelc
 

@@ -25,10 +25,7 @@ mlir::Value Rounded(mlir::Value value, llvm::DenseMap<mlir::Value, mlir::Value>&
   return rounded[value] = copy->getResult(0);
 }
 
-}  // namespace
-
-mlir::LogicalResult RoundOperands(mlir::func::FuncOp function, const Target& target) {
-  if (!target.stores_rounded_operands()) return mlir::success();
+mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
   llvm::DenseMap<mlir::Value, mlir::Value> rounded;
   function.walk([&](mlir::Operation* op) {
     if (!IsContraction(op) || AsksForHighest(op) || !graph::ElementOf(op->getOperand(0)).isF32())
@@ -37,6 +34,12 @@ mlir::LogicalResult RoundOperands(mlir::func::FuncOp function, const Target& tar
       operand.set(Rounded(operand.get(), rounded));
   });
   return ApplyRewrites(function);
+}
+
+}  // namespace
+
+Pass RoundOperands() {
+  return {"graph-round-operands", "Stores the operands of f32 contractions as bf16", RunOn};
 }
 
 }  // namespace modelc

@@ -96,11 +96,15 @@ void ScheduleBlock(mlir::Block& block) {
   }
 }
 
-}  // namespace
-
-mlir::LogicalResult Schedule(mlir::func::FuncOp function, const Target&) {
+mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
   graph::ForEachBlock(function.front(), ScheduleBlock);
   return mlir::success();
+}
+
+}  // namespace
+
+Pass OrderKernels() {
+  return {"graph-schedule", "Orders the kernels to keep the arena small", RunOn};
 }
 
 }  // namespace modelc

@@ -45,6 +45,20 @@ mlir::LogicalResult RemoveTrueAssertion(graph::AssertOp op, mlir::PatternRewrite
   return mlir::success();
 }
 
+mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
+  constexpr int kMaxRounds = 4;
+  mlir::IRRewriter rewriter(function.getContext());
+  bool merged = true;
+  for (int round = 0; merged && round < kMaxRounds; ++round) {
+    if (failed(ApplyRewrites(function))) return mlir::failure();
+    mlir::DominanceInfo dominance;
+    merged = false;
+    mlir::eliminateCommonSubExpressions(rewriter, dominance, function, &merged);
+  }
+  function.walk([&](graph::BarrierOp barrier) { rewriter.replaceOp(barrier, barrier.getInput()); });
+  return mlir::success();
+}
+
 }  // namespace
 
 mlir::LogicalResult ApplyRewrites(mlir::func::FuncOp function) {
@@ -59,18 +73,8 @@ mlir::LogicalResult ApplyRewrites(mlir::func::FuncOp function) {
   return mlir::applyPatternsGreedily(function, patterns, config);
 }
 
-mlir::LogicalResult Simplify(mlir::func::FuncOp function, const Target&) {
-  constexpr int kMaxRounds = 4;
-  mlir::IRRewriter rewriter(function.getContext());
-  bool merged = true;
-  for (int round = 0; merged && round < kMaxRounds; ++round) {
-    if (failed(ApplyRewrites(function))) return mlir::failure();
-    mlir::DominanceInfo dominance;
-    merged = false;
-    mlir::eliminateCommonSubExpressions(rewriter, dominance, function, &merged);
-  }
-  function.walk([&](graph::BarrierOp barrier) { rewriter.replaceOp(barrier, barrier.getInput()); });
-  return mlir::success();
+Pass Simplify() {
+  return {"graph-simplify", "Folds constants and removes needless work", RunOn};
 }
 
 }  // namespace modelc

@@ -191,15 +191,18 @@ bool IsPlain(graph::ConvOp conv) {
          conv.getGroups() == 1 && !conv.getHighest() && graph::ElementOf(conv.getInput()).isF32();
 }
 
-}  // namespace
-
-mlir::LogicalResult UseWinograd(mlir::func::FuncOp function, const Target& target) {
-  if (!target.uses_winograd()) return mlir::success();
+mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
   function.walk([&](graph::ConvOp conv) {
-    if (IsPlain(conv)) Rewriter(conv, target.costs()).Run();
+    if (IsPlain(conv)) Rewriter(conv, costs).Run();
   });
   EraseDeadOps(function.front());
   return mlir::success();
+}
+
+}  // namespace
+
+Pass UseWinograd(const Costs& costs) {
+  return {"graph-use-winograd", "Computes convolutions with fewer products, where that pays", [costs](mlir::func::FuncOp function) { return RunOn(function, costs); }};
 }
 
 }  // namespace modelc

@@ -14,6 +14,7 @@ module(
         ":machine_code",
         "//backends/cpu:abi",
         "//compiler:target",
+        "//compiler/passes",
     ],
 )
 
@@ -68,6 +69,7 @@ module(
     name = "dot_products",
     deps = [
         ":description",
+        "//compiler:pass",
         "//compiler/codegen:arithmetic",
         "//compiler/indexing:contraction",
     ],

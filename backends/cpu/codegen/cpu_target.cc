@@ -8,6 +8,7 @@
 #include "compiler/codegen/to_llvm.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/contraction.h"
+#include "compiler/passes/passes.h"
 
 namespace modelc::cpu {
 namespace {
@@ -46,37 +47,20 @@ class CpuTarget : public Target {
   std::string name() const override { return kTargetName; }
   std::string arch() const override { return cpu_.arch; }
   std::string precision() const override { return rounds_ ? "bf16" : "f32"; }
-  bool stores_rounded_operands() const override { return rounds_; }
 
-  // A core does two vector operations in a cycle, and gets 4 bytes from memory. Rows as long as
-  // those of softmax are best left whole, but each column is a separate stream through memory.
-  Costs costs() const override {
-    const double per_cycle = 2.0 * cpu_.LoopLanes(sizeof(float));
-    return {.per_byte = per_cycle / 4,
-            .per_launch = 1000 * per_cycle,
-            .min_parallelism = 8,
-            .longest_row = 8192,
-            .longest_column = 1024,
-            .scans_sums_in_f64 = true,
-            .fuses = fusion_};
-  }
-
-  mlir::Type PartnerOfI8(mlir::MLIRContext* context, bool is_small) const override {
-    const bool takes_bytes =
-        !cpu_.byte_dots.empty() || (is_small && cpu_.family == Description::Family::kX86);
-    return ElementType(context, takes_bytes ? DType::kU8 : DType::kI16);
-  }
-
-  bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const override {
-    return element.isF32() && AttentionTiling(cpu_, key_width, value_width).fits;
-  }
-
-  bool uses_winograd() const override { return winograd_; }
-
-  std::optional<OpLayouts> Anchor(mlir::Operation* op) const override {
+  Pipeline Passes() const override {
+    Pipeline passes = {Simplify()};
+    if (rounds_) passes.push_back(RoundOperands());
+    if (fusion_) passes.push_back(FuseAttention(std::bind_front(&CpuTarget::HasAttention, this)));
+    if (winograd_) passes.push_back(UseWinograd(costs()));
+    passes.push_back(ArrangeReductions(costs()));
+    passes.push_back(CompensateScatters());
+    passes.push_back(NarrowIntegers(std::bind_front(&CpuTarget::TypeToMultiplyWithI8, this)));
     // The instructions are less exact than FMAs, so even a model in bf16 gets them only on request.
-    if (rounds_ && !cpu_.bf16_dots.empty()) TakeInPairs(op);
-    return AnchorLayouts(op, cpu_);
+    if (rounds_ && !cpu_.bf16_dots.empty()) passes.push_back(TakeInPairs());
+    passes.push_back(AssignLayouts([this](mlir::Operation* op) { return AnchorLayouts(op, cpu_); }));
+    llvm::append_range(passes, PlanningPasses(costs()));
+    return passes;
   }
 
   mlir::FailureOr<Code> Generate(llvm::ArrayRef<plan::KernelOp> ops,
@@ -118,6 +102,29 @@ class CpuTarget : public Target {
   }
 
  private:
+  // A core does two vector operations in a cycle, and gets 4 bytes from memory. Rows as long as
+  // those of softmax are best left whole, but each column is a separate stream through memory.
+  Costs costs() const {
+    const double per_cycle = 2.0 * cpu_.LoopLanes(sizeof(float));
+    return {.per_byte = per_cycle / 4,
+            .per_launch = 1000 * per_cycle,
+            .min_parallelism = 8,
+            .longest_row = 8192,
+            .longest_column = 1024,
+            .scans_sums_in_f64 = true,
+            .fuses = fusion_};
+  }
+
+  mlir::Type TypeToMultiplyWithI8(mlir::MLIRContext* context, bool is_small) const {
+    const bool takes_bytes =
+        !cpu_.byte_dots.empty() || (is_small && cpu_.family == Description::Family::kX86);
+    return ElementType(context, takes_bytes ? DType::kU8 : DType::kI16);
+  }
+
+  bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const {
+    return element.isF32() && AttentionTiling(cpu_, key_width, value_width).fits;
+  }
+
   // With all the features that the kernel uses.
   Description DescriptionFor(plan::KernelOp op) const {
     Description cpu = cpu_;

@@ -136,11 +136,17 @@ Val AddProducts(Val sums, Val row, Val columns, const Description& cpu) {
   return LanesOf(*joined, 0, width);
 }
 
-void TakeInPairs(mlir::Operation* op) {
-  if (IsContraction(op) && DTypeOf(op->getOperand(0)) == DType::kBF16 && !AsksForHighest(op) &&
-      SteppedSize(op) % 2 == 0) {
-    op->setAttr(kInPairsAttribute, mlir::UnitAttr::get(op->getContext()));
-  }
+Pass TakeInPairs() {
+  auto run = [](mlir::func::FuncOp function) {
+    function.walk([](mlir::Operation* op) {
+      if (IsContraction(op) && DTypeOf(op->getOperand(0)) == DType::kBF16 && !AsksForHighest(op) &&
+          SteppedSize(op) % 2 == 0) {
+        op->setAttr(kInPairsAttribute, mlir::UnitAttr::get(op->getContext()));
+      }
+    });
+    return mlir::success();
+  };
+  return {"cpu-take-in-pairs", "Marks the contractions that use bf16 dot product instructions", run};
 }
 
 std::string FeatureFor(mlir::Operation* contraction, const Description& cpu) {

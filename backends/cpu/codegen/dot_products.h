@@ -5,6 +5,7 @@
 
 #include "backends/cpu/codegen/description.h"
 #include "compiler/codegen/val.h"
+#include "compiler/pass.h"
 
 namespace modelc::cpu {
 
@@ -19,9 +20,9 @@ namespace modelc::cpu {
 // None saturates: vpmaddubsw would, but for columns from -64 to 64.
 Val AddProducts(Val sums, Val row, Val columns, const Description& cpu);
 
-// Gives a contraction of bf16 a DepthStep of 2, if its depth falls into pairs and it does not ask
-// for the highest precision. Any other is widened to f32 as it is read.
-void TakeInPairs(mlir::Operation* op);
+// Gives each contraction of bf16 a DepthStep of 2, if its depth falls into pairs and it does not ask
+// for the highest precision. Any other is widened to f32 as it is read. Layouts depend on this.
+Pass TakeInPairs();
 
 // The feature beyond `cpu.features` that AddProducts needs for this contraction. It may be empty.
 std::string FeatureFor(mlir::Operation* contraction, const Description& cpu);

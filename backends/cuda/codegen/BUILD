@@ -12,6 +12,7 @@ module(
         ":ptx",
         "//compiler:diagnostics",
         "//compiler:target",
+        "//compiler/passes",
     ],
 )
 

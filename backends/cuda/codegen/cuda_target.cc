@@ -6,6 +6,7 @@
 #include "compiler/codegen/to_llvm.h"
 #include "compiler/constants.h"
 #include "compiler/diagnostics.h"
+#include "compiler/passes/passes.h"
 
 namespace modelc::cuda {
 namespace {
@@ -35,33 +36,19 @@ class CudaTarget : public Target {
   std::string name() const override { return kTargetName; }
   std::string arch() const override { return settings_.gpu.arch; }
   std::string precision() const override { return precision_; }
-  bool stores_rounded_operands() const override { return precision_ == "bf16"; }
-  int64_t operand_alignment() const override { return kAlignment; }
 
-  // A GPU does about ten operations for each byte from memory.
-  Costs costs() const override {
-    constexpr int64_t kLongestRow = 64 * kBlockThreads;
-    return {.per_byte = 10,
-            .per_launch = 16.0 * kBlockThreads,
-            .per_wide_launch = 128.0 * settings_.gpu.WantedThreads(),
-            .per_load = 4,
-            .min_parallelism = 8,
-            .longest_row = kLongestRow,
-            .longest_column = 2048,
-            .most_reduced = 8.0 * kLongestRow,
-            .too_few_for_a_tile = 64,
-            .fuses = fusion_};
+  Pipeline Passes() const override {
+    Pipeline passes = {Simplify()};
+    if (precision_ == "bf16") passes.push_back(RoundOperands());
+    if (fusion_) passes.push_back(FuseAttention(std::bind_front(&CudaTarget::HasAttention, this)));
+    passes.push_back(AlignDepths(kAlignment, costs()));
+    passes.push_back(ArrangeReductions(costs()));
+    passes.push_back(CompensateScatters());
+    passes.push_back(NarrowIntegers());
+    passes.push_back(AssignLayouts(AnchorLayouts));
+    llvm::append_range(passes, PlanningPasses(costs()));
+    return passes;
   }
-
-  // Wider values would not fit the registers.
-  bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const override {
-    constexpr int64_t kWidestValues = 128;
-    return !element.isF64() && value_width <= kWidestValues &&
-           AttentionSharedBytes(DTypeOf(element), key_width, value_width) <=
-               settings_.gpu.shared_bytes;
-  }
-
-  std::optional<OpLayouts> Anchor(mlir::Operation* op) const override { return AnchorLayouts(op); }
 
   mlir::FailureOr<Code> Generate(llvm::ArrayRef<plan::KernelOp> ops,
                                  const CodegenOptions& options) const override {
@@ -86,6 +73,29 @@ class CudaTarget : public Target {
   }
 
  private:
+  // A GPU does about ten operations for each byte from memory.
+  Costs costs() const {
+    constexpr int64_t kLongestRow = 64 * kBlockThreads;
+    return {.per_byte = 10,
+            .per_launch = 16.0 * kBlockThreads,
+            .per_wide_launch = 128.0 * settings_.gpu.WantedThreads(),
+            .per_load = 4,
+            .min_parallelism = 8,
+            .longest_row = kLongestRow,
+            .longest_column = 2048,
+            .most_reduced = 8.0 * kLongestRow,
+            .too_few_for_a_tile = 64,
+            .fuses = fusion_};
+  }
+
+  // Wider values would not fit the registers.
+  bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const {
+    constexpr int64_t kWidestValues = 128;
+    return !element.isF64() && value_width <= kWidestValues &&
+           AttentionSharedBytes(DTypeOf(element), key_width, value_width) <=
+               settings_.gpu.shared_bytes;
+  }
+
   mlir::LogicalResult Compile(plan::KernelOp op, size_t index, const CodegenOptions& options,
                               Routine& routine, Code::Kernel& described) const {
     constexpr size_t kMostParameters = 4095;

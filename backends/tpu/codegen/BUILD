@@ -14,6 +14,7 @@ module(
         ":select_instructions",
         ":steering",
         "//compiler:target",
+        "//compiler/passes",
     ],
 )
 

@@ -7,6 +7,7 @@
 #include "backends/tpu/codegen/steering.h"
 #include "backends/tpu/isa.h"
 #include "compiler/diagnostics.h"
+#include "compiler/passes/passes.h"
 
 namespace modelc::tpu {
 namespace {
@@ -50,21 +51,12 @@ class TpuTarget : public Target {
   std::string precision() const override { return settings_.rounds_to_bf16 ? "bf16" : "f32"; }
   std::optional<int64_t> memory_bytes() const override { return HbmBytes(settings_.chip); }
 
-  // A reduction's window is at least a register's rows, or its lanes, wide, and has two slots.
-  Costs costs() const override {
-    const Chip& chip = settings_.chip;
-    const double per_cycle = kSublanes * kLanes * chip.vector_alus();
-    const int64_t floats = VmemBytes(chip) / sizeof(float) / 16;
-    return {.per_byte = per_cycle / DmaBytesPerCycle(chip),
-            .per_launch = per_cycle * (CyclesIn(chip.launch_ns(), chip) + 2 * DmaLatency(chip)),
-            .min_parallelism = static_cast<double>(chip.cores()),
-            .longest_row = std::max<int64_t>(floats / kSublanes, 1024),
-            .longest_column = std::max<int64_t>(floats / kLanes, 64),
-            .most_reduced = static_cast<double>(floats),
-            .fuses = fusion_};
+  Pipeline Passes() const override {
+    Pipeline passes = {Simplify(), ArrangeReductions(costs()), CompensateScatters(),
+                       NarrowIntegers(), AssignLayouts(AnchorLayouts)};
+    llvm::append_range(passes, PlanningPasses(costs()));
+    return passes;
   }
-
-  std::optional<OpLayouts> Anchor(mlir::Operation* op) const override { return AnchorLayouts(op); }
 
   mlir::FailureOr<Code> Generate(llvm::ArrayRef<plan::KernelOp> ops,
                                  const CodegenOptions& options) const override {
@@ -88,6 +80,20 @@ class TpuTarget : public Target {
   }
 
  private:
+  // A reduction's window is at least a register's rows, or its lanes, wide, and has two slots.
+  Costs costs() const {
+    const Chip& chip = settings_.chip;
+    const double per_cycle = kSublanes * kLanes * chip.vector_alus();
+    const int64_t floats = VmemBytes(chip) / sizeof(float) / 16;
+    return {.per_byte = per_cycle / DmaBytesPerCycle(chip),
+            .per_launch = per_cycle * (CyclesIn(chip.launch_ns(), chip) + 2 * DmaLatency(chip)),
+            .min_parallelism = static_cast<double>(chip.cores()),
+            .longest_row = std::max<int64_t>(floats / kSublanes, 1024),
+            .longest_column = std::max<int64_t>(floats / kLanes, 64),
+            .most_reduced = static_cast<double>(floats),
+            .fuses = fusion_};
+  }
+
   mlir::LogicalResult Compile(plan::KernelOp source, const CodegenOptions& options,
                               Routine& routine, Code::Kernel& described) const {
     const std::unique_ptr<Kernel> kernel = Kernel::Emit(source, settings_);
