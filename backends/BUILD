@@ -5,6 +5,7 @@ load("//tools/build_rules:cc.bzl", "module")
 package(default_visibility = [
     "//:__pkg__",
     "//backends/cuda/device:__pkg__",
+    "//distribution:__pkg__",
     "//python:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",

@@ -13,7 +13,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
     return absl::InvalidArgumentError("only cuda is emulated, and the artifact is for '" + target +
                                       "'");
   }
-  if (target == cpu::kTargetName) return cpu::OpenDevice(artifact);
+  if (target == cpu::kTargetName) return cpu::OpenDevice(artifact, options);
   if (target == tpu::kTargetName) return tpu::OpenDevice(artifact);
   return absl::UnimplementedError("the artifact is for the target '" + target +
                                   "', which this runtime lacks");

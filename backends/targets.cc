@@ -10,30 +10,32 @@ namespace {
 absl::StatusOr<std::unique_ptr<Target>> CreateCpuTarget(const TargetOptions& options) {
   ASSIGN_OR_RETURN(cpu::Description cpu,
                    cpu::Description::Of(options.arch.empty() ? "host" : options.arch));
-  if (!options.precision.empty() && options.precision != "f32" && options.precision != "bf16") {
-    return absl::UnimplementedError("the cpu target has no --precision " + options.precision +
-                                    ": use f32 or bf16");
-  }
+  if (options.precision == "tf32")
+    return absl::UnimplementedError("the cpu target has no precision tf32: use f32 or bf16");
   return cpu::CreateTarget(std::move(cpu), options);
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Target>> CreateTarget(const TargetOptions& options) {
+  if (!llvm::is_contained<std::string>({"", "f32", "tf32", "bf16"}, options.precision)) {
+    return absl::NotFoundError("there is no precision '" + options.precision +
+                               "': use f32, tf32 or bf16");
+  }
   if (options.name == tpu::kTargetName) {
     ASSIGN_OR_RETURN(tpu::ChipFile chip,
                      tpu::ChipFile::Of(options.arch.empty() ? "v6e" : options.arch));
     return tpu::CreateTarget(std::move(chip), options);
   }
   if (!options.double_buffering)
-    return absl::NotFoundError("--no-double-buffering needs --target tpu");
+    return absl::NotFoundError("only the tpu target can do without double buffering");
   if (options.name == cpu::kTargetName) return CreateCpuTarget(options);
   if (options.name == cuda::kTargetName) {
     ASSIGN_OR_RETURN(cuda::Description gpu,
                      cuda::Description::Of(options.arch.empty() ? "sm_80" : options.arch));
     return cuda::CreateTarget(std::move(gpu), options);
   }
-  return absl::NotFoundError("there is no --target '" + options.name + "': use cpu, cuda or tpu");
+  return absl::NotFoundError("there is no target '" + options.name + "': use cpu, cuda or tpu");
 }
 
 }  // namespace modelc

@@ -23,6 +23,14 @@ module(
 )
 
 module(
+    name = "file_kinds",
+    deps = [
+        "//runtime:mapping",
+        "//runtime:spelling",
+    ],
+)
+
+module(
     name = "mapped_file",
     deps = ["//runtime:mapping"],
 )
@@ -158,6 +166,7 @@ module(
     deps = [
         ":diagnostics",
         ":donation",
+        ":file_kinds",
         ":out_of_memory",
         ":serialize",
         ":variants",
@@ -165,7 +174,6 @@ module(
         "//compiler/frontend/onnx:importer",
         "//compiler/frontend/stablehlo:importer",
         "//dialects/stablehlo:dialects",
-        "//runtime:file_kinds",
         "//runtime:status_macros",
     ],
 )

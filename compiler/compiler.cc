@@ -3,6 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "compiler/diagnostics.h"
 #include "compiler/donation.h"
+#include "compiler/file_kinds.h"
 #include "compiler/frontend/embedding/config.h"
 #include "compiler/frontend/embedding/importer.h"
 #include "compiler/frontend/onnx/importer.h"
@@ -11,7 +12,6 @@
 #include "dialects/stablehlo/dialects.h"
 #include "llvm/Support/ThreadPool.h"
 #include "mlir/IR/Verifier.h"
-#include "runtime/file_kinds.h"
 #include "runtime/status_macros.h"
 
 namespace modelc {
@@ -44,7 +44,7 @@ absl::Status CheckFits(plan::ProgramOp program, const Target& target) {
   if (weights + ports + arena <= *room) return absl::OkStatus();
   return absl::UnimplementedError(absl::StrFormat(
       "the model needs %.4g GB (%.4g of weights, %.4g of inputs and outputs, %.4g of temporaries), "
-      "but %s has %.4g GB of memory: use a smaller batch, or an --arch with more",
+      "but %s has %.4g GB of memory: use a smaller batch, or a chip with more",
       (weights + ports + arena) / 1e9, weights / 1e9, ports / 1e9, arena / 1e9, target.arch(),
       *room / 1e9));
 }
@@ -133,7 +133,7 @@ absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Compiler::Import(std::string_v
                                                                    std::string_view program) {
   RequireHeadroom();
   ASSIGN_OR_RETURN(auto module, Explained(ImportByContent(model, options, program, context()),
-                                          model, FileUse::kModel));
+                                          model, FileUse::kModel, options.spelling));
   // The first pass removes dead ops, so the check after it would miss a fault in one of those.
   if (const FirstError error(context()); failed(mlir::verify(*module)))
     return error.ToStatus(absl::StatusCode::kInternal);

@@ -1,5 +1,5 @@
 /* Frameworks in the same process have their own LLVM, Protobuf and Abseil. */
 {
-  global: PyInit__native; GetPjrtApi;
+  global: PyInit__native; GetPjrtApi; modelc_command;
   local: *;
 };

@@ -43,7 +43,6 @@ module(
     name = "mapping",
     visibility = ["//tools/layers:all_but_dialects"],
     deps = [
-        ":file_kinds",
         ":input_file",
         ":status_macros",
     ],
@@ -56,9 +55,8 @@ module(
 )
 
 module(
-    name = "file_kinds",
+    name = "spelling",
     visibility = ["//tools/layers:all_but_dialects"],
-    deps = ["//third_party:abseil"],
 )
 
 module(
@@ -94,7 +92,10 @@ module(
 module(
     name = "device",
     hdrs = ["simulation.h"],
-    deps = ["//runtime/artifact"],
+    deps = [
+        ":spelling",
+        "//runtime/artifact",
+    ],
 )
 
 module(

@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "runtime/artifact/artifact.h"
 #include "runtime/simulation.h"
+#include "runtime/spelling.h"
 
 namespace modelc {
 
@@ -31,6 +32,7 @@ constexpr uint32_t AssertionStatus(uint32_t kernel) { return kernel + 1; }
 struct DeviceOptions {
   bool emulate = false;         // Run a GPU's code on this CPU.
   bool uploads_weights = true;  // If not, each context must be told where they are.
+  Spelling spelling = Spelling::kFlags;
 };
 
 struct DeviceTraits {

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "runtime/file_kinds.h"
 #include "runtime/status_macros.h"
 
 namespace modelc {
@@ -21,7 +20,7 @@ absl::StatusOr<Mapping> Mapping::OfFile(const std::string& path) {
 absl::StatusOr<Mapping> Mapping::OfEndsOfFile(const std::string& path) {
   ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
   ASSIGN_OR_RETURN(Mapping copy, About(path, Reserve(file.stamp().bytes)));
-  const size_t bytes = std::min(copy.size_, kBytesThatTellTheKind);
+  const size_t bytes = std::min(copy.size_, kEndBytes);
   for (const size_t offset : {size_t{0}, copy.size_ - bytes}) {
     RETURN_IF_ERROR(file.Read(offset, {copy.data_ + offset, bytes}));
   }

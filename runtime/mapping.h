@@ -18,7 +18,8 @@ class Mapping {
   // A copy of a file's contents, which nothing that later happens to the file can reach. Errors
   // name the file.
   static absl::StatusOr<Mapping> OfFile(const std::string& path);
-  // The same with zeros for all but the two ends, which tell what kind of file it is.
+  // The same with zeros for all but kEndBytes at each end, which tell what kind of file it is.
+  static constexpr size_t kEndBytes = 1 << 16;
   static absl::StatusOr<Mapping> OfEndsOfFile(const std::string& path);
   // The file itself, read-only. It shows later writes, and reading past a new end raises SIGBUS.
   static absl::StatusOr<Mapping> ViewOf(const InputFile& file);

@@ -57,7 +57,8 @@ class Passes : public mlir::OperationPass<mlir::ModuleOp> {
 
 void RegisterPasses(mlir::TypeIDAllocator& ids) {
   auto add = [&](const char* name, const char* summary) {
-    mlir::registerPass([=, id = ids.allocate()] { return std::make_unique<Passes>(name, summary, id); });
+    mlir::registerPass(
+        [=, id = ids.allocate()] { return std::make_unique<Passes>(name, summary, id); });
   };
   add(kWholePipeline, "Runs all of the target's passes");
   // Between them, these pipelines have every pass.

@@ -11,6 +11,10 @@ namespace modelc::cuda {
 
 inline constexpr char kTargetName[] = "cuda";
 
+// As cuDriverGetVersion gives it. PTX 8.1, which lets an entry have more than 4 KiB of parameters,
+// came with CUDA 12.1. That version also has every function that the device calls.
+inline constexpr int kLeastDriverVersion = 12010;
+
 // Of every buffer, so that kernels can move 128 bits at a time.
 inline constexpr int64_t kAlignment = 16;
 inline constexpr int kWarpSize = 32;

@@ -24,6 +24,7 @@ module(
         ":conversion",
         "//compiler:host_tensor",
         "//dialects:limits",
+        "//runtime:spelling",
         "//runtime:status_macros",
     ],
 )

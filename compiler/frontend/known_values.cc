@@ -61,7 +61,8 @@ mlir::LogicalResult KnownValues::Specialise(Value argument, mlir::Location locat
   const auto& [name, value] = arguments_.at(argument);
   if (value == nullptr) {
     return mlir::emitError(location)
-           << "the value of input '" << name << "' decides a shape: give it with --input";
+           << "the value of input '" << name << "' decides a shape: give it with "
+           << Spell(spelling_, Option::kInput);
   }
   // The check comes first, since whatever asked may be in a branch that a run does not take.
   auto start = mlir::OpBuilder::atBlockBegin(argument.getParentBlock());

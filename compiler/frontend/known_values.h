@@ -25,9 +25,11 @@ class KnownValues {
   explicit KnownValues(const char* subject = "a shape") : subject_(subject) {}
 
   // An argument's value, if the user gave it, counts as known. The model then checks when it runs
-  // that it still has that value.
-  void AddArgument(mlir::Value argument, std::string name, const HostTensor* value) {
+  // that it still has that value. `spelling` is for the message that asks for a missing one.
+  void AddArgument(mlir::Value argument, std::string name, const HostTensor* value,
+                   Spelling spelling) {
     arguments_[argument] = {std::move(name), value};
+    spelling_ = spelling;
   }
 
   // A scalar that depends on data, but is never more than `most`.
@@ -58,6 +60,7 @@ class KnownValues {
   mlir::LogicalResult Specialise(mlir::Value argument, mlir::Location location);
 
   const char* subject_;
+  Spelling spelling_ = Spelling::kFlags;
   llvm::DenseMap<mlir::Value, std::pair<std::string, const HostTensor*>> arguments_;
   llvm::DenseMap<mlir::Value, int64_t> sizes_;
   Tensors known_;

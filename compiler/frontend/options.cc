@@ -77,19 +77,48 @@ absl::Status CheckNames(std::span<const DeclaredInput> declared, std::span<const
   return absl::OkStatus();
 }
 
-// Adds to `flags` what would fix a shape that is still open.
-TensorSpec Substitute(const DeclaredInput& input, const Dims& dims, std::set<std::string>& flags) {
+// The sizes that nothing has fixed.
+struct OpenSizes {
+  bool empty() const { return symbols.empty() && inputs.empty(); }
+
+  std::set<std::string> symbols;
+  std::set<std::string> inputs;  // Those with an open size that has no symbol.
+};
+
+// The input's shape with the sizes of `dims`. It adds any others to `open`.
+TensorSpec Substitute(const DeclaredInput& input, const Dims& dims, OpenSizes& open) {
   TensorSpec spec{input.dtype};
-  const std::string whole = "--shape " + input.name + "=AxBx...";
-  if (!input.dims) flags.insert(whole);
+  if (!input.dims) open.inputs.insert(input.name);
   for (const auto& [size, symbol] : input.dims.value_or(std::vector<DeclaredInput::Dim>())) {
     if (size || dims.contains(symbol)) {
       spec.shape.push_back(size ? *size : dims.at(symbol));
+    } else if (symbol.empty()) {
+      open.inputs.insert(input.name);
     } else {
-      flags.insert(symbol.empty() ? whole : "--dim " + symbol + "=N");
+      open.symbols.insert(symbol);
     }
   }
   return spec;
+}
+
+// "--dim batch=N --shape x=AxBx...", or "dims={'batch': N}, shapes={'x': (A, B, ...)}".
+std::string OptionsThatFix(const OpenSizes& open, Spelling spelling) {
+  std::vector<std::string> options;
+  if (spelling == Spelling::kFlags) {
+    for (const std::string& symbol : open.symbols) options.push_back("--dim " + symbol + "=N");
+    for (const std::string& input : open.inputs) options.push_back("--shape " + input + "=AxBx...");
+    return absl::StrJoin(options, " ");
+  }
+  auto add_dict = [&](const char* keyword, const std::set<std::string>& keys, const char* value) {
+    auto entry = [&](std::string* text, const std::string& key) {
+      absl::StrAppend(text, "'", key, "': ", value);
+    };
+    if (!keys.empty())
+      options.push_back(absl::StrCat(keyword, "={", absl::StrJoin(keys, ", ", entry), "}"));
+  };
+  add_dict("dims", open.symbols, "N");
+  add_dict("shapes", open.inputs, "(A, B, ...)");
+  return absl::StrJoin(options, ", ");
 }
 
 }  // namespace
@@ -123,12 +152,13 @@ absl::StatusOr<std::vector<ResolvedInput>> ResolveInputs(std::span<const Declare
   RETURN_IF_ERROR(CheckNames(declared, names, options));
   ASSIGN_OR_RETURN(std::vector<const GivenInput*> given, MatchInputs(names, options.inputs));
 
+  const std::string shape_option = Spell(options.spelling, Option::kShape);
   Dims dims = options.dims;
   std::vector<std::optional<TensorSpec>> fixed(declared.size());
   for (size_t i = 0; i < declared.size(); ++i) {
     if (auto shape = options.shapes.find(names[i]); shape != options.shapes.end()) {
       fixed[i] = {declared[i].dtype, shape->second};
-      RETURN_IF_ERROR(Bind(declared[i], *fixed[i], "--shape", dims));
+      RETURN_IF_ERROR(Bind(declared[i], *fixed[i], shape_option, dims));
     }
     if (options.skips_unfit_inputs && given[i] && !Fits(declared[i], *given[i], fixed[i], dims)) {
       given[i] = nullptr;
@@ -137,8 +167,8 @@ absl::StatusOr<std::vector<ResolvedInput>> ResolveInputs(std::span<const Declare
     const TensorSpec& spec = given[i]->tensor.spec();
     RETURN_IF_ERROR(Bind(declared[i], spec, given[i]->source, dims));
     if (fixed[i] && fixed[i]->shape != spec.shape) {
-      return Invalid("--shape makes input '%s' %s, but %s gives %s", names[i], fixed[i]->ToString(),
-                     given[i]->source, spec.ToString());
+      return Invalid("%s makes input '%s' %s, but %s gives %s", shape_option, names[i],
+                     fixed[i]->ToString(), given[i]->source, spec.ToString());
     }
     // Integers may decide shapes, so they have to fit by now.
     if (!IsFloat(spec.dtype) && !IsComplex(spec.dtype)) {
@@ -149,9 +179,9 @@ absl::StatusOr<std::vector<ResolvedInput>> ResolveInputs(std::span<const Declare
   }
 
   std::vector<ResolvedInput> resolved;
-  std::set<std::string> flags;
+  OpenSizes open;
   for (size_t i = 0; i < declared.size(); ++i) {
-    const TensorSpec spec = fixed[i] ? *fixed[i] : Substitute(declared[i], dims, flags);
+    const TensorSpec spec = fixed[i] ? *fixed[i] : Substitute(declared[i], dims, open);
     if (std::ssize(spec.shape) > limits::kRank) {
       return absl::UnimplementedError(absl::StrFormat(
           "input '%s': modelc does not support more than %d dimensions", names[i], limits::kRank));
@@ -164,9 +194,9 @@ absl::StatusOr<std::vector<ResolvedInput>> ResolveInputs(std::span<const Declare
     }
     resolved.push_back({spec, given[i] ? &given[i]->tensor : nullptr});
   }
-  if (flags.empty()) return resolved;
-  return Invalid("some sizes of the inputs are open: give %s, or give the inputs with --input",
-                 absl::StrJoin(flags, " "));
+  if (open.empty()) return resolved;
+  return Invalid("some sizes of the inputs are open: give %s, or give the inputs with %s",
+                 OptionsThatFix(open, options.spelling), Spell(options.spelling, Option::kInput));
 }
 
 }  // namespace modelc

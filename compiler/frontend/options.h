@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/host_tensor.h"
+#include "runtime/spelling.h"
 
 namespace modelc {
 
@@ -31,6 +32,7 @@ struct ImportOptions {
   bool skips_unfit_inputs = false;
   // Inputs by name, each with the output that may take over its memory.
   std::vector<std::pair<std::string, std::string>> donations;
+  Spelling spelling = Spelling::kFlags;
 };
 
 // For each name, the input that was given for it, or null.
@@ -54,7 +56,7 @@ struct ResolvedInput {
   const HostTensor* value;  // Null unless it was given.
 };
 
-// Fixes every dimension, or says which flags are needed.
+// Fixes every dimension, or says which options are needed.
 absl::StatusOr<std::vector<ResolvedInput>> ResolveInputs(std::span<const DeclaredInput> declared,
                                                          const ImportOptions& options);
 

@@ -70,7 +70,9 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function, int64_t alignment, const 
 }  // namespace
 
 Pass AlignDepths(int64_t alignment, const Costs& costs) {
-  return {"graph-align-depths", "Pads the depth of large contractions to what the target loads at once", [=](mlir::func::FuncOp function) { return RunOn(function, alignment, costs); }};
+  return {"graph-align-depths",
+          "Pads the depth of large contractions to what the target loads at once",
+          [=](mlir::func::FuncOp function) { return RunOn(function, alignment, costs); }};
 }
 
 }  // namespace modelc

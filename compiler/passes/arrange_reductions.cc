@@ -175,7 +175,9 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
 }  // namespace
 
 Pass ArrangeReductions(const Costs& costs) {
-  return {"graph-arrange-reductions", "Merges sibling reductions, and splits long ones and long scans", [costs](mlir::func::FuncOp function) { return RunOn(function, costs); }};
+  return {"graph-arrange-reductions",
+          "Merges sibling reductions, and splits long ones and long scans",
+          [costs](mlir::func::FuncOp function) { return RunOn(function, costs); }};
 }
 
 }  // namespace modelc

@@ -90,15 +90,15 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
     return mlir::success();
   });
   if (checked.wasInterrupted()) return mlir::failure();
-  graph::ForEachBlock(function.front(),
-                      [&](mlir::Block& block) { FuseBlock(block, costs); });
+  graph::ForEachBlock(function.front(), [&](mlir::Block& block) { FuseBlock(block, costs); });
   return mlir::success();
 }
 
 }  // namespace
 
 Pass Fuse(const Costs& costs) {
-  return {"graph-fuse", "Groups ops into kernels", [costs](mlir::func::FuncOp function) { return RunOn(function, costs); }};
+  return {"graph-fuse", "Groups ops into kernels",
+          [costs](mlir::func::FuncOp function) { return RunOn(function, costs); }};
 }
 
 }  // namespace modelc

@@ -100,7 +100,7 @@ class Matcher {
     return llvm::all_of(matched_,
                         [&](Operation* op) { return llvm::all_of(op->getUsers(), is_inside); }) &&
            can_compute(graph::ElementOf(values.value), depth_.max() + 1,
-                               graph::Product(SizesOf(columns_)));
+                       graph::Product(SizesOf(columns_)));
   }
 
   void Rewrite() {
@@ -298,7 +298,10 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function, const AttentionFilter& ca
 }  // namespace
 
 Pass FuseAttention(AttentionFilter can_compute) {
-  return {"graph-fuse-attention", "Makes one op of two products around a softmax", [can_compute = std::move(can_compute)](mlir::func::FuncOp function) { return RunOn(function, can_compute); }};
+  return {"graph-fuse-attention", "Makes one op of two products around a softmax",
+          [can_compute = std::move(can_compute)](mlir::func::FuncOp function) {
+            return RunOn(function, can_compute);
+          }};
 }
 
 }  // namespace modelc

@@ -182,7 +182,8 @@ class Narrower {
     if (!conv_ && SuitsColumns(a_) > SuitsColumns(b_)) std::swap(a_, b_);
     const bool can_multiply =
         conv_ ? !IsDepthwise(conv_) && (!HasPadding() || a_.value.zero_fits) : SuitsColumns(b_) > 0;
-    if (partner_of_i8 && can_multiply) return Multiply(partner_of_i8(op_->getContext(), IsSmall(b_)));
+    if (partner_of_i8 && can_multiply)
+      return Multiply(partner_of_i8(op_->getContext(), IsSmall(b_)));
     for (const Side* side : {&a_, &b_}) StoreNarrow(*side);
   }
 
@@ -379,7 +380,10 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function, const PartnerOfI8& partne
 }  // namespace
 
 Pass NarrowIntegers(PartnerOfI8 partner) {
-  return {"graph-narrow-integers", "Multiplies and stores 8-bit integers as such", [partner = std::move(partner)](mlir::func::FuncOp function) { return RunOn(function, partner); }};
+  return {"graph-narrow-integers", "Multiplies and stores 8-bit integers as such",
+          [partner = std::move(partner)](mlir::func::FuncOp function) {
+            return RunOn(function, partner);
+          }};
 }
 
 }  // namespace modelc

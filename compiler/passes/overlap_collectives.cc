@@ -155,7 +155,8 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
 }  // namespace
 
 Pass OverlapCollectives() {
-  return {"graph-overlap-collectives", "Combines small collectives, and computes while they travel", RunOn};
+  return {"graph-overlap-collectives", "Combines small collectives, and computes while they travel",
+          RunOn};
 }
 
 }  // namespace modelc

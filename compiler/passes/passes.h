@@ -20,7 +20,8 @@ Pass Simplify();
 // For a target that takes the operands of f32 contractions from memory as bf16.
 Pass RoundOperands();
 
-// Whether the target can compute graph.attention with keys and values of this type and these widths.
+// Whether the target can compute graph.attention with keys and values of this type and these
+// widths.
 using AttentionFilter =
     std::function<bool(mlir::Type element, int64_t key_width, int64_t value_width)>;
 Pass FuseAttention(AttentionFilter can_compute);
@@ -34,8 +35,8 @@ Pass UseWinograd(const Costs& costs);
 Pass ArrangeReductions(const Costs& costs);
 Pass CompensateScatters();
 
-// The type, u8 or i16, that the target multiplies with i8 in a contraction. It takes 32 bits of that
-// operand at a time, along a convolution's channels or a dot's last contracted dimension. With
+// The type, u8 or i16, that the target multiplies with i8 in a contraction. It takes 32 bits of
+// that operand at a time, along a convolution's channels or a dot's last contracted dimension. With
 // `is_small`, the i8 are known to lie from -64 to 64.
 using PartnerOfI8 = std::function<mlir::Type(mlir::MLIRContext* context, bool is_small)>;
 // Without a `partner`, it only stores constants in 8 bits.

@@ -73,8 +73,6 @@ mlir::LogicalResult ApplyRewrites(mlir::func::FuncOp function) {
   return mlir::applyPatternsGreedily(function, patterns, config);
 }
 
-Pass Simplify() {
-  return {"graph-simplify", "Folds constants and removes needless work", RunOn};
-}
+Pass Simplify() { return {"graph-simplify", "Folds constants and removes needless work", RunOn}; }
 
 }  // namespace modelc

@@ -202,7 +202,8 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
 }  // namespace
 
 Pass UseWinograd(const Costs& costs) {
-  return {"graph-use-winograd", "Computes convolutions with fewer products, where that pays", [costs](mlir::func::FuncOp function) { return RunOn(function, costs); }};
+  return {"graph-use-winograd", "Computes convolutions with fewer products, where that pays",
+          [costs](mlir::func::FuncOp function) { return RunOn(function, costs); }};
 }
 
 }  // namespace modelc

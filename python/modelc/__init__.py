@@ -5,7 +5,7 @@
 """
 
 from modelc._arrays import Buffer
-from modelc._compile import Options, RunOptions, Sizes, compile, load
+from modelc._compile import compile, load
 from modelc._errors import (
     ArtifactError,
     Error,
@@ -17,6 +17,7 @@ from modelc._errors import (
     UsageError,
 )
 from modelc._model import MemoryUse, Model, Outputs, Port, Variant
+from modelc._options import Options, RunOptions, Sizes
 from modelc._profile import KernelTime, Profile
 
 __all__ = [

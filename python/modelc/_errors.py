@@ -1,4 +1,4 @@
-"""The exceptions. Their messages are those of the command."""
+"""The exceptions. Their messages are the command's, with keywords in place of its flags."""
 
 
 class Error(Exception):

@@ -1,7 +1,6 @@
 """A compiled model, and calling it."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, SupportsIndex, TypeAlias, TypeVar, overload
@@ -23,10 +22,10 @@ from modelc._arrays import (
     memory_of,
 )
 from modelc._errors import InputError, UsageError
+from modelc._options import StrPath, checked, encoded
 from modelc._profile import KernelTime, Profile
 
 T = TypeVar("T")
-StrPath: TypeAlias = str | os.PathLike[str]
 # In the model's order, or by name.
 Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike]
 
@@ -215,9 +214,9 @@ class Model:
         if inputs is not None:
             variant, operands = self._bind(*split(inputs))
             tensors = [host_tensor("", operand) for operand in operands]
-        given = {"--runs": runs, "-o": report, "--trace": trace}
-        flags = [flag(name, value) for name, value in given.items() if value is not None]
-        table, seconds, cycles, rows = self._executable.profile(variant._index, flags, tensors)
+        given = {"runs": runs, "report": report, "trace": trace}
+        options = checked(given, given.keys())
+        table, seconds, cycles, rows = self._executable.profile(variant._index, options, tensors)
         kernels = tuple(KernelTime(row[0], tuple(row[1]), *row[2:]) for row in rows)
         return Profile(seconds, cycles, kernels, table)
 
@@ -265,15 +264,3 @@ class Model:
                 return variant, operands
             faults.append(f"in {variant.name}, {fault}" if len(self.variants) > 1 else fault)
         raise InputError("; ".join(faults))
-
-
-def encoded(text: StrPath) -> bytes:
-    raw = os.fsencode(text)
-    if b"\0" in raw:
-        raise UsageError(f"{text!r} holds a null character")
-    return raw
-
-
-def flag(name: str, value: object) -> bytes:
-    """As the command line has it."""
-    return encoded(f"{name}={os.fspath(value) if isinstance(value, os.PathLike) else value}")

@@ -5,11 +5,15 @@
 
 #include <string>
 
+#include "api/memory.h"
 #include "python/native/glue.h"
-#include "python/native/memory.h"
 #include "runtime/tensor_spec.h"
 
 namespace modelc::python {
+
+using api::Memory;
+using api::Place;
+using api::PlaceOf;
 
 // The class _native.Memory.
 using MemoryHandle = Closable<Memory>;

@@ -1,43 +1,29 @@
 // The module modelc._native. python/modelc/_native.pyi declares its types.
 
 #include "python/pjrt/bindings.h"
+#include "api/compile.h"
+#include "api/executable.h"
+#include "api/profile.h"
+#include "api/profiling/table.h"
+#include "compiler/file_kinds.h"
 #include "compiler/frontend/embedding/config.h"
 #include "nanobind/stl/optional.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/tuple.h"
 #include "nanobind/stl/vector.h"
 #include "python/native/arrays.h"
-#include "python/native/compiling.h"
-#include "python/native/executable.h"
+#include "python/native/options.h"
 #include "runtime/atomic_file.h"
-#include "runtime/file_kinds.h"
+#include "runtime/fork_delay.h"
 #include "runtime/status_macros.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/loading.h"
-#include "tools/cli/profiling/table.h"
 
 namespace modelc::python {
 namespace {
 
+using api::Executable;
 using Handle = Closable<std::shared_ptr<Executable>>;
-using Arguments = std::vector<nb::bytes>;
 // A name, an element type, a shape and a row-major array.
 using Tensor = std::tuple<nb::bytes, std::string, std::vector<int64_t>, nb::object>;
-
-std::vector<std::string> StringsOf(const Arguments& arguments) {
-  std::vector<std::string> strings;
-  for (const nb::bytes& argument : arguments) strings.emplace_back(ViewOf(argument));
-  return strings;
-}
-
-// The model's name comes apart, since it may look like a flag.
-cli::Flags FlagsOf(const std::string& command, std::string_view model, const Arguments& arguments) {
-  std::vector<std::string> strings = StringsOf(arguments);
-  strings.emplace_back("MODEL");
-  cli::Flags flags = Check(cli::ParseFlags(command, strings));
-  flags.model = model;
-  return flags;
-}
 
 // It refers to the array, which must outlive it.
 HostTensor HostTensorOf(const Tensor& tensor) {
@@ -58,28 +44,39 @@ std::optional<std::string_view> ContentsOf(const std::optional<nb::bytes>& conte
   return contents ? std::optional(ViewOf(*contents)) : std::nullopt;
 }
 
-Handle CompileModel(const nb::bytes& name, const Arguments& arguments,
+Handle CompileModel(const nb::bytes& name_bytes, const nb::dict& keywords,
                     const std::vector<Tensor>& tensors, const std::optional<nb::bytes>& bytes) {
-  const cli::Flags flags = FlagsOf("run", ViewOf(name), arguments);
+  const std::string name(ViewOf(name_bytes));
   const std::optional<std::string_view> contents = ContentsOf(bytes);
-  std::vector<GivenInput> inputs;
-  inputs.reserve(tensors.size());
+  const api::RunOptions run = RunOptionsOf(keywords);
+  api::CompileOptions options = CompileOptionsOf(keywords);
   for (const Tensor& tensor : tensors) {
-    inputs.push_back({std::string(ViewOf(std::get<0>(tensor))), "the array", HostTensorOf(tensor)});
+    options.inputs.push_back(
+        {std::string(ViewOf(std::get<0>(tensor))), "the array", HostTensorOf(tensor)});
   }
-  return {CheckWithoutGil([&] { return Compile(flags, contents, std::move(inputs)); })};
+  return {CheckWithoutGil([&]() -> absl::StatusOr<std::shared_ptr<Executable>> {
+    const ForkDelay delay;
+    ASSIGN_OR_RETURN(CompileCache cache, CompileCache::FromEnvironment());
+    ASSIGN_OR_RETURN(api::Source source, contents ? api::Source::OfBytes(name, *contents, options)
+                                                  : api::Source::OfFile(name, options));
+    ASSIGN_OR_RETURN(Artifact artifact, api::Compile(source, options, run, std::move(cache)));
+    return std::make_shared<Executable>(name, std::move(artifact), run, source.files_read());
+  })};
 }
 
-Handle LoadModel(const nb::bytes& name, const Arguments& arguments,
+Handle LoadModel(const nb::bytes& name_bytes, const nb::dict& keywords,
                  const std::optional<nb::bytes>& bytes) {
-  const cli::Flags flags = FlagsOf("run", ViewOf(name), arguments);
+  const std::string name(ViewOf(name_bytes));
   const std::optional<std::string_view> contents = ContentsOf(bytes);
-  Artifact artifact = CheckWithoutGil(
-      [&] { return contents ? Artifact::CopyOf({&*contents, 1}) : Artifact::Open(flags.model); });
-  Check(cli::CheckEmulates(flags, artifact.manifest().target()));
-  cli::FilesRead sources;
-  if (!contents) sources.Add(flags.model, "the model");
-  return {std::make_shared<Executable>(std::move(artifact), flags, std::move(sources))};
+  const api::RunOptions run = RunOptionsOf(keywords);
+  Artifact artifact = CheckWithoutGil([&] {
+    return contents ? api::CopyArtifact(*contents, run.spelling)
+                    : api::ReadArtifact(name, run.spelling);
+  });
+  Check(run.Check(artifact.manifest().target()));
+  api::FilesRead sources;
+  if (!contents) sources.Add(name, "the model");
+  return {std::make_shared<Executable>(name, std::move(artifact), run, std::move(sources))};
 }
 
 nb::list Describe(const google::protobuf::RepeatedPtrField<format::Port>& ports) {
@@ -169,7 +166,7 @@ using KernelRow = std::tuple<std::string, std::vector<std::string>, double, doub
 // The table, the seconds and the cycles.
 using Report = std::tuple<std::string, double, std::optional<int64_t>, std::vector<KernelRow>>;
 
-Report ReportOf(const cli::ProfileSummary& summary) {
+Report ReportOf(const api::ProfileSummary& summary) {
   const Profiler& profiler = summary.profiler;
   const auto runs = static_cast<double>(profiler.runs());
   auto seconds = [&](const Cost& cost) { return cost.ticks / profiler.ticks_per_second() / runs; };
@@ -178,32 +175,32 @@ Report ReportOf(const cli::ProfileSummary& summary) {
   };
   std::vector<KernelRow> rows;
   rows.reserve(summary.rows.size());
-  for (const cli::ProfileSummary::Row& row : summary.rows) {
+  for (const api::ProfileSummary::Row& row : summary.rows) {
     rows.emplace_back(row.name, row.nodes, row.cost.count / runs, seconds(row.cost),
                       cycles(row.cost), row.flops / runs, row.bytes / runs);
   }
   return {KernelTable(summary), seconds(summary.total), cycles(summary.total), rows};
 }
 
-Report Profile(const Handle& self, size_t variant, const Arguments& arguments,
+Report Profile(const Handle& self, size_t variant, const nb::dict& keywords,
                const std::optional<std::vector<Tensor>>& tensors) {
   const std::shared_ptr<Executable> executable = self.Get("model");
-  cli::Flags flags = FlagsOf("profile", executable->flags().model, arguments);
-  flags.threads = executable->flags().threads;
+  const api::ProfileOptions options = ProfileOptionsOf(keywords);
+  Check(options.Check());
   HostTensors inputs;
   if (tensors) std::ranges::transform(*tensors, std::back_inserter(inputs), HostTensorOf);
   return CheckWithoutGil([&]() -> absl::StatusOr<Report> {
-    RETURN_IF_ERROR(executable->sources().CheckDestinations(flags));
+    RETURN_IF_ERROR(executable->sources().CheckDestinations(api::DestinationsOf(options)));
     ASSIGN_OR_RETURN(
-        cli::Runner runner,
-        About(flags.model,
-              cli::Runner::Open(executable->artifact(), flags.threads, cli::Purpose::kTime,
-                                {.emulate = executable->flags().emulate}, variant)));
-    if (!tensors) inputs = cli::RandomInputs(runner.manifest(), runner.needed_inputs());
+        api::Runner runner,
+        About(executable->name(), api::Runner::Open(executable->artifact(), executable->options(),
+                                                    api::Purpose::kTime, variant)));
+    if (!tensors) inputs = api::RandomInputs(runner.manifest(), runner.needed_inputs());
     RETURN_IF_ERROR(runner.SetInputs(std::move(inputs)));
     Report report;
-    RETURN_IF_ERROR(cli::ProfileRuns(
-        runner, flags, [&](const cli::ProfileSummary& summary) { report = ReportOf(summary); }));
+    RETURN_IF_ERROR(
+        api::Profile(executable->name(), runner, options,
+                     [&](const api::ProfileSummary& summary) { report = ReportOf(summary); }));
     return report;
   });
 }
@@ -213,20 +210,10 @@ std::tuple<size_t, size_t> MemoryUseOf(const Handle& self) {
   return {use.live_bytes, use.peak_bytes};
 }
 
-bool HoldsArtifact(const std::string& path) {
-  const absl::StatusOr<Mapping> file = Mapping::OfEndsOfFile(path);
-  return file.ok() && file->bytes().starts_with(format::kMagic);
-}
-
 void Save(const Handle& self, const nb::bytes& path) {
   const std::shared_ptr<Executable> executable = self.Get("model");
   const std::string destination(ViewOf(path));
-  CheckWithoutGil([&] {
-    // An artifact may go back to the file that it was loaded from.
-    if (!HoldsArtifact(destination))
-      RETURN_IF_ERROR(executable->sources().CheckDestination("saving to", destination));
-    return WriteFile(destination, executable->artifact().bytes());
-  });
+  CheckWithoutGil([&] { return executable->Save(destination); });
 }
 
 nb::bytes ToBytes(const Handle& self) {
@@ -275,7 +262,6 @@ void Bind(nb::module_& module) {
   module.def("embedding_state", EmbeddingState);
   module.def("wrong_checkpoint", WrongCheckpoint);
   module.def("write_file", WriteWhole);
-  module.def("main", [](const Arguments& arguments) { return cli::Main(StringsOf(arguments)); });
 }
 
 }  // namespace

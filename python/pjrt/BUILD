@@ -25,11 +25,9 @@ module(
     name = "toolchain",
     deps = [
         ":program",
-        "//compiler",
-        "//compiler:cache",
+        "//api:compile",
         "//compiler/frontend/stablehlo:outline",
         "//runtime:fork_delay",
-        "//runtime:host_device",
     ],
 )
 
@@ -47,10 +45,10 @@ module(
     visibility = ["//python:__subpackages__"],
     deps = [
         ":program",
+        "//api/profiling:report",
+        "//api/profiling:table",
+        "//api/profiling:trace",
         "//runtime:context",
-        "//tools/cli/profiling:report",
-        "//tools/cli/profiling:table",
-        "//tools/cli/profiling:trace",
     ],
 )
 
@@ -104,7 +102,10 @@ module(
 # Exports GetPjrtApi. Link it with //backends:devices and //backends:targets.
 module(
     name = "plugin",
-    visibility = ["//python:__subpackages__"],
+    visibility = [
+        "//distribution:__pkg__",
+        "//python:__pkg__",
+    ],
     deps = [":executable"],
     alwayslink = True,
 )

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <mutex>
 
+#include "api/profiling/report.h"
+#include "api/profiling/table.h"
+#include "api/profiling/trace.h"
 #include "runtime/status_macros.h"
-#include "tools/cli/profiling/report.h"
-#include "tools/cli/profiling/table.h"
-#include "tools/cli/profiling/trace.h"
 
 namespace modelc::pjrt {
 namespace {
@@ -130,9 +130,9 @@ absl::StatusOr<std::string> Recording::Render(Format format) const {
   }
   std::string title = std::ranges::max(shares_, {}, &Share::cycles).name;
   if (shares_.size() > 1) absl::StrAppend(&title, " and ", shares_.size() - 1, " more");
-  const cli::ProfileSummary summary = cli::Summarize(title, joined_, {}, *profiler_);
-  if (format == Format::kHtml) return cli::ReportHtml(summary, /*threads=*/1);
-  return format == Format::kTable ? cli::KernelTable(summary) : cli::TraceJson(summary);
+  const api::ProfileSummary summary = api::Summarize(title, joined_, {}, *profiler_);
+  if (format == Format::kHtml) return api::ReportHtml(summary, /*threads=*/1);
+  return format == Format::kTable ? api::KernelTable(summary) : api::TraceJson(summary);
 }
 
 }  // namespace modelc::pjrt

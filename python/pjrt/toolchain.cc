@@ -5,10 +5,9 @@
 #include <cstring>
 
 #include "absl/strings/numbers.h"
-#include "compiler/compiler.h"
+#include "api/compilation.h"
 #include "compiler/frontend/stablehlo/outline.h"
 #include "runtime/fork_delay.h"
-#include "runtime/host_device.h"
 #include "runtime/status_macros.h"
 
 namespace modelc::pjrt {
@@ -20,21 +19,15 @@ struct Preface {
   uint64_t facts_bytes = 0, facts_checksum = 0;
 };
 
-absl::StatusOr<Artifact> CompileFor(const Target& target, std::string_view stablehlo) {
-  Compiler compiler;
-  const DefaultFloatEnvironment for_folding_constants;
-  ASSIGN_OR_RETURN(const auto module, compiler.Import(stablehlo, {}));
-  ASSIGN_OR_RETURN(CompiledModel compiled, compiler.Compile(*module, target));
-  return std::move(compiled).ToArtifact();
+const api::CompileOptions& OptionsOfAProgram() {
+  static const auto* const kOptions = new api::CompileOptions{.spelling = Spelling::kEnvironment};
+  return *kOptions;
 }
 
-}  // namespace
-
-absl::StatusOr<Toolchain> Toolchain::FromEnvironment() {
-  const ForkDelay delay;
-  TargetOptions options;
-  std::string settings;
-  for (auto [variable, option] : {std::pair{"MODELC_TARGET", &options.name},
+absl::StatusOr<api::Toolchain> CompilerFromEnvironment() {
+  api::CompileOptions options = OptionsOfAProgram();
+  std::string settings;  // For messages.
+  for (auto [variable, option] : {std::pair{"MODELC_TARGET", &options.target},
                                   {"MODELC_ARCH", &options.arch},
                                   {"MODELC_PRECISION", &options.precision}}) {
     const char* value = std::getenv(variable);
@@ -43,36 +36,46 @@ absl::StatusOr<Toolchain> Toolchain::FromEnvironment() {
     absl::StrAppend(&settings, settings.empty() ? "" : " ", variable, "=", value);
   }
   if (const char* value = std::getenv("MODELC_WINOGRAD");
-      value != nullptr && *value != 0 && !absl::SimpleAtob(value, &options.winograd)) {
+      value != nullptr && *value != 0 && !absl::SimpleAtob(value, &options.winograd.emplace())) {
     return absl::InvalidArgumentError(absl::StrCat("MODELC_WINOGRAD=", value, ": use 1 or 0"));
   }
+  ASSIGN_OR_RETURN(CompileCache cache, CompileCache::FromEnvironment());
+  absl::StatusOr<api::Toolchain> compiler = api::Toolchain::Create(options, std::move(cache));
+  return settings.empty() ? std::move(compiler) : About(settings, std::move(compiler));
+}
+
+// It is no program of the user's, so it stays out of the cache and its log.
+absl::StatusOr<Artifact> CompileEmptyProgram(const Target& target) {
+  const api::CompileOptions& options = OptionsOfAProgram();
+  const api::Source source = api::Source::OfBytes("main", "func.func @main() { return }", options);
+  ASSIGN_OR_RETURN(const auto compilation, api::Compilation::Start(source, target, options));
+  return compilation->ToArtifact();
+}
+
+}  // namespace
+
+absl::StatusOr<Toolchain> Toolchain::FromEnvironment() {
+  const ForkDelay delay;
   Toolchain toolchain;
-  absl::StatusOr<std::unique_ptr<Target>> target = CreateTarget(options);
-  ASSIGN_OR_RETURN(toolchain.target_,
-                   settings.empty() ? std::move(target) : About(settings, std::move(target)));
-  toolchain.target_digest_ = Digest(options);
-  if (options.arch.empty() || options.arch == "host") options.arch = toolchain.target_->arch();
-  options.precision = toolchain.target_->precision();
-  options.winograd = true;  // Either way, the code runs on the same machine.
-  toolchain.machine_digest_ = Digest(options);
-  ASSIGN_OR_RETURN(toolchain.cache_, CompileCache::FromEnvironment());
-  ASSIGN_OR_RETURN(Artifact empty, CompileFor(*toolchain.target_, "func.func @main() { return }"));
-  ASSIGN_OR_RETURN(toolchain.empty_model_, Model::Load(std::move(empty)));
+  ASSIGN_OR_RETURN(toolchain.compiler_, CompilerFromEnvironment());
+  ASSIGN_OR_RETURN(Artifact empty, CompileEmptyProgram(toolchain.compiler_.target()));
+  ASSIGN_OR_RETURN(toolchain.empty_model_,
+                   Model::Load(std::move(empty), {.spelling = Spelling::kEnvironment}));
   return toolchain;
 }
 
 absl::StatusOr<Program> Toolchain::Compile(std::string_view stablehlo) const {
   const ForkDelay delay;
   ASSIGN_OR_RETURN(const auto outline, stablehlo::OutlineOf(stablehlo, Compiler().context()));
-  const CacheKey key{.name = outline.name, .program = outline.digest, .target = target_digest_};
-  auto compile = [&] { return CompileFor(*target_, stablehlo); };
-  ASSIGN_OR_RETURN(Artifact artifact, About(outline.name, cache_.Get(key, compile)));
+  const api::CompileOptions& options = OptionsOfAProgram();
+  const api::Source source = api::Source::OfBytes(outline.name, stablehlo, options);
+  ASSIGN_OR_RETURN(Artifact artifact, compiler_.Compile(source, options, outline.digest));
 
   Program program;
   ASSIGN_OR_RETURN(program.model, Load(std::move(artifact)));
   program.facts.set_name(outline.name);
   program.facts.set_fingerprint(Digest(outline.digest + version()));
-  program.facts.set_target(machine_digest_);
+  program.facts.set_target(compiler_.machine_digest());
   program.facts.mutable_token_inputs()->Add(outline.token_inputs.begin(),
                                             outline.token_inputs.end());
   program.facts.mutable_token_outputs()->Add(outline.token_outputs.begin(),
@@ -81,7 +84,8 @@ absl::StatusOr<Program> Toolchain::Compile(std::string_view stablehlo) const {
 }
 
 absl::StatusOr<std::shared_ptr<const Model>> Toolchain::Load(Artifact artifact) const {
-  return Model::Load(std::move(artifact), {.emulate = empty_model_->device().traits().emulated});
+  return Model::Load(std::move(artifact), {.emulate = empty_model_->device().traits().emulated,
+                                           .spelling = Spelling::kEnvironment});
 }
 
 std::string Toolchain::Serialize(const Program& program) {
@@ -103,7 +107,7 @@ absl::StatusOr<Program> Toolchain::Deserialize(std::string_view bytes) const {
   bytes.remove_prefix(facts.size());
   ASSIGN_OR_RETURN(Artifact artifact, Artifact::CopyOf({&bytes, 1}));
   const format::Manifest& manifest = artifact.manifest();
-  if (program.facts.target() != machine_digest_) {
+  if (program.facts.target() != compiler_.machine_digest()) {
     return absl::FailedPreconditionError(absl::StrCat(
         program.facts.name(), " was compiled for ", manifest.target(), " ", manifest.arch(),
         ", with other settings than this process has: set MODELC_TARGET, MODELC_ARCH and "
@@ -113,11 +117,11 @@ absl::StatusOr<Program> Toolchain::Deserialize(std::string_view bytes) const {
   return program;
 }
 
-std::optional<int64_t> Toolchain::memory_bytes() const { return target_->memory_bytes(); }
+std::optional<int64_t> Toolchain::memory_bytes() const { return compiler_.target().memory_bytes(); }
 
 std::string Toolchain::version() const {
-  return absl::StrCat("modelc ", target_->name(), " ", target_->arch(), " ",
-                      Digest(target_digest_ + DigestOfCompiler()));
+  return absl::StrCat("modelc ", compiler_.target().name(), " ", compiler_.target().arch(), " ",
+                      Digest(compiler_.target_digest() + DigestOfCompiler()));
 }
 
 }  // namespace modelc::pjrt

@@ -9,12 +9,8 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/cache.h"
+#include "api/compile.h"
 #include "python/pjrt/program.h"
-
-namespace modelc {
-class Target;
-}
 
 namespace modelc::pjrt {
 
@@ -41,10 +37,7 @@ class Toolchain {
   // On the emulator if the empty model is.
   absl::StatusOr<std::shared_ptr<const Model>> Load(Artifact artifact) const;
 
-  std::shared_ptr<const Target> target_;
-  std::string target_digest_;
-  std::string machine_digest_;  // The same, whether or not the defaults were spelled out.
-  CompileCache cache_;
+  api::Toolchain compiler_;
   std::shared_ptr<const Model> empty_model_;
 };
 

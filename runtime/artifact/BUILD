@@ -26,7 +26,6 @@ module(
     hdrs = ["parsed.h"],
     deps = [
         ":format",
-        "//runtime:file_kinds",
         "//runtime:mapping",
         "//runtime:text",
     ],

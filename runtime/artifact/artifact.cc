@@ -7,7 +7,6 @@
 #include "runtime/artifact/devices.h"
 #include "runtime/artifact/parsed.h"
 #include "runtime/artifact/variants.h"
-#include "runtime/file_kinds.h"
 #include "runtime/status_macros.h"
 #include "runtime/text.h"
 
@@ -26,9 +25,7 @@ absl::Status Damaged(const std::string& why) {
 absl::StatusOr<Header> ReadHeader(std::string_view file) {
   // The rest of the magic is there to be mangled by a transfer as text, which the checksum finds.
   if (!file.starts_with(format::kMagic.substr(0, 4))) {
-    return absl::DataLossError(
-        WrongFile(file, FileUse::kArtifact)
-            .value_or("this is not a modelc artifact: make one with `modelc compile`"));
+    return absl::DataLossError("this is not a modelc artifact: make one with `modelc compile`");
   }
   Header header{};
   if (file.size() < sizeof(header)) return Damaged("it is cut short");

@@ -18,7 +18,7 @@
 // The other devices would triple the time of the cross build.
 absl::StatusOr<std::unique_ptr<modelc::Device>> modelc::OpenDevice(const Artifact& artifact,
                                                                    const DeviceOptions&) {
-  return cpu::OpenDevice(artifact);
+  return cpu::OpenDevice(artifact, {});
 }
 
 namespace {

@@ -7,10 +7,10 @@ module(
     deps = [
         ":guard_pages",
         ":qemu",
+        "//api:runner",
         "//backends:devices",
         "//compiler",
         "//dialects/graph:builder",
-        "//tools/cli:runner",
     ],
 )
 

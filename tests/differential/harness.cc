@@ -1,10 +1,10 @@
 #include "tests/differential/harness.h"
 
+#include "api/runner.h"
 #include "compiler/constants.h"
 #include "runtime/status_macros.h"
 #include "tests/differential/guard_pages.h"
 #include "tests/differential/qemu.h"
-#include "tools/cli/runner.h"
 
 namespace modelc {
 
@@ -46,8 +46,9 @@ absl::StatusOr<HostTensors> TestModel::Run(const Target& target, int threads,
     return RunOnQemu(target.arch(), target, threads, options);
   ASSIGN_OR_RETURN(const Artifact artifact, Compile(target, options));
   const bool emulate = target.name() == "cuda" && std::getenv("MODELC_ON_GPU") == nullptr;
-  ASSIGN_OR_RETURN(cli::Runner runner,
-                   cli::Runner::Create(artifact, inputs_, threads, {.emulate = emulate}));
+  ASSIGN_OR_RETURN(
+      api::Runner runner,
+      api::Runner::Create(artifact, inputs_, {.threads = threads, .emulate = emulate}));
   RETURN_IF_ERROR(runner.Run());
   if (target.name() == "cpu") {
     auto bytes = [](const HostTensors& tensors) {

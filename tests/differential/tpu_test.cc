@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "api/runner.h"
 #include "backends/tpu/codegen/tpu_target.h"
 #include "runtime/profiler.h"
 #include "runtime/status_macros.h"
@@ -9,7 +10,6 @@
 #include "tests/differential/large_graphs.h"
 #include "tests/differential/random_graph.h"
 #include "tests/differential/random_tensors.h"
-#include "tools/cli/runner.h"
 
 namespace modelc {
 namespace {
@@ -41,9 +41,10 @@ struct Simulated {
   int64_t cycles;
 };
 
-absl::StatusOr<Simulated> Simulate(TestModel& model, const Target& target, cli::Purpose purpose) {
+absl::StatusOr<Simulated> Simulate(TestModel& model, const Target& target, api::Purpose purpose) {
   ASSIGN_OR_RETURN(Artifact artifact, model.Compile(target));
-  ASSIGN_OR_RETURN(cli::Runner runner, cli::Runner::Open(std::move(artifact), 1, purpose));
+  ASSIGN_OR_RETURN(api::Runner runner,
+                   api::Runner::Open(std::move(artifact), {.threads = 1}, purpose));
   RETURN_IF_ERROR(runner.SetInputs(model.inputs()));
   Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.simulation());
   RETURN_IF_ERROR(runner.Run(&profiler));
@@ -54,8 +55,8 @@ absl::StatusOr<Simulated> Simulate(TestModel& model, const Target& target, cli::
 void ExpectRight(TestModel& model, uint32_t seed, const std::vector<bool>& exact = {}) {
   SCOPED_TRACE("seed " + std::to_string(seed));
   const std::unique_ptr<Target> target = RandomChip(seed);
-  const auto whole = Simulate(model, *target, cli::Purpose::kValues),
-             timed = Simulate(model, *target, cli::Purpose::kTime);
+  const auto whole = Simulate(model, *target, api::Purpose::kValues),
+             timed = Simulate(model, *target, api::Purpose::kTime);
   ASSERT_TRUE(whole.ok() && timed.ok()) << whole.status() << ", " << timed.status() << "\n"
                                         << model.ToString();
   ExpectAsInterpreted(model, whole->outputs, exact);

@@ -9,5 +9,6 @@ pytest_files(
         "//examples:generate_gpt2.py",
         "//examples:tiny_cnn.onnx",
         "//python:package",
+        "//tools:modelc",
     ],
 )

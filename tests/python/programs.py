@@ -92,6 +92,10 @@ def python(*arguments, **variables):
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
 
 
+def command(*arguments):
+    return subprocess.run(["tools/modelc", *arguments], capture_output=True, text=True)
+
+
 def run_script(text, **variables):
     """In a process of its own, which can import this module."""
     path = os.environ["PYTHONPATH"] + ":tests/python"

@@ -12,7 +12,15 @@ import onnx
 import onnx.reference
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from programs import ACCUMULATE, SUM_AND_DIFFERENCE, TINY_CNN, identity, normal, parse, python
+from programs import (
+    ACCUMULATE,
+    SUM_AND_DIFFERENCE,
+    TINY_CNN,
+    command,
+    identity,
+    normal,
+    parse,
+)
 
 IMAGE = normal(1, 3, 32, 32)
 RESHAPE = parse("(float[6] x, int64[2] shape) => (float[?, ?] y) { y = Reshape(x, shape) }")
@@ -108,7 +116,7 @@ def test_saving_and_loading(tmp_path, where):
     assert path.read_bytes() == model.to_bytes()
     for source in path, model.to_bytes():
         assert_array_equal(modelc.load(source, emulate=where["emulate"])(IMAGE), model(IMAGE))
-    assert python("-m", "modelc", "inspect", path).returncode == 0
+    assert command("inspect", path).returncode == 0
 
 
 def test_a_model_for_another_machine_compiles_and_saves(tmp_path):
@@ -178,12 +186,11 @@ def test_the_cache_tells_apart_all_that_decides_the_code(cache):
 @pytest.mark.parametrize(
     ("model", "options", "error", "status"),
     [
-        (SUM_AND_DIFFERENCE, {}, modelc.InputError, 1),
         (b"\x00\xffrubbish", {}, modelc.InputError, 1),
         (b"", {}, modelc.InputError, 1),
         (None, {}, modelc.FileError, 1),
         (SUM_AND_DIFFERENCE, {"target": "fpga"}, modelc.UsageError, 2),
-        (SUM_AND_DIFFERENCE, {"threads": 0}, modelc.UsageError, 2),
+        (SUM_AND_DIFFERENCE, {"precision": "f8"}, modelc.UsageError, 2),
         (identity("f8E5M2").encode(), {}, modelc.UnsupportedError, 3),
     ],
 )
@@ -193,7 +200,7 @@ def test_errors_have_the_commands_messages(tmp_path, model, options, error, stat
         path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
     with pytest.raises(error) as raised:
         modelc.compile(path, **options)
-    done = python("-m", "modelc", "run", path, *(f"--{k}={v}" for k, v in options.items()))
+    done = command("run", path, *(f"--{k}={v}" for k, v in options.items()))
     assert (done.returncode, done.stderr) == (status, f"modelc: {raised.value}\n")
     assert type(pickle.loads(pickle.dumps(raised.value))) is error
 
@@ -208,7 +215,7 @@ def test_errors_have_the_commands_messages(tmp_path, model, options, error, stat
         (lambda: modelc.compile(TINY_CNN, IMAGE), modelc.UsageError, "a list or a dict"),
         (lambda: modelc.compile(TINY_CNN, [normal(2)]), modelc.InputError, r"gives f32\[2\]"),
         (lambda: modelc.compile(TINY_CNN, [["a"]]), modelc.InputError, "element type"),
-        (lambda: modelc.compile(TINY_CNN, emulate=True), modelc.UsageError, "needs --target cuda"),
+        (lambda: modelc.compile(TINY_CNN, emulate=True), modelc.UsageError, "needs target='cuda'"),
         (lambda: modelc.compile(TINY_CNN + "\0.txt"), modelc.UsageError, "null character"),
         (lambda: modelc.compile(TINY_CNN).save("/no/such/folder"), modelc.FileError, "No such"),
         (lambda: modelc.load(TINY_CNN), modelc.ArtifactError, "tiny_cnn.onnx"),

@@ -1,28 +1,15 @@
-"""The package as a whole: its command, and what it brings into a process."""
+"""The package as a whole: what it brings into a process."""
 
 import re
 import subprocess
 from pathlib import Path
 
 from modelc import _native
-from programs import TINY_CNN, python, run_script
+from programs import TINY_CNN, run_script
 
 
 def describe_native(*flags):
     return subprocess.check_output(["llvm-readelf-22", *flags, _native.__file__], text=True)
-
-
-def test_the_command_runs_a_model():
-    done = python("-m", "modelc", "run", TINY_CNN)
-    assert done.returncode == 0, done.stderr
-    assert "f32[1x10]" in done.stdout
-
-
-def test_the_command_keeps_its_exit_statuses():
-    done = python("-m", "modelc", "run", "--bogus")
-    assert done.returncode == 2
-    assert done.stderr.startswith("modelc: run has no flag --bogus")
-    assert python("-m", "modelc", "run", "\udcff.onnx", "--help").returncode == 0
 
 
 def test_running_a_model_imports_no_framework():

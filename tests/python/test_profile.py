@@ -4,18 +4,16 @@ import json
 
 import modelc
 import pytest
-from programs import SUM_AND_DIFFERENCE, TINY_CNN, normal, python
+from programs import SUM_AND_DIFFERENCE, TINY_CNN, command, normal
 
 
 def test_on_tpu_it_is_the_commands_profile(tmp_path):
     report, trace = tmp_path / "report.html", tmp_path / "trace.json"
     profile = modelc.compile(TINY_CNN, target="tpu").profile(report=report, trace=trace)
     written = report.read_text(), trace.read_text()
-    done = python(
-        "-m", "modelc", "profile", TINY_CNN, "--target=tpu", "-o", report, "--trace", trace
-    )
+    done = command("profile", TINY_CNN, "--target=tpu", "-o", report, "--trace", trace)
     assert (str(profile), *written) == (done.stdout, report.read_text(), trace.read_text())
-    bench = json.loads(python("-m", "modelc", "bench", TINY_CNN, "--target=tpu", "--json").stdout)
+    bench = json.loads(command("bench", TINY_CNN, "--target=tpu", "--json").stdout)
     assert profile.cycles == bench["simulated_cycles"] == sum(k.cycles for k in profile.kernels)
     assert profile.seconds == pytest.approx(bench["simulated_ms"] / 1e3)
 

@@ -20,6 +20,14 @@ np.save("image.npy", image)
 # The interpreter vouches for the command, and the command for the package.
 for command in ["check"], ["run", "--output-dir", "results"]:
     subprocess.run(["modelc", *command, "tiny_cnn.onnx", "--input", "image.npy"], check=True)
+misused = subprocess.run(["modelc", "run", "--bogus"], capture_output=True, text=True)
+assert misused.returncode == 2
+assert misused.stderr.startswith("modelc: run has no flag --bogus")
+subprocess.run(
+    [sys.executable, "-m", "modelc", "run", "\udcff.onnx", "--help"],
+    check=True,
+    stdout=subprocess.DEVNULL,
+)
 for target in "cpu", "cuda", "tpu":
     model = modelc.compile(
         "tiny_cnn.onnx", target=target, precision="f32", emulate=target == "cuda"

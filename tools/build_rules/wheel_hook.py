@@ -22,9 +22,9 @@ def build_native(root: Path, destination: Path) -> None:
     # cache of actions, and does not disturb other builds of the same checkout.
     with tempfile.TemporaryDirectory(prefix="modelc-bazel-") as base:
         bazel = ["bash", "tools/bazel", "--batch", f"--output_base={base}"]
-        build = ["build", "--experimental_convenience_symlinks=ignore", f"//python:{NATIVE}"]
+        build = ["build", "--experimental_convenience_symlinks=ignore", f"//distribution:{NATIVE}"]
         subprocess.run([*bazel, *build], cwd=root, env=environment, check=True)
-        (built,) = Path(base).glob(f"execroot/modelc/bazel-out/*/bin/python/{NATIVE}")
+        (built,) = Path(base).glob(f"execroot/modelc/bazel-out/*/bin/distribution/{NATIVE}")
         destination.unlink(missing_ok=True)  # A process may have the old one mapped.
         subprocess.run(["llvm-strip-22", "-o", destination, built], check=True)
         destination.chmod(0o755)

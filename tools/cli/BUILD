@@ -1,7 +1,7 @@
 load("//tools/build_rules:cc.bzl", "module")
 
 package(default_visibility = [
-    "//python:__subpackages__",
+    "//distribution:__pkg__",
     "//tests:__subpackages__",
     "//tools:__pkg__",
 ])
@@ -19,14 +19,10 @@ module(
     deps = [
         ":comparison",
         ":loading",
-        ":printable",
+        "//api/profiling:table",
         "//compiler/interpreter",
-        "//runtime:thread_pool",
         "//tools/cli/linking:c_header",
         "//tools/cli/linking:static_library",
-        "//tools/cli/profiling:report",
-        "//tools/cli/profiling:table",
-        "//tools/cli/profiling:trace",
     ],
 )
 
@@ -40,51 +36,21 @@ genrule(
 module(
     name = "flags",
     deps = [
-        "//compiler:target",
-        "//compiler:variants",
+        "//api:options",
         "//third_party:llvm",
     ],
 )
 
-module(
-    name = "files_read",
-    deps = [
-        ":flags",
-        "//runtime:atomic_file",
-    ],
-)
+module(name = "progress_line")
 
 module(
     name = "loading",
     deps = [
-        ":files_read",
         ":flags",
-        ":printable",
-        ":runner",
+        ":progress_line",
         ":tensor_files",
-        "//compiler",
-        "//compiler:text_encoding",
-        "//compiler/frontend/onnx:external_data",
-        "//dialects/stablehlo:dialects",
-        "//runtime:atomic_file",
-    ],
-)
-
-module(
-    name = "runner",
-    deps = [
-        "//compiler:host_tensor",
-        "//runtime:ensemble",
-        "//runtime:liveness",
-    ],
-)
-
-module(
-    name = "printable",
-    visibility = ["//tools/cli:__subpackages__"],
-    deps = [
-        "//third_party:abseil",
-        "//third_party:llvm",
+        "//api:compile",
+        "//api:profile",
     ],
 )
 
@@ -105,12 +71,12 @@ module(
     ],
     hdrs = ["npy.h"],
     deps = [
-        ":printable",
+        "//api:printable",
+        "//compiler:file_kinds",
         "//compiler:mapped_file",
         "//compiler/frontend:options",
         "//compiler/frontend/onnx:tensors",
         "//dialects:limits",
-        "//runtime:file_kinds",
         "//third_party:llvm",
     ],
 )

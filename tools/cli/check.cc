@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
+#include "api/printable.h"
 #include "compiler/diagnostics.h"
 #include "compiler/indexing/access.h"
 #include "compiler/interpreter/interpreter.h"
@@ -13,11 +14,12 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/comparison.h"
 #include "tools/cli/loading.h"
-#include "tools/cli/printable.h"
 
 namespace modelc::cli {
 namespace {
 
+using api::OwnOutputs;
+using api::Printable;
 using mlir::func::FuncOp;
 using Ops = llvm::SetVector<mlir::Operation*>;
 
@@ -51,9 +53,10 @@ Ops Ancestry(mlir::Operation* op) {
 
 class Checker {
  public:
-  Checker(const Flags& flags, Loader& loader, mlir::ModuleOp module)
+  Checker(const Flags& flags, Loader& loader, api::Compilation& compilation, mlir::ModuleOp module)
       : flags_(flags),
         loader_(loader),
+        compilation_(compilation),
         module_(module),
         tolerance_(ToleranceOf(module, loader.target())) {}
 
@@ -72,14 +75,15 @@ class Checker {
  private:
   absl::StatusOr<std::vector<Comparison>> Compare(const mlir::OwningOpRef<mlir::ModuleOp>& module) {
     ASSIGN_OR_RETURN(Artifact artifact,
-                     loader_.ToArtifact(*mlir::OwningOpRef(module.get().clone())));
+                     compilation_.ToArtifact(*mlir::OwningOpRef(module.get().clone())));
     if (!inputs_) {
       ASSIGN_OR_RETURN(inputs_, loader_.InputsFor(artifact.manifest()));
       for (HostTensor& input : *inputs_) input = input.AsReal();
       for (const format::Port& port : artifact.manifest().outputs())
         names_.push_back(Printable(port.name()));
     }
-    ASSIGN_OR_RETURN(Runner runner, loader_.OpenRunner(std::move(artifact), Purpose::kValues));
+    ASSIGN_OR_RETURN(api::Runner runner,
+                     loader_.OpenRunner(std::move(artifact), api::Purpose::kValues));
     RETURN_IF_ERROR(runner.SetInputs(*inputs_));
     RETURN_IF_ERROR(About(flags_.model, runner.Run()));
     const FirstError error(module_.getContext());
@@ -127,7 +131,10 @@ class Checker {
       const auto wrong =
           llvm::find_if(comparisons, [](const Comparison& c) { return c.mismatch.has_value(); });
       const bool is_right = wrong == comparisons.end();
-      if (!is_right) culprit = probe, mismatch = *wrong->mismatch;
+      if (!is_right) {
+        culprit = probe;
+        mismatch = *wrong->mismatch;
+      }
       const Ops ancestry = Ancestry(probe);
       llvm::erase_if(suspects, [&](mlir::Operation* op) {
         return op == probe || ancestry.contains(op) == is_right;
@@ -142,6 +149,7 @@ class Checker {
 
   const Flags& flags_;
   Loader& loader_;
+  api::Compilation& compilation_;
   mlir::ModuleOp module_;
   double tolerance_;
   std::optional<HostTensors> inputs_;
@@ -152,21 +160,21 @@ class Checker {
 
 absl::Status Check(const Flags& flags) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Loader> loader, Loader::Open(flags));
-  RETURN_IF_ERROR(loader->CheckIsModel());
-  llvm::ArrayRef<Variant> variants = loader->variants();
+  ASSIGN_OR_RETURN(const auto compilation, loader->StartCompilation());
+  llvm::ArrayRef<Variant> variants = compilation->variants();
   if (variants.size() > 1 && !flags.input_files.empty()) {
-    ASSIGN_OR_RETURN(const Artifact all, loader->ToArtifact());
+    ASSIGN_OR_RETURN(const Artifact all, compilation->ToArtifact());
     ASSIGN_OR_RETURN(const std::optional<size_t> picked, loader->PickVariant(all));
     if (picked) variants = variants[*picked];
   }
   for (const Variant& variant : variants) {
     if (!variant.name.empty()) std::cout << "variant " << Printable(variant.name) << '\n';
-    ASSIGN_OR_RETURN(const auto module, loader->Import(variant));
+    ASSIGN_OR_RETURN(const auto module, compilation->Import(variant));
     if (graph::DeviceCountOf(*module) > 1)
       return absl::UnimplementedError(flags.model +
                                       ": the interpreter runs only programs for one device");
-    const absl::Status verdict = Checker(flags, *loader, *module).Run();
-    RETURN_IF_ERROR(loader->CheckWeightsUnchanged());
+    const absl::Status verdict = Checker(flags, *loader, *compilation, *module).Run();
+    RETURN_IF_ERROR(loader->source().CheckWeightsUnchanged());
     RETURN_IF_ERROR(verdict);
   }
   return absl::OkStatus();

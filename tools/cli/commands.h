@@ -6,13 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "tools/cli/flags.h"
 
 namespace modelc::cli {
-
-class Runner;
-struct ProfileSummary;
 
 // Takes the arguments without the program's name, and returns the exit status.
 int Main(const std::vector<std::string>& arguments);
@@ -24,10 +20,6 @@ absl::Status Bench(const Flags& flags);
 absl::Status Profile(const Flags& flags);
 absl::Status Check(const Flags& flags);
 absl::Status Inspect(const Flags& flags);
-
-// The part of Profile after loading. It also writes the report and the trace.
-absl::Status ProfileRuns(Runner& runner, const Flags& flags,
-                         absl::FunctionRef<void(const ProfileSummary&)> show);
 
 }  // namespace modelc::cli
 

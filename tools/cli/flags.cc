@@ -7,6 +7,8 @@
 namespace modelc::cli {
 namespace {
 
+using api::CompileOptions;
+using api::ProfileOptions;
 using llvm::StringRef;
 
 struct Flag {
@@ -19,43 +21,61 @@ struct Flag {
   StringRef commands;  // Empty for all.
   StringRef help;
   bool (*set)(Flags&, StringRef);  // False if the value is malformed.
-  bool compiles = false;
 };
+
+bool SetText(std::string& field, StringRef value) {
+  field = value;
+  return !value.empty();
+}
 
 template <std::string Flags::* kField>
 bool SetText(Flags& flags, StringRef value) {
-  flags.*kField = value;
-  return !value.empty();
+  return SetText(flags.*kField, value);
 }
 
-template <std::string TargetOptions::* kField>
-bool SetTargetText(Flags& flags, StringRef value) {
-  flags.target.*kField = value;
-  return !value.empty();
+template <std::string CompileOptions::* kField>
+bool SetCompileText(Flags& flags, StringRef value) {
+  return SetText(flags.compile.*kField, value);
 }
 
-template <bool TargetOptions::* kField, bool kValue>
-bool SetTargetSwitch(Flags& flags, StringRef) {
-  flags.target.*kField = kValue;
+template <std::string ProfileOptions::* kField>
+bool SetProfileText(Flags& flags, StringRef value) {
+  return SetText(flags.profile.*kField, value);
+}
+
+template <auto kField, bool kValue>
+bool SetCompileSwitch(Flags& flags, StringRef) {
+  flags.compile.*kField = kValue;
   return true;
 }
 
 template <bool Flags::* kField>
 bool SetSwitch(Flags& flags, StringRef) {
-  return flags.*kField = true;
+  flags.*kField = true;
+  return true;
 }
 
-template <int Flags::* kField, int kMost>
-bool SetCount(Flags& flags, StringRef value) {
-  return llvm::to_integer(value, flags.*kField, 10) && flags.*kField >= 1 && flags.*kField <= kMost;
+bool SetEmulate(Flags& flags, StringRef) {
+  flags.run.emulate = true;
+  return true;
+}
+
+bool SetThreads(Flags& flags, StringRef value) {
+  return llvm::to_integer(value, flags.run.threads.emplace(), 10);
+}
+
+bool SetRuns(Flags& flags, StringRef value) {
+  return llvm::to_integer(value, flags.profile.runs.emplace(), 10);
 }
 
 bool ParseSize(StringRef text, int64_t& size) {
   return llvm::to_integer(text, size, 10) && size >= 0;
 }
 
-ShapeFlags& CurrentShapes(Flags& flags) {
-  return flags.variants.empty() ? flags.shapes : flags.variants.back();
+// Before any --variant, those that hold for all.
+api::Sizes& CurrentSizes(Flags& flags) {
+  CompileOptions& options = flags.compile;
+  return options.variants.empty() ? options.sizes : options.variants.back().sizes;
 }
 
 bool SetShape(Flags& flags, StringRef value) {
@@ -64,37 +84,27 @@ bool SetShape(Flags& flags, StringRef value) {
   for (StringRef size : llvm::split(sizes, sizes.contains(',') ? ',' : 'x')) {
     if (!sizes.empty() && !ParseSize(size, shape.emplace_back())) return false;
   }
-  CurrentShapes(flags).shapes[name.str()] = shape;
+  CurrentSizes(flags).shapes[name.str()] = shape;
   return value.contains('=');
 }
 
 bool SetDim(Flags& flags, StringRef value) {
   const auto [name, list] = value.rsplit('=');
-  std::vector<int64_t>& sizes = CurrentShapes(flags).dims[name.str()];
+  std::vector<int64_t>& sizes = CurrentSizes(flags).dims[name.str()];
   sizes.clear();
   return llvm::all_of(llvm::split(list, ','),
                       [&](StringRef size) { return ParseSize(size, sizes.emplace_back()); });
 }
 
 bool AddVariant(Flags& flags, StringRef value) {
-  flags.variants.push_back({.variant = value.str()});
+  flags.compile.variants.push_back({.name = value.str()});
   return !value.empty() && !value.starts_with("-");
 }
 
 bool AddDonation(Flags& flags, StringRef value) {
   const auto [input, output] = value.split('=');
-  flags.donations.emplace_back(input, output);
+  flags.compile.donations.emplace_back(input, output);
   return !input.empty() && !output.empty();
-}
-
-bool SetTarget(Flags& flags, StringRef value) {
-  flags.has_target = true;
-  return SetTargetText<&TargetOptions::name>(flags, value);
-}
-
-bool SetPrecision(Flags& flags, StringRef value) {
-  flags.target.precision = value;
-  return value == "f32" || value == "tf32" || value == "bf16";
 }
 
 bool AddInput(Flags& flags, StringRef value) {
@@ -107,60 +117,60 @@ constexpr Flag kFlags[] = {
      "write a C header for the model, and make -o a static library that holds it",
      SetText<&Flags::header>},
     {"-o", "REPORT.html", "profile", "write a report with a timeline, a roofline and memory use",
-     SetText<&Flags::output>},
+     SetProfileText<&ProfileOptions::report>},
     {"--trace", "TRACE.json", "profile", "write the timeline as a trace that Perfetto opens",
-     SetText<&Flags::trace>},
+     SetProfileText<&ProfileOptions::trace>},
     {"--input", "[NAME=]FILE", "",
      "an input, in the model's order or by name: .npy, .npz, .safetensors or\n"
      "ONNX .pb. Repeat it for each. It also fixes the input's shape",
      AddInput},
-    {"--shape", "NAME=1x3x224x224", "", "fix the shape of an input", SetShape, true},
+    {"--shape", "NAME=1x3x224x224", "", "fix the shape of an input", SetShape},
     {"--dim", "NAME=8", "",
      "fix a named dimension, such as batch_size\n"
      "With a list, such as 1,8,32, the artifact has a variant for each",
-     SetDim, true},
+     SetDim},
     {"--variant", "NAME", "",
      "start a shape variant, which the --dim and --shape flags after it fix\n"
      "For an artifact, pick the variant to use",
      AddVariant},
     {"--donate", "INPUT=OUTPUT", "",
-     "let an output take over an input's memory, to update it in place", AddDonation, true},
+     "let an output take over an input's memory, to update it in place", AddDonation},
     {"--output-dir", "DIR", "run", "write output_0.npy, output_1.npy, ... there",
      SetText<&Flags::output_dir>},
     {"--runs", "N", "bench profile",
      "how many runs to time (default: about 3 seconds' worth)\n"
      "A simulator or an emulator runs once",
-     SetCount<&Flags::runs, 100'000'000>},
+     SetRuns},
     {"--json", "", "bench inspect", "print one JSON object", SetSwitch<&Flags::json>},
     {"--threads", "N", "", "CPU threads for a run (default: one for each available CPU)",
-     SetCount<&Flags::threads, 1024>},
+     SetThreads},
     {"--target", "NAME", "", "the back end: cpu (default), cuda, or tpu, which is simulated",
-     SetTarget},
+     SetCompileText<&CompileOptions::target>},
     {"--arch", "NAME", "",
      "for cpu: host (default), x86-64-v3[+vnni] (AVX2),\n"
      "  x86-64-v4[+vnni][+bf16] (AVX-512) or aarch64[+i8mm][+bf16]\n"
      "for cuda: sm_80 (default; A100 and later), sm_90 (H100 and later)\n"
      "  or sm_90a (H100 and H200 only)\n"
      "for tpu: v2, v3, v4, v5e, v5p, v6e (default) or a chip file",
-     SetTargetText<&TargetOptions::arch>, true},
+     SetCompileText<&CompileOptions::arch>},
     {"--precision", "f32|tf32|bf16", "",
      "the arithmetic of f32 contractions (default: f32; on tpu, bf16)\n"
      "Only cuda has tf32. There, tf32 and bf16 use the tensor cores",
-     SetPrecision},
+     SetCompileText<&CompileOptions::precision>},
     {"--winograd", "", "",
      "on cpu, allow Winograd's convolution, which is faster and less exact:\n"
      "zeros need not stay zero, and a NaN spreads to its neighbours",
-     SetTargetSwitch<&TargetOptions::winograd, true>, true},
+     SetCompileSwitch<&CompileOptions::winograd, true>},
     {"--no-winograd", "", "", "compute convolutions as plain sums of products (default)",
-     SetTargetSwitch<&TargetOptions::winograd, false>, true},
+     SetCompileSwitch<&CompileOptions::winograd, false>},
     {"--no-fusion", "", "", "give each op that computes a kernel of its own",
-     SetTargetSwitch<&TargetOptions::fusion, false>, true},
+     SetCompileSwitch<&CompileOptions::fusion, false>},
     {"--no-double-buffering", "", "", "on tpu, never overlap DMA with computing",
-     SetTargetSwitch<&TargetOptions::double_buffering, false>, true},
+     SetCompileSwitch<&CompileOptions::double_buffering, false>},
     {"--emulate", "", "run bench check profile",
-     "run cuda kernels without a GPU, as MODELC_EMULATE=1 does", SetSwitch<&Flags::emulate>},
+     "run cuda kernels without a GPU, as MODELC_EMULATE=1 does", SetEmulate},
     {"--dump-ir", "DIR", "", "write the IR after each stage, and each kernel's assembly",
-     SetText<&Flags::dump_dir>, true},
+     SetCompileText<&CompileOptions::dump_dir>},
     {"--help", "", "", "print this", SetSwitch<&Flags::help>},
 };
 
@@ -202,9 +212,6 @@ absl::StatusOr<Flags> ParseFlags(const std::string& command,
     if (!flag.set(flags, value)) {
       return UsageError(absl::StrFormat("cannot use '%s' for %s %s: %s", value.str(), name.str(),
                                         flag.value.str(), flag.help.split('\n').first.str()));
-    }
-    if (flag.compiles && flags.compile_flag.empty()) {
-      flags.compile_flag = flag.name;
     }
   }
   if (flags.model.empty() && !flags.help) {

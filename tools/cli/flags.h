@@ -8,35 +8,21 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/target.h"
-#include "compiler/variants.h"
+#include "api/options.h"
 
 namespace modelc::cli {
 
-// The --shape and --dim flags after one --variant.
-struct ShapeFlags {
-  std::string variant;
-  std::map<std::string, std::vector<int64_t>> shapes;
-  DimChoices dims;
-};
+using api::UsageError;  // These exit with status 2.
 
 struct Flags {
   std::string model;
-  TargetOptions target;
-  ShapeFlags shapes;  // Those before any --variant, which hold for all.
-  std::vector<ShapeFlags> variants;
-  std::vector<std::pair<std::string, std::string>> donations;
+  api::CompileOptions compile;  // Without the inputs, which are still in their files.
+  api::RunOptions run;
+  api::ProfileOptions profile;
   std::vector<std::string> input_files;
-  std::string output, header, output_dir, dump_dir, trace;
-  int threads = 0, runs = 0;
-  bool has_target = false;  // Whether --target was given.
-  bool json = false, emulate = false, help = false;
-  // The first flag that only has a meaning when compiling.
-  std::string compile_flag;
+  std::string output, header, output_dir;
+  bool json = false, help = false;
 };
-
-// A mistake in the command line. These exit with status 2.
-inline absl::Status UsageError(const std::string& message) { return absl::NotFoundError(message); }
 
 absl::StatusOr<Flags> ParseFlags(const std::string& command,
                                  std::span<const std::string> arguments);

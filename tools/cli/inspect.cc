@@ -5,18 +5,19 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "api/printable.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 #include "runtime/artifact/devices.h"
 #include "runtime/status_macros.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/loading.h"
-#include "tools/cli/printable.h"
 
 namespace modelc::cli {
 namespace {
 
 namespace json = llvm::json;
+using api::Printable;
 
 std::string PlaceOf(const format::Buffer& buffer) {
   if (buffer.has_input()) return absl::StrCat("input ", buffer.input());

@@ -1,99 +1,21 @@
 #include "tools/cli/loading.h"
 
-#include <unistd.h>
-
 #include <chrono>
-#include <climits>
-#include <filesystem>
 #include <iostream>
-#include <mutex>
 
 #include "absl/strings/str_format.h"
+#include "api/printable.h"
+#include "api/profile.h"
 #include "compiler/frontend/conversion.h"
-#include "compiler/frontend/onnx/external_data.h"
-#include "compiler/text_encoding.h"
-#include "dialects/stablehlo/dialects.h"
-#include "runtime/atomic_file.h"
-#include "runtime/file_kinds.h"
 #include "runtime/status_macros.h"
-#include "tools/cli/printable.h"
 #include "tools/cli/tensor_files.h"
 
 namespace modelc::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-// One line on a terminal, once compiling has taken a while. It is wiped at the end.
-class ProgressLine {
- public:
-  ~ProgressLine() {
-    if (shown_) std::cerr << "\r\033[K";
-  }
-
-  void Show(size_t done, size_t total) {
-    constexpr double kPatience = 0.5;
-    if (!isatty(STDERR_FILENO) || SecondsSince(start_) < kPatience) return;
-    std::cerr << absl::StrFormat("\rcompiling: %d of %d kernels\033[K", done, total);
-    shown_ = true;
-  }
-
- private:
-  Clock::time_point start_ = Clock::now();
-  bool shown_ = false;
-};
-
-bool IsArtifact(std::string_view bytes) { return bytes.starts_with(format::kMagic.substr(0, 4)); }
-
-// A file that is too large to be ONNX, and is no other model either, will be refused. Its ends are
-// enough to say why.
-absl::StatusOr<Mapping> ReadModel(const std::string& path) {
-  ASSIGN_OR_RETURN(Mapping ends, Mapping::OfEndsOfFile(path));
-  const std::string_view bytes = ends.bytes();
-  const bool has_no_limit = IsArtifact(bytes) || IsText(bytes) || stablehlo::IsProgram(bytes);
-  if (bytes.size() > INT_MAX && !has_no_limit) return ends;
-  ends = Mapping();
-  return Mapping::OfFile(path);
-}
-
-absl::Status CheckAgrees(const Flags& flags, const format::Manifest& manifest) {
-  auto refuse = [&](const char* flag, const std::string& compiled, const std::string& given) {
-    return UsageError(absl::StrFormat(
-        "%s is compiled already with %s %s, so %s %s cannot change it: give the original model",
-        flags.model, flag, Printable(compiled), flag, given));
-  };
-  if (flags.has_target && flags.target.name != manifest.target()) {
-    return refuse("--target", manifest.target(), flags.target.name);
-  }
-  const std::string precision = manifest.precision().empty() ? "f32" : manifest.precision();
-  if (!flags.target.precision.empty() && flags.target.precision != precision) {
-    return refuse("--precision", precision, flags.target.precision);
-  }
-  return CheckEmulates(flags, manifest.target());
-}
-
-absl::StatusOr<std::vector<Variant>> VariantsOf(const Flags& flags,
-                                                const std::vector<GivenInput>& inputs) {
-  std::vector<Variant> variants;
-  for (ShapeFlags own : flags.variants.empty() ? std::vector<ShapeFlags>(1) : flags.variants) {
-    if (!own.variant.empty() && own.shapes.empty() && own.dims.empty()) {
-      return UsageError("--variant " + own.variant + " needs a --dim or a --shape after it");
-    }
-    own.shapes.insert(flags.shapes.shapes.begin(), flags.shapes.shapes.end());
-    own.dims.insert(flags.shapes.dims.begin(), flags.shapes.dims.end());
-    Variant base{own.variant, {.shapes = own.shapes}};
-    base.options.inputs = inputs;
-    base.options.donations = flags.donations;
-    ASSIGN_OR_RETURN(const std::vector<Variant> more, VariantsOver(base, own.dims));
-    llvm::append_range(variants, more);
-  }
-  for (Variant& variant : variants) variant.options.skips_unfit_inputs = variants.size() > 1;
-  return variants;
-}
+using api::Printable;
+using api::Purpose;
+using api::Runner;
 
 absl::StatusOr<size_t> VariantCalled(const std::string& name, const Artifact& artifact) {
   for (size_t index = 0; index < artifact.variant_count(); ++index) {
@@ -118,139 +40,61 @@ absl::StatusOr<HostTensor> ConvertWithNotice(const GivenInput& input, const std:
 
 }  // namespace
 
-absl::Status CheckEmulates(const Flags& flags, const std::string& target) {
-  return flags.emulate && target != "cuda" ? UsageError("--emulate needs --target cuda")
-                                           : absl::OkStatus();
-}
+absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags) {
+  RETURN_IF_ERROR(flags.profile.Check());
+  ASSIGN_OR_RETURN(api::Source source, api::Source::OfFile(flags.model, flags.compile));
+  for (const std::string& input : flags.input_files) {
+    // It is FILE or NAME=FILE, and a file's own name may hold an equals sign.
+    source.files_read().Add(input, "an input");
+    source.files_read().Add(input.substr(input.find('=') + 1), "an input");
+  }
+  std::vector<api::Destination> destinations = api::DestinationsOf(flags.profile);
+  destinations.insert(destinations.end(), {{"-o", flags.output}, {"--header", flags.header}});
+  RETURN_IF_ERROR(source.files_read().CheckDestinations(destinations));
 
-absl::Status CreateFolder(const std::string& path) {
-  std::error_code error;
-  std::filesystem::create_directories(path, error);
-  return error ? absl::UnavailableError(path + ": cannot make the folder: " + error.message())
-               : absl::OkStatus();
-}
-
-absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags,
-                                                     std::optional<std::string_view> contents,
-                                                     std::vector<GivenInput> inputs) {
-  std::unique_ptr<Loader> loader(new Loader(flags));
-  absl::StatusOr<Mapping> file = contents ? Mapping() : ReadModel(flags.model);
-  if (file.ok()) loader->contents_ = AsUtf8(contents.value_or(file->bytes()), loader->decoded_);
-  loader->is_artifact_ = IsArtifact(loader->contents_);
-  loader->NoteFilesRead(/*model_is_a_file=*/!contents);
-  RETURN_IF_ERROR(loader->files_read_.CheckDestinations(flags));
-  if (!loader->is_artifact_) {
-    ASSIGN_OR_RETURN(loader->target_, CreateTarget(flags.target));
-    RETURN_IF_ERROR(CheckEmulates(flags, flags.target.name));
-  }
-  if (const auto why = file.ok() ? std::nullopt : WrongFolder(flags.model))
-    return About(flags.model, absl::InvalidArgumentError(*why));
-  ASSIGN_OR_RETURN(loader->file_, std::move(file));
-  if (loader->is_artifact_ && !flags.compile_flag.empty()) {
-    return UsageError(flags.model + " is compiled already, so " + flags.compile_flag +
-                      " cannot change it: give the original model");
-  }
-  if (loader->is_artifact_ && flags.variants.size() > 1) {
-    return UsageError(flags.model + " is compiled already, so --variant picks one: give it once");
-  }
-  loader->inputs_ = std::move(inputs);
+  std::unique_ptr<Loader> loader(new Loader(flags, std::move(source)));
+  loader->options_.progress = std::bind_front(&ProgressLine::Show, &loader->progress_);
+  if (loader->source_.is_artifact()) RETURN_IF_ERROR(loader->TakeVariantAsPick());
   for (const std::string& argument : flags.input_files) {
     ASSIGN_OR_RETURN(const std::vector<GivenInput> more, ReadInputs(argument));
-    llvm::append_range(loader->inputs_, more);
-  }
-  if (!loader->is_artifact_) {
-    ASSIGN_OR_RETURN(std::vector<Variant> shapes, VariantsOf(flags, loader->inputs_));
-    loader->variants_ = WithPrograms(loader->contents_, std::move(shapes));
-    for (Variant& variant : loader->variants_) variant.options.path = contents ? "" : flags.model;
+    llvm::append_range(loader->options_.inputs, more);
   }
   return loader;
 }
 
-void Loader::NoteFilesRead(bool model_is_a_file) {
-  if (flags_.target.name == "tpu") files_read_.Add(flags_.target.arch, "the chip file");
-  for (const std::string& input : flags_.input_files) {
-    files_read_.Add(input, "an input");
-    files_read_.Add(input.substr(input.find('=') + 1), "an input");
+absl::Status Loader::TakeVariantAsPick() {
+  std::vector<api::NamedSizes>& variants = options_.variants;
+  if (variants.size() > 1) {
+    return UsageError(flags_.model + " is compiled already, so --variant picks one: give it once");
   }
-  if (!model_is_a_file) return;
-  files_read_.Add(flags_.model, "the model");
-  if (is_artifact_) return;
-  for (const std::string& path : onnx::ExternalFilesOf(contents_, flags_.model)) {
-    files_read_.Add(path, "the model's weights");
-    // The importer shares this object. It reports a file that cannot be opened, if it needs that.
-    if (auto file = MappedFile::Open(path); file.ok()) weights_.push_back(*std::move(file));
-  }
-}
-
-absl::Status Loader::CheckWeightsUnchanged() const {
-  for (const auto& file : weights_) RETURN_IF_ERROR(file->CheckUnchanged());
+  // With sizes it asks for a new variant, which api::Compile refuses.
+  if (variants.empty() || !variants[0].sizes.empty()) return absl::OkStatus();
+  picked_variant_ = variants[0].name;
+  variants.clear();
   return absl::OkStatus();
 }
 
-absl::Status Loader::CheckIsModel() const {
-  if (!is_artifact_) return absl::OkStatus();
-  return absl::InvalidArgumentError(flags_.model +
-                                    ": this is compiled already: give the original model");
-}
-
-absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Loader::Import(const Variant& variant) {
-  auto module = About(flags_.model, compiler_.Import(contents_, variant.options, variant.program));
-  RETURN_IF_ERROR(CheckWeightsUnchanged());
-  return module;
-}
-
-absl::StatusOr<CompiledModel> Loader::Compile(mlir::ModuleOp module) {
-  RETURN_IF_ERROR(CheckIsModel());
-  ProgressLine progress;
-  CodegenOptions options{
-      .progress = [&](size_t done, size_t total) { progress.Show(done, total); }};
-  absl::Status dumped;
-  std::mutex dumping;
-  if (!flags_.dump_dir.empty()) {
-    RETURN_IF_ERROR(CreateFolder(flags_.dump_dir));
-    options.dump = [&](const std::string& name, std::string_view text) {
-      const std::lock_guard lock(dumping);
-      const std::string path = flags_.dump_dir + "/" + name;
-      dumped.Update(files_read_.CheckDestination("--dump-ir", path));
-      if (dumped.ok()) dumped = WriteFile(path, text);
-    };
-  }
-  absl::StatusOr<CompiledModel> compiled =
-      About(flags_.model, module ? compiler_.Compile(module, *target_, options)
-                                 : compiler_.Compile(contents_, variants_, *target_, options));
-  RETURN_IF_ERROR(dumped);
-  RETURN_IF_ERROR(CheckWeightsUnchanged());
-  return compiled;
-}
-
-absl::StatusOr<Artifact> Loader::ToArtifact(mlir::ModuleOp module) {
-  ASSIGN_OR_RETURN(CompiledModel compiled, Compile(module));
-  return std::move(compiled).ToArtifact();
-}
-
 absl::StatusOr<Artifact> Loader::TakeArtifact() {
-  if (is_artifact_) {
-    ASSIGN_OR_RETURN(Artifact artifact,
-                     About(flags_.model, file_.data() ? Artifact::FromMapping(std::move(file_))
-                                                      : Artifact::CopyOf({&contents_, 1})));
-    RETURN_IF_ERROR(CheckAgrees(flags_, artifact.manifest()));
-    return artifact;
-  }
-  const Clock::time_point start = Clock::now();
-  absl::StatusOr<Artifact> artifact = ToArtifact();
-  compile_seconds_ = SecondsSince(start);
+  const auto start = std::chrono::steady_clock::now();
+  absl::StatusOr<Artifact> artifact = api::Compile(source_, options_, flags_.run);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  if (!source_.is_artifact()) compile_seconds_ = elapsed.count();
   return artifact;
 }
 
+absl::StatusOr<std::unique_ptr<api::Compilation>> Loader::StartCompilation() {
+  ASSIGN_OR_RETURN(toolchain_, api::Toolchain::Create(options_));
+  RETURN_IF_ERROR(flags_.run.Check(target().name()));
+  return api::Compilation::Start(source_, target(), options_);
+}
+
 absl::StatusOr<std::optional<size_t>> Loader::PickVariant(const Artifact& artifact) const {
-  if (is_artifact_ && !flags_.variants.empty()) {
-    return About(flags_.model, VariantCalled(flags_.variants[0].variant, artifact));
-  }
+  if (picked_variant_) return About(flags_.model, VariantCalled(*picked_variant_, artifact));
   if (artifact.variant_count() == 1) return 0;
-  if (inputs_.empty()) return std::nullopt;
+  if (options_.inputs.empty()) return std::nullopt;
   std::vector<std::string> names;
   for (const format::Port& port : artifact.manifest().inputs()) names.push_back(port.name());
-  ASSIGN_OR_RETURN(const auto given, About(flags_.model, MatchInputs(names, inputs_)));
+  ASSIGN_OR_RETURN(const auto given, About(flags_.model, MatchInputs(names, options_.inputs)));
   const auto shapes = llvm::map_to_vector(
       given, [](const GivenInput* input) { return input ? &input->tensor.shape() : nullptr; });
   return About(flags_.model, artifact.FindVariant(shapes));
@@ -262,10 +106,8 @@ absl::StatusOr<Runner> Loader::OpenRunner(Artifact artifact, Purpose purpose) {
     std::cerr << "modelc: no --input or --variant picks a variant, so this is the first, "
               << Printable(artifact.variant(0).name()) << '\n';
   }
-  ASSIGN_OR_RETURN(
-      Runner runner,
-      About(flags_.model, Runner::Open(std::move(artifact), flags_.threads, purpose,
-                                       {.emulate = flags_.emulate}, variant.value_or(0))));
+  ASSIGN_OR_RETURN(Runner runner, About(flags_.model, Runner::Open(std::move(artifact), flags_.run,
+                                                                   purpose, variant.value_or(0))));
   if (runner.device().emulated && !std::exchange(announced_emulation_, true)) {
     std::cerr
         << "modelc: emulating the GPU: the kernels' PTX runs on this CPU, at no GPU's speed\n";
@@ -275,7 +117,7 @@ absl::StatusOr<Runner> Loader::OpenRunner(Artifact artifact, Purpose purpose) {
 
 absl::StatusOr<HostTensors> Loader::InputsFor(const format::Manifest& manifest,
                                               std::vector<bool> needed) const {
-  needed.resize(manifest.inputs_size(), true);
+  needed.resize(manifest.options_.inputssize(), true);
   std::vector<std::string> names;
   std::vector<TensorSpec> specs;
   for (const format::Port& port : manifest.inputs()) {
@@ -285,10 +127,10 @@ absl::StatusOr<HostTensors> Loader::InputsFor(const format::Manifest& manifest,
   if (flags_.input_files.empty()) {
     if (llvm::is_contained(needed, true))
       std::cerr << "modelc: no --input was given, so the inputs are seeded random numbers\n";
-    return RandomInputs(manifest, needed);
+    return api::RandomInputs(manifest, needed);
   }
   HostTensors inputs(specs.size());
-  ASSIGN_OR_RETURN(const auto given, About(flags_.model, MatchInputs(names, inputs_)));
+  ASSIGN_OR_RETURN(const auto given, About(flags_.model, MatchInputs(names, options_.inputs)));
   for (auto [i, name, spec, input] : llvm::enumerate(names, specs, given)) {
     if (input == nullptr && spec.count() == 0) inputs[i] = HostTensor::Zeros(spec);
     if (input == nullptr && (!needed[i] || spec.count() == 0)) continue;
@@ -311,7 +153,7 @@ absl::StatusOr<Loaded> Load(const Flags& flags, Purpose purpose) {
   ASSIGN_OR_RETURN(HostTensors inputs,
                    loader->InputsFor(runner.manifest(), runner.needed_inputs()));
   RETURN_IF_ERROR(About(flags.model, runner.SetInputs(std::move(inputs))));
-  return Loaded{std::move(runner), loader->compile_seconds(), loader->files_read()};
+  return Loaded{std::move(runner), loader->compile_seconds(), loader->source().files_read()};
 }
 
 }  // namespace modelc::cli

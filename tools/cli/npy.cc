@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "api/printable.h"
 #include "dialects/limits.h"
 #include "llvm/ADT/StringExtras.h"
-#include "tools/cli/printable.h"
 
 namespace modelc::cli {
 namespace {
@@ -54,7 +54,7 @@ absl::StatusOr<HostTensor> ParseNpy(std::string_view bytes) {
     const std::string what = description.starts_with("[") ? "records"
                              : type.ends_with("O")
                                  ? "Python objects"
-                                 : "elements of type '" + Printable(type.take_front(16)) + "'";
+                                 : "elements of type '" + api::Printable(type.take_front(16)) + "'";
     return absl::InvalidArgumentError("it holds " + what +
                                       ": save a plain array of bools, integers or floats");
   }

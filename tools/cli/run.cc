@@ -4,13 +4,13 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
+#include "api/printable.h"
+#include "api/profiling/table.h"
 #include "runtime/atomic_file.h"
 #include "runtime/status_macros.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/loading.h"
 #include "tools/cli/npy.h"
-#include "tools/cli/printable.h"
-#include "tools/cli/profiling/table.h"
 
 namespace modelc::cli {
 namespace {
@@ -32,7 +32,10 @@ std::string Summary(const HostTensor& tensor) {
     nans += std::isnan(value);
     sum += value;
     least = std::min(least, value);
-    if (value > most) most = value, most_at = i;
+    if (value > most) {
+      most = value;
+      most_at = i;
+    }
   }
   absl::StrAppendFormat(&text, ", ...]\n  min %.6g, mean %.6g, max %.6g at element %d", least,
                         sum / count, most, most_at);
@@ -45,7 +48,7 @@ std::string OutputPath(const std::string& folder, size_t index) {
 
 // No file appears until all are written.
 absl::Status WriteOutputs(const std::string& folder, const HostTensors& outputs) {
-  RETURN_IF_ERROR(CreateFolder(folder));
+  RETURN_IF_ERROR(api::CreateFolder(folder));
   std::vector<StagedFile> files;
   for (const auto& [index, output] : llvm::enumerate(outputs)) {
     const std::string header = NpyHeader(output.spec());
@@ -63,29 +66,31 @@ absl::Status Compile(const Flags& flags) {
   if (!flags.header.empty()) return CompileLibrary(flags);
   if (flags.output.empty()) return UsageError("compile needs -o OUT.mcx");
   ASSIGN_OR_RETURN(const std::unique_ptr<Loader> loader, Loader::Open(flags));
-  ASSIGN_OR_RETURN(CompiledModel compiled, loader->Compile());
+  ASSIGN_OR_RETURN(const auto compilation, loader->StartCompilation());
+  ASSIGN_OR_RETURN(CompiledModel compiled, compilation->Compile());
   return WriteFile(flags.output, compiled.writer.Finish());
 }
 
 absl::Status Run(const Flags& flags) {
-  ASSIGN_OR_RETURN(Loaded loaded, Load(flags, Purpose::kValues));
-  Runner& runner = loaded.runner;
+  ASSIGN_OR_RETURN(Loaded loaded, Load(flags, api::Purpose::kValues));
+  api::Runner& runner = loaded.runner;
   const int files = flags.output_dir.empty() ? 0 : format::OwnOutputCount(runner.manifest());
   for (int index = 0; index < files; ++index) {
     RETURN_IF_ERROR(
-        loaded.files_read.CheckDestination("--output-dir", OutputPath(flags.output_dir, index)));
+        loaded.files_read.CheckDestination({"--output-dir", OutputPath(flags.output_dir, index)}));
   }
   Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.simulation());
   RETURN_IF_ERROR(About(flags.model, runner.Run(profiler.chip() ? &profiler : nullptr)));
   if (!runner.reports()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const HostTensors outputs,
-                   About(flags.model, OwnOutputs(runner.manifest(), runner.outputs())));
+                   About(flags.model, api::OwnOutputs(runner.manifest(), runner.outputs())));
   if (!flags.output_dir.empty()) RETURN_IF_ERROR(WriteOutputs(flags.output_dir, outputs));
   for (auto [port, output] : llvm::zip(runner.manifest().outputs(), outputs)) {
-    std::cout << Printable(port.name()) << ": " << output.spec().ToString() << " = "
+    std::cout << api::Printable(port.name()) << ": " << output.spec().ToString() << " = "
               << Summary(output.AsReal()) << '\n';
   }
-  if (profiler.chip()) std::cout << SimulatedTime(*profiler.chip(), profiler.Total().ticks) << '\n';
+  if (profiler.chip())
+    std::cout << api::SimulatedTime(*profiler.chip(), profiler.Total().ticks) << '\n';
   return absl::OkStatus();
 }
 

@@ -3,12 +3,12 @@
 #include <cstring>
 #include <filesystem>
 
+#include "compiler/file_kinds.h"
 #include "compiler/frontend/onnx/tensors.h"
 #include "compiler/mapped_file.h"
 #include "dialects/limits.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
-#include "runtime/file_kinds.h"
 #include "runtime/status_macros.h"
 #include "tools/cli/npy.h"
 #include "tools/cli/zip.h"

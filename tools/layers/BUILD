@@ -4,6 +4,8 @@
 package_group(
     name = "top",
     packages = [
+        "//api/...",
+        "//distribution/...",
         "//python/...",
         "//tests/...",
         "//tools/...",

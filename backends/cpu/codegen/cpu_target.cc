@@ -58,7 +58,8 @@ class CpuTarget : public Target {
     passes.push_back(NarrowIntegers(std::bind_front(&CpuTarget::TypeToMultiplyWithI8, this)));
     // The instructions are less exact than FMAs, so even a model in bf16 gets them only on request.
     if (rounds_ && !cpu_.bf16_dots.empty()) passes.push_back(TakeInPairs());
-    passes.push_back(AssignLayouts([this](mlir::Operation* op) { return AnchorLayouts(op, cpu_); }));
+    passes.push_back(
+        AssignLayouts([this](mlir::Operation* op) { return AnchorLayouts(op, cpu_); }));
     llvm::append_range(passes, PlanningPasses(costs()));
     return passes;
   }

@@ -93,7 +93,7 @@ absl::StatusOr<Description> Description::Of(const std::string& arch) {
     const auto own = llvm::to_vector(llvm::split(cpu.arch, '+'));
     if (parts[0] == own[0] && parts.size() == own.size()) return cpu;
   }
-  return absl::NotFoundError("the cpu target has no --arch '" + arch +
+  return absl::NotFoundError("the cpu target has no architecture '" + arch +
                              "': use host, x86-64-v3[+vnni], x86-64-v4[+vnni][+bf16] or "
                              "aarch64[+i8mm][+bf16]");
 }
@@ -104,7 +104,8 @@ absl::StatusOr<Description> Description::Best(absl::FunctionRef<bool(std::string
       return Extended(cpu, [&](const Extension& extension) { return has(extension.feature); });
   }
   return absl::UnimplementedError(
-      "this CPU lacks AVX2, which modelc needs: to compile for another, give --arch x86-64-v3");
+      "this CPU lacks AVX2, which modelc needs: to compile for another, name its architecture, "
+      "such as x86-64-v3");
 }
 
 }  // namespace modelc::cpu

@@ -146,7 +146,8 @@ Pass TakeInPairs() {
     });
     return mlir::success();
   };
-  return {"cpu-take-in-pairs", "Marks the contractions that use bf16 dot product instructions", run};
+  return {"cpu-take-in-pairs", "Marks the contractions that use bf16 dot product instructions",
+          run};
 }
 
 std::string FeatureFor(mlir::Operation* contraction, const Description& cpu) {

@@ -20,8 +20,8 @@ namespace modelc::cpu {
 // None saturates: vpmaddubsw would, but for columns from -64 to 64.
 Val AddProducts(Val sums, Val row, Val columns, const Description& cpu);
 
-// Gives each contraction of bf16 a DepthStep of 2, if its depth falls into pairs and it does not ask
-// for the highest precision. Any other is widened to f32 as it is read. Layouts depend on this.
+// Gives each contraction of bf16 a DepthStep of 2, if its depth falls into pairs and it does not
+// ask for the highest precision. Any other is widened to f32 as it is read. Layouts depend on this.
 Pass TakeInPairs();
 
 // The feature beyond `cpu.features` that AddProducts needs for this contraction. It may be empty.

@@ -102,13 +102,14 @@ class CpuDevice : public HostDevice {
   std::vector<Kernel> kernels_;
 };
 
-absl::Status CheckFeatures(const format::Manifest& manifest) {
+absl::Status CheckFeatures(const format::Manifest& manifest, Spelling spelling) {
   std::vector<std::string> missing;
   for (const std::string& feature : manifest.required_features()) {
     if (!HostHas(feature)) missing.push_back(feature);
   }
   if (missing.empty()) return absl::OkStatus();
-  const std::string advice = Format("compile the model again with --arch %s", kHostBaseline);
+  const std::string advice =
+      "compile the model again with " + Spell(spelling, Option::kArch, kHostBaseline);
   if (!manifest.arch().starts_with(kHostFamily)) {
     return absl::UnimplementedError(
         Format("the code is for %s, but this CPU is %s: run it on such a machine, or %s",
@@ -122,8 +123,9 @@ absl::Status CheckFeatures(const format::Manifest& manifest) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact) {
-  RETURN_IF_ERROR(CheckFeatures(artifact.manifest()));
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
+                                                   const DeviceOptions& options) {
+  RETURN_IF_ERROR(CheckFeatures(artifact.manifest(), options.spelling));
   ASSIGN_OR_RETURN(Mapping image, LoadElfImage(artifact.code()));
   std::vector<Kernel> kernels;
   for (const format::Kernel& kernel : artifact.manifest().kernels()) {

@@ -12,7 +12,8 @@
 namespace modelc::cpu {
 
 // Refuses an artifact that needs instructions which this CPU lacks.
-absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact);
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
+                                                   const DeviceOptions& options);
 
 }  // namespace modelc::cpu
 

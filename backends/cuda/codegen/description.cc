@@ -8,7 +8,8 @@ absl::StatusOr<Description> Description::Of(const std::string& arch) {
   if (arch == "sm_90") return Description{arch, 90, 132, 227 << 10};
   if (arch == "sm_90a")
     return Description{arch, 90, 132, 227 << 10, /*has_warp_groups=*/true, /*starts_early=*/true};
-  return absl::NotFoundError("there is no CUDA --arch '" + arch + "': use sm_80, sm_90 or sm_90a");
+  return absl::NotFoundError("there is no CUDA architecture '" + arch +
+                             "': use sm_80, sm_90 or sm_90a");
 }
 
 }  // namespace modelc::cuda

@@ -10,9 +10,6 @@
 
 namespace modelc::cuda {
 
-// PTX 8.1 lets an entry have more than 4 KiB of parameters, and came with CUDA 12.1.
-inline constexpr uint32_t kLeastDriverVersion = 12010;
-
 // Changes `kernel` on the way.
 mlir::FailureOr<std::string> CompileToPtx(mlir::ModuleOp kernel, const Description& gpu);
 

@@ -53,6 +53,7 @@ module(
 module(
     name = "driver",
     deps = [
+        "//backends/cuda:abi",
         "//runtime:fork",
         "//runtime:status_macros",
         "//runtime:text",

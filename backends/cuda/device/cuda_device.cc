@@ -74,20 +74,19 @@ std::string BestArch(int capability) {
   return capability < kHopper ? "sm_80" : capability == kHopper ? "sm_90a" : "sm_90";
 }
 
-absl::Status RequireCapability(const Gpu& gpu, const Program& program) {
+absl::Status RequireCapability(const Gpu& gpu, const Program& program, Spelling spelling) {
   const int has = gpu.compute_capability();
   const int64_t needs = program.compute_capability();
   if (program.is_exclusive() ? has == needs : has >= needs) return absl::OkStatus();
   return CannotRunHere(Format("the code is for sm_%d%s, but %s is sm_%d", needs,
                               program.is_exclusive() ? "a" : "", gpu.name(), has),
-                       has >= kAmpere ? "compile the model again with --arch " + BestArch(has)
+                       has >= kAmpere ? "compile the model again with " +
+                                            Spell(spelling, Option::kArch, BestArch(has))
                                       : "use sm_80 or later");
 }
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
-                                                   const DeviceOptions& options) {
+absl::StatusOr<std::unique_ptr<Device>> Open(const Artifact& artifact,
+                                             const DeviceOptions& options) {
   Parsed<Program> parsed;
   const Program& program = *parsed;
   if (!parsed.Parse(artifact.code()) ||
@@ -99,10 +98,26 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
   ASSIGN_OR_RETURN(const Driver driver, emulated ? EmulatedDriver() : LoadDriver());
   RETURN_IF_ERROR(RequireVersion(driver, program.driver_version()));
   ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(driver));
-  RETURN_IF_ERROR(RequireCapability(*gpu, program));
+  RETURN_IF_ERROR(RequireCapability(*gpu, program, options.spelling));
   auto device = std::make_unique<CudaDevice>(artifact.manifest(), std::move(gpu), emulated);
   RETURN_IF_ERROR(device->Load(program, options.uploads_weights ? artifact.weights() : ""));
   return device;
+}
+
+const char* HowToEmulate(Spelling spelling) {
+  if (spelling == Spelling::kFlags) return "--emulate (or MODELC_EMULATE=1)";
+  return spelling == Spelling::kKeywords ? "emulate=True (or MODELC_EMULATE=1)"
+                                         : "MODELC_EMULATE=1";
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
+                                                   const DeviceOptions& options) {
+  absl::StatusOr<std::unique_ptr<Device>> device = Open(artifact, options);
+  if (!absl::IsUnimplemented(device.status())) return device;
+  return absl::UnimplementedError(absl::StrCat(
+      device.status().message(), ", or run without a GPU with ", HowToEmulate(options.spelling)));
 }
 
 absl::Status ReadFromGpu(DeviceAddress source, void* destination, size_t bytes) {

@@ -1,10 +1,6 @@
 // Runs an artifact on an NVIDIA GPU, or on the emulator.
 //
 // It emulates if `options.emulate` is set, or if MODELC_EMULATE is 1, and never for want of a GPU.
-// Model::Load, cli::Runner::Create and cli::Runner::Open take the options as their last argument:
-//
-//   cli::Runner::Create(std::move(artifact), inputs, threads, {.emulate = true});
-//
 // LaunchRecorder, in emulated_driver.h, gives the emulator's counters for each launch.
 
 #ifndef MODELC_BACKENDS_CUDA_DEVICE_CUDA_DEVICE_H_

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <climits>
 
+#include "backends/cuda/abi.h"
 #include "runtime/fork.h"
 #include "runtime/status_macros.h"
 #include "runtime/text.h"
@@ -24,8 +25,7 @@ std::string VersionText(int version) {
 }  // namespace
 
 absl::Status CannotRunHere(const std::string& problem, const std::string& remedy) {
-  return absl::UnimplementedError(absl::StrCat(
-      problem, ": ", remedy, ", or run without a GPU with --emulate (or MODELC_EMULATE=1)"));
+  return absl::UnimplementedError(absl::StrCat(problem, ": ", remedy));
 }
 
 absl::Status Driver::Check(Result result, const char* call) const {

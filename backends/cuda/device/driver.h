@@ -133,9 +133,6 @@ struct EarlyStartEdge {
   F(GraphExecDestroy, cuGraphExecDestroy, ExecutableHandle)
 // clang-format on
 
-// The first that exports all of the above, as cuDriverGetVersion gives it.
-inline constexpr int kLeastDriverVersion = 12000;
-
 struct Driver {
   // An error names the `call`.
   absl::Status Check(Result result, const char* call) const;
@@ -163,7 +160,7 @@ absl::StatusOr<Driver> LoadDriver();
 // Unimplemented, unless the driver is at least of version `least`.
 absl::Status RequireVersion(const Driver& driver, int least);
 
-// Says that this machine cannot run CUDA code, what to do about it, and that it can be emulated.
+// Says that this machine cannot run CUDA code, and what to do about it.
 absl::Status CannotRunHere(const std::string& problem, const std::string& remedy);
 
 }  // namespace modelc::cuda

@@ -58,7 +58,7 @@ TEST_F(DriverTest, TheEnvironmentCanAskForEmulation) {
 
 TEST_F(DriverTest, AnOldDriver) {
   EXPECT_THAT(RefusalWith("MOCK_CUDA_VERSION", "11040"),
-              HasSubstr("supports CUDA 11.4, but this needs 12.0: update the driver"));
+              HasSubstr("supports CUDA 11.4, but this needs 12.1: update the driver"));
   test_.program.set_driver_version(12080);
   EXPECT_THAT(RefusalWith("MOCK_CUDA_VERSION", "12020"), HasSubstr("needs 12.8"));
 }

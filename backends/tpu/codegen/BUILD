@@ -32,9 +32,9 @@ module(
     visibility = ["//tests/fuzz:__pkg__"],
     deps = [
         "//backends/tpu:chip",
+        "//compiler:file_kinds",
         "//compiler:text_encoding",
         "//compiler:text_proto",
-        "//runtime:file_kinds",
         "//runtime:mapping",
     ],
 )

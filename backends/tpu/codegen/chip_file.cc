@@ -5,11 +5,11 @@
 #include <string_view>
 
 #include "absl/strings/strip.h"
+#include "compiler/file_kinds.h"
 #include "compiler/text_encoding.h"
 #include "compiler/text_proto.h"
 #include "google/protobuf/descriptor.pb.h"
 #include "google/protobuf/dynamic_message.h"
-#include "runtime/file_kinds.h"
 #include "runtime/mapping.h"
 #include "runtime/status_macros.h"
 
@@ -64,7 +64,7 @@ absl::StatusOr<std::string> TextOf(const std::string& arch) {
   }
   if (std::error_code ignored;
       arch.find_first_of("./") == std::string::npos && !std::filesystem::exists(arch, ignored)) {
-    return absl::NotFoundError("there is no TPU --arch '" + arch +
+    return absl::NotFoundError("there is no TPU architecture '" + arch +
                                "': use v2, v3, v4, v5e, v5p, v6e or a chip file");
   }
   ASSIGN_OR_RETURN(const Mapping file, Mapping::OfFile(arch));

@@ -19,7 +19,7 @@ mlir::LogicalResult RefuseF64(plan::KernelOp kernel) {
         if (llvm::none_of(op->getOperands(), is_f64) && llvm::none_of(op->getResults(), is_f64))
           return mlir::success();
         return EmitUnsupported(op->getLoc())
-               << "a TPU has no f64: export the model in f32, or use --target cpu";
+               << "a TPU has no f64: export the model in f32, or use the cpu target";
       });
   return mlir::failure(found.wasInterrupted());
 }
@@ -126,7 +126,7 @@ class TpuTarget : public Target {
 
 absl::StatusOr<std::unique_ptr<Target>> CreateTarget(ChipFile chip, const TargetOptions& options) {
   if (options.precision == "tf32")
-    return absl::UnimplementedError("the tpu target has no --precision tf32: use bf16 or f32");
+    return absl::UnimplementedError("the tpu target has no precision tf32: use bf16 or f32");
   return std::make_unique<TpuTarget>(std::move(chip), options);
 }
 

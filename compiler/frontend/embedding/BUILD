@@ -13,8 +13,8 @@ module(
     name = "config",
     deps = [
         ":config_proto",
+        "//compiler:file_kinds",
         "//compiler:text_proto",
-        "//runtime:file_kinds",
         "//runtime:status_macros",
         "//runtime/artifact:format",
         "//third_party:llvm",

@@ -6,10 +6,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/file_kinds.h"
 #include "compiler/text_proto.h"
 #include "llvm/ADT/StringRef.h"
 #include "runtime/artifact/devices.h"
-#include "runtime/file_kinds.h"
 #include "runtime/status_macros.h"
 
 namespace modelc::embedding {

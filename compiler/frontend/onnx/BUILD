@@ -141,9 +141,9 @@ module(
     visibility = ["//tools/layers:compiler_and_top"],
     deps = [
         ":parsing",
+        "//compiler:file_kinds",
         "//compiler:host_tensor",
         "//compiler:mapped_file",
-        "//runtime:file_kinds",
         "//runtime:status_macros",
         "//third_party:onnx_proto",
     ],

@@ -7,8 +7,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "compiler/file_kinds.h"
 #include "compiler/frontend/onnx/parsing.h"
-#include "runtime/file_kinds.h"
 #include "runtime/status_macros.h"
 #include "third_party/onnx.pb.h"
 

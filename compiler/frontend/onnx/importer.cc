@@ -74,7 +74,7 @@ class Importer {
     for (auto [input, fixed] : llvm::zip(declared, resolved)) {
       const Value argument = function_.front().addArgument(
           TensorType(builder_.getContext(), fixed.spec), Named(input.name));
-      translation_.known.AddArgument(argument, input.name, fixed.value);
+      translation_.known.AddArgument(argument, input.name, fixed.value, options_.spelling);
     }
     return absl::OkStatus();
   }

@@ -174,8 +174,8 @@ class Signature {
             "input '", port.name, "' is ", input.spec.ToString(),
             ", which cannot be cut evenly into ", graph::Show(port.sharding.pieces), " shards"));
       }
-      parts.append(
-          AddInput(translator, port, {input.spec.dtype, ShapeRef(*shard).vec()}, input.value));
+      parts.append(AddInput(translator, port, {input.spec.dtype, ShapeRef(*shard).vec()},
+                            input.value, options.spelling));
     }
     return parts;
   }
@@ -208,7 +208,7 @@ class Signature {
 
  private:
   static Values AddInput(Translator& translator, const Port& port, const TensorSpec& spec,
-                         const HostTensor* value) {
+                         const HostTensor* value, Spelling spelling) {
     graph::Builder& builder = translator.builder();
     mlir::MLIRContext* context = port.type.getContext();
     const Value argument = builder.op_builder().getBlock()->addArgument(
@@ -219,7 +219,7 @@ class Signature {
       parts = {builder.SliceDim(argument, spec.shape.size(), 0, 1),
                builder.SliceDim(argument, spec.shape.size(), 1, 1)};
     } else if (port.sharding.is_whole()) {
-      translator.known().AddArgument(argument, port.name, value);
+      translator.known().AddArgument(argument, port.name, value, spelling);
     }
     Placement& placement = translator.placement();
     for (Value& part : parts) {

@@ -23,7 +23,7 @@ import safetensors.numpy
 from modelc import _native
 from modelc._arrays import Array
 from modelc._errors import ArtifactError, Error, FileError
-from modelc._model import StrPath
+from modelc._options import StrPath
 
 FORMAT, VERSION = "modelc.embedding", 2
 _ELEMENTS_IN_A_PIECE = 1 << 22

@@ -12,7 +12,7 @@ from jax.experimental import multihost_utils
 
 from modelc._arrays import Array
 from modelc._errors import InputError
-from modelc._model import StrPath
+from modelc._options import StrPath
 from modelc.embedding._checkpoint_file import Reader, bytes_of, open_checkpoint, write
 from modelc.embedding._shards import from_rows, is_spread, on_host
 from modelc.embedding._tables import Embeddings, State
