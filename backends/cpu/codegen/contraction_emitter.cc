@@ -26,17 +26,18 @@ class ContractionEmitter {
         builder_(kernel.builder()),
         indices_(kernel.indices()),
         contraction_(op),
-        tiling_(contraction_, kernel.cpu()),
+        tiling_(ChooseTiling(contraction_, kernel.cpu())),
+        loops_(LoopsOf(contraction_, tiling_, kernel.cpu())),
         sum_type_(ComputeType(DTypeOf(contraction_.result))),
         axes_(contraction_.sizes.size()),
         rows_(LoopRun::Over(contraction_.rows, contraction_.sizes)) {}
 
   void Emit() {
-    const int64_t tile_size = int64_t{tiling_.height} * TileWidth();
-    totals_ = builder_.Scratch(tiling_.total_type,
-                               tile_size * (IsBlocked() ? tiling_.tiles_per_item : 1));
+    const int64_t tile_size = int64_t{loops_.height} * TileWidth();
+    totals_ =
+        builder_.Scratch(loops_.total_type, tile_size * (IsBlocked() ? tiling_.tiles_per_item : 1));
     const LoopRun batch = LoopRun::Over(contraction_.batch, contraction_.sizes);
-    const int64_t row_blocks = llvm::divideCeil(tiling_.tiles, tiling_.tiles_per_item);
+    const int64_t row_blocks = llvm::divideCeil(loops_.tiles, tiling_.tiles_per_item);
     const double cost = static_cast<double>(graph::CountOf(contraction_.result)) *
                         contraction_.Count(contraction_.depth);
     const int64_t columns = contraction_.sizes[contraction_.column];
@@ -68,29 +69,29 @@ class ContractionEmitter {
     for (int start = 0; start < width; start += tiling_.width) {
       const int count = std::min(tiling_.width, width - start);
       columns_.push_back(
-          {first_column + start, count, count == tiling_.width ? count : tiling_.last_width});
+          {first_column + start, count, count == tiling_.width ? count : loops_.last_width});
     }
     const Val first_tile = indices_.Emit(row_block * tiling_.tiles_per_item);
-    const Val tiles = Min(tiling_.tiles - first_tile, tiling_.tiles_per_item);
+    const Val tiles = Min(loops_.tiles - first_tile, tiling_.tiles_per_item);
     indices_.For(tiling_.depth_blocks, [&](const Index& block) {
       depth_block_ = block;
       indices_.For(tiles.Like(0), tiles, tiling_.tiles_per_item, [&](const Index& tile) {
         tile_in_item_ = tile;
-        EmitTile(indices_.Bind(first_tile + indices_.Emit(tile), tiling_.tiles));
+        EmitTile(indices_.Bind(first_tile + indices_.Emit(tile), loops_.tiles));
       });
     });
   }
 
   void EmitTile(const Index& number) {
-    const int tall = tiling_.height;
+    const int tall = loops_.height;
     line_start_ = number / tiling_.tiles_per_line * tiling_.line;
     const Val tile = indices_.Emit(number % tiling_.tiles_per_line);
-    const Val first_row = tile * tall - Max(tile - tiling_.tall_tiles, 0);
+    const Val first_row = tile * tall - Max(tile - loops_.tall_tiles, 0);
     Val height = tile.Like(tall);
-    if (tiling_.tall_tiles == tiling_.tiles_per_line) {
+    if (loops_.tall_tiles == tiling_.tiles_per_line) {
       Accumulate(first_row, tall);
     } else {
-      const Val is_tall = tile < tiling_.tall_tiles;
+      const Val is_tall = tile < loops_.tall_tiles;
       builder_.When(
           is_tall, [&] { Accumulate(first_row, tall); }, [&] { Accumulate(first_row, tall - 1); });
       height = Select(is_tall, height, tall - 1);
@@ -104,7 +105,7 @@ class ContractionEmitter {
 
   Index SumOffset(const Index& row, size_t panel, int lanes) {
     const Index tile = IsBlocked() ? tile_in_item_ : 0;
-    return (tile * tiling_.height + row) * TileWidth() + panel * tiling_.width +
+    return (tile * loops_.height + row) * TileWidth() + panel * tiling_.width +
            indices_.Lane(lanes);
   }
 
@@ -118,17 +119,17 @@ class ContractionEmitter {
       for (int row = 0; row < height; ++row)
         places_.push_back(SumOffset(row, panel, columns_[panel].lanes));
     }
-    if (tiling_.parts) {
+    if (loops_.parts) {
       builder_.When(Equal(indices_.Emit(depth_block_), 0),
-                    [&] { StoreTotals(Zeros(tiling_.total_type)); });
+                    [&] { StoreTotals(Zeros(loops_.total_type)); });
     }
     // Parts go to the totals by themselves, so the loops around them carry nothing.
     auto sum_up = [&](bool is_interior) {
       tests_rows_ = !is_interior;
-      loops_ = is_interior ? *tiling_.interior_depth : tiling_.depth;
-      return EmitDepthLoop(0, tiling_.parts ? Vals() : Zeros(sum_type_));
+      depth_loops_ = is_interior ? *loops_.interior_depth : loops_.depth;
+      return EmitDepthLoop(0, loops_.parts ? Vals() : Zeros(sum_type_));
     };
-    StoreTotals(tiling_.interior_depth
+    StoreTotals(loops_.interior_depth
                     ? builder_.If(
                           IsInterior(), [&] { return sum_up(true); }, [&] { return sum_up(false); })
                     : sum_up(false));
@@ -189,12 +190,12 @@ class ContractionEmitter {
   }
 
   Vals EmitDepthLoop(size_t level, const Vals& sums) {
-    const int64_t size = loops_[level].size / (level == 0 ? tiling_.depth_blocks : 1);
+    const int64_t size = depth_loops_[level].size / (level == 0 ? tiling_.depth_blocks : 1);
     const Index start = level == 0 ? depth_block_ * size : 0;
     const Index outer = level == 0 ? 0 : position_in_block_ * size;
-    if (!tiling_.parts || tiling_.parts->loop != level)
+    if (!loops_.parts || loops_.parts->loop != level)
       return EmitSteps(level, start, size, outer, sums);
-    indices_.ForBlocks(size, tiling_.parts->length, [&](const Index& first, int length) {
+    indices_.ForBlocks(size, loops_.parts->length, [&](const Index& first, int length) {
       AddToTotals(EmitSteps(level, start + first, length, outer + first, Zeros(sum_type_)));
     });
     return {};
@@ -204,8 +205,8 @@ class ContractionEmitter {
   // and `outer` its position in the block of the depth.
   Vals EmitSteps(size_t level, const Index& start, int64_t size, const Index& outer,
                  const Vals& sums) {
-    const LoopRun& run = loops_[level];
-    const bool innermost = level + 1 == loops_.size();
+    const LoopRun& run = depth_loops_[level];
+    const bool innermost = level + 1 == depth_loops_.size();
     const auto bounds = BoundsOf(run, start, size);
     if (innermost) PointAtRows(run, start);
 
@@ -221,7 +222,8 @@ class ContractionEmitter {
                               [&](const Index& first, int count, Vals partial) {
                                 for (int k = 0; k < count; ++k) {
                                   partial = step(first + k, partial);
-                                  if (k == 0 && tiling_.prefetches) PrefetchNextPanel();
+                                  if (k == 0 && tiling_.prefetch == Prefetch::kNextPanel)
+                                    PrefetchNextPanel();
                                 }
                                 return partial;
                               });
@@ -272,7 +274,8 @@ class ContractionEmitter {
                        indices_.Lane(columns.lanes * step);
       }
       const Val vector = indices_.Load(kernel_.MemoryOf(contraction_.b), offset_in_b_);
-      if (tiling_.prefetches_within) PrefetchInB(offset_in_b_ + kStepsAhead * tiling_.width * step);
+      if (tiling_.prefetch == Prefetch::kWithinPanel)
+        PrefetchInB(offset_in_b_ + kStepsAhead * tiling_.width * step);
       for (const Pointer& row : row_pointers_) {
         const Val factor = indices_.Load(row, along_row + indices_.Lane(step));
         *sum = step > 1 ? AddProducts(*sum, factor, vector, kernel_.cpu())
@@ -309,8 +312,8 @@ class ContractionEmitter {
     };
     for (auto [panel, columns] : llvm::enumerate(columns_)) {
       axes_[contraction_.column] = columns.first + indices_.Lane(columns.count);
-      if (tiling_.tiles > kTilesAhead) {
-        const Val ahead = Min(position + kTilesAhead * tiling_.height, rows_.size - 1);
+      if (loops_.tiles > kTilesAhead) {
+        const Val ahead = Min(position + kTilesAhead * loops_.height, rows_.size - 1);
         kernel_.PrefetchEpilogue(contraction_.result, result_at(ahead));
       }
       kernel_.EmitEpilogue(contraction_.result.getDefiningOp(), result_at(position),
@@ -323,6 +326,7 @@ class ContractionEmitter {
   IndexEmitter& indices_;
   const Contraction contraction_;
   const Tiling tiling_;
+  const TileLoops loops_;
   const DType sum_type_;
   Point axes_;
   const LoopRun rows_;
@@ -331,7 +335,7 @@ class ContractionEmitter {
 
   // Where in the loop nest the code that is being emitted stands, besides `axes_`.
   llvm::SmallVector<Columns, 1> columns_;
-  llvm::ArrayRef<LoopRun> loops_;
+  llvm::ArrayRef<LoopRun> depth_loops_;
   Index line_start_, depth_block_, tile_in_item_, position_in_block_, inner_start_, offset_in_b_;
   Point row_positions_, places_;
   llvm::SmallVector<Pointer> row_pointers_;

@@ -1,5 +1,8 @@
 #include "backends/cpu/codegen/tiling.h"
 
+#include <algorithm>
+#include <cassert>
+
 #include "backends/cpu/abi.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/combiners.h"
@@ -9,35 +12,113 @@
 namespace modelc::cpu {
 namespace {
 
-// Enough work items to even out between threads.
+// How many work items a kernel should have. With fewer, they do not even out between threads.
 constexpr int64_t kWantedItems = 32;
-// Shallower blocks would spend their time loading and storing the accumulators.
+
+// The least depth of a block. Each block loads and stores the totals of every tile, and shallower
+// blocks would spend their time on that.
 constexpr int64_t kMinBlockDepth = 128;
 
-// The drift from adding up this many parts in f32 is still small beside that within one part.
+// The most parts whose sums are added up in f32. Up to here, the drift from adding them is small
+// beside the drift within one part, which has kSumBlock terms. Beyond it, the totals are f64.
 constexpr int64_t kMostNarrowParts = 128;
 
-// With fewer steps between two choices of pointers, it pays to test the whole tile first.
+// Before each run of the innermost loop, every row of a tile picks a pointer: into the image, or to
+// zeros for the padding. If that loop has fewer steps than this, the picking is a large share of
+// the work, and it pays to test once whether the whole tile is interior.
 constexpr int64_t kShortInnerLoop = 32;
-// Such a line has no tile of fewer than 5 rows.
-constexpr int64_t kLongLine = 20;
-// A core needs about this many streams from memory to get all of its bandwidth.
+
+// The shortest row of an image that may be a line. Cutting a short line evenly into tiles of at
+// most 6 rows leaves low tiles, with too few independent sums to hide the latency of an FMA: 7 rows
+// become 4 + 3, and 19 become 5 + 5 + 5 + 4. From 20 up, every tile has at least 5 rows.
+constexpr int64_t kShortestLine = 20;
+static_assert(Description::kTileRows == 6, "kShortestLine follows from the height of a tile");
+
+// A core needs about this many streams of reads from memory to get all of its bandwidth.
 constexpr int64_t kStreams = 4;
+
+// If the panels do not stay in L2, each work item fetches its own again. An item may then have this
+// many tiles to share that cost, even if their rows of `a` outgrow L2.
+constexpr int64_t kTilesPerFetchedPanel = 48;
 
 int64_t Ceil(int64_t count, int64_t part) { return llvm::divideCeilSigned(count, part); }
 
-// A divisor of `size` that is at most `most`. It is the first from `wanted` up to twice that, or
-// else the last below. Rounding up comes first because too few blocks overflow the cache: the three
-// rows of a 3×3 window, if two blocks are wanted, must make three and not one.
-int64_t DivisorNear(int64_t size, int64_t wanted, int64_t most) {
-  for (int64_t count = wanted; count <= std::min(2 * wanted, most); ++count) {
-    if (size % count == 0) return count;
-  }
-  int64_t count = std::min({wanted, most, size});
-  while (size % count != 0) --count;
-  return count;
+DType SumType(const Contraction& contraction) { return ComputeType(DTypeOf(contraction.result)); }
+
+// Columns.
+
+// The width of the panels in which `b` is stored, if it is. Where a step takes several elements of
+// the depth, the layout has a tile for those as well, which is not a panel.
+std::optional<int64_t> StoredPanelWidth(const Contraction& contraction) {
+  const graph::Layout layout = graph::LayoutOf(graph::TypeOf(contraction.b));
+  const size_t depth_tiles = contraction.step > 1 ? 1 : 0;
+  if (layout.tile_sizes.size() <= depth_tiles) return std::nullopt;
+  return layout.tile_sizes.front();
 }
 
+// As wide as the registers, the columns and the layout of `b` allow.
+int WidestPanel(const Contraction& contraction, const Description& cpu) {
+  const int64_t width = std::min<int64_t>(contraction.sizes[contraction.column],
+                                          cpu.TileColumns(SizeOf(SumType(contraction))));
+  return std::min(width, StoredPanelWidth(contraction).value_or(width));
+}
+
+int64_t PanelCount(const Contraction& contraction, int width) {
+  return Ceil(contraction.sizes[contraction.column], width);
+}
+
+int64_t PanelBytes(const Contraction& contraction, int width) {
+  return contraction.Count(contraction.depth) * contraction.step * width *
+         SizeOf(DTypeOf(contraction.b));
+}
+
+int LastPanelWidth(const Contraction& contraction, int width, const Description& cpu) {
+  const int64_t columns = contraction.sizes[contraction.column];
+  const int rest = columns - (PanelCount(contraction, width) - 1) * width;
+  if (!StoredPanelWidth(contraction)) return rest;
+  const int64_t lanes = cpu.vector_bytes / SizeOf(SumType(contraction));
+  return std::min<int>(llvm::alignTo(rest, lanes), width);
+}
+
+// Rows.
+
+int64_t TileCount(const Contraction& contraction, const Tiling& tiling) {
+  return contraction.Count(contraction.rows) / tiling.line * tiling.tiles_per_line;
+}
+
+int TileHeight(const Tiling& tiling) { return Ceil(tiling.line, tiling.tiles_per_line); }
+
+// Whether the rows lie further apart in `a` than the batches do. Work items then go in that order
+// too, so that a thread tends to read the part of `a` that it wrote in the kernel before.
+bool RowsLead(const Contraction& contraction) {
+  IndexSpace space;
+  const auto [axes, points] = contraction.Symbolic(space);
+  const Index offset = OffsetOf({contraction.a, points.a});
+  auto longest_step = [&](graph::ShapeRef role) {
+    int64_t longest = 0;
+    for (int64_t axis : role) {
+      if (contraction.sizes[axis] > 1)
+        longest = std::max(longest, offset.FirstStep(axes[axis].AsAtom()));
+    }
+    return longest;
+  };
+  return longest_step(contraction.batch) > 0 &&
+         longest_step(contraction.rows) > longest_step(contraction.batch);
+}
+
+// The depth.
+
+// The borders that are the same for all rows of a tile, which even an interior tile has to heed.
+llvm::SmallVector<Contraction::Border> SharedBorders(const Contraction& contraction) {
+  llvm::SmallVector<Contraction::Border> shared;
+  for (const Contraction::Border& border : contraction.borders) {
+    if (!DividesRows(contraction, border)) shared.push_back(border);
+  }
+  return shared;
+}
+
+// The fewest loops that walk the depth. Two axes share a loop if both operands step through them as
+// through one. A tap that may cross one of `borders` always has a loop of its own.
 llvm::SmallVector<LoopRun> DepthLoops(const Contraction& contraction,
                                       llvm::ArrayRef<Contraction::Border> borders) {
   auto is_border_tap = [&](int64_t axis) {
@@ -56,44 +137,123 @@ llvm::SmallVector<LoopRun> DepthLoops(const Contraction& contraction,
                     offset.FirstStep(axes[minor].AsAtom()) * contraction.sizes[minor];
            });
   });
-  if (llvm::any_of(borders, [&](const auto& border) {
-        return DividesRows(contraction, border) &&
-               llvm::is_contained(loops.back().dims, border.tap);
-      })) {
-    loops.emplace_back();
-  }
+  // Rows pick their pointers outside the innermost loop, so no row may enter the padding within it.
+  // If one could, a loop of a single step goes inside.
+  const bool innermost_divides_rows = llvm::any_of(borders, [&](const auto& border) {
+    return DividesRows(contraction, border) && llvm::is_contained(loops.back().dims, border.tap);
+  });
+  if (innermost_divides_rows) loops.emplace_back();
   return loops;
 }
 
-// Cuts one block of the depth into parts of at most `most` steps.
-SumParts CutIntoParts(llvm::ArrayRef<LoopRun> loops, int64_t blocks, int64_t most) {
+// Enough blocks that one block of a panel takes a third of L2. They must divide the outermost loop,
+// of `outer_size` iterations, evenly. Rounding their number up comes first, because too few
+// overflow the cache: if two are wanted, the three rows of a 3×3 window must make three blocks and
+// not one.
+int64_t ChooseDepthBlocks(const Contraction& contraction, int width, int64_t outer_size,
+                          const Description& cpu) {
+  const int64_t wanted = Ceil(PanelBytes(contraction, width), cpu.l2_bytes / 3);
+  const int64_t most = Ceil(contraction.Count(contraction.depth), kMinBlockDepth);
+  for (int64_t blocks = wanted; blocks <= std::min(2 * wanted, most); ++blocks) {
+    if (outer_size % blocks == 0) return blocks;
+  }
+  int64_t blocks = std::min({wanted, most, outer_size});
+  while (outer_size % blocks != 0) --blocks;
+  return blocks;
+}
+
+// Whether one running sum over the whole depth would drift.
+bool IsLongSum(const Contraction& contraction) {
+  return graph::IsFloat(contraction.result) && contraction.Count(contraction.depth) > kSumBlock;
+}
+
+DType TotalType(const Contraction& contraction) {
+  const bool has_many_parts =
+      IsLongSum(contraction) && contraction.Count(contraction.depth) > kMostNarrowParts * kSumBlock;
+  return has_many_parts ? DType::kF64 : SumType(contraction);
+}
+
+// Cuts one of `blocks` blocks of the depth into parts of at most `most_steps` steps. With loops of
+// 3, 3 and 256 iterations and at most 1024 steps, a part is one iteration of the outermost loop.
+SumParts CutIntoParts(llvm::ArrayRef<LoopRun> loops, int64_t blocks, int64_t most_steps) {
+  // Go outwards past the loops that fit in a part whole. `most` counts iterations of `loop`.
   size_t loop = loops.size() - 1;
+  int64_t most = most_steps;
   while (loop > 0 && loops[loop].size <= most) {
     most /= loops[loop].size;
     --loop;
   }
+  assert(most >= 1 && "a part holds at least one iteration of the loop that is cut");
   const int64_t size = loop == 0 ? loops[0].size / blocks : loops[loop].size;
-  // A shorter last part would need a second copy of the loops' code.
+  // A shorter last part needs a second copy of the loops' code. Avoid it, unless the parts would
+  // have to shrink to less than a quarter of what is allowed.
   for (int64_t length = std::min(size, most); 4 * length >= most; --length) {
     if (size % length == 0) return {loop, length};
   }
   return {loop, std::min(size, most)};
 }
 
-bool RowsLead(const Contraction& contraction) {
-  IndexSpace space;
-  const auto [axes, points] = contraction.Symbolic(space);
-  const Index offset = OffsetOf({contraction.a, points.a});
-  auto longest_step = [&](graph::ShapeRef role) {
-    int64_t longest = 0;
-    for (int64_t axis : role) {
-      if (contraction.sizes[axis] > 1)
-        longest = std::max(longest, offset.FirstStep(axes[axis].AsAtom()));
-    }
-    return longest;
-  };
-  return longest_step(contraction.batch) > 0 &&
-         longest_step(contraction.rows) > longest_step(contraction.batch);
+// Memory and threads. Each of these reads the choices that ChooseTiling has made before it.
+
+// Whether `b` is too large to be found in L2.
+bool ComesFromAfar(const Contraction& contraction, const Description& cpu) {
+  return graph::StorageBytes(graph::TypeOf(contraction.b)) > cpu.l2_bytes / 2;
+}
+
+Prefetch ChoosePrefetch(const Contraction& contraction, const Tiling& tiling,
+                        const Description& cpu) {
+  if (TileCount(contraction, tiling) > 1) {
+    // Even weights that would fit L2 are not there, since the model's other layers have run since
+    // their last use. Only the smallest are not worth the instructions that fetch them.
+    const bool is_small = graph::StorageBytes(graph::TypeOf(contraction.b)) <= cpu.l2_bytes / 32;
+    return is_small ? Prefetch::kNothing : Prefetch::kNextPanel;
+  }
+  // With a single row, the processor runs far enough ahead by itself.
+  return ComesFromAfar(contraction, cpu) && TileHeight(tiling) > 1 ? Prefetch::kWithinPanel
+                                                                   : Prefetch::kNothing;
+}
+
+// With one tile of rows, each element of `b` is used once, and the time goes into reading it. A low
+// tile has registers to spare for further panels, as long as enough work items remain.
+int ChoosePanelsPerTile(const Contraction& contraction, const Tiling& tiling,
+                        const Description& cpu) {
+  if (!ComesFromAfar(contraction, cpu) || TileCount(contraction, tiling) != 1) return 1;
+  const int64_t panels = PanelCount(contraction, tiling.width);
+  const int64_t most =
+      std::min<int64_t>({kStreams, Description::kTileRows / TileHeight(tiling), panels});
+  return std::clamp<int64_t>(contraction.Count(contraction.batch) * panels / kStreams / 2, 1, most);
+}
+
+// If all panels stay in L2 together, a work item takes few rows, which then go through every panel
+// while they are in the cache too. If not, a panel is fetched for each item, and should serve as
+// many rows as it can.
+int64_t ChooseTilesPerItem(const Contraction& contraction, const Tiling& tiling,
+                           const Description& cpu) {
+  const int64_t panels = PanelCount(contraction, tiling.width);
+  const int64_t tiles = TileCount(contraction, tiling);
+  const int64_t height = TileHeight(tiling);
+  const bool panels_stay = PanelBytes(contraction, tiling.width) * panels <= cpu.l2_bytes / 2;
+
+  // An item's rows of `a` get an eighth of L2 beside all the panels, or half of it beside one.
+  const int64_t tile_bytes_of_a = height * contraction.Count(contraction.depth) * contraction.step *
+                                  SizeOf(DTypeOf(contraction.a));
+  int64_t most_tiles =
+      panels_stay ? std::max<int64_t>(cpu.l2_bytes / 8 / tile_bytes_of_a, 1)
+                  : std::max<int64_t>(cpu.l2_bytes / 2 / tile_bytes_of_a, kTilesPerFetchedPanel);
+  if (tiling.depth_blocks > 1) {
+    // The totals of all the item's tiles wait on the stack from one block to the next.
+    const int64_t totals_bytes = height * tiling.width * SizeOf(TotalType(contraction));
+    most_tiles = std::min(most_tiles, kMaxScratchBytes / totals_bytes);
+  }
+
+  // Into how many runs the tiles are cut. Further runs cost little only if the panels stay.
+  int64_t runs = Ceil(tiles, most_tiles);
+  if (panels_stay) {
+    runs = std::max(runs, Ceil(kWantedItems, contraction.Count(contraction.batch) * panels));
+    // Going by rows first means nothing unless there are several runs of rows.
+    if (tiling.rows_lead) runs = std::max(runs, std::min<int64_t>(tiles / 4, 4));
+  }
+  return Ceil(tiles, runs);
 }
 
 }  // namespace
@@ -102,78 +262,72 @@ bool DividesRows(const Contraction& contraction, const Contraction::Border& bord
   return llvm::is_contained(contraction.rows, border.dim) && contraction.sizes[border.dim] > 1;
 }
 
-Tiling::Tiling(const Contraction& contraction, const Description& cpu) {
-  const int64_t bytes = SizeOf(DTypeOf(contraction.b)) * contraction.step;
-  const int64_t sum_bytes = SizeOf(ComputeType(DTypeOf(contraction.result)));
-  const int64_t rows = contraction.Count(contraction.rows),
-                columns = contraction.sizes[contraction.column];
-  const int64_t total_depth = contraction.Count(contraction.depth);
+Tiling ChooseTiling(const Contraction& contraction, const Description& cpu) {
+  const llvm::SmallVector<LoopRun> depth = DepthLoops(contraction, contraction.borders);
+  Tiling tiling;
+  tiling.width = WidestPanel(contraction, cpu);
 
-  const graph::Layout packed = graph::LayoutOf(graph::TypeOf(contraction.b));
-  width = std::min<int64_t>(columns, cpu.TileColumns(sum_bytes));
-  const bool has_panels = packed.tile_sizes.size() > (contraction.step > 1 ? 1 : 0);
-  if (has_panels) width = std::min<int64_t>(width, packed.tile_sizes.front());
-  panels = Ceil(columns, width);
-  last_width = columns - (panels - 1) * width;
-  if (has_panels)
-    last_width = std::min<int>(llvm::alignTo(last_width, cpu.vector_bytes / sum_bytes), width);
+  const bool some_border_divides_rows = llvm::any_of(
+      contraction.borders, [&](const auto& border) { return DividesRows(contraction, border); });
+  tiling.has_interior_loops = some_border_divides_rows && depth.back().size < kShortInnerLoop;
 
-  depth = DepthLoops(contraction, contraction.borders);
-  const auto loop_limits = llvm::filter_to_vector(
-      contraction.borders, [&](const auto& border) { return !DividesRows(contraction, border); });
-  const bool is_thin =
-      depth.back().size < kShortInnerLoop && loop_limits.size() < contraction.borders.size();
-  line = is_thin && contraction.sizes[contraction.rows.back()] >= kLongLine
-             ? contraction.sizes[contraction.rows.back()]
-             : rows;
+  // Beside so short a loop, the divisions that find each row's pixel cost much as well. The rows of
+  // a tile that stays within one row of the image need none of their own.
+  tiling.line = contraction.Count(contraction.rows);
+  if (tiling.has_interior_loops && contraction.sizes[contraction.rows.back()] >= kShortestLine)
+    tiling.line = contraction.sizes[contraction.rows.back()];
+  tiling.tiles_per_line = Ceil(tiling.line, Description::kTileRows);
 
-  // 49 rows become 4 tiles of 6 and 5 of 5. A tile of 1 would be bound by the FMA's latency.
-  tiles_per_line = Ceil(line, Description::kTileRows);
-  tiles = rows / line * tiles_per_line;
-  height = Ceil(line, tiles_per_line);
-  tall_tiles = line - tiles_per_line * (height - 1);
+  // A single tile reads a panel only once, and gains nothing from keeping a block of it in L2.
+  if (TileCount(contraction, tiling) > 1)
+    tiling.depth_blocks = ChooseDepthBlocks(contraction, tiling.width, depth[0].size, cpu);
 
-  const int64_t panel_bytes = total_depth * width * bytes;
-  if (tiles > 1) {
-    depth_blocks = DivisorNear(depth[0].size, Ceil(panel_bytes, cpu.l2_bytes / 3),
-                               Ceil(total_depth, kMinBlockDepth));
+  tiling.prefetch = ChoosePrefetch(contraction, tiling, cpu);
+  tiling.panels_per_tile = ChoosePanelsPerTile(contraction, tiling, cpu);
+  tiling.rows_lead = RowsLead(contraction);
+  tiling.tiles_per_item = ChooseTilesPerItem(contraction, tiling, cpu);
+  return tiling;
+}
+
+TileLoops LoopsOf(const Contraction& contraction, const Tiling& tiling, const Description& cpu) {
+  assert(tiling.width >= 1 && tiling.width <= WidestPanel(contraction, cpu) &&
+         "a panel fits the registers and the layout of b");
+  assert(contraction.Count(contraction.rows) % tiling.line == 0 && "the rows are whole lines");
+  assert(tiling.tiles_per_line >= 1 && tiling.tiles_per_line <= tiling.line &&
+         "every tile has a row");
+  assert(TileHeight(tiling) * tiling.panels_per_tile <= Description::kTileRows &&
+         "the sums of a tile fit the registers");
+  assert(tiling.tiles_per_item >= 1 && "every work item has a tile");
+  assert((!tiling.has_interior_loops ||
+          SharedBorders(contraction).size() < contraction.borders.size()) &&
+         "interior loops need a border that divides rows");
+
+  TileLoops loops;
+  loops.last_width = LastPanelWidth(contraction, tiling.width, cpu);
+
+  // The rows are shared out evenly. If 49 rows became 8 tiles of 6 and one of 1, that last tile
+  // would be bound by the latency of an FMA.
+  loops.tiles = TileCount(contraction, tiling);
+  loops.height = TileHeight(tiling);
+  loops.tall_tiles = tiling.line - tiling.tiles_per_line * (loops.height - 1);
+
+  loops.depth = DepthLoops(contraction, contraction.borders);
+  assert(loops.depth[0].size % tiling.depth_blocks == 0 && "the blocks of the depth are equal");
+  if (IsLongSum(contraction)) {
+    loops.parts = CutIntoParts(loops.depth, tiling.depth_blocks, kSumBlock);
+  } else if (tiling.depth_blocks > 1) {
+    // Each block is one part.
+    loops.parts =
+        CutIntoParts(loops.depth, tiling.depth_blocks, contraction.Count(contraction.depth));
   }
+  loops.total_type = TotalType(contraction);
 
-  const bool is_long = graph::IsFloat(contraction.result) && total_depth > kSumBlock;
-  if (is_long || depth_blocks > 1)
-    parts = CutIntoParts(depth, depth_blocks, is_long ? kSumBlock : total_depth);
-  total_type = is_long && total_depth > kMostNarrowParts * kSumBlock
-                   ? DType::kF64
-                   : ComputeType(DTypeOf(contraction.result));
-
-  if (is_thin) interior_depth = parts ? depth : DepthLoops(contraction, loop_limits);
-
-  // Even weights that would fit L2 are not there, since the model's other layers have run since
-  // their last use. Only the smallest are not worth the instructions that fetch them.
-  const int64_t b_bytes = graph::StorageBytes(graph::TypeOf(contraction.b));
-  prefetches = b_bytes > cpu.l2_bytes / 32 && tiles > 1;
-  // With a single row, the processor runs far enough ahead by itself.
-  const bool is_far = b_bytes > cpu.l2_bytes / 2;
-  prefetches_within = is_far && tiles == 1 && height > 1;
-  if (is_far && tiles == 1) {
-    panels_per_tile =
-        std::clamp<int64_t>(contraction.Count(contraction.batch) * panels / kStreams / 2, 1,
-                            std::min<int64_t>({kStreams, Description::kTileRows / height, panels}));
+  // `parts` names a loop by its position, so with parts the interior has to keep the same loops.
+  if (tiling.has_interior_loops) {
+    loops.interior_depth =
+        loops.parts ? loops.depth : DepthLoops(contraction, SharedBorders(contraction));
   }
-
-  // If all panels stay in L2, a few rows go through all of them. If not, each panel is fetched from
-  // afar, and should serve as many rows as it can.
-  const bool panels_stay = panel_bytes * panels <= cpu.l2_bytes / 2;
-  const int64_t tile_bytes =
-      height * total_depth * contraction.step * SizeOf(DTypeOf(contraction.a));
-  int64_t most =
-      std::max<int64_t>(cpu.l2_bytes / (panels_stay ? 8 : 2) / tile_bytes, panels_stay ? 1 : 48);
-  if (depth_blocks > 1)
-    most = std::min(most, kMaxScratchBytes / (int64_t{height} * width * SizeOf(total_type)));
-  int64_t wanted_blocks = Ceil(kWantedItems, contraction.Count(contraction.batch) * panels);
-  rows_lead = RowsLead(contraction);
-  if (rows_lead) wanted_blocks = std::max(wanted_blocks, std::min<int64_t>(tiles / 4, 4));
-  tiles_per_item = Ceil(tiles, std::max(Ceil(tiles, most), panels_stay ? wanted_blocks : 1));
+  return loops;
 }
 
 }  // namespace modelc::cpu

@@ -1,14 +1,26 @@
-// How a contraction is cut up for the registers, the caches and the threads.
+// The schedule of a contraction: how it is cut up for the registers, the caches and the threads.
 //
-//   work item:  one batch, one block of rows, one panel of columns
-//     for each block of the depth     so that this part of the panel stays in L2
-//       for each tile of rows
+// A *panel* is a strip of the columns of `b`, over the whole depth. A *tile* is a few rows of the
+// result under one panel, small enough that its sums stay in registers. With AVX2, the f32 product
+// of a 49×256 matrix and a 256×48 one has 3 panels of 16 columns, and 9 tiles under each: 4 tiles
+// of 6 rows, then 5 tiles of 5 rows. The kernel is this nest of loops:
+//
+//   work item:  one batch, a run of tiles of rows, one panel
+//     for each block of the depth     so that this much of the panel stays in L2
+//       for each tile
 //         for each part of the block  so that no running sum is long enough to drift
-//           for the part's depth      a register tile of FMAs, which is added to the tile's totals
+//           for the part's depth      FMAs into registers, which are then added to the totals
 //         after the last block        the epilogue
+//
+// A tile's *totals* are its sums so far, in an array on the stack.
+//
+// ChooseTiling makes the choices, and LoopsOf works out what follows from them.
 
 #ifndef MODELC_BACKENDS_CPU_CODEGEN_TILING_H_
 #define MODELC_BACKENDS_CPU_CODEGEN_TILING_H_
+
+#include <cstdint>
+#include <optional>
 
 #include "backends/cpu/codegen/description.h"
 #include "compiler/indexing/contraction.h"
@@ -17,46 +29,76 @@
 
 namespace modelc::cpu {
 
-// How a tile's sum is cut into parts, each of which starts from zero.
+// What the kernel fetches of `b` before it needs it.
+enum class Prefetch {
+  kNothing,
+  kNextPanel,    // What follows this block of the panel in memory, while the tiles use this block.
+  kWithinPanel,  // What the same tile reads a few steps later.
+};
+
+// The choices. LoopsOf asserts what they must satisfy.
+struct Tiling {
+  // The columns of a panel. The last panel may be narrower. If `b` is stored in panels, this is at
+  // most their width.
+  int width = 0;
+  // How many neighbouring panels a tile spans. Each is a separate stream of reads from memory.
+  int panels_per_tile = 1;
+
+  // The rows are cut into *lines* of this many, and each line into tiles, so that no tile spans two
+  // lines. A line is either all of the rows, or their last axis, such as one row of an image.
+  int64_t line = 0;
+  // The tiles of a line differ in height by at most one row.
+  int64_t tiles_per_line = 0;
+
+  // How many consecutive tiles of rows make a work item.
+  int64_t tiles_per_item = 0;
+  // Whether work items are numbered by rows and then by batch, rather than the other way round.
+  bool rows_lead = false;
+
+  // Into how many equal blocks the outermost loop of the depth is cut.
+  int64_t depth_blocks = 1;
+  // Whether there is a second copy of the loops for *interior* tiles: those of a convolution that
+  // read no padding at any border that divides rows, and so need not test each row for it.
+  bool has_interior_loops = false;
+
+  Prefetch prefetch = Prefetch::kNothing;
+};
+
+// How a block of the depth is cut into parts, whose sums each start from zero.
 struct SumParts {
-  size_t loop;     // Of the depth. The loops inside it run whole.
+  size_t loop;     // Which loop of the depth is cut. The loops inside it run whole.
   int64_t length;  // How many of its iterations make a part.
 };
 
-struct Tiling {
-  Tiling(const Contraction& contraction, const Description& cpu);
+// What follows from a tiling.
+struct TileLoops {
+  // The columns that are computed of the last panel. If `b` is stored in panels, which are padded,
+  // they are rounded up to whole vectors.
+  int last_width = 0;
 
-  int width;  // Of a panel. The last may be narrower.
-  int64_t panels;
-  int last_width;  // As it is computed: in whole vectors, if the panel is padded.
-  // With few rows, a tile reads several panels at once: one stream cannot use all of the bandwidth.
-  int panels_per_tile = 1;
-  // No tile spans two lines. A line is all the rows, unless finding each one's place would cost
-  // much.
-  int64_t line, tiles_per_line, tiles;
-  int height;  // Of the first `tall_tiles` tiles of a line. The others have one row less.
-  int64_t tall_tiles;
-  int64_t tiles_per_item;
-  // Whether work items go by rows first, as `a` does, so that a thread meets what it wrote itself.
-  bool rows_lead;
+  int64_t tiles = 0;  // Over all the rows.
+  // The first `tall_tiles` tiles of a line have `height` rows, and the others have one row less.
+  int height = 0;
+  int64_t tall_tiles = 0;
 
-  // The loops of the sum. The last steps through `a` by a constant, and meets no border of a row.
+  // The loops of the sum, from the outermost in. The innermost steps through `a` by a constant, and
+  // crosses no border that divides rows.
   llvm::SmallVector<LoopRun> depth;
-  // If fewer loops will do for a tile that is clear of those borders, and it pays to test for that.
+  // The same for interior tiles, if they have loops of their own. These may be fewer.
   std::optional<llvm::SmallVector<LoopRun>> interior_depth;
-  // Into how many blocks the first of those loops is cut.
-  int64_t depth_blocks = 1;
-  // Unless the registers hold the whole sum.
+  // Absent if the whole sum is taken in registers at once.
   std::optional<SumParts> parts;
-  // Of the totals. With very many parts it is f64, or their sum would drift in its turn.
-  DType total_type;
-
-  // Whether the next panel is fetched while this one is in use, or the next steps of this one.
-  bool prefetches, prefetches_within;
+  // The type of the totals. With very many parts it is f64, or their sum would drift in its turn.
+  DType total_type = DType::kF32;
 };
 
-// Whether the rows of one tile may lie on both sides of the border. If not, the border only limits
-// the loop over its tap.
+// Follows rules about the registers and the caches. It estimates no times.
+Tiling ChooseTiling(const Contraction& contraction, const Description& cpu);
+
+TileLoops LoopsOf(const Contraction& contraction, const Tiling& tiling, const Description& cpu);
+
+// Whether, for the same tap, some rows of a tile may read the padding at this border while others
+// read the image. If not, the border only shortens the loop over its tap, for all rows alike.
 bool DividesRows(const Contraction& contraction, const Contraction::Border& border);
 
 }  // namespace modelc::cpu

@@ -52,7 +52,10 @@ class ContractionEmitter {
   ContractionEmitter(Kernel& kernel, mlir::Operation* op)
       : kernel_(kernel),
         contraction_(op),
-        gemm_(contraction_, kernel.gpu(), kernel.settings().uses_tf32 && !AsksForHighest(op)),
+        gemm_(Gemm::Of(contraction_)),
+        schedule_(ChooseSchedule(gemm_, kernel.gpu(),
+                                 kernel.settings().uses_tf32 && !AsksForHighest(op))),
+        launch_(LaunchOf(gemm_, schedule_)),
         sum_type_(ComputeType(DTypeOf(contraction_.result))),
         results_{gemm_.batch.size, gemm_.rows.size, gemm_.columns.size} {
     const int64_t minor =
@@ -61,10 +64,10 @@ class ContractionEmitter {
   }
 
   void Emit() {
-    if (gemm_.splits > 1)
-      kernel_.NeedScratch(gemm_.splits * graph::Product(results_) * SizeOf(sum_type_));
+    if (launch_.splits > 1)
+      kernel_.NeedScratch(launch_.splits * graph::Product(results_) * SizeOf(sum_type_));
     EmitProduct();
-    if (gemm_.splits > 1) EmitTotal();
+    if (launch_.splits > 1) EmitTotal();
   }
 
  private:
@@ -103,16 +106,16 @@ class ContractionEmitter {
     // Blocks that run together take a band of rows, column by column, and so share both operands in
     // L2.
     constexpr int64_t kBand = 8;
-    const int64_t down = llvm::divideCeil(gemm_.rows.size, gemm_.tile_rows),
+    const int64_t down = llvm::divideCeil(gemm_.rows.size, schedule_.tile.rows),
                   band = std::gcd(down, kBand);
     const graph::Shape grid = {
-        gemm_.splits, gemm_.batch.size, down / band,
-        static_cast<int64_t>(llvm::divideCeil(gemm_.columns.size, gemm_.tile_columns)), band};
-    Function& function = kernel_.AddFunction(graph::Product(grid), gemm_.threads);
-    function.builder().ExpectResidentBlocks(gemm_.resident_blocks);
+        launch_.splits, gemm_.batch.size, down / band,
+        static_cast<int64_t>(llvm::divideCeil(gemm_.columns.size, schedule_.tile.columns)), band};
+    Function& function = kernel_.AddFunction(graph::Product(grid), launch_.threads);
+    function.builder().ExpectResidentBlocks(schedule_.resident_blocks);
     const Point block = Delinearize(function.block(), grid);
-    const Tile tile{block[0], block[1], (block[2] * band + block[4]) * gemm_.tile_rows,
-                    block[3] * gemm_.tile_columns};
+    const Tile tile{block[0], block[1], (block[2] * band + block[4]) * schedule_.tile.rows,
+                    block[3] * schedule_.tile.columns};
     FinishTile(function, tile, EmitMainLoop(function, tile));
   }
 
@@ -120,17 +123,17 @@ class ContractionEmitter {
   Pointer EmitMainLoop(Function& function, const Tile& tile) {
     Builder& builder = function.builder();
     const DType dtype = DTypeOf(contraction_.a);
-    const int64_t stages = gemm_.stages, ahead = stages - 1 - gemm_.overlaps_steps;
+    const int64_t stages = schedule_.stages, ahead = launch_.steps_ahead;
     const auto [a, b] = Operands(function, tile.batch);
-    const SharedTile a_tiles(function, dtype, gemm_.tile_rows, gemm_.tile_depth, gemm_.a_by_depth,
-                             std::min(stages, gemm_.steps));
-    const SharedTile b_tiles(function, dtype, gemm_.tile_columns, gemm_.tile_depth,
-                             gemm_.b_by_depth, std::min(stages, gemm_.steps));
+    const SharedTile a_tiles(function, dtype, schedule_.tile.rows, launch_.step_depth,
+                             gemm_.a_by_depth, std::min(stages, schedule_.steps));
+    const SharedTile b_tiles(function, dtype, schedule_.tile.columns, launch_.step_depth,
+                             gemm_.b_by_depth, std::min(stages, schedule_.steps));
     const std::unique_ptr<TileProduct> product = TileProduct::Create(
-        function, {gemm_.units, gemm_.tile_rows, gemm_.tile_columns}, a_tiles, b_tiles);
+        function, {schedule_.units, schedule_.tile.rows, schedule_.tile.columns}, a_tiles, b_tiles);
     auto fetch = [&](const Index& step) {
-      function.IfBelow(step, gemm_.steps, [&](const Index& own) {
-        const Index depth = (tile.split * gemm_.steps + own) * gemm_.tile_depth;
+      function.IfBelow(step, schedule_.steps, [&](const Index& own) {
+        const Index depth = (tile.split * schedule_.steps + own) * launch_.step_depth;
         a_tiles.Stage(own % stages).Fetch(a, tile.top, depth);
         b_tiles.Stage(own % stages).Fetch(b, tile.left, depth);
       });
@@ -138,9 +141,9 @@ class ContractionEmitter {
     };
 
     for (int64_t step = 0; step < ahead; ++step) fetch(step);
-    const bool is_asynchronous = gemm_.units == Units::kWarpGroups;
-    Vals sums =
-        function.indices().For(gemm_.steps, product->Zeros(), [&](const Index& step, Vals partial) {
+    const bool is_asynchronous = schedule_.units == Units::kWarpGroups;
+    Vals sums = function.indices().For(
+        schedule_.steps, product->Zeros(), [&](const Index& step, Vals partial) {
           // After this barrier the step's tiles are whole, and those to be replaced are not read.
           builder.WaitForCopies(ahead - 1);
           product->PublishTiles();
@@ -149,15 +152,16 @@ class ContractionEmitter {
           partial = product->Accumulate(std::move(partial), a_tiles.Stage(step % stages),
                                         b_tiles.Stage(step % stages));
           if (is_asynchronous) fetch(step + ahead);
-          return product->Await(std::move(partial), gemm_.overlaps_steps);
+          return product->Await(std::move(partial), schedule_.overlaps_steps);
         });
-    if (gemm_.overlaps_steps) sums = product->Await(sums);
+    if (schedule_.overlaps_steps) sums = product->Await(sums);
     builder.WaitForCopies(0);
     builder.Barrier();
     function.ReuseShared();
-    const int64_t pitch = TileProduct::PitchFor(gemm_.tile_columns);
-    const Pointer memory = function.AllocateShared(
-        gemm_.splits == 1 ? DTypeOf(contraction_.result) : sum_type_, gemm_.tile_rows * pitch);
+    const int64_t pitch = TileProduct::PitchFor(schedule_.tile.columns);
+    const Pointer memory =
+        function.AllocateShared(launch_.splits == 1 ? DTypeOf(contraction_.result) : sum_type_,
+                                schedule_.tile.rows * pitch);
     product->Store(sums, memory, pitch);
     builder.Barrier();
     return memory;
@@ -166,23 +170,23 @@ class ContractionEmitter {
   // A thread beyond the matrix repeats the work of its last element, and stores nothing.
   void FinishTile(Function& function, const Tile& tile, Pointer sums) {
     IndexEmitter& indices = function.indices();
-    const int64_t across = gemm_.tile_columns / lanes_, vectors = gemm_.columns.size / lanes_,
-                  rounds = gemm_.tile_rows * across / gemm_.threads,
+    const int64_t across = schedule_.tile.columns / lanes_, vectors = gemm_.columns.size / lanes_,
+                  rounds = schedule_.tile.rows * across / launch_.threads,
                   batch = std::gcd(rounds, EpilogueBatch());
     const Index lane = indices.Lane(lanes_);
     indices.For(rounds / batch, [&](const Index& group) {
       BatchedElements elements(function);
       for (int64_t round = 0; round < batch; ++round) {
-        const Index vector = (group * batch + round) * gemm_.threads + function.thread();
+        const Index vector = (group * batch + round) * launch_.threads + function.thread();
         const Index y = vector / across, x = vector % across;
         const Index row = tile.top + y, first = tile.left / lanes_ + x;
         const Val exists =
             function.IsBelow(row, gemm_.rows.size) & function.IsBelow(first, vectors);
         const Point place = {tile.batch, function.Limited(row, gemm_.rows.size),
                              function.Limited(first, vectors) * lanes_ + lane};
-        const Val sum =
-            indices.Load(sums, y * TileProduct::PitchFor(gemm_.tile_columns) + x * lanes_ + lane);
-        if (gemm_.splits == 1) {
+        const Val sum = indices.Load(
+            sums, y * TileProduct::PitchFor(schedule_.tile.columns) + x * lanes_ + lane);
+        if (launch_.splits == 1) {
           elements.StoreIf(exists);
           EmitEpilogue(elements, place, sum);
           continue;
@@ -202,14 +206,14 @@ class ContractionEmitter {
       return argument != contraction_.a && argument != contraction_.b &&
              graph::CountOf(argument) >= graph::CountOf(contraction_.result);
     };
-    return gemm_.splits == 1 && llvm::any_of(kernel_.body().getArguments(), is_large) ? 4 : 1;
+    return launch_.splits == 1 && llvm::any_of(kernel_.body().getArguments(), is_large) ? 4 : 1;
   }
 
   void EmitTotal() {
     const int64_t count = graph::Product(results_);
     Function& function = kernel_.AddFunction(llvm::divideCeil(count / lanes_, kBlockThreads));
     IndexEmitter& indices = function.indices();
-    const bool is_long = IsFloat(sum_type_) && gemm_.splits > kSumBlock;
+    const bool is_long = IsFloat(sum_type_) && launch_.splits > kSumBlock;
     auto finish = [&](const Index& vector) {
       const Index offset = vector * lanes_ + indices.Lane(lanes_);
       auto add = [&](const Index& split, const Vals& sum) {
@@ -217,7 +221,7 @@ class ContractionEmitter {
         return is_long ? AddCompensated(sum, part) : Vals{sum[0] + part};
       };
       const Vals zeros(is_long ? 2 : 1, function.builder().Zero(sum_type_, lanes_));
-      const Val total = indices.For(gemm_.splits, zeros, add)[0];
+      const Val total = indices.For(launch_.splits, zeros, add)[0];
       PointerElements elements = function.NewElementEmitter();
       EmitEpilogue(elements, Delinearize(offset, results_), total);
     };
@@ -233,6 +237,8 @@ class ContractionEmitter {
   Kernel& kernel_;
   const Contraction contraction_;
   const Gemm gemm_;
+  const GemmSchedule schedule_;
+  const GemmLaunch launch_;
   const DType sum_type_;
   const graph::Shape results_;
   int lanes_;  // Of the epilogue.

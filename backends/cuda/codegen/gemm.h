@@ -1,10 +1,21 @@
-// A contraction as a batch of matrix products, and how a GPU shares those out.
+// A contraction as a batch of matrix products, and the schedule by which a GPU shares those out.
 //
 // Each of batch, rows, columns and depth is a run of the contraction's axes, so a convolution needs
 // no im2col copy: a tile's elements are fetched from where they lie in the image.
+//
+// A block of threads computes one *tile* of the result. It walks the depth in *steps*, each of
+// which multiplies kRowBytes of every row of `a` and column of `b`. Shared memory has room for the
+// operands of several steps, its *stages*, so that later steps arrive while one is multiplied. With
+// split-K, the depth is cut into *splits*, which separate blocks sum and a second function adds up.
+//
+// Take the f16 product of a 128×4096 matrix and a 4096×256 one, on 108 multiprocessors. A step is
+// 64 deep, so there are 64 steps. Even the smallest tile, 64×64, makes only 8 tiles. The depth is
+// therefore cut into 16 splits of 4 steps, which makes 128 blocks.
 
 #ifndef MODELC_BACKENDS_CUDA_CODEGEN_GEMM_H_
 #define MODELC_BACKENDS_CUDA_CODEGEN_GEMM_H_
+
+#include <cstdint>
 
 #include "backends/cuda/codegen/tile_product.h"
 #include "compiler/indexing/contraction.h"
@@ -12,32 +23,51 @@
 
 namespace modelc::cuda {
 
+// What is to be computed.
 struct Gemm {
-  Gemm(const Contraction& contraction, const Description& gpu, bool allows_tf32);
+  static Gemm Of(const Contraction& contraction);
 
+  DType dtype;  // Of the operands.
   LoopRun batch, rows, columns, depth;
-  bool a_by_depth, b_by_depth;  // Whether that is what is contiguous in each operand.
+  // Whether each operand is read along the depth, rather than along its rows or columns. It is read
+  // the way that it is contiguous, if it is.
+  bool a_by_depth = false, b_by_depth = false;
+};
 
-  Units units;
-  // Of one block.
-  int64_t tile_rows, tile_columns, tile_depth;
-  int threads;
-  int resident_blocks;  // How many share a multiprocessor's registers.
-  int64_t stages;
+// The part of the result that one block computes. Both sides are multiples of 64.
+struct GemmTile {
+  int64_t rows = 0, columns = 0;
+};
+
+// The choices.
+struct GemmSchedule {
+  Units units = Units::kThreads;
+  GemmTile tile;
+  int64_t steps = 0;  // Of each split.
+  int64_t stages = 0;
   // Whether a step's product may still be under way during the next, which takes one of the stages.
   bool overlaps_steps = false;
-  // With too few tiles for the GPU, or a depth at which one sum would drift, several blocks each
-  // sum a part of the depth.
-  int64_t splits, steps;
-
- private:
-  // Gives the number of tiles.
-  int64_t ChooseTile(DType dtype, const Description& gpu);
-  // The most of the depth that one block may sum.
-  int64_t LongestPart(DType dtype) const;
-  void SplitDepth(int64_t tiles, int64_t longest, const Description& gpu);
-  void ChoosePipeline(int64_t blocks, const Description& gpu);
+  // How many blocks are to share a multiprocessor, which limits the registers of each.
+  int resident_blocks = 1;
 };
+
+// What follows from a schedule.
+struct GemmLaunch {
+  int threads = 0;         // Of a block.
+  int64_t step_depth = 0;  // In elements.
+  int64_t splits = 0;
+  // How many steps ahead of its product a step's operands are fetched.
+  int64_t steps_ahead = 0;
+};
+
+// The tiles whose sums fit the registers of a block, by rows and then by columns.
+llvm::SmallVector<GemmTile> CandidateTiles(const Gemm& gemm, Units units);
+// Only good for comparing tiles of the same product: it leaves out the depth, and has no unit.
+double EstimateTime(const Gemm& gemm, const GemmTile& tile, const Description& gpu);
+
+GemmSchedule ChooseSchedule(const Gemm& gemm, const Description& gpu, bool allows_tf32);
+
+GemmLaunch LaunchOf(const Gemm& gemm, const GemmSchedule& schedule);
 
 }  // namespace modelc::cuda
 

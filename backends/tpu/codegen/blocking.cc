@@ -1,7 +1,10 @@
 #include "backends/tpu/codegen/blocking.h"
 
-#include <cmath>
+#include <cassert>
 #include <numeric>
+#include <optional>
+#include <tuple>
+#include <utility>
 
 #include "compiler/combiners.h"
 #include "compiler/indexing/loop_nest.h"
@@ -15,252 +18,389 @@ using graph::Shape;
 using graph::ShapeRef;
 using llvm::divideCeil;
 
-// The part of VMEM that resident operands may take.
+// The share of VMEM that resident operands may take together. The rest is for the sums and for what
+// moves. It was read off the times of real v6e chips: see docs/tpu-accuracy.md.
 constexpr double kResidentShare = 0.75;
 
-class Planner {
- public:
-  Planner(Kernel& kernel, const Contraction& contraction, int passes,
-          const Contraction::Points& points, PointRef axes)
-      : kernel_(kernel),
-        chip_(kernel.chip()),
-        contraction_(contraction),
-        passes_(passes),
-        slots_(kernel.settings().double_buffers ? 2 : 1),
-        operands_{Operand(contraction.a, points.a, axes), Operand(contraction.b, points.b, axes)},
-        roles_(Roles::Of(contraction, operands_[0], operands_[1], chip_)) {
-    const double count = graph::CountOf(contraction.result);
-    llvm::SmallVector<mlir::Value> buffers(kernel.results());
-    llvm::append_range(buffers, kernel.body().getArguments());
-    for (mlir::Value value : buffers) {
-      if (value == contraction.a || value == contraction.b) continue;
-      epilogue_bytes_ += std::min(graph::CountOf(value) / count, 1.0) *
-                         graph::ElementBytes(graph::ElementOf(value));
-    }
-    for (mlir::Operation& op : kernel.body()) {
-      if (mlir::isa<graph::Elementwise>(op))
-        epilogue_cycles_ += std::min(ElementCost(&op), 8.0) / chip_.vector_alus();
-    }
-  }
+// With this many weight tiles for each matrix unit, it hardly matters that some units get one more
+// than others, so the rows are not cut into chunks.
+constexpr int64_t kPlentyOfTiles = 8;
 
-  Blocking Run() {
-    Spread spread{.lane_axis = roles_.column};
-    // A vector's rows along a batch axis mean that many tiles of weights in VMEM.
-    const bool by_batch = roles_.rows.empty() && kernel_.limits().has_room;
-    spread.ChooseRows(by_batch ? roles_.batch : roles_.rows, contraction_.sizes, kSublanes,
-                      kernel_.limits().most_rows);
-    const Shape depth = Join(roles_.outer_depth, roles_.depth);
-    Shape splits = {kNoDim};
-    if (chip_.cores() > 1) splits = Join(splits, roles_.batch, roles_.rows, roles_.column);
-    for (const Shape& order : {Join(roles_.batch, roles_.rows, roles_.column, depth),
-                               Join(roles_.batch, roles_.column, roles_.rows, depth)}) {
-      for (int64_t split : splits)
-        Search({roles_, Grid(contraction_.sizes, order, spread), passes_}, split);
-    }
-    return *best_;
-  }
+// How many of the next larger sizes the search tries along an axis. One would be too few, since
+// some sizes fill the arrays worse than smaller ones do.
+constexpr int kSizesAhead = 4;
 
- private:
-  // The sizes that a block may have along the axis, from the smallest up.
-  Shape Choices(const Grid& grid, int64_t axis, int64_t cores) const {
-    const int64_t size = grid.sizes[axis];
-    const bool is_depth = llvm::is_contained(contraction_.depth, axis);
-    const bool must_divide =
-        is_depth && !(operands_[0].EndsWith(axis, size) && operands_[1].EndsWith(axis, size));
-    int64_t unit = 1;
-    if (axis == roles_.depth && !must_divide)
-      unit = std::min(chip_.array_rows(), kernel_.limits().has_room ? kLanes : kSublanes);
-    if (!roles_.rows.empty() && axis == roles_.rows.back()) unit = kSublanes;
-    Shape choices;
-    for (int64_t parts = cores; choices.empty() || choices.back() > grid.BlockFor(axis, unit);
-         parts += cores * std::max<int64_t>(parts / cores / 4, 1)) {
-      int64_t block = grid.BlockFor(axis, llvm::alignTo(divideCeil(size, parts), unit));
-      while (must_divide && size % block != 0) --block;
-      if (choices.empty() || block < choices.back()) choices.push_back(block);
-    }
-    return Shape(llvm::reverse(choices));
-  }
+// The cycles that the model allows a core for queueing one stream of rows, with its push and its
+// pop, and for the loop, the DMA and the waits of one step. They count against small blocks.
+constexpr double kIssueCycles = 12, kStepOverheadCycles = 100;
 
-  // Makes, again and again, the enlargement that leads to the shortest time.
-  void Search(Blocking plan, int64_t split) {
-    constexpr int kLongestMove = 4;  // Some sizes fill the arrays worse than smaller ones.
-    Grid& grid = plan.grid;
-    llvm::SmallVector<Shape> choices(grid.sizes.size());
-    for (int64_t axis : grid.order) {
-      choices[axis] = Choices(grid, axis, axis == split ? chip_.cores() : 1);
-      grid.blocks[axis] = choices[axis][0];
-    }
-    auto resize = [&](int64_t axis, int64_t block) {
-      grid.blocks[axis] = block;
-      grid.Split(split == kNoDim ? ShapeRef() : split, chip_.cores());
-    };
-    resize(roles_.column, grid.blocks[roles_.column]);
-    ChooseResidents(plan);
-    while (true) {
-      Consider(plan);
-      std::tuple<double, int64_t, int64_t> move{INFINITY, kNoDim, 0};
-      for (int64_t axis : grid.order) {
-        const int64_t before = grid.blocks[axis];
-        const ShapeRef larger =
-            ShapeRef(choices[axis]).drop_while([&](int64_t block) { return block <= before; });
-        for (int64_t block : larger.take_front(kLongestMove)) {
-          resize(axis, block);
-          const auto [cycles, bytes] = Estimate(plan);
-          const bool drifts =
-              plan.SumsInParts(chip_) && plan.Additions(chip_, /*in_all=*/false) > kSumBlock;
-          if (bytes <= Room() && !drifts) move = std::min(move, {cycles, axis, block});
-        }
-        resize(axis, before);
-      }
-      if (std::get<1>(move) == kNoDim) return;
-      resize(std::get<1>(move), std::get<2>(move));
-      plan.has_grown = true;
-    }
-  }
+// The cycles that the model allows for each register of an epilogue that computes nothing, and the
+// most simple operations that it counts for any one op.
+constexpr double kEmptyEpilogueCycles = 2, kMostOpCost = 8;
 
-  double Room() const { return kernel_.limits().scale * VmemBytes(chip_); }
-
-  void Consider(const Blocking& plan) {
-    const auto [cycles, bytes] = Estimate(plan);
-    const std::pair<double, double> rank = {std::max(bytes, Room()), cycles};
-    if (!best_ || rank < best_rank_) best_ = plan, best_rank_ = rank;
-  }
-
-  // What a core sees of each axis: in one step, or in all.
-  static Shape CountsOf(const Blocking& plan, bool in_all) {
-    Shape counts;
-    for (size_t axis = 0; axis < plan.grid.sizes.size(); ++axis) {
-      counts.push_back(plan.Count(axis) +
-                       (in_all ? (plan.grid.Steps(axis) - 1) * plan.grid.blocks[axis] : 0));
-    }
-    return counts;
-  }
-
-  void ChooseResidents(Blocking& plan) const {
-    const Shape counts = CountsOf(plan, /*in_all=*/true);
-    const double bytes[] = {operands_[0].Bytes(counts).first, operands_[1].Bytes(counts).first};
-    double room = kResidentShare * Room();
-    const int larger = bytes[1] >= bytes[0];
-    for (int side : {larger, 1 - larger}) {
-      plan.is_resident[side] = bytes[side] <= room;
-      if (plan.is_resident[side]) room -= bytes[side], plan.has_grown = true;
-    }
-  }
-
-  // The cycles that the arrays take for a step, and those of issuing it.
-  std::pair<double, double> StepCycles(const Blocking& plan) const {
-    constexpr double kIssueCycles = 12;
-    const int64_t chunked = plan.ChunkedAxis(), chunk = plan.RowChunk(chip_);
-    double rows = roles_.rows.empty() ? kSublanes : 1;
-    for (int64_t axis : roles_.rows) {
-      const int64_t count = axis == chunked ? chunk : plan.Count(axis);
-      rows *= axis == roles_.rows.back() ? llvm::alignTo(count, kSublanes) : count;
-    }
-    const int64_t push =
-        std::min(plan.Count(roles_.depth), chip_.array_rows()) / chip_.weight_rows_per_cycle();
-    const double streams = 1.0 * passes_ * plan.Tiles(chip_) *
-                           (chunked == kNoDim ? 1 : divideCeil(plan.Count(chunked), chunk));
-    return {
-        std::max<double>(rows, push) * std::max<double>(streams / chip_.matrix_units(), passes_),
-        streams * kIssueCycles};
-  }
-
-  // Cycles, and bytes of VMEM.
-  std::pair<double, double> Estimate(const Blocking& plan) const {
-    constexpr double kStepOverhead = 100;
-    const Grid& grid = plan.grid;
-    const double steps = grid.Steps(), rate = DmaBytesPerCycle(chip_);
-    const double blocks = steps / grid.Period([&](int64_t axis) {
-      return !llvm::is_contained(contraction_.depth, axis);
-    });
-    double sums = llvm::alignTo(grid.blocks[roles_.column], kLanes);
-    for (int64_t axis : Join(roles_.batch, roles_.rows)) sums *= grid.blocks[axis];
-    const double epilogue = sums / (kSublanes * kLanes) * epilogue_cycles_,
-                 output = sums * epilogue_bytes_ / rate;
-
-    double bytes = sums * (sizeof(float) + epilogue_bytes_) * (blocks > 1 ? slots_ : 1);
-    // The totals and their excesses, and a second slot for the parts.
-    if (plan.SumsInParts(chip_)) bytes += sums * sizeof(float) * (blocks > 1 ? 2 : 1 + slots_);
-    double before = 0, dma = output * (blocks - 1) / steps;
-    bool streams = false;
-    for (auto [operand, is_resident] : llvm::zip(operands_, plan.is_resident)) {
-      const auto [held, moved] = operand.Bytes(CountsOf(plan, is_resident));
-      const double fetches =
-          is_resident ? 1 : steps / grid.Period([&](int64_t axis) { return operand.Uses(axis); });
-      bytes += held * (fetches > 1 ? slots_ : 1);
-      streams |= fetches > 1;
-      before += moved / rate;
-      dma += moved / rate * (fetches - 1) / steps;
-    }
-    const auto [compute, issue] = StepCycles(plan);
-    const double core = kStepOverhead + issue + epilogue * (blocks - 1) / steps;
-    const double round_trip =
-        compute + chip_.array_rows() + chip_.array_columns() + DmaLatency(chip_) + dma;
-    // A slot is refilled only once the next step's data is there, and its work is queued.
-    const double refill = streams ? issue + DmaLatency(chip_) + dma : dma;
-    const double step =
-        slots_ == 1 ? round_trip + core : std::max({compute, refill, core, round_trip / 2});
-    const double last = std::max(compute, issue) + epilogue + output;
-    return {before + std::max(step * (steps - 1), dma * steps) + last, bytes};
-  }
-
-  Kernel& kernel_;
-  const Chip& chip_;
-  const Contraction& contraction_;
-  int passes_, slots_;
-  std::array<Operand, 2> operands_;
-  Roles roles_;
-  double epilogue_bytes_ = 0;   // For each element.
-  double epilogue_cycles_ = 2;  // For each register.
-  std::optional<Blocking> best_;
-  std::pair<double, double> best_rank_;
-};
-
-}  // namespace
-
-Blocking Blocking::Of(Kernel& kernel, const Contraction& contraction, int passes) {
-  IndexSpace space;
-  const auto [axes, points] = contraction.Symbolic(space);
-  return Planner(kernel, contraction, passes, points, axes).Run();
+bool IsDepth(const BlockingProblem& problem, int64_t axis) {
+  return llvm::is_contained(problem.depth_axes, axis);
 }
 
-int64_t Blocking::Tiles(const Chip& chip) const {
-  int64_t tiles = divideCeil(Count(roles.depth), chip.array_rows()) *
-                  divideCeil(Count(roles.column), chip.array_columns());
-  for (int64_t axis : Join(roles.batch, roles.outer_depth)) tiles *= Count(axis);
+// The work of a step.
+
+int64_t WeightTiles(const Roles& roles, const Blocking& blocking, const Chip& chip) {
+  int64_t tiles = divideCeil(blocking.Count(roles.depth), chip.array_rows()) *
+                  divideCeil(blocking.Count(roles.column), chip.array_columns());
+  for (int64_t axis : Join(roles.batch, roles.outer_depth)) tiles *= blocking.Count(axis);
   return tiles;
 }
 
-int64_t Blocking::Additions(const Chip& chip, bool in_all) const {
-  auto count = [&](int64_t axis) { return in_all ? grid.sizes[axis] : Count(axis); };
-  int64_t additions = passes * divideCeil(count(roles.depth), chip.array_rows());
-  for (int64_t axis : roles.outer_depth) additions *= count(axis);
+// How many times the arrays add to each sum in a box of these counts: once for each pass of each
+// weight tile along the depth.
+int64_t Additions(const BlockingProblem& problem, ShapeRef counts, const Chip& chip) {
+  int64_t additions = problem.passes * divideCeil(counts[problem.roles.depth], chip.array_rows());
+  for (int64_t axis : problem.roles.outer_depth) additions *= counts[axis];
   return additions;
 }
 
-bool Blocking::SumsInParts(const Chip& chip) const {
-  return Additions(chip, /*in_all=*/true) > kLongestWholeSum;
+// With 6 weight tiles and 4 units, 2 chunks make 12 streams, which is 3 for each unit.
+int64_t RowChunk(const Roles& roles, const Blocking& blocking, int64_t axis, int64_t weight_tiles,
+                 const Chip& chip) {
+  const int64_t units = chip.matrix_units();
+  int64_t chunks = 1;
+  if (weight_tiles < kPlentyOfTiles * units) {
+    int64_t rows = 1;
+    for (int64_t row_axis : roles.rows) rows *= blocking.Count(row_axis);
+    // Each chunk has its weights pushed again, so it should stream for as long as that takes.
+    const int64_t most_chunks =
+        std::max<int64_t>(rows * chip.weight_rows_per_cycle() / chip.array_rows(), 1);
+    chunks = std::min(units / std::gcd(weight_tiles, units), most_chunks);
+  }
+  // The last axis of the rows streams in whole registers.
+  const int64_t unit = axis == roles.rows.back() ? kSublanes : 1;
+  return std::min<int64_t>(llvm::alignTo(divideCeil(blocking.Count(axis), chunks), unit),
+                           blocking.Count(axis));
 }
 
-int64_t Blocking::ChunkedAxis() const {
-  const auto* found = llvm::find_if(roles.rows, [&](int64_t axis) { return Count(axis) > 1; });
-  return found == roles.rows.end() ? kNoDim : *found;
+// The elements along each axis that a core sees in one step.
+Shape CountsOfStep(const Blocking& blocking) {
+  Shape counts;
+  for (size_t axis = 0; axis < blocking.grid.sizes.size(); ++axis)
+    counts.push_back(blocking.Count(axis));
+  return counts;
 }
 
-int64_t Blocking::RowChunk(const Chip& chip) const {
-  constexpr int64_t kPlenty = 8;  // Tiles for each unit, so that one more hardly matters.
-  const int64_t axis = ChunkedAxis(), tiles = Tiles(chip), units = chip.matrix_units();
-  if (axis == kNoDim) return 1;
-  int64_t rows = 1;
-  for (int64_t each : roles.rows) rows *= Count(each);
-  // A chunk should last as long as pushing its weights does.
-  const int64_t most =
-      std::max<int64_t>(rows * chip.weight_rows_per_cycle() / chip.array_rows(), 1);
-  const int64_t chunks =
-      tiles >= kPlenty * units ? 1 : std::min(units / std::gcd(tiles, units), most);
-  return std::min<int64_t>(
-      llvm::alignTo(divideCeil(Count(axis), chunks), axis == roles.rows.back() ? kSublanes : 1),
-      Count(axis));
+// The same over all of its steps, with what the last block has beyond the end of the axis.
+Shape CountsOfCore(const Blocking& blocking) {
+  Shape counts = CountsOfStep(blocking);
+  for (size_t axis = 0; axis < counts.size(); ++axis)
+    counts[axis] += (blocking.grid.Steps(axis) - 1) * blocking.grid.blocks[axis];
+  return counts;
+}
+
+// The model of the pipeline.
+
+struct StepCycles {
+  double compute;  // For the matrix units to do the step's work.
+  double issue;    // For the core to queue it.
+};
+
+StepCycles EstimateStep(const BlockingProblem& problem, const Blocking& blocking,
+                        const StepWork& work, const Chip& chip) {
+  const Roles& roles = problem.roles;
+  // A stream takes a cycle for each row, in whole registers, or as long as the push of its weights.
+  double rows = roles.rows.empty() ? kSublanes : 1;
+  for (int64_t axis : roles.rows) {
+    const int64_t count = axis == work.chunked_axis ? work.row_chunk : blocking.Count(axis);
+    rows *= axis == roles.rows.back() ? llvm::alignTo(count, kSublanes) : count;
+  }
+  const int64_t push_cycles =
+      std::min(blocking.Count(roles.depth), chip.array_rows()) / chip.weight_rows_per_cycle();
+  const double stream_cycles = std::max<double>(rows, push_cycles);
+
+  const int64_t chunks = work.chunked_axis == kNoDim
+                             ? 1
+                             : divideCeil(blocking.Count(work.chunked_axis), work.row_chunk);
+  const double streams = 1.0 * problem.passes * work.weight_tiles * chunks;
+  // All the passes of a tile go to the same unit.
+  const double streams_per_unit = std::max<double>(streams / chip.matrix_units(), problem.passes);
+  return {.compute = stream_cycles * streams_per_unit, .issue = streams * kIssueCycles};
+}
+
+// The search.
+
+// The bytes of VMEM that this attempt at the kernel may plan for.
+double Room(const Chip& chip, const Limits& limits) { return limits.scale * VmemBytes(chip); }
+
+// How the epilogue's vectors lie in a block of the result.
+Spread ChooseSpread(const BlockingProblem& problem, const Limits& limits) {
+  const Roles& roles = problem.roles;
+  Spread spread{.lane_axis = roles.column};
+  // If a vector's rows lie along a batch axis, a block needs the weights of that many batches in
+  // VMEM. So they do only if there are no other rows, and room is not short.
+  const bool by_batch = roles.rows.empty() && limits.has_room;
+  spread.ChooseRows(by_batch ? roles.batch : roles.rows, problem.sizes, kSublanes,
+                    limits.most_rows);
+  return spread;
+}
+
+// The sizes that a block may have along the axis, from the smallest up. They come from cutting the
+// axis into 1, 2, ... 8, 10, 12, 15, 18, ... blocks for each of `cores`: a quarter more each time.
+Shape BlockSizes(const BlockingProblem& problem, const Grid& grid, int64_t axis, int64_t cores,
+                 const Chip& chip, const Limits& limits) {
+  const Roles& roles = problem.roles;
+  const int64_t size = grid.sizes[axis];
+  // A last block that reaches past the end of the depth adds to the sums whatever it finds there.
+  // That is harmless only if DMA brings zeros for both operands.
+  const bool must_divide = IsDepth(problem, axis) && !(problem.operands[0].EndsWith(axis, size) &&
+                                                       problem.operands[1].EndsWith(axis, size));
+  int64_t unit = 1;
+  if (axis == roles.depth && !must_divide)
+    unit = std::min(chip.array_rows(), limits.has_room ? kLanes : kSublanes);
+  if (!roles.rows.empty() && axis == roles.rows.back()) unit = kSublanes;
+
+  const int64_t smallest = grid.BlockFor(axis, unit);
+  Shape descending;
+  int64_t blocks_per_core = 1;
+  do {
+    const int64_t count = llvm::alignTo(divideCeil(size, blocks_per_core * cores), unit);
+    int64_t block = grid.BlockFor(axis, count);
+    while (must_divide && size % block != 0) --block;
+    if (descending.empty() || block < descending.back()) descending.push_back(block);
+    blocks_per_core += std::max<int64_t>(blocks_per_core / 4, 1);
+  } while (descending.back() > smallest);
+  return Shape(llvm::reverse(descending));
+}
+
+// Shares the blocks along `split_axis` between the cores. With kNoDim, one core takes them all.
+// How many cores get any depends on the size of the blocks, so this follows every change to those.
+void SplitBetweenCores(Grid& grid, int64_t split_axis, const Chip& chip) {
+  grid.Split(split_axis == kNoDim ? ShapeRef() : ShapeRef(split_axis), chip.cores());
+}
+
+// The larger operand has the first claim on the room, and `b` has it in a tie.
+std::array<bool, 2> ChooseResidents(const BlockingProblem& problem, const Blocking& blocking,
+                                    double room) {
+  const Shape counts = CountsOfCore(blocking);
+  const double bytes[] = {problem.operands[0].Bytes(counts).held,
+                          problem.operands[1].Bytes(counts).held};
+  const int larger = bytes[1] >= bytes[0] ? 1 : 0;
+  double left = kResidentShare * room;
+  std::array<bool, 2> is_resident = {};
+  for (int side : {larger, 1 - larger}) {
+    is_resident[side] = bytes[side] <= left;
+    if (is_resident[side]) left -= bytes[side];
+  }
+  return is_resident;
+}
+
+// A larger block along one axis, and the time that the contraction would then take.
+struct Enlargement {
+  // A tie goes to the lower axis, and then to the smaller block.
+  bool IsBetterThan(const Enlargement& other) const {
+    return std::tie(cycles, axis, block) < std::tie(other.cycles, other.axis, other.block);
+  }
+
+  double cycles;
+  int64_t axis, block;
+};
+
+// The best of those that fit, even if it is slower than `blocking` is. `sizes` is by axis.
+std::optional<Enlargement> BestEnlargement(const BlockingProblem& problem, Blocking blocking,
+                                           llvm::ArrayRef<Shape> sizes, int64_t split_axis,
+                                           const Settings& settings, const Limits& limits) {
+  Grid& grid = blocking.grid;
+  std::optional<Enlargement> best;
+  for (int64_t axis : grid.order) {
+    const int64_t current = grid.blocks[axis];
+    const ShapeRef larger =
+        ShapeRef(sizes[axis]).drop_while([&](int64_t block) { return block <= current; });
+    for (int64_t block : larger.take_front(kSizesAhead)) {
+      grid.blocks[axis] = block;
+      SplitBetweenCores(grid, split_axis, settings.chip);
+      // A part of a sum is at least one step, so a step must not be longer than a part may be.
+      const StepWork work = StepWorkOf(problem, blocking, settings.chip);
+      if (work.sums_in_parts && work.additions > kSumBlock) continue;
+      const BlockingCost cost = EstimateCost(problem, blocking, settings);
+      if (cost.vmem_bytes > Room(settings.chip, limits)) continue;
+      const Enlargement enlargement{cost.cycles, axis, block};
+      if (!best || enlargement.IsBetterThan(*best)) best = enlargement;
+    }
+    grid.blocks[axis] = current;
+  }
+  return best;
+}
+
+// Starts from the smallest blocks, and makes the best enlargement again and again until none fits.
+// Appends every blocking on the way to `candidates`.
+void GrowBlocks(const BlockingProblem& problem, const Grid& start, int64_t split_axis,
+                const Settings& settings, const Limits& limits,
+                std::vector<BlockingCandidate>& candidates) {
+  const Chip& chip = settings.chip;
+  Blocking blocking{.grid = start};
+  Grid& grid = blocking.grid;
+  llvm::SmallVector<Shape> sizes(grid.sizes.size());
+  for (int64_t axis : grid.order) {
+    const int64_t cores = axis == split_axis ? chip.cores() : 1;
+    sizes[axis] = BlockSizes(problem, grid, axis, cores, chip, limits);
+    grid.blocks[axis] = sizes[axis].front();
+  }
+  SplitBetweenCores(grid, split_axis, chip);
+  blocking.is_resident = ChooseResidents(problem, blocking, Room(chip, limits));
+
+  bool could_shrink = blocking.is_resident[0] || blocking.is_resident[1];
+  while (true) {
+    candidates.push_back({blocking, EstimateCost(problem, blocking, settings), could_shrink});
+    const std::optional<Enlargement> next =
+        BestEnlargement(problem, blocking, sizes, split_axis, settings, limits);
+    if (!next) return;
+    assert(next->block > grid.blocks[next->axis] && "blocks only grow, so the search ends");
+    grid.blocks[next->axis] = next->block;
+    SplitBetweenCores(grid, split_axis, chip);
+    could_shrink = true;
+  }
+}
+
+}  // namespace
+
+BlockingProblem BlockingProblem::Of(Kernel& kernel, const Contraction& contraction, int passes) {
+  IndexSpace space;
+  const auto [axes, points] = contraction.Symbolic(space);
+  const Operand a(contraction.a, points.a, axes);
+  const Operand b(contraction.b, points.b, axes);
+
+  // A buffer that is smaller than the result, such as a bias, counts in proportion.
+  const double elements = graph::CountOf(contraction.result);
+  llvm::SmallVector<mlir::Value> buffers(kernel.results());
+  llvm::append_range(buffers, kernel.body().getArguments());
+  double epilogue_bytes = 0;
+  for (mlir::Value buffer : buffers) {
+    if (buffer == contraction.a || buffer == contraction.b) continue;
+    epilogue_bytes += std::min(graph::CountOf(buffer) / elements, 1.0) *
+                      graph::ElementBytes(graph::ElementOf(buffer));
+  }
+  double epilogue_cycles = kEmptyEpilogueCycles;
+  for (mlir::Operation& op : kernel.body()) {
+    if (mlir::isa<graph::Elementwise>(op))
+      epilogue_cycles += std::min(ElementCost(&op), kMostOpCost) / kernel.chip().vector_alus();
+  }
+  return {.sizes = contraction.sizes,
+          .depth_axes = contraction.depth,
+          .operands = {a, b},
+          .roles = Roles::Of(contraction, a, b, kernel.chip()),
+          .passes = passes,
+          .epilogue_bytes = epilogue_bytes,
+          .epilogue_cycles = epilogue_cycles};
+}
+
+StepWork StepWorkOf(const BlockingProblem& problem, const Blocking& blocking, const Chip& chip) {
+  assert(!llvm::is_contained(problem.depth_axes, blocking.grid.split) &&
+         "each sum is taken by one core");
+  const Roles& roles = problem.roles;
+  StepWork work{.weight_tiles = WeightTiles(roles, blocking, chip),
+                .chunked_axis = kNoDim,
+                .row_chunk = 1,
+                .additions = Additions(problem, CountsOfStep(blocking), chip),
+                .sums_in_parts = Additions(problem, problem.sizes, chip) > kLongestWholeSum};
+  const auto* axis =
+      llvm::find_if(roles.rows, [&](int64_t row_axis) { return blocking.Count(row_axis) > 1; });
+  if (axis != roles.rows.end()) {
+    work.chunked_axis = *axis;
+    work.row_chunk = RowChunk(roles, blocking, *axis, work.weight_tiles, chip);
+  }
+  return work;
+}
+
+// DMA, the matrix units and the core work at the same time, so a step takes as long as the slowest
+// of them. Nothing overlaps with the first fetch, or with the last step and its epilogue.
+BlockingCost EstimateCost(const BlockingProblem& problem, const Blocking& blocking,
+                          const Settings& settings) {
+  const Chip& chip = settings.chip;
+  const Grid& grid = blocking.grid;
+  const Roles& roles = problem.roles;
+  const StepWork work = StepWorkOf(problem, blocking, chip);
+  // How many copies VMEM holds of a block that changes between steps.
+  const int slots = settings.double_buffers ? 2 : 1;
+  const double steps = grid.Steps();
+  const double bytes_per_cycle = DmaBytesPerCycle(chip);
+
+  // The results. A block of them takes all the steps along the depth.
+  const double result_blocks =
+      steps / grid.Period([&](int64_t axis) { return !IsDepth(problem, axis); });
+  double sums = llvm::alignTo(grid.blocks[roles.column], kLanes);
+  for (int64_t axis : Join(roles.batch, roles.rows)) sums *= grid.blocks[axis];
+  const double epilogue_cycles = sums / (kSublanes * kLanes) * problem.epilogue_cycles;
+  const double output_cycles = sums * problem.epilogue_bytes / bytes_per_cycle;
+  double vmem_bytes =
+      sums * (sizeof(float) + problem.epilogue_bytes) * (result_blocks > 1 ? slots : 1);
+  // A sum in parts also needs its totals, their rounding errors, and a second slot for the parts if
+  // it has none yet.
+  if (work.sums_in_parts) vmem_bytes += sums * sizeof(float) * (result_blocks > 1 ? 2 : 1 + slots);
+
+  // The operands. All DMA but the first fetches and the last output is averaged over the steps.
+  double first_fetch_cycles = 0;
+  double dma_cycles = output_cycles * (result_blocks - 1) / steps;
+  bool fetches_again = false;
+  for (int side : {0, 1}) {
+    const Operand& operand = problem.operands[side];
+    const bool is_resident = blocking.is_resident[side];
+    const Operand::BoxBytes bytes =
+        operand.Bytes(is_resident ? CountsOfCore(blocking) : CountsOfStep(blocking));
+    const double fetches =
+        is_resident ? 1 : steps / grid.Period([&](int64_t axis) { return operand.Uses(axis); });
+    vmem_bytes += bytes.held * (fetches > 1 ? slots : 1);
+    fetches_again |= fetches > 1;
+    first_fetch_cycles += bytes.moved / bytes_per_cycle;
+    dma_cycles += bytes.moved / bytes_per_cycle * (fetches - 1) / steps;
+  }
+
+  const auto [compute_cycles, issue_cycles] = EstimateStep(problem, blocking, work, chip);
+  const double core_cycles =
+      kStepOverheadCycles + issue_cycles + epilogue_cycles * (result_blocks - 1) / steps;
+  // How long a step holds a slot: from the start of its DMA until its last row leaves the array.
+  const double round_trip =
+      compute_cycles + chip.array_rows() + chip.array_columns() + DmaLatency(chip) + dma_cycles;
+  // A slot is refilled only once the next step's data is there, and its work is queued.
+  const double refill_cycles =
+      fetches_again ? issue_cycles + DmaLatency(chip) + dma_cycles : dma_cycles;
+  const double step_cycles =
+      slots == 1 ? round_trip + core_cycles
+                 : std::max({compute_cycles, refill_cycles, core_cycles, round_trip / 2});
+  const double last_cycles =
+      std::max(compute_cycles, issue_cycles) + epilogue_cycles + output_cycles;
+  const double middle_cycles = std::max(step_cycles * (steps - 1), dma_cycles * steps);
+  return {.cycles = first_fetch_cycles + middle_cycles + last_cycles, .vmem_bytes = vmem_bytes};
+}
+
+// There is one search for each order of the rows and the columns, and each way to use the cores.
+std::vector<BlockingCandidate> CandidateBlockings(const BlockingProblem& problem,
+                                                  const Settings& settings, const Limits& limits) {
+  const Roles& roles = problem.roles;
+  const Spread spread = ChooseSpread(problem, limits);
+  const Shape depth = Join(roles.outer_depth, roles.depth);
+  const Shape orders[] = {Join(roles.batch, roles.rows, roles.column, depth),
+                          Join(roles.batch, roles.column, roles.rows, depth)};
+  Shape split_axes = {kNoDim};
+  if (settings.chip.cores() > 1)
+    split_axes = Join(split_axes, roles.batch, roles.rows, roles.column);
+
+  std::vector<BlockingCandidate> candidates;
+  for (const Shape& order : orders) {
+    const Grid start(problem.sizes, order, spread);
+    for (int64_t split_axis : split_axes)
+      GrowBlocks(problem, start, split_axis, settings, limits, candidates);
+  }
+  return candidates;
+}
+
+BlockingCandidate ChooseBlocking(const BlockingProblem& problem, const Settings& settings,
+                                 const Limits& limits) {
+  const std::vector<BlockingCandidate> candidates = CandidateBlockings(problem, settings, limits);
+  assert(!candidates.empty() && "the smallest blocks are always a candidate");
+  // All that fit are equal in the first place, so their cycles decide. The first wins a tie.
+  const double room = Room(settings.chip, limits);
+  auto rank = [&](const BlockingCandidate& candidate) {
+    return std::pair(std::max(candidate.cost.vmem_bytes, room), candidate.cost.cycles);
+  };
+  return *llvm::min_element(
+      candidates,
+      [&](const BlockingCandidate& a, const BlockingCandidate& b) { return rank(a) < rank(b); });
 }
 
 }  // namespace modelc::tpu

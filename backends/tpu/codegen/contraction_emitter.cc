@@ -63,19 +63,22 @@ class ContractionEmitter {
         chip_(kernel.chip()),
         contraction_(op),
         passes_(PassesFor(op, kernel.settings())),
-        plan_(Blocking::Of(kernel, contraction_, passes_.size())),
-        roles_(plan_.roles),
-        operands_(kernel, plan_.grid),
-        results_(kernel, WithoutDepth(plan_.grid, contraction_)),
-        depth_steps_(plan_.grid.Steps() / results_.grid().Steps()),
-        part_steps_(plan_.SumsInParts(chip_)
-                        ? std::max<int64_t>(kSumBlock / plan_.Additions(chip_, /*in_all=*/false), 1)
-                        : depth_steps_),
+        problem_(BlockingProblem::Of(kernel, contraction_, passes_.size())),
+        chosen_(ChooseBlocking(problem_, kernel.settings(), kernel.limits())),
+        blocking_(chosen_.blocking),
+        work_(StepWorkOf(problem_, blocking_, chip_)),
+        roles_(problem_.roles),
+        operands_(kernel, blocking_.grid),
+        results_(kernel, WithoutDepth(blocking_.grid, contraction_)),
+        depth_steps_(blocking_.grid.Steps() / results_.grid().Steps()),
+        part_steps_(work_.sums_in_parts ? std::max<int64_t>(kSumBlock / work_.additions, 1)
+                                        : depth_steps_),
         parts_(llvm::divideCeil(depth_steps_, part_steps_)) {}
 
   void Emit() {
-    builder_.set_rows(plan_.grid.spread.rows);
-    const int64_t steps = plan_.grid.Steps(), lag = kernel_.settings().double_buffers && steps > 1;
+    builder_.set_rows(blocking_.grid.spread.rows);
+    const int64_t steps = blocking_.grid.Steps(),
+                  lag = kernel_.settings().double_buffers && steps > 1;
     const int64_t semaphore = builder_.NewSemaphores(2);
     AllocateSums(lag && results_.grid().Steps() * parts_ > 1 ? 2 : 1);
     indices_.For(steps + lag, [&](const Index& counter) {
@@ -95,7 +98,7 @@ class ContractionEmitter {
     results_.Finish();
 
     Usage& usage = kernel_.usage();
-    usage.could_shrink = plan_.has_grown;
+    usage.could_shrink = chosen_.could_shrink;
     usage.streamed_bytes = 0;
     usage.useful_products = 1.0 * passes_.size() * graph::CountOf(contraction_.result) *
                             contraction_.Count(contraction_.depth);
@@ -144,7 +147,7 @@ class ContractionEmitter {
     const Point origin = operands_.Enter(step);
     Point within, axes;
     for (auto [axis, first] : llvm::enumerate(origin)) {
-      axes.push_back(first + within.emplace_back(indices_.space().Variable(plan_.Count(axis))));
+      axes.push_back(first + within.emplace_back(indices_.space().Variable(blocking_.Count(axis))));
     }
     const Contraction::Points points = contraction_.At(axes);
     const Val one = step.Like(1);
@@ -156,7 +159,7 @@ class ContractionEmitter {
       const auto tensor =
           mlir::cast<mlir::BlockArgument>(side == kA ? contraction_.a : contraction_.b);
       const Place place = *operands_.Locate(
-          plan_.is_resident[side] ? Pipeline::Use::kResident : Pipeline::Use::kRead,
+          blocking_.is_resident[side] ? Pipeline::Use::kResident : Pipeline::Use::kRead,
           tensor.getArgNumber(), View::Of(graph::TypeOf(tensor)), side == kA ? points.a : points.b);
       Index first = place.slot + place.offset;
       matrices_[side].memory = place.memory;
@@ -169,12 +172,12 @@ class ContractionEmitter {
     }
 
     semaphore_ = semaphore;
-    const int64_t chunked = plan_.ChunkedAxis();
+    const int64_t chunked = work_.chunked_axis;
     Shape loops = Join(roles_.batch, roles_.column, roles_.outer_depth, roles_.depth);
-    int64_t tiles = plan_.Tiles(chip_);
+    int64_t tiles = work_.weight_tiles;
     if (chunked != kNoDim) {
       loops.push_back(chunked);
-      tiles *= llvm::divideCeil(plan_.Count(chunked), plan_.RowChunk(chip_));
+      tiles *= llvm::divideCeil(blocking_.Count(chunked), work_.row_chunk);
     }
     EmitTiles(loops, tile, step * tiles);
   }
@@ -182,11 +185,11 @@ class ContractionEmitter {
   // Gives the number of the next tile.
   Val EmitTiles(graph::ShapeRef loops, const Tile& outer, Val number) {
     if (loops.empty()) return EmitTile(outer, number % chip_.matrix_units()), number + 1;
-    const int64_t axis = loops[0], count = plan_.Count(axis);
-    const bool is_chunked = axis == plan_.ChunkedAxis();
+    const int64_t axis = loops[0], count = blocking_.Count(axis);
+    const bool is_chunked = axis == work_.chunked_axis;
     const int64_t length = axis == roles_.column  ? chip_.array_columns()
                            : axis == roles_.depth ? chip_.array_rows()
-                           : is_chunked           ? plan_.RowChunk(chip_)
+                           : is_chunked           ? work_.row_chunk
                                                   : 1;
     return indices_.For(llvm::divideCeil(count, length), {number},
                         [&](const Index& part, const Vals& carried) {
@@ -210,8 +213,8 @@ class ContractionEmitter {
   Pattern RowsIn(const Matrix& matrix) const {
     Pattern pattern{{}, {}};
     for (int64_t axis : roles_.rows) {
-      if (plan_.Count(axis) == 1) continue;
-      pattern.counts.push_back(pattern.counts.empty() ? plan_.RowChunk(chip_) : plan_.Count(axis));
+      if (blocking_.Count(axis) == 1) continue;
+      pattern.counts.push_back(pattern.counts.empty() ? work_.row_chunk : blocking_.Count(axis));
       pattern.strides.push_back(matrix.strides[axis]);
     }
     return pattern.counts.empty() ? Pattern{{1}, {0}} : pattern;
@@ -219,8 +222,8 @@ class ContractionEmitter {
 
   void EmitTile(const Tile& tile, Val unit) {
     const auto& [a, b, sums] = matrices_;
-    const int64_t depth = std::min(plan_.Count(roles_.depth), chip_.array_rows());
-    const int64_t columns = std::min(plan_.Count(roles_.column), chip_.array_columns());
+    const int64_t depth = std::min(blocking_.Count(roles_.depth), chip_.array_rows());
+    const int64_t columns = std::min(blocking_.Count(roles_.column), chip_.array_columns());
     const Pattern rows = RowsIn(a), results = RowsIn(sums);
     for (auto [index, pass] : llvm::enumerate(passes_)) {
       if (index == 0 || pass.weights != passes_[index - 1].weights) {
@@ -281,7 +284,10 @@ class ContractionEmitter {
   const Chip& chip_;
   const Contraction contraction_;
   const llvm::ArrayRef<Pass> passes_;
-  const Blocking plan_;
+  const BlockingProblem problem_;
+  const BlockingCandidate chosen_;
+  const Blocking& blocking_;
+  const StepWork work_;
   const Roles& roles_;
   const Shape sum_axes_ = Join(roles_.batch, roles_.rows, roles_.column);
   Pipeline operands_, results_;

@@ -36,7 +36,7 @@ bool Operand::EndsWith(int64_t axis, int64_t size) const {
   });
 }
 
-std::pair<double, double> Operand::Bytes(ShapeRef counts) const {
+Operand::BoxBytes Operand::Bytes(ShapeRef counts) const {
   double held = element_bytes_, moved = element_bytes_;
   for (auto [dim, steps] : llvm::enumerate(steps_)) {
     int64_t extent = 1;

@@ -15,14 +15,20 @@ namespace modelc::tpu {
 // How an operand's coordinates follow the axes.
 class Operand {
  public:
+  // The bytes that a box of the operand takes.
+  struct BoxBytes {
+    double held;   // In VMEM.
+    double moved;  // Through DMA, which leaves out what lies beyond the tensor.
+  };
+
   Operand(mlir::Value value, PointRef point, PointRef axes);
 
   bool Uses(int64_t axis) const;
   bool IsContiguousAlong(int64_t axis) const;
   // Whether going beyond the axis's end leaves the tensor, so that DMA brings zeros.
   bool EndsWith(int64_t axis, int64_t size) const;
-  // In VMEM, and through DMA, given the count along each axis.
-  std::pair<double, double> Bytes(graph::ShapeRef counts) const;
+  // Of the elements that a block reads, given its count along each axis.
+  BoxBytes Bytes(graph::ShapeRef counts) const;
 
  private:
   mlir::RankedTensorType type_;
@@ -38,9 +44,9 @@ struct Roles {
 
   // An axis of size 1 is in none of the lists.
   graph::Shape batch;
-  graph::Shape rows;  // The last fills registers.
-  graph::Shape outer_depth;
-  int64_t depth, column;
+  graph::Shape rows;         // The last of them streams in whole registers.
+  graph::Shape outer_depth;  // The other axes of the depth. Each element has its own weight tiles.
+  int64_t depth, column;     // The axes that lie down an array, and across it.
 };
 
 }  // namespace modelc::tpu
