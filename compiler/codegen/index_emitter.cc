@@ -132,13 +132,18 @@ Vals IndexEmitter::For(Val begin, Val end, int64_t size, const Vals& initial, Bo
 }
 
 void IndexEmitter::For(int64_t size, llvm::function_ref<void(const Index&)> body) {
-  For(size, {}, [&](const Index& index, const Vals& none) { return body(index), none; });
+  For(size, {}, [&](const Index& index, const Vals& none) {
+    body(index);
+    return none;
+  });
 }
 
 void IndexEmitter::For(Val begin, Val end, int64_t size,
                        llvm::function_ref<void(const Index&)> body) {
-  For(begin, end, size, {},
-      [&](const Index& index, const Vals& none) { return body(index), none; });
+  For(begin, end, size, {}, [&](const Index& index, const Vals& none) {
+    body(index);
+    return none;
+  });
 }
 
 Vals IndexEmitter::ForBlocks(int64_t size, int length, const Vals& initial, BlockBody body) {
@@ -150,8 +155,10 @@ Vals IndexEmitter::ForBlocks(int64_t size, int length, const Vals& initial, Bloc
 }
 
 void IndexEmitter::ForBlocks(int64_t size, int length, PlainBlockBody body) {
-  ForBlocks(size, length, {},
-            [&](const Index& first, int own, const Vals& none) { return body(first, own), none; });
+  ForBlocks(size, length, {}, [&](const Index& first, int own, const Vals& none) {
+    body(first, own);
+    return none;
+  });
 }
 
 Vals IndexEmitter::ForVectors(int64_t size, int lanes, const Vals& initial, Body body) {
@@ -162,8 +169,10 @@ Vals IndexEmitter::ForVectors(int64_t size, int lanes, const Vals& initial, Body
 
 void IndexEmitter::ForVectors(int64_t size, int lanes,
                               llvm::function_ref<void(const Index&)> body) {
-  ForVectors(size, lanes, {},
-             [&](const Index& index, const Vals& none) { return body(index), none; });
+  ForVectors(size, lanes, {}, [&](const Index& index, const Vals& none) {
+    body(index);
+    return none;
+  });
 }
 
 Vals IndexEmitter::IfInRange(const Index& index, int64_t size, const Vals& otherwise,

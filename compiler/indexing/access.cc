@@ -137,7 +137,8 @@ Point Reshaped(PointRef point, Value from, Value to) {
     }
     moved.append(Delinearize(Linearize(point.take_front(taken), source.take_front(taken)),
                              target.take_front(given)));
-    point = point.drop_front(taken), source = source.drop_front(taken),
+    point = point.drop_front(taken);
+    source = source.drop_front(taken);
     target = target.drop_front(given);
   }
   moved.resize(graph::RankOf(to));

@@ -66,7 +66,8 @@ Replacement FoldAffine(mlir::Operation* op, Value x, Value c, Builder& builder) 
   auto biased = x.getDefiningOp<graph::AddOp>();
   Value product = x, addend;
   if (biased && x.hasOneUse()) {
-    product = biased.getLhs(), addend = biased.getRhs();
+    product = biased.getLhs();
+    addend = biased.getRhs();
     if (!MatchLayer(product)) std::swap(product, addend);
   }
   const std::optional<Layer> layer = MatchLayer(product);

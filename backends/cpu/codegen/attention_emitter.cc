@@ -54,7 +54,8 @@ class AttentionEmitter {
  private:
   // Lanes beyond the last query compute with zeros.
   void EmitItem(const Index& first, int queries) {
-    first_query_ = first, queries_in_item_ = queries;
+    first_query_ = first;
+    queries_in_item_ = queries;
     width_ = llvm::alignTo(queries, kernel_.cpu().LoopLanes(sizeof(float)));
     const Val zero = builder_.Zero(DType::kF32, width_);
     auto clear = [&](Pointer array, int64_t rows) {

@@ -42,7 +42,10 @@ void Elements::ExpectPassesOverRows(const Description& cpu) {
       if (graph::StorageBytes(type) > cpu.l3_bytes / 4) far_.insert(value);
     } else if (mlir::isa<graph::Elementwise>(op) && ElementCost(op) >= kCostly) {
       const int64_t bytes = type.getDimSize(MinorDim(value)) * SizeOf(DTypeOf(value));
-      if (bytes <= room / 2) costly_.push_back(op), room -= bytes;
+      if (bytes <= room / 2) {
+        costly_.push_back(op);
+        room -= bytes;
+      }
     }
   }
 }

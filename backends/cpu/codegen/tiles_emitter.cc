@@ -26,7 +26,8 @@ class TilesEmitter {
     const mlir::DenseElementsAttr matrix =
         to_tiles_ ? to_tiles_.getMatrix() : mlir::cast<graph::FromTilesOp>(op).getMatrix();
     factors_ = llvm::to_vector(matrix.getValues<double>());
-    outputs_ = matrix.getType().getDimSize(0), inputs_ = matrix.getType().getDimSize(1);
+    outputs_ = matrix.getType().getDimSize(0);
+    inputs_ = matrix.getType().getDimSize(1);
     grid_ = to_tiles_ ? graph::Join(images_[0], to_tiles_.getCounts())
                       : graph::Shape{images_[0], llvm::divideCeilSigned(images_[1], outputs_),
                                      llvm::divideCeilSigned(images_[2], outputs_)};
@@ -106,7 +107,8 @@ class TilesEmitter {
 
   void Finish(const Index& row, const Index& column, Val value) {
     auto finish = [&](PointRef point) {
-      return kernel_.EmitEpilogue(result_.getDefiningOp(), point, {value}), Vals();
+      kernel_.EmitEpilogue(result_.getDefiningOp(), point, {value});
+      return Vals();
     };
     to_tiles_ ? finish({row * outputs_ + column, tile_, channel_})
               : InImages(row, column, {}, finish);

@@ -195,7 +195,10 @@ class AttentionEmitter {
   Val EndStep(Val step, const Progress& progress) {
     constexpr double kVanishing = 128;  // exp(-128) is 0.
     AwaitTiles();
-    if (!mask_) return builder_.Barrier(), step + 1;
+    if (!mask_) {
+      builder_.Barrier();
+      return step + 1;
+    }
     const Index last_query = top_ + (tiling_.queries - 1);
     Val matters = Cast(step + 1, DType::kI64) * (tiling_.keys * mask_->per_key) <=
                   indices_.Emit(last_query * mask_->per_query + mask_->offset);

@@ -203,10 +203,14 @@ Vals Builder::Assembly(const std::string& text, llvm::ArrayRef<Val> updated,
   std::string constraints;
   llvm::SmallVector<mlir::Value> operands;
   for (const Val value : updated) constraints += std::string("=") + register_class(value);
-  for (const Val value : inputs)
-    constraints += register_class(value), operands.push_back(value.value);
-  for (auto [tied, value] : llvm::enumerate(updated))
-    constraints += std::to_string(tied) + ",", operands.push_back(value.value);
+  for (const Val value : inputs) {
+    constraints += register_class(value);
+    operands.push_back(value.value);
+  }
+  for (auto [tied, value] : llvm::enumerate(updated)) {
+    constraints += std::to_string(tied) + ",";
+    operands.push_back(value.value);
+  }
   llvm::SmallVector<mlir::Type, 1> results;
   if (!updated.empty()) results.push_back(StructureOf(updated[0].value.getType(), updated.size()));
   auto assembly = ir::InlineAsmOp::create(

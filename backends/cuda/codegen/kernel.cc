@@ -42,13 +42,18 @@ Vals Function::ForShare(const Index& member, int64_t members, int64_t size, cons
 
 void Function::ForShare(const Index& member, int64_t members, int64_t size,
                         llvm::function_ref<void(const Index&)> body) {
-  ForShare(member, members, size, {},
-           [&](const Index& index, const Vals& none) { return body(index), none; });
+  ForShare(member, members, size, {}, [&](const Index& index, const Vals& none) {
+    body(index);
+    return none;
+  });
 }
 
 void Function::IfBelow(const Index& index, int64_t size,
                        llvm::function_ref<void(const Index&)> body) {
-  indices_.IfInRange(index, size, {}, [&](const Index& inside) { return body(inside), Vals(); });
+  indices_.IfInRange(index, size, {}, [&](const Index& inside) {
+    body(inside);
+    return Vals();
+  });
 }
 
 Val Function::IsBelow(const Index& index, int64_t size) {

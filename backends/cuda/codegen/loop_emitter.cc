@@ -143,7 +143,10 @@ Team ChooseTeam(const Description& gpu, int64_t items, int64_t length, bool by_r
 
 LoopRun Joined(llvm::ArrayRef<LoopRun> runs) {
   LoopRun all;
-  for (const LoopRun& run : runs) all.dims.append(run.dims), all.size *= run.size;
+  for (const LoopRun& run : runs) {
+    all.dims.append(run.dims);
+    all.size *= run.size;
+  }
   return all;
 }
 

@@ -62,7 +62,8 @@ void EmitScan(Kernel& kernel) {
   const Vals inits = elements.EvaluateAll(scan.getInits(), {}, 1);
   Point point(type.getRank());
   auto read = [&](const Index& position) {
-    return point[along] = position, elements.EvaluateAll(scan.getInputs(), point, 1);
+    point[along] = position;
+    return elements.EvaluateAll(scan.getInputs(), point, 1);
   };
   auto write = [&](const Index& position, const Vals& sums) {
     point[along] = position;

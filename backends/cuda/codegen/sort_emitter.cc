@@ -47,8 +47,10 @@ void EmitSort(Kernel& kernel) {
   };
   indices.For(llvm::Log2_64(padded), [&](const Index& stage) {
     const Val level = indices.Emit(stage, DType::kU32), run = 2 << level;
-    builder.For(level.Like(0), level + 1, {},
-                [&](Val round, const Vals& none) { return pass(run, run >> (round + 1)), none; });
+    builder.For(level.Like(0), level + 1, {}, [&](Val round, const Vals& none) {
+      pass(run, run >> (round + 1));
+      return none;
+    });
   });
   function.ForShare(count, [&](const Index& place) {
     point[dim] = place;

@@ -47,7 +47,10 @@ class WarpProduct : public TileProduct {
           const Vals next = function_.builder().Mma(
               dtype_, rows, {words[column / 2 % 2], words[column / 2 % 2 + 2]},
               {upper[0], upper[1], lower[0], lower[1]});
-          upper[0] = next[0], upper[1] = next[1], lower[0] = next[2], lower[1] = next[3];
+          upper[0] = next[0];
+          upper[1] = next[1];
+          lower[0] = next[2];
+          lower[1] = next[3];
         }
       }
     }

@@ -184,7 +184,10 @@ class ContractionEmitter {
 
   // Gives the number of the next tile.
   Val EmitTiles(graph::ShapeRef loops, const Tile& outer, Val number) {
-    if (loops.empty()) return EmitTile(outer, number % chip_.matrix_units()), number + 1;
+    if (loops.empty()) {
+      EmitTile(outer, number % chip_.matrix_units());
+      return number + 1;
+    }
     const int64_t axis = loops[0], count = blocking_.Count(axis);
     const bool is_chunked = axis == work_.chunked_axis;
     const int64_t length = axis == roles_.column  ? chip_.array_columns()

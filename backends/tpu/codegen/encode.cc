@@ -53,7 +53,8 @@ void DescribeWindow(DmaOp dma, Instruction& instruction) {
 // Fills in what is particular to the op, and gives its opcode.
 Opcode Describe(mlir::Operation* op, Instruction& instruction) {
   auto with = [&](Opcode opcode, auto immediate) {
-    return instruction.set_immediate(static_cast<int64_t>(immediate)), opcode;
+    instruction.set_immediate(static_cast<int64_t>(immediate));
+    return opcode;
   };
   auto at_places = [&](Opcode opcode, auto typed) {
     instruction.set_source_dtype(TypeNumber(typed.getPlaces().getType()));
@@ -61,7 +62,8 @@ Opcode Describe(mlir::Operation* op, Instruction& instruction) {
   };
   return llvm::TypeSwitch<mlir::Operation*, Opcode>(op)
       .Case([&](ComputeOp compute) {
-        return instruction.set_dtype(TypeNumber(compute.getAs())), OpcodeOf(compute.getFunction());
+        instruction.set_dtype(TypeNumber(compute.getAs()));
+        return OpcodeOf(compute.getFunction());
       })
       .Case([&](ConvertOp convert) {
         instruction.set_dtype(TypeNumber(convert.getTo()));
@@ -84,8 +86,8 @@ Opcode Describe(mlir::Operation* op, Instruction& instruction) {
       .Case([&](GatherOp gather) { return at_places(GATHER, gather); })
       .Case([&](ScatterOp scatter) { return at_places(SCATTER, scatter); })
       .Case([&](DmaOp dma) {
-        return DescribeWindow(dma, instruction),
-               dma.getDirection() == Direction::in_ ? DMA_IN : DMA_OUT;
+        DescribeWindow(dma, instruction);
+        return dma.getDirection() == Direction::in_ ? DMA_IN : DMA_OUT;
       })
       .Case([&](IndirectDmaOp dma) {
         instruction.set_buffer(dma.getBuffer());

@@ -18,13 +18,17 @@ void Spread::ChooseRows(ShapeRef candidates, ShapeRef sizes, int least, int most
   // What a trip of the loop costs besides its vectors, in rows. A minor axis wins a near tie.
   constexpr double kLoopOverhead = 8, kPreferMinor = 1.1;
   double best = 1 / (kLoopOverhead + least);
-  row_axis = kNoDim, rows = least;
+  row_axis = kNoDim;
+  rows = least;
   for (int64_t axis : llvm::reverse(candidates)) {
     const int64_t length = axis == lane_axis ? llvm::divideCeil(sizes[axis], kLanes) : sizes[axis];
     for (int count = least; count <= most; count *= 2) {
       const double rate = length / (llvm::divideCeil(length, count) * (kLoopOverhead + count));
-      if (rate > best * (axis == row_axis ? 1 : kPreferMinor))
-        best = rate, row_axis = axis, rows = count;
+      if (rate > best * (axis == row_axis ? 1 : kPreferMinor)) {
+        best = rate;
+        row_axis = axis;
+        rows = count;
+      }
     }
   }
 }
@@ -52,11 +56,16 @@ bool Grid::Grow(ShapeRef axes, int64_t elements) {
 
 void Grid::Split(ShapeRef candidates, int64_t most_cores) {
   double best = 1;
-  split = kNoDim, cores = 1;
+  split = kNoDim;
+  cores = 1;
   for (int64_t axis : candidates) {
     const int64_t each = llvm::divideCeil(Blocks(axis), most_cores);
     const double share = static_cast<double>(each) / Blocks(axis);
-    if (share < best) best = share, split = axis, cores = llvm::divideCeil(Blocks(axis), each);
+    if (share < best) {
+      best = share;
+      split = axis;
+      cores = llvm::divideCeil(Blocks(axis), each);
+    }
   }
 }
 

@@ -103,7 +103,10 @@ Vals Indices::ForEachVector(const Grid& grid, PointRef origin, graph::ShapeRef a
 
 void Indices::ForEachVector(const Grid& grid, PointRef origin, graph::ShapeRef axes, Point& point,
                             llvm::function_ref<void()> visit) {
-  ForEachVector(grid, origin, axes, point, {}, [&](const Vals& none) { return visit(), none; });
+  ForEachVector(grid, origin, axes, point, {}, [&](const Vals& none) {
+    visit();
+    return none;
+  });
 }
 
 std::optional<Val> Indices::Inside(const Grid& grid, PointRef point) {

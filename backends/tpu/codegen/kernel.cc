@@ -45,9 +45,11 @@ std::unique_ptr<Kernel> Kernel::Emit(plan::KernelOp op, const Settings& settings
     } else if (fullness <= 1) {
       return kernel;
     } else if (limits.most_rows > kSublanes) {
-      limits.most_rows = kSublanes, limits.scale = 1;
+      limits.most_rows = kSublanes;
+      limits.scale = 1;
     } else if (limits.has_room) {
-      limits.has_room = false, limits.scale = 1;
+      limits.has_room = false;
+      limits.scale = 1;
     } else if (usage.largest_window_bytes > 0) {
       limits = {.most_rows = most_rows,
                 .window_bytes = std::min(usage.largest_window_bytes / 2, room)};

@@ -22,7 +22,10 @@ int64_t BestFilled(Value value, ShapeRef dims, int64_t count) {
     const int64_t size = ShapeOf(value)[dim];
     const double fill =
         static_cast<double>(size) / llvm::alignTo(std::max<int64_t>(size, 1), count);
-    if (size > 1 && fill >= kPreferLast * best_fill) best = dim, best_fill = fill;
+    if (size > 1 && fill >= kPreferLast * best_fill) {
+      best = dim;
+      best_fill = fill;
+    }
   }
   return best;
 }

@@ -8,8 +8,10 @@ namespace modelc::tpu {
 Steering Steering::Of(KernelOp kernel) {
   llvm::SetVector<mlir::Value> values;
   kernel.walk([&](mlir::Operation* op) {
-    if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op))
-      values.insert(loop.getLowerBound()), values.insert(loop.getUpperBound());
+    if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op)) {
+      values.insert(loop.getLowerBound());
+      values.insert(loop.getUpperBound());
+    }
     if (auto choice = mlir::dyn_cast<mlir::scf::IfOp>(op)) values.insert(choice.getCondition());
     if (auto dma = mlir::dyn_cast<DmaOp>(op)) values.insert_range(dma.getStarts());
   });

@@ -27,8 +27,10 @@ std::optional<View> View::Of(graph::ShapeRef sizes, llvm::function_ref<Index(Poi
   for (auto [digit, stride] : offset.terms()) {
     const Atom* atom = digit->kind == Atom::Kind::kRemainder ? digit->dividend.AsAtom() : digit;
     int64_t divisor = 1;
-    if (atom && atom->kind == Atom::Kind::kQuotient)
-      divisor = atom->divisor, atom = atom->dividend.AsAtom();
+    if (atom && atom->kind == Atom::Kind::kQuotient) {
+      divisor = atom->divisor;
+      atom = atom->dividend.AsAtom();
+    }
     if (!atom || !atom->IsLeaf() || stride < 0) return std::nullopt;
     const size_t coordinate = llvm::find(point, Index(atom)) - point.begin();
     view.dims[coordinate].digits.append({divisor, digit->size, stride});

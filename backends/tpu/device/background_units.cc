@@ -143,7 +143,8 @@ bool Core::Push(const Decoded& decoded, MatrixUnit& unit) {
   const bool is_direct = IsContiguous(columns, across) || IsContiguous(depth, down);
   Signal(semaphore,
          unit.clock.Push(std::ceil(BackgroundStart()), depth * (is_direct ? 1 : kGatheredFeed)));
-  unit.depth = depth, unit.columns = columns;
+  unit.depth = depth;
+  unit.columns = columns;
   const int64_t pitch = RoundUp(columns, kColumnGroup);
   for (int64_t k = 0; computes_ && k < depth; ++k) {
     Feed(push, memory, k * down.stride(), across.stride(), columns, unit.weights + k * pitch);
@@ -178,8 +179,10 @@ bool Core::Stream(const Decoded& decoded, MatrixUnit& unit) {
   recorder_.activity().issued_products +=
       1.0 * entering * chip_.array_rows() * chip_.array_columns();
   Signal(use.semaphore, pass.end);
-  unit.stream = &stream, unit.first_count = rows.first_count;
-  unit.streamed_columns = unit.columns, unit.drained = pass.drained;
+  unit.stream = &stream;
+  unit.first_count = rows.first_count;
+  unit.streamed_columns = unit.columns;
+  unit.drained = pass.drained;
   if (!computes_) return true;
 
   float* next = streamed_rows_;

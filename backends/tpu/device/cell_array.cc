@@ -55,8 +55,11 @@ class Controller {
       if (k < work.rows[streamed_].size()) edge[k].activation = work.rows[streamed_][k];
     }
     ++since_bubble_;
-    if (++streamed_ == work.rows.size())
-      streamed_ = 0, streams_.pop_front(), needs_switch_.pop_front();
+    if (++streamed_ == work.rows.size()) {
+      streamed_ = 0;
+      streams_.pop_front();
+      needs_switch_.pop_front();
+    }
   }
 
   void Push(int64_t cycle, std::vector<Wave>& edge) {
@@ -65,7 +68,11 @@ class Controller {
     for (int i = 0; i < chip_.weight_rows_per_cycle() && pushed_ < weights.size(); ++i, ++pushed_) {
       edge[pushed_].weights = &weights[pushed_];
     }
-    if (pushed_ == weights.size()) pushed_ = 0, pushes_.pop_front(), holds_next_weights_ = true;
+    if (pushed_ == weights.size()) {
+      pushed_ = 0;
+      pushes_.pop_front();
+      holds_next_weights_ = true;
+    }
   }
 
   const Chip& chip_;

@@ -102,15 +102,18 @@ void Core::Issue(const Decoded& decoded) {
   }
   Register& result = registers_[decoded.result];
   if (decoded.occupancy == 0) {
-    result.first_ready = first, result.last_ready = last;
+    result.first_ready = first;
+    result.last_ready = last;
     return;
   }
   // It chains onto its operands, but cannot overtake them.
   now_ = std::max(first, free_[decoded.unit]);
   const double end = free_[decoded.unit] = std::max(now_ + decoded.occupancy, last);
   recorder_.Occupy(decoded.unit, now_, end, decoded.occupancy);
-  if (decoded.has_result)
-    result.first_ready = now_ + decoded.latency, result.last_ready = end + decoded.latency - 1;
+  if (decoded.has_result) {
+    result.first_ready = now_ + decoded.latency;
+    result.last_ready = end + decoded.latency - 1;
+  }
 }
 
 bool Core::Check(int64_t semaphore) {

@@ -173,7 +173,10 @@ TEST_F(CoreTest, AProductIsThatOfTheCells) {
   Dma(DMA_IN, 0, 0, 0);
   Wait(0);
   const double before = *Run();
-  Push(16), Stream(40), Pop(40), Wait(1);
+  Push(16);
+  Stream(40);
+  Pop(40);
+  Wait(1);
   EXPECT_NEAR(*Run() - before, work[1].drained,
               5);  // The push is issued after its operands are made.
   Dma(DMA_OUT, 0, kRegisterBytes, 1024);
@@ -208,7 +211,10 @@ TEST_F(CoreTest, WeightsMustHaveArrived) {
 }
 
 TEST_F(CoreTest, SumsMustHaveBeenWaitedFor) {
-  Push(16), Stream(8), Pop(8), Load(kRegisterBytes);
+  Push(16);
+  Stream(8);
+  Pop(8);
+  Load(kRegisterBytes);
   EXPECT_THAT(Error(), AllOf(HasSubstr("(v0 = load.f32"), HasSubstr("(pop.f32")));
 }
 

@@ -23,7 +23,9 @@ char* Vmem::Begin(const Use& use) {
                     use.writes,
                     use.by_matrix_unit};
   auto refuse = [&](const Range& obstacle) {
-    return refused_ = range, obstacle_ = obstacle, nullptr;
+    refused_ = range;
+    obstacle_ = obstacle;
+    return nullptr;
   };
   if (range.begin < address || range.end > address + static_cast<int64_t>(instruction.bytes()) ||
       range.end > std::ssize(memory_.bytes())) {

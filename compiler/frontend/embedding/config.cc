@@ -176,9 +176,14 @@ std::vector<StateTensor> StateOf(const Table& table) {
   std::vector<StateTensor> state = {{"", table.width()}};
   auto add = [&](const char* slot, double value) { state.push_back({slot, table.width(), value}); };
   if (optimizer.has_adagrad()) add("accumulator", optimizer.adagrad().initial_accumulator());
-  if (optimizer.has_adam()) add("momentum", 0), add("velocity", 0);
-  if (optimizer.has_ftrl())
-    add("accumulator", optimizer.ftrl().initial_accumulator()), add("linear", 0);
+  if (optimizer.has_adam()) {
+    add("momentum", 0);
+    add("velocity", 0);
+  }
+  if (optimizer.has_ftrl()) {
+    add("accumulator", optimizer.ftrl().initial_accumulator());
+    add("linear", 0);
+  }
   for (const Custom::Slot& slot : optimizer.custom().slot()) {
     state.push_back(
         {slot.name(), slot.has_width() ? slot.width() : table.width(), slot.initial_value()});

@@ -21,7 +21,10 @@ Term TermOf(Expr value, ShapeRef labels) {
   Term term{value};
   Shape shape, window;
   for (auto [label, size] : llvm::zip(labels, value.shape())) {
-    if (size != 1 && !term.Has(label)) term.labels.push_back(label), shape.push_back(size);
+    if (size != 1 && !term.Has(label)) {
+      term.labels.push_back(label);
+      shape.push_back(size);
+    }
     window.push_back(size == 1 ? graph::kNoDim : term.DimOf(label));
   }
   if (graph::Product(shape) == CountOf(value)) return {value.Reshaped(shape), term.labels};

@@ -31,8 +31,10 @@ Expr Rounded(Expr steps, Expr zero, DType dtype) {
 
 // These take the inputs from `first` on: the integers, if any, their scale and their zero point.
 Expr Real(Node& node, size_t first) {
-  if (!node.Input(first) || !node.Input(first + 1))
-    return node.Invalid("lacks an input"), node.Number(0, DType::kF32);
+  if (!node.Input(first) || !node.Input(first + 1)) {
+    node.Invalid("lacks an input");
+    return node.Number(0, DType::kF32);
+  }
   return Centred(node.In(first), node.In(first + 2)).To(DType::kF32) *
          node.Scalar(first + 1, node.Element(DType::kF32));
 }

@@ -30,8 +30,10 @@ std::vector<Function> ReadActivations(Node& node, llvm::ArrayRef<std::string> de
   for (const std::string& name : names) {
     const Kind* kind = llvm::find_if(
         kKinds, [&](const Kind& k) { return llvm::StringRef(name).equals_insensitive(k.name); });
-    if (kind == std::end(kKinds))
-      return node.Invalid("has no activation '" + name + "'"), functions;
+    if (kind == std::end(kKinds)) {
+      node.Invalid("has no activation '" + name + "'");
+      return functions;
+    }
     Node::Settings settings;
     for (int i = 0; i < kind->parameters && !lists[i].empty(); ++i) {
       settings[i == 0 ? "alpha" : "beta"] = lists[i].front();

@@ -110,7 +110,10 @@ Values SequenceMap(Node& node) {
       argument = Item((*argument.sequence)[index]);
     }
     const std::optional<Items> results = node.surroundings().Inline(*body, arguments);
-    if (!results) return node.MarkFailed(), Values();
+    if (!results) {
+      node.MarkFailed();
+      return Values();
+    }
     for (auto [sequence, result] : llvm::zip(sequences, *results)) {
       if (!result.is_plain())
         return node.Unsupported("a result that is not a tensor of a fixed size");
@@ -127,13 +130,22 @@ constexpr Operator::Takes kAnything = Operator::kAnything;
 constexpr Operator kOperators[] = {
     {"ConcatFromSequence", 1, ConcatFromSequence, kAnything},
     {"Identity", 0, Same, kAnything},
-    {"Optional", 0, [](Node& n) { return n.Ignore("type"), Same(n); }, kAnything},
+    {"Optional", 0,
+     [](Node& n) {
+       n.Ignore("type");
+       return Same(n);
+     },
+     kAnything},
     {"OptionalGetElement", 1, Same, kAnything},
     {"OptionalHasElement", 0,
      [](Node& n) { return Values{n.Number(n.ItemAt(0).exists(), DType::kBool)}; }, kAnything},
     {"SequenceAt", 2, SequenceAt, kAnything},
     {"SequenceConstruct", 1, [](Node& n) { return Sequenced(n, n.AllInputs()); }},
-    {"SequenceEmpty", 0, [](Node& n) { return n.Ignore("dtype"), Sequenced(n, {}); }},
+    {"SequenceEmpty", 0,
+     [](Node& n) {
+       n.Ignore("dtype");
+       return Sequenced(n, {});
+     }},
     {"SequenceErase", 1, SequenceErase, kAnything},
     {"SequenceInsert", 2, SequenceInsert, kAnything},
     {"SequenceLength", 1,

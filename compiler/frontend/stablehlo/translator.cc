@@ -191,7 +191,10 @@ Values Translator::PartsOf(mlir::Value value) {
     if (part.getParentBlock() == block) continue;
     const mlir::FailureOr<HostTensor> constant =
         KnownValues("a combiner or a comparator").Get(part, builder_);
-    if (failed(constant)) return builder_.MarkFailed(), Values();
+    if (failed(constant)) {
+      builder_.MarkFailed();
+      return Values();
+    }
     part = builder_.Constant(ToAttribute(part.getContext(), *constant));
   }
   return parts;
@@ -233,12 +236,20 @@ void Translator::Define(mlir::ValueRange values, mlir::ValueRange parts, const l
 
 Values CallProgram(graph::Builder& builder, std::string_view program, mlir::ValueRange arguments) {
   const mlir::OwningOpRef<mlir::ModuleOp> source = Parse(program, builder.location().getContext());
-  if (!source) return builder.MarkFailed(), Values();
+  if (!source) {
+    builder.MarkFailed();
+    return Values();
+  }
   Translator translator(*source, builder);
   Operation* entry = translator.EntryFunction();
-  if (translator.placement().devices() > 1)
-    return builder.Fail("it is for several devices"), Values();
-  if (entry == nullptr) return builder.Fail("it has no function called main"), Values();
+  if (translator.placement().devices() > 1) {
+    builder.Fail("it is for several devices");
+    return Values();
+  }
+  if (entry == nullptr) {
+    builder.Fail("it has no function called main");
+    return Values();
+  }
   for (const auto& [what, location] : translator.FindUnsupported(entry)) {
     EmitUnsupported(location) << what;
     builder.MarkFailed();
