@@ -1,5 +1,6 @@
 #include "compiler/passes/fusion_groups.h"
 
+#include <cassert>
 #include <deque>
 
 #include "compiler/combiners.h"
@@ -15,23 +16,29 @@ using graph::TypeOf;
 using mlir::Operation;
 using mlir::Value;
 
-// These bound the size of a kernel's code, and keep the pass linear.
+// An op is emitted once for each distinct point at which a kernel reads it, and each such copy is
+// an *evaluation*. Without limits, a chain of ops that each read their operand at two points would
+// double them at every link. These bound the size of a kernel's code, and keep the pass linear.
 constexpr size_t kMaxEvaluationsPerKernel = 400;
 constexpr size_t kMaxCopiesOfAnOp = 32;
-// A larger splat is filled in by a kernel instead of being stored with the weights.
+// The most elements of a constant with one repeated value that are stored with the weights, if it
+// has to be in memory. A larger one is filled in by a kernel, so that it does not swell the
+// artifact.
 constexpr int64_t kMaxStoredSplat = 256;
 
+// A group while it grows.
 struct Group : FusionGroup {
-  // Whether any loops over the domain will do.
+  // Whether its kernel may loop over the domain in any order. A root such as a sort has its own.
   bool has_free_order() const { return !IsAlwaysRoot(root()) || results.empty(); }
 
-  Value domain;
-  Point point;
+  Value domain;  // The tensor whose elements its kernel loops over.
+  Point point;   // The variables of those loops, by dimension.
   size_t evaluations = 0;
-  double reduced = 0;  // Elements, for one point of the domain.
+  double reduced = 0;  // The elements that its reductions combine for one point of the domain.
   bool has_contraction = false, has_reduction = false;
 };
 
+// A group needs the element of an op at `point`, which is in terms of the group's loops.
 struct Read {
   bool operator==(const Read&) const = default;
 
@@ -39,7 +46,7 @@ struct Read {
   Point point;
 };
 
-// What is known of an op from those after it.
+// What the ops after an op, which have been visited already, need of it.
 struct Demand {
   llvm::SmallVector<Read, 1> reads;  // Distinct.
   // Set if it has to be in memory: why, and the first op that needs it there.
@@ -47,7 +54,8 @@ struct Demand {
   Operation* needed_by = nullptr;
 };
 
-// Whether the read stands in a loop of some op's own, within those of its group.
+// Whether the read stands in an inner loop, such as a reduction's. Its point then has a variable
+// that is not one of the group's own.
 bool IsNested(const Read& read) {
   auto only_inner = [&](const Atom* atom) {
     return llvm::is_contained(read.group->point, Index(atom)) ? Index() : Index(atom);
@@ -57,14 +65,16 @@ bool IsNested(const Read& read) {
   });
 }
 
-// Whether the group's own loops arrive at each element of `op` at most once. In doubt, they do not.
+// Whether the group's own loops arrive at each element of `op` at most once. If that cannot be
+// shown, the answer is no.
 bool VisitsEachOnce(Operation* op, const Read& read) {
   if (IsNested(read)) return false;
   auto terms = llvm::to_vector(Linearize(read.point, graph::ShapeOf(op->getResult(0))).terms());
   llvm::sort(terms, [](const Index::Term& a, const Index::Term& b) {
     return std::abs(a.factor) < std::abs(b.factor);
   });
-  // As with the digits of a number, each variable has to step past all that the lesser ones reach.
+  // Different values of the variables give different elements if, as with the digits of a number,
+  // one step of each goes further than all those with smaller factors can reach together.
   int64_t reach = 0;
   double elements = 1;
   for (auto [atom, factor] : terms) {
@@ -72,26 +82,28 @@ bool VisitsEachOnce(Operation* op, const Read& read) {
     reach += (atom->size - 1) * std::abs(factor);
     elements *= atom->size;
   }
+  // More trips than elements mean that a loop which the point does not use repeats the read.
   return elements >= TripsOf(read.point);
 }
 
 // An emitter picks the order of a reduction to suit the loops around it, so two evaluations of one
 // sum may round differently. Every other op has the same bits wherever it is computed.
 bool MightGetTwoResults(Operation* op, llvm::ArrayRef<Read> reads) {
+  assert(!reads.empty() && "an op that nothing reads is never refused");
   auto reduce = mlir::dyn_cast<graph::ReduceOp>(op);
   return reduce && DependsOnOrder(reduce.getCombiner()) &&
          (reads.size() > 1 || !VisitsEachOnce(op, reads[0]));
 }
 
 // The elements that a reduction combines for one point of its group's domain, at most.
-double Reduced(Operation* op, const Read& read) {
+double ElementsCombined(Operation* op, const Read& read) {
   return ElementCost(op) * (IsNested(read) ? CountOf(op->getResult(0)) : 1);
 }
 
 class Grouper {
  public:
   Grouper(mlir::Block& block, const Costs& costs)
-      : block_(block), costs_(costs), cost_(block, costs) {}
+      : block_(block), costs_(costs), cost_model_(block, costs) {}
 
   std::vector<FusionGroup> Run() {
     for (graph::ScatterOp scatter : block_.getOps<graph::ScatterOp>()) {
@@ -103,26 +115,26 @@ class Grouper {
   }
 
  private:
+  // Decides where the op is computed. All its readers have been visited.
   void Visit(Operation* op) {
     const Demand demand = std::move(demands_[op]);
     demands_.erase(op);
     if (IsAlwaysRoot(op))
       return StartGroup(op, op->use_empty() ? "" : "its kernel can have no epilogue");
     if (!mlir::isa<graph::Primitive>(op)) {
-      for (Value value : graph::ValuesUsedBy(op)) {
-        Store(value,
-              op->getNumRegions() > 0         ? "a loop or a branch reads it"
-              : mlir::isa<graph::StartOp>(op) ? "it is sent to other devices"
-                                              : "it is a result",
-              op);
-      }
+      // It is no kernel, so it finds all that it uses in memory.
+      const char* reason = op->getNumRegions() > 0         ? "a loop or a branch reads it"
+                           : mlir::isa<graph::StartOp>(op) ? "it is sent to other devices"
+                                                           : "it is a result";
+      for (Value value : graph::ValuesUsedBy(op)) RequireInMemory(value, reason, op);
       return;
     }
     if (IsFreeToCompute(op)) {
+      // Kernels compute it for themselves even if something else needs it in memory.
       JoinReaders(op, demand);
-      const bool stays =
+      const bool is_stored_with_weights =
           mlir::isa<graph::ConstantOp>(op) && CountOf(op->getResult(0)) <= kMaxStoredSplat;
-      if (demand.reason && !stays) StartGroup(op, demand.reason);
+      if (demand.reason && !is_stored_with_weights) StartGroup(op, demand.reason);
       return;
     }
     if (mlir::isa<graph::ConstantOp>(op)) return;
@@ -131,7 +143,9 @@ class Grouper {
     if (refusal.empty()) {
       JoinReaders(op, demand);
     } else if (graph::IsView(op)) {
-      Store(op->getOperand(0), demand.reason ? demand.reason : "a view of it is not fused", op);
+      // A view needs no kernel: it is in memory as soon as its operand is.
+      RequireInMemory(op->getOperand(0),
+                      demand.reason ? demand.reason : "a view of it is not fused", op);
     } else if (Group* group = costs_.fuses ? GroupThatCanStore(op, demand) : nullptr) {
       Join(op, {group, group->point});
       group->results.push_back(op->getResult(0));
@@ -140,14 +154,18 @@ class Grouper {
     }
   }
 
-  // Why the op should not join its readers, or nothing.
+  // Why the op should not join its readers. It is empty if the op should.
   std::string Refusal(Operation* op, llvm::ArrayRef<Read> reads) const {
     if (reads.empty()) return "";
-    const bool is_move = IsMove(op);  // These need no code.
+    // A move only changes the point at which its operand is read, and adds no code to a kernel.
+    const bool is_move = IsMove(op);
     if (!is_move && !costs_.fuses) return "fusion is turned off";
     if (TakesEpilogue(op)) return ContractionRefusal(op, reads);
     if (!is_move && reads.size() > kMaxCopiesOfAnOp) return "it is read in too many places";
     const double count = CountOf(op->getResult(0));
+    // A read's share is how many times it computes each element, on average. `evaluations` adds up
+    // all the shares. `kernels` counts at most 1 for each group, since only one pass of a kernel
+    // over the operands has to come from memory.
     double evaluations = 0, kernels = 0;
     llvm::SmallDenseMap<Group*, double> shares;
     for (const Read& read : reads) {
@@ -164,12 +182,13 @@ class Grouper {
       kernels += std::min(share, std::max(1 - shares[read.group], 0.0));
       shares[read.group] += share;
     }
-    if (!cost_.FavoursFusing(op, evaluations, kernels))
+    if (!cost_model_.FavoursFusing(op, evaluations, kernels))
       return llvm::formatv("computing it {0:F1} times costs more than storing it", evaluations);
     return MightGetTwoResults(op, reads) ? "computing it again might round it differently" : "";
   }
 
-  // Whether the op takes a part of a tensor that a scatter would by then have changed in place.
+  // Whether the op takes a part of a tensor that a scatter updates before the group runs. Fused, it
+  // would keep the old tensor alive, and the scatter would have to copy all of it.
   bool WouldForceCopy(Operation* op, const Group& group) const {
     return llvm::any_of(op->getOperands(), [&](Value operand) {
       Operation* scatter = scatters_.lookup(graph::ViewedValue(operand));
@@ -178,13 +197,14 @@ class Grouper {
     });
   }
 
+  // Null if the reduction may be computed inside this reader's loops.
   const char* ReductionRefusal(Operation* op, const Read& read) const {
     const Group& group = *read.group;
     if (group.has_contraction) return "a reduction cannot be part of a contraction's epilogue";
     if (!group.has_free_order()) return "its reader works in an order of its own";
-    if (group.reduced + Reduced(op, read) > costs_.most_reduced)
+    if (group.reduced + ElementsCombined(op, read) > costs_.most_reduced)
       return "its reader would not fit the device's fast memory";
-    if (IsNested(read) && cost_.WorkOf(op) > costs_.per_launch) {
+    if (IsNested(read) && cost_model_.WorkOf(op) > costs_.per_launch) {
       return "inside its reader's inner loop it would not be shared between threads";
     }
     if (TripsOf(read.point) < costs_.min_parallelism && CountOf(group.domain) > costs_.per_launch) {
@@ -193,6 +213,7 @@ class Grouper {
     return nullptr;
   }
 
+  // Empty if the op's one reader can become its epilogue.
   static const char* ContractionRefusal(Operation* op, llvm::ArrayRef<Read> reads) {
     if (reads.size() > 1) return "it is read in several places";
     const Group& group = *reads[0].group;
@@ -211,7 +232,9 @@ class Grouper {
     return "";
   }
 
-  // A group that reads each element once, and runs before anything else needs the op.
+  // A group that can store the op as a further result, which saves it a kernel of its own. That is
+  // the first of its readers to run, if it reads the op only at its own point, and if nothing needs
+  // the op in memory sooner. Null if there is none.
   static Group* GroupThatCanStore(Operation* op, const Demand& demand) {
     if (demand.reads.empty() || !mlir::isa<graph::Elementwise>(op)) return nullptr;
     Group* first = llvm::min_element(demand.reads, [](const Read& a, const Read& b) {
@@ -242,27 +265,31 @@ class Grouper {
     for (const Read& read : demand.reads) Join(op, read);
   }
 
+  // Adds one evaluation of the op to a group, and passes what that reads on to the op's producers.
   void Join(Operation* op, const Read& read) {
     Group& group = *read.group;
     if (group.ops.empty() || group.ops.back() != op) group.ops.push_back(op);
     group.evaluations += IsMove(op) || IsFreeToCompute(op) ? 0 : 1;
     group.has_reduction |= IsInlineReduction(op);
-    if (IsInlineReduction(op)) group.reduced += Reduced(op, read);
+    if (IsInlineReduction(op)) group.reduced += ElementsCombined(op, read);
     group.has_contraction |= TakesEpilogue(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       if (!IsReadFromMemory(operand)) continue;
-      Store(operand.get(),
-            mlir::isa<graph::ScatterOp, graph::SortOp>(op) ? "a scatter or a sort reads it"
-                                                           : "a contraction reads it",
-            group.root());
+      RequireInMemory(operand.get(),
+                      mlir::isa<graph::ScatterOp, graph::SortOp>(op)
+                          ? "a scatter or a sort reads it"
+                          : "a contraction reads it",
+                      group.root());
     }
     if (TakesEpilogue(op) || mlir::isa<graph::SortOp>(op)) return;
     for (Access& access : OperandAccesses(op, read.point, space_)) {
       Operation* producer = ProducerOf(access.value);
       if (producer == nullptr) continue;
+      // It joins its readers wherever they read it, so one read for each group is enough.
       if (IsFreeToCompute(producer)) access.point.assign(access.point.size(), 0);
       auto& reads = demands_[producer].reads;
-      // Looking no further back only counts a read twice, and only where there are plenty.
+      // Only the latest reads are searched, which keeps the pass linear. At worst a read is then
+      // listed twice, for an op that has more than kMaxCopiesOfAnOp of them anyway.
       const Read next{&group, std::move(access.point)};
       if (!llvm::is_contained(llvm::ArrayRef(reads).take_back(kMaxCopiesOfAnOp), next)) {
         reads.push_back(next);
@@ -270,7 +297,8 @@ class Grouper {
     }
   }
 
-  void Store(Value value, const char* reason, Operation* needed_by) {
+  // Notes that `value` has to be in memory when `needed_by` runs. The earliest need wins.
+  void RequireInMemory(Value value, const char* reason, Operation* needed_by) {
     Operation* producer = ProducerOf(value);
     if (producer == nullptr) return;
     Demand& demand = demands_[producer];
@@ -279,13 +307,14 @@ class Grouper {
     demand.needed_by = needed_by;
   }
 
+  // Null for an argument, and for a value from outside the block.
   Operation* ProducerOf(Value value) const {
     return value.getParentBlock() == &block_ ? value.getDefiningOp() : nullptr;
   }
 
   mlir::Block& block_;
   Costs costs_;
-  FusionCost cost_;
+  FusionCost cost_model_;
   IndexSpace space_;
   std::deque<Group> groups_;
   llvm::DenseMap<Operation*, Demand> demands_;

@@ -1,4 +1,17 @@
+// Time is counted in *steps*: one for each op, in order, with those of a loop or a branch nested
+// inside its own. A storage is alive from its `first` step to its `last`.
+//
+// A *place* is the storage to which a block must deliver one of its results. Its *occupant* is the
+// argument that is there when the block starts, and that result is the argument's *successor*. In
+//
+//   while (x) { t = f(x);  y = g(t);  yield y }
+//
+// x occupies the loop's state, and is dead once f has run. So y gets the state as its *home*, and g
+// writes it there. If g read x at other positions too, y would be a temporary, copied at the end.
+
 #include "compiler/passes/storage.h"
+
+#include <cassert>
 
 #include "compiler/indexing/access.h"
 #include "dialects/graph/layout.h"
@@ -45,12 +58,13 @@ llvm::SmallVector<Value> InputsKeptBy(Operation* op) {
 
 StorageAssignment::StorageAssignment(mlir::func::FuncOp function) {
   mlir::Block& block = function.front();
-  int64_t steps = 1;
+  int64_t steps = 1;  // Step 0 is the call, at which the inputs and the outputs come to life.
   Survey(block, steps);
   for (Value result : block.back().getOperands()) outputs_.push_back(Add(Kind::kOutput, result, 0));
   for (mlir::BlockArgument argument : block.getArguments()) {
     storage_[argument] = inputs_.emplace_back(Add(Kind::kInput, argument, 0));
-    // The executor skips this copy if the caller gives both the same memory.
+    // A donated input starts out in its output's memory. The executor skips this copy if the caller
+    // gives both the same memory.
     if (const std::optional<unsigned> output = SuccessorOf(argument)) {
       storage_[argument] = Add(Kind::kArgument, argument, 0, outputs_[*output]);
       copies_[function].push_back({inputs_.back(), outputs_[*output]});
@@ -63,6 +77,7 @@ StorageAssignment::StorageAssignment(mlir::func::FuncOp function) {
   }
   Deliver(block, outputs_);
 
+  // Only the temporaries that found no home need room in the arena.
   std::vector<ArenaBlock*> temporaries;
   for (Storage& storage : storages_) {
     if (storage.kind == Kind::kTemporary && !storage.home) temporaries.push_back(&storage);
@@ -70,11 +85,15 @@ StorageAssignment::StorageAssignment(mlir::func::FuncOp function) {
   arena_bytes_ = PackArena(temporaries, format::kBufferAlignment);
 }
 
+// The storage that owns the bytes.
 const Storage* StorageAssignment::Resolve(const Storage* storage) {
+  assert(storage && "every value has been given a storage");
   while (storage->home) storage = storage->home;
   return storage;
 }
 
+// A copy is noted wherever one might be needed, before homes are known. Those whose two ends have
+// turned out to be the same memory are dropped here.
 llvm::SmallVector<StorageCopy> StorageAssignment::CopiesBefore(Operation* op) const {
   llvm::SmallVector<StorageCopy> copies;
   for (auto [source, destination] : copies_.lookup(op)) {
@@ -85,6 +104,7 @@ llvm::SmallVector<StorageCopy> StorageAssignment::CopiesBefore(Operation* op) co
   return copies;
 }
 
+// Numbers the steps of the block from `step` on, and notes which values are successors.
 void StorageAssignment::Survey(mlir::Block& block, int64_t& step) {
   for (mlir::BlockArgument argument : block.getArguments()) {
     if (const std::optional<unsigned> result = SuccessorOf(argument)) {
@@ -95,12 +115,13 @@ void StorageAssignment::Survey(mlir::Block& block, int64_t& step) {
     const int64_t begin = step++;
     if (graph::IsControlFlow(&op)) {
       for (mlir::Region& region : op.getRegions()) Survey(region.front(), step);
-      ++step;
+      ++step;  // Its end, which what is used inside has to live until.
     }
     spans_[&op] = {begin, step - 1};
   }
 }
 
+// A new storage, alive from `step` until the last use of the value.
 Storage* StorageAssignment::Add(Kind kind, Value value, int64_t step, Storage* home) {
   const int64_t bytes = graph::StorageBytes(graph::TypeOf(value));
   const int64_t last = kind == Kind::kWeights ? step : std::max(step, LastUse(value));
@@ -118,6 +139,7 @@ int64_t StorageAssignment::LastUse(Value value) const {
   return last;
 }
 
+// Gives a storage to each result of the op, and to every value inside a loop or a branch.
 void StorageAssignment::Visit(Operation* op) {
   if (graph::IsView(op)) {
     Storage* viewed = storage_.lookup(op->getOperand(0));
@@ -133,6 +155,7 @@ void StorageAssignment::Visit(Operation* op) {
     storage_[result] = results.back();
   }
   if (!graph::IsControlFlow(op)) return;
+  // A loop's state lives in its results, so the arguments of both its regions have those as homes.
   for (mlir::Region& region : op->getRegions()) {
     for (auto [argument, state] : llvm::zip(region.getArguments(), results)) {
       storage_[argument] = Add(Kind::kArgument, argument, spans_.lookup(op).begin, state);
@@ -143,12 +166,18 @@ void StorageAssignment::Visit(Operation* op) {
   }
 }
 
+// The storage of an operand that dies at this op, if the result may take it over, or else a new
+// one. `taken` are those of the op's earlier results.
 Storage* StorageAssignment::StorageFor(mlir::OpResult result, llvm::ArrayRef<Storage*> taken) {
   Operation* op = result.getOwner();
   const int64_t step = spans_.lookup(op).begin;
   mlir::OpOperand* initial = InitialValueOf(result);
   for (Value operand : op->getOperands()) {
-    if (initial ? operand != initial->get() : successors_.contains(result)) continue;
+    // A result that must start as a certain operand can only take that one over.
+    if (initial && operand != initial->get()) continue;
+    // A successor stays out of older temporaries. It would inherit their first step, at which its
+    // place is still occupied, and so could not be computed there.
+    if (!initial && successors_.contains(result)) continue;
     Storage* old = storage_.lookup(operand);
     if (old->kind == Kind::kTemporary && old->last == step && !llvm::is_contained(taken, old) &&
         MayReplace(old, result)) {
@@ -159,6 +188,7 @@ Storage* StorageAssignment::StorageFor(mlir::OpResult result, llvm::ArrayRef<Sto
   return Add(mlir::isa<graph::ConstantOp>(op) ? Kind::kWeights : Kind::kTemporary, result, step);
 }
 
+// Whether the op may write `result` into `old` while it reads the operands that are there.
 bool StorageAssignment::MayReplace(const Storage* old, mlir::OpResult result) const {
   Operation* op = result.getOwner();
   if (old->bytes != graph::StorageBytes(graph::TypeOf(result))) return false;
@@ -171,6 +201,8 @@ bool StorageAssignment::MayReplace(const Storage* old, mlir::OpResult result) co
   });
 }
 
+// Gets each result of the block to its place: by making that its home, or else by a copy just
+// before the terminator.
 void StorageAssignment::Deliver(mlir::Block& block, llvm::ArrayRef<Storage*> places) {
   Operation* terminator = &block.back();
   llvm::SmallVector<const Storage*> occupants(places.size());
@@ -178,23 +210,27 @@ void StorageAssignment::Deliver(mlir::Block& block, llvm::ArrayRef<Storage*> pla
     if (const std::optional<unsigned> place = SuccessorOf(argument))
       occupants[*place] = storage_.lookup(argument);
   }
+  // Whether the occupant is out of the way by the time that `source` is first written.
+  auto has_left = [&](const Storage* occupant, const Storage* source) {
+    if (!occupant || occupant->last < source->first) return true;
+    return occupant->last == source->first &&
+           MayReplace(occupant, mlir::cast<mlir::OpResult>(source->origin));
+  };
   llvm::SmallVector<StorageCopy> last_copies;
   for (auto [value, place, occupant] :
        llvm::zip_equal(terminator->getOperands(), places, occupants)) {
     Storage* source = storage_.lookup(value);
-    if (source->kind == Kind::kTemporary && !source->home &&
-        source->origin.getParentBlock() == &block &&
-        (!occupant || occupant->last < source->first ||
-         (occupant->last == source->first &&
-          MayReplace(occupant, mlir::cast<mlir::OpResult>(source->origin))))) {
-      source->home = place;
-    }
-    // Arguments may swap places, so one that moves is set aside first.
+    const bool is_homeless_temporary = source->kind == Kind::kTemporary && !source->home &&
+                                       source->origin.getParentBlock() == &block;
+    if (is_homeless_temporary && has_left(occupant, source)) source->home = place;
+    // Arguments may swap places, as in `yield y, x`, where the first copy would destroy the source
+    // of the second. So an argument that moves is set aside before any place is written.
     if (source != occupant && source->kind == Kind::kArgument &&
         source->origin.getParentBlock() == &block) {
       const int64_t step = spans_.lookup(terminator).begin;
       Storage* aside = &storages_.emplace_back(ArenaBlock{source->bytes, step, step});
-      copies_[terminator].push_back({std::exchange(source, aside), aside});
+      copies_[terminator].push_back({source, aside});
+      source = aside;
     }
     last_copies.push_back({source, place});
   }

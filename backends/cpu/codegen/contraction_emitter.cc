@@ -2,6 +2,11 @@
 //
 // Each row of a tile has its own pointer into `a`, so a tile may span the end of an image's row,
 // and a convolution needs no im2col copy. For a tap in the padding, the pointer is to zeros.
+//
+// The functions below follow the loops from the outside in: EmitItem, EmitTile, Accumulate,
+// EmitDepthLoop with EmitSteps for each loop of the depth, and Multiply for one step of the sum.
+
+#include <cassert>
 
 #include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/dot_products.h"
@@ -13,10 +18,11 @@
 namespace modelc::cpu {
 namespace {
 
+// How many steps of the sum make one trip of the innermost loop.
 constexpr int64_t kUnroll = 4;
 // How many tiles ahead the epilogue's memory is fetched.
 constexpr int kTilesAhead = 2;
-// How far ahead a panel is fetched while it is in use.
+// With Prefetch::kWithinPanel, how many steps of the sum ahead the panel is fetched.
 constexpr int64_t kStepsAhead = 16;
 
 class ContractionEmitter {
@@ -33,6 +39,7 @@ class ContractionEmitter {
         rows_(LoopRun::Over(contraction_.rows, contraction_.sizes)) {}
 
   void Emit() {
+    // With several blocks of the depth, every tile of the item keeps its totals between them.
     const int64_t tile_size = int64_t{loops_.height} * TileWidth();
     totals_ =
         builder_.Scratch(loops_.total_type, tile_size * (IsBlocked() ? tiling_.tiles_per_item : 1));
@@ -45,22 +52,24 @@ class ContractionEmitter {
     const int rows_at = tiling_.rows_lead ? 0 : 1;
     if (tiling_.rows_lead) std::swap(items[0], items[1]);
     kernel_.ForEachItem(items, cost, [&](PointRef item) {
-      Place(batch, item[1 - rows_at]);
+      MoveTo(batch, item[1 - rows_at]);
       InBlock(indices_, columns, TileWidth(), item[2],
               [&](const Index& first, int width) { EmitItem(item[rows_at], first, width); });
     });
   }
 
  private:
-  // Those of one panel.
+  // The columns of one panel.
   struct Columns {
     Index first;
-    int count, lanes;
+    int count;  // Those that exist in the result.
+    int lanes;  // Those that are computed, which may include padding.
   };
 
   bool IsBlocked() const { return tiling_.depth_blocks > 1; }
   int TileWidth() const { return tiling_.width * tiling_.panels_per_tile; }
-  void Place(const LoopRun& run, const Index& position) {
+  // Sets the run's axes in `axes_`, given the position along it.
+  void MoveTo(const LoopRun& run, const Index& position) {
     PlaceRun(run, position, contraction_.sizes, axes_);
   }
 
@@ -82,10 +91,12 @@ class ContractionEmitter {
     });
   }
 
+  // One block of the depth for the tile of this number, and its epilogue after the last block.
   void EmitTile(const Index& number) {
     const int tall = loops_.height;
     line_start_ = number / tiling_.tiles_per_line * tiling_.line;
     const Val tile = indices_.Emit(number % tiling_.tiles_per_line);
+    // Within the line. Each short tile before this one moves it up by a row.
     const Val first_row = tile * tall - Max(tile - loops_.tall_tiles, 0);
     Val height = tile.Like(tall);
     if (loops_.tall_tiles == tiling_.tiles_per_line) {
@@ -103,27 +114,31 @@ class ContractionEmitter {
     });
   }
 
+  // Where in `totals_` the current tile has the vector for one row and one panel.
   Index SumOffset(const Index& row, size_t panel, int lanes) {
     const Index tile = IsBlocked() ? tile_in_item_ : 0;
     return (tile * loops_.height + row) * TileWidth() + panel * tiling_.width +
            indices_.Lane(lanes);
   }
 
-  // Adds one block of the depth to the totals of a tile. They go panel by panel.
+  // Adds one block of the depth to the totals of a tile. Lists of sums have one vector for each row
+  // of the first panel, then one for each row of the next, and so on.
   void Accumulate(Val first_row, int height) {
     const Index first = line_start_ + indices_.Bind(first_row, tiling_.line - height + 1);
     row_positions_.clear();
     for (int row = 0; row < height; ++row) row_positions_.push_back(first + row);
-    places_.clear();
+    sum_offsets_.clear();
     for (size_t panel = 0; panel < columns_.size(); ++panel) {
       for (int row = 0; row < height; ++row)
-        places_.push_back(SumOffset(row, panel, columns_[panel].lanes));
+        sum_offsets_.push_back(SumOffset(row, panel, columns_[panel].lanes));
     }
     if (loops_.parts) {
       builder_.When(Equal(indices_.Emit(depth_block_), 0),
                     [&] { StoreTotals(Zeros(loops_.total_type)); });
     }
-    // Parts go to the totals by themselves, so the loops around them carry nothing.
+    // Without parts, the loops carry the sums and give them back to be stored. With parts, each
+    // part adds its own sums to the totals, so the outer loops carry nothing, and nothing is stored
+    // here.
     auto sum_up = [&](bool is_interior) {
       tests_rows_ = !is_interior;
       depth_loops_ = is_interior ? *loops_.interior_depth : loops_.depth;
@@ -137,19 +152,21 @@ class ContractionEmitter {
 
   Vals Zeros(DType dtype) {
     return llvm::map_to_vector<2>(
-        places_, [&](const Index& place) { return builder_.Zero(dtype, place.lanes()); });
+        sum_offsets_, [&](const Index& place) { return builder_.Zero(dtype, place.lanes()); });
   }
 
   void StoreTotals(const Vals& totals) {
-    for (auto [place, total] : llvm::zip(places_, totals)) indices_.Store(totals_, place, total);
+    for (auto [place, total] : llvm::zip(sum_offsets_, totals))
+      indices_.Store(totals_, place, total);
   }
 
   void AddToTotals(const Vals& sums) {
-    for (auto [place, sum] : llvm::zip_equal(places_, sums))
+    for (auto [place, sum] : llvm::zip_equal(sum_offsets_, sums))
       indices_.Store(totals_, place, indices_.Load(totals_, place) + Cast(sum, totals_.dtype));
   }
 
-  // Whether the point of `a` for the current axes is clear of the borders that divide rows.
+  // Whether the point of `a` for the current axes is clear of the borders that divide rows, and
+  // `inside` holds too. Gives nothing if there is nothing to test.
   std::optional<Val> IsInside(std::optional<Val> inside = std::nullopt) {
     const Point point = contraction_.At(axes_).a;
     for (const Contraction::Border& border : contraction_.borders) {
@@ -161,25 +178,27 @@ class ContractionEmitter {
     return inside;
   }
 
-  // Whether the first and the last tap of every row are inside.
+  // Whether the tile is interior. If a row's first and last taps are inside, so are those between.
   Val IsInterior() {
     std::optional<Val> interior;
     for (bool last : {false, true}) {
       for (int64_t axis : contraction_.depth) axes_[axis] = last ? contraction_.sizes[axis] - 1 : 0;
       for (const Index& row : row_positions_) {
-        Place(rows_, row);
+        MoveTo(rows_, row);
         interior = IsInside(interior);
       }
     }
+    assert(interior && "interior loops need a border that divides rows");
     return *interior;
   }
 
-  // The range of a loop that is limited by a border for all rows alike.
+  // If the loop is over a tap whose border is the same for all rows, gives the range of its `size`
+  // iterations from `start` that lies inside the image. The others would only add zeros.
   std::optional<std::pair<Val, Val>> BoundsOf(const LoopRun& run, const Index& start,
                                               int64_t size) {
     for (const Contraction::Border& border : contraction_.borders) {
       if (DividesRows(contraction_, border) || !llvm::is_contained(run.dims, border.tap)) continue;
-      Place(run, start);
+      MoveTo(run, start);
       const Val origin = indices_.Emit(contraction_.At(axes_).a[border.dim]);
       auto steps_to = [&](int64_t edge) {
         return Min((Max(edge - origin, 0) + (border.dilation - 1)) / border.dilation, size);
@@ -189,6 +208,7 @@ class ContractionEmitter {
     return std::nullopt;
   }
 
+  // The loop of the depth at `level`, and those inside it, for the current block.
   Vals EmitDepthLoop(size_t level, const Vals& sums) {
     const int64_t size = depth_loops_[level].size / (level == 0 ? tiling_.depth_blocks : 1);
     const Index start = level == 0 ? depth_block_ * size : 0;
@@ -211,7 +231,7 @@ class ContractionEmitter {
     if (innermost) PointAtRows(run, start);
 
     auto step = [&](const Index& at, const Vals& partial) {
-      Place(run, start + at);
+      MoveTo(run, start + at);
       position_in_block_ = outer + at;
       return innermost ? Multiply(partial) : EmitDepthLoop(level + 1, partial);
     };
@@ -229,13 +249,14 @@ class ContractionEmitter {
                               });
   }
 
-  // Points at each row's first element in the innermost loop.
+  // Sets each row's pointer to the first element that it reads in the innermost loop, or to zeros
+  // if that is in the padding.
   void PointAtRows(const LoopRun& inner, const Index& start) {
     const Pointer memory = kernel_.MemoryOf(contraction_.a);
-    Place(inner, start);
+    MoveTo(inner, start);
     row_pointers_.clear();
     for (const Index& row : row_positions_) {
-      Place(rows_, row);
+      MoveTo(rows_, row);
       inner_start_ = OffsetInA();
       Pointer pointer = builder_.Advance(memory, indices_.Emit(inner_start_));
       if (const std::optional<Val> inside = tests_rows_ ? IsInside() : std::nullopt) {
@@ -261,9 +282,13 @@ class ContractionEmitter {
     return (offset(last) - offset(first)).constant() + contraction_.step;
   }
 
+  // One step of the sum: each row's element of `a`, times each panel's vector of `b`.
   Vals Multiply(Vals sums) {
+    assert(sums.size() == columns_.size() * row_pointers_.size() &&
+           "there is a sum for each row of each panel");
     const Index along_row = OffsetInA() - inner_start_;
-    // The elements of one step lie together, in a row and in each column.
+    // A dot-product instruction takes `step` elements of the depth at once. They are neighbours in
+    // `a`, and in `b` each column's lie together, so that its vector is `step` times as long.
     const int step = static_cast<int>(contraction_.step);
     Val* sum = sums.begin();
     for (const Columns& columns : columns_) {
@@ -286,8 +311,10 @@ class ContractionEmitter {
     return sums;
   }
 
-  // What follows this block of the panel in memory is used next. Each tile fetches parts of it, a
-  // line at a time.
+  // What follows this block of the panel in memory is used next. Fetching it is spread over the
+  // whole work item: it is cut into `parts` equal pieces for each tile, and a tile moves through
+  // its pieces at `pace` elements a step. There are enough pieces that one prefetch in each trip of
+  // the unrolled loop misses no cache line.
   void PrefetchNextPanel() {
     const int64_t depth = contraction_.Count(contraction_.depth) / tiling_.depth_blocks;
     const int64_t stride = tiling_.width * contraction_.step;
@@ -299,15 +326,16 @@ class ContractionEmitter {
       PrefetchInB(next + ((tile_in_item_ * parts + part) * depth + position_in_block_) * pace);
   }
 
-  // Only the vector's first line.
+  // Fetches the cache line in which the vector starts.
   void PrefetchInB(const Index& vector) {
     if (const std::optional<Index> first = vector.ConsecutiveFrom())
       builder_.Prefetch(indices_.Advance(kernel_.MemoryOf(contraction_.b), *first));
   }
 
+  // For one row, which is at `position` among all rows and at `row` in its tile.
   void EmitEpilogue(Val position, const Index& row) {
     auto result_at = [&](Val at) {
-      Place(rows_, indices_.Bind(at, rows_.size));
+      MoveTo(rows_, indices_.Bind(at, rows_.size));
       return contraction_.At(axes_).result;
     };
     for (auto [panel, columns] : llvm::enumerate(columns_)) {
@@ -328,18 +356,24 @@ class ContractionEmitter {
   const Tiling tiling_;
   const TileLoops loops_;
   const DType sum_type_;
-  Point axes_;
+  Point axes_;  // The coordinate on each axis, where the code that is being emitted stands.
   const LoopRun rows_;
   Pointer totals_;
-  std::optional<Pointer> zeros_;
+  std::optional<Pointer> zeros_;  // What a row in the padding reads.
 
   // Where in the loop nest the code that is being emitted stands, besides `axes_`.
-  llvm::SmallVector<Columns, 1> columns_;
-  llvm::ArrayRef<LoopRun> depth_loops_;
-  Index line_start_, depth_block_, tile_in_item_, position_in_block_, inner_start_, offset_in_b_;
-  Point row_positions_, places_;
+  llvm::SmallVector<Columns, 1> columns_;  // Of each panel of the work item.
+  Index depth_block_;
+  Index tile_in_item_;
+  Index line_start_;                     // The first row of the tile's line.
+  Point row_positions_;                  // Of each row of the tile, among all rows.
+  Point sum_offsets_;                    // Of each of the tile's sums, in `totals_`.
+  llvm::ArrayRef<LoopRun> depth_loops_;  // Those for interior tiles, or the general ones.
+  bool tests_rows_ = false;              // Whether a row may be in the padding.
+  Index position_in_block_;              // How many steps of this block of the depth are done.
   llvm::SmallVector<Pointer> row_pointers_;
-  bool tests_rows_ = false;
+  Index inner_start_;  // The offset in `a` at which the last row starts the innermost loop.
+  Index offset_in_b_;  // Of the vector that was loaded last.
 };
 
 }  // namespace

@@ -3,6 +3,9 @@
 // Each row keeps the largest score so far, m, and the sum of exp(score - m). When m grows, that sum
 // and the row's weighted values shrink by the same factor, so the scores never leave the registers.
 // A step's keys and values arrive during the step before.
+//
+// A step has two products. *Scoring* multiplies the queries by the step's keys. A key's *share* is
+// exp(score - m), and *mixing* multiplies the shares by the step's values.
 
 #include <cmath>
 #include <numbers>
@@ -17,23 +20,28 @@
 namespace modelc::cuda {
 namespace {
 
-constexpr int64_t kSide = 64, kStages = 2;
+// The keys of a step, and the fewest queries of a block. TileProduct takes only multiples of it.
+constexpr int64_t kSide = 64;
+// Shared memory holds the keys and values of this many steps: one in use, and one on its way.
+constexpr int64_t kStages = 2;
 
 int64_t PaddedDepth(DType dtype, int64_t width) {
   return llvm::alignTo(width, kRowBytes / SizeOf(dtype));
 }
 int64_t PaddedColumns(int64_t width) { return llvm::alignTo(width, kSide); }
 
-// How a block works.
+// The schedule: what one block takes on, and with which threads.
 struct Tiling {
   int64_t SharedBytes() const {
+    // Shares of 16 bits stay in registers.
     const int64_t shares = SizeOf(dtype) == 2 ? 0 : keys;
     return (queries * (depth + shares) + kStages * keys * (depth + columns)) * SizeOf(dtype);
   }
 
   DType dtype;
-  int64_t depth, columns;  // The padded widths of the keys and the values.
-  int64_t queries = kSide, keys = kSide;
+  int64_t depth, columns;   // The padded widths of the keys and the values.
+  int64_t queries = kSide;  // Of a block.
+  int64_t keys = kSide;     // Of a step.
   Units units = Units::kThreads;
   int threads = kBlockThreads, resident_blocks = 1;
 };
@@ -45,23 +53,27 @@ Tiling ChooseTiling(graph::AttentionOp op, const Settings& settings) {
   tiling.units = UnitsFor(dtype, settings.uses_tf32 && !op.getHighest(), settings.gpu);
   if (tiling.units == Units::kThreads) return tiling;
 
-  // Twice the queries read the keys half as often, if that leaves enough blocks.
+  // Every block reads all the keys and values, so blocks of twice the queries halve that traffic.
+  // They are taken if they fit, and still make two blocks for each multiprocessor.
   Tiling doubled = tiling;
   doubled.queries *= 2;
   const int64_t queries = shape.drop_back().back();
   if (queries > kSide && doubled.SharedBytes() <= settings.gpu.shared_bytes &&
       graph::Product(shape.drop_back()) >= 2 * settings.gpu.multiprocessors * doubled.queries)
     tiling = doubled;
-  // A warp has 16 queries, or 32 where those share its fragments and still fit its registers.
+  // A warp takes 16 queries. With mma and narrow 16-bit values, a block has 4 warps whatever its
+  // size, so a warp may take 32: their sums still fit its registers, and each fragment of the keys
+  // that it loads serves twice as many.
   const bool is_narrow = tiling.columns == kSide && SizeOf(dtype) == 2;
   tiling.threads = is_narrow && tiling.units == Units::kWarps ? 4 * kWarpSize : 2 * tiling.queries;
   tiling.resident_blocks = tiling.threads < kBlockThreads ? 2 : 1;
   return tiling;
 }
 
-// What a thread knows of its rows.
-struct Progress {
-  static Progress Unpack(const Vals& all, size_t rows) {
+// The state of the online softmax for the rows that a thread has a part of. The loop over the steps
+// carries it, packed into one list.
+struct SoftmaxState {
+  static SoftmaxState Unpack(const Vals& all, size_t rows) {
     const llvm::ArrayRef<Val> values = all;
     return {Vals(values.take_front(rows)), Vals(values.slice(rows, rows)),
             Vals(values.drop_front(2 * rows))};
@@ -70,9 +82,9 @@ struct Progress {
     return llvm::to_vector_of<Val, 2>(llvm::concat<const Val>(largest, totals, sums));
   }
 
-  Vals largest;
-  Vals totals;  // Of this thread's own shares.
-  Vals sums;    // Of weighted values.
+  Vals largest;  // The largest score so far, for each row.
+  Vals totals;   // Of this thread's own shares, for each row. Threads add theirs up at the end.
+  Vals sums;     // Of weighted values, row after row.
 };
 
 class AttentionEmitter {
@@ -94,35 +106,37 @@ class AttentionEmitter {
         values_(function, tiling.dtype, tiling.columns, tiling.keys, false, kStages),
         scoring_(ProductOf(tiling.keys, keys_)),
         mixing_(ProductOf(tiling.columns, values_)) {
-    // Behind a causal mask the last queries take longest, so they go first.
-    const int64_t down = llvm::divideCeil(query_count_, tiling.queries);
-    batch_ = Delinearize(function.block() / down, shape_.drop_back(2));
-    top_ = (Index(down - 1) - function.block() % down) * tiling.queries;
+    // With a causal mask, the last queries see the most keys. Their blocks start first, so that the
+    // kernel does not end with a few long ones.
+    const int64_t query_blocks = llvm::divideCeil(query_count_, tiling.queries);
+    batch_ = Delinearize(function.block() / query_blocks, shape_.drop_back(2));
+    first_query_ = (Index(query_blocks - 1) - function.block() % query_blocks) * tiling.queries;
   }
 
   void Emit() {
     builder_.ExpectResidentBlocks(tiling_.resident_blocks);
     const size_t rows = mixing_->rows().size();
-    queries_.Fetch(MatrixOf(op_.getQueries(), false), top_, 0);
+    queries_.Fetch(MatrixOf(op_.getQueries(), false), first_query_, 0);
     Fetch(0);
     AwaitTiles();
     builder_.Barrier();
-    Vals state = Progress{Vals(rows, builder_.Float(-INFINITY, DType::kF32)),
-                          Vals(rows, builder_.Zero(DType::kF32)), mixing_->Zeros()}
+    Vals state = SoftmaxState{Vals(rows, builder_.Float(-INFINITY, DType::kF32)),
+                              Vals(rows, builder_.Zero(DType::kF32)), mixing_->Zeros()}
                      .Pack();
+    // The number of the step comes last. It is carried because a mask may end the loop early.
     state.push_back(builder_.Integer(0, DType::kI32));
     state = builder_.While(
         state, [&](const Vals& now) { return now.back() < steps_; },
         [&](Vals now) {
           const Val step = now.pop_back_val();
-          const Progress progress =
-              EmitStep(indices_.Bind(step, steps_), Progress::Unpack(now, rows));
-          now = progress.Pack();
-          now.push_back(EndStep(step, progress));
+          const SoftmaxState softmax =
+              EmitStep(indices_.Bind(step, steps_), SoftmaxState::Unpack(now, rows));
+          now = softmax.Pack();
+          now.push_back(EndStep(step, softmax));
           return now;
         });
     state.pop_back();
-    EmitResults(Progress::Unpack(state, rows));
+    EmitResults(SoftmaxState::Unpack(state, rows));
   }
 
  private:
@@ -138,7 +152,8 @@ class AttentionEmitter {
     return point;
   }
 
-  // The lines of the values are their columns.
+  // A Matrix has lines, which run along the depth of its product. Those of the queries and the keys
+  // are their rows. Mixing sums over the keys, so the lines of the values are their columns.
   Matrix MatrixOf(mlir::Value tensor, bool by_columns) const {
     const graph::ShapeRef sizes = graph::ShapeOf(tensor).take_back(2);
     auto locate = [=, this](const Index& line, const Index& depth) {
@@ -147,6 +162,7 @@ class AttentionEmitter {
     return {function_.memory().Of(tensor), sizes[by_columns], sizes[!by_columns], locate};
   }
 
+  // Starts copying a step's keys and values into its stage, unless it is beyond the last.
   void Fetch(const Index& step) {
     function_.IfBelow(step, steps_, [&](const Index& own) {
       keys_.Stage(own % kStages).Fetch(MatrixOf(op_.getKeys(), false), own * tiling_.keys, 0);
@@ -160,12 +176,12 @@ class AttentionEmitter {
     scoring_->PublishTiles();
   }
 
-  Progress EmitStep(const Index& step, Progress progress) {
+  SoftmaxState EmitStep(const Index& step, SoftmaxState softmax) {
     const Vals products = scoring_->Multiply(queries_, keys_.Stage(step % kStages));
     Fetch(step + 1);
     Vals shares = Scores(scoring_->Await(products), step * tiling_.keys);
     const size_t keys = scoring_->columns().size(), columns = mixing_->columns().size();
-    for (auto [row, largest, total] : llvm::enumerate(progress.largest, progress.totals)) {
+    for (auto [row, largest, total] : llvm::enumerate(softmax.largest, softmax.totals)) {
       const auto own = llvm::MutableArrayRef(shares).slice(row * keys, keys);
       auto larger = [](Val a, Val b) { return Max(a, b); };
       const Val next = AcrossRow(std::accumulate(own.begin(), own.end(), largest, larger), larger);
@@ -178,44 +194,49 @@ class AttentionEmitter {
       largest = next;
       for (Val& share : own) share = share_of(share);
       total = Fma(total, factor, std::accumulate(own.begin() + 1, own.end(), own.front()));
-      for (Val& sum : llvm::MutableArrayRef(progress.sums).slice(row * columns, columns))
+      for (Val& sum : llvm::MutableArrayRef(softmax.sums).slice(row * columns, columns))
         sum = sum * factor;
     }
     // With many keys, a step is summed by itself first, which takes more registers. Tensor cores
     // add many products at once, and round the shares by more than their sum drifts.
     const bool sums_apart = tiling_.units == Units::kThreads && key_count_ > kSumBlock;
     const Vals mixed = mixing_->Await(
-        Mix(sums_apart ? mixing_->Zeros() : progress.sums, shares, values_.Stage(step % kStages)));
-    for (auto [sum, own] : llvm::zip(progress.sums, mixed)) sum = sums_apart ? sum + own : own;
-    return progress;
+        Mix(sums_apart ? mixing_->Zeros() : softmax.sums, shares, values_.Stage(step % kStages)));
+    for (auto [sum, own] : llvm::zip(softmax.sums, mixed)) sum = sums_apart ? sum + own : own;
+    return softmax;
   }
 
-  // Gives the next step. Once the remaining keys are all masked, and would get shares of 0 in every
-  // row, that is the end.
-  Val EndStep(Val step, const Progress& progress) {
-    constexpr double kVanishing = 128;  // exp(-128) is 0.
+  // Waits for the next step's tiles, and gives its number. Gives `steps_` instead, which ends the
+  // loop, once all the remaining keys are masked and would get shares of 0 in every row of the
+  // block.
+  Val EndStep(Val step, const SoftmaxState& softmax) {
+    constexpr double kVanishing = 128;  // In f32, exp(-128) is 0.
     AwaitTiles();
     if (!mask_) {
       builder_.Barrier();
       return step + 1;
     }
-    const Index last_query = top_ + (tiling_.queries - 1);
+    // The last query sees the most keys. Test whether it sees the first key of the next step.
+    const Index last_query = first_query_ + (tiling_.queries - 1);
     Val matters = Cast(step + 1, DType::kI64) * (tiling_.keys * mask_->per_key) <=
                   indices_.Emit(last_query * mask_->per_query + mask_->offset);
+    // A mask with a finite score hides a key only from rows that have met a far larger score.
     if (mask_->score != -INFINITY) {
-      for (const Val largest : progress.largest)
+      for (const Val largest : softmax.largest)
         matters = matters | ~(largest - mask_->score > kVanishing);
     }
     return Select(builder_.BarrierAny(matters), step + 1, steps_);
   }
 
-  // Keys beyond the last get -∞.
+  // Turns this thread's products into scores, by the op's own region. The last step may reach
+  // beyond the last key, and those scores are -∞.
   Vals Scores(const Vals& products, const Index& first_key) {
     const PointRef rows = scoring_->rows(), columns = scoring_->columns();
     const int lanes = std::gcd<int64_t>(scoring_->run(), key_count_);
     const DType product_type = DTypeOf(op_.getScore().getArgument(0));
-    const auto queries = llvm::map_to_vector(
-        rows, [&](const Index& row) { return function_.Limited(top_ + row, query_count_); });
+    const auto queries = llvm::map_to_vector(rows, [&](const Index& row) {
+      return function_.Limited(first_query_ + row, query_count_);
+    });
     PointerElements elements = function_.NewElementEmitter();
     Vals scores(products.size());
     for (size_t column = 0; column < columns.size(); column += lanes) {
@@ -237,7 +258,9 @@ class AttentionEmitter {
     return scores;
   }
 
-  // 16-bit shares are where the tensor cores want them. Others pass through shared memory.
+  // Starts sums + shares · values. With 16-bit types, the registers in which scoring left its
+  // results are laid out as the tensor cores take their left operand. Other shares pass through
+  // shared memory.
   Vals Mix(const Vals& sums, const Vals& shares, const SharedTile& values) {
     if (SizeOf(tiling_.dtype) == 2) {
       Vals pairs;
@@ -254,30 +277,33 @@ class AttentionEmitter {
     return mixing_->Accumulate(sums, tile, values);
   }
 
+  // Combines the values of the threads that share a row. Each of them gets the result.
   Val AcrossRow(Val value, llvm::function_ref<Val(Val, Val)> combine) {
     for (int distance = 1; distance < scoring_->row_threads(); distance *= 2)
       value = combine(value, builder_.ExchangeWith(value, distance));
     return value;
   }
 
-  void EmitResults(Progress progress) {
+  // Divides by the totals, and stores the rows by way of shared memory, so that neighbouring
+  // threads write neighbouring vectors.
+  void EmitResults(SoftmaxState softmax) {
     const size_t columns = mixing_->columns().size();
-    for (auto [row, total] : llvm::enumerate(progress.totals)) {
+    for (auto [row, total] : llvm::enumerate(softmax.totals)) {
       const Val inverse = 1 / AcrossRow(total, [](Val a, Val b) { return a + b; });
-      for (Val& sum : llvm::MutableArrayRef(progress.sums).slice(row * columns, columns))
+      for (Val& sum : llvm::MutableArrayRef(softmax.sums).slice(row * columns, columns))
         sum = sum * inverse;
     }
     const int64_t pitch = TileProduct::PitchFor(tiling_.columns);
     function_.ReuseShared();
     const Pointer mixed = function_.AllocateShared(DTypeOf(op_), tiling_.queries * pitch);
-    mixing_->Store(progress.sums, mixed, pitch);
+    mixing_->Store(softmax.sums, mixed, pitch);
     builder_.Barrier();
     const int lanes = kernel_.LanesFor(
         shape_.back(), llvm::to_vector_of<mlir::Value>(kernel_.body().getArguments()));
     const int64_t across = shape_.back() / lanes;
     function_.ForShare(tiling_.queries * across, [&](const Index& vector) {
       const Index y = vector / across, x = vector % across * lanes + indices_.Lane(lanes);
-      function_.IfBelow(top_ + y, query_count_, [&](const Index& query) {
+      function_.IfBelow(first_query_ + y, query_count_, [&](const Index& query) {
         indices_.Store(function_.memory().results[0], OffsetOf({op_, At(query, x)}),
                        indices_.Load(mixed, y * pitch + x));
       });
@@ -296,7 +322,7 @@ class AttentionEmitter {
   SharedTile queries_, keys_, values_;
   std::unique_ptr<TileProduct> scoring_, mixing_;
   Point batch_;
-  Index top_;
+  Index first_query_;  // The block's first query.
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 // pass through shared memory, so that the epilogue is emitted once, and moves whole rows. If the
 // depth is split, a second function adds up the parts, in order, before the epilogue.
 
+#include <cassert>
 #include <numeric>
 
 #include "backends/cuda/codegen/gemm.h"
@@ -14,8 +15,8 @@
 namespace modelc::cuda {
 namespace {
 
-// Holds its stores back, so that the loads of several elements are under way at once. A result may
-// be an argument's memory, so nothing else could move a load above a store.
+// Emits the epilogue of several elements with all their stores last, so that their loads are under
+// way at once. No later optimisation could do that, since a result may share an argument's memory.
 class BatchedElements : public PointerElements {
  public:
   explicit BatchedElements(Function& function)
@@ -57,7 +58,8 @@ class ContractionEmitter {
                                  kernel.settings().uses_tf32 && !AsksForHighest(op))),
         launch_(LaunchOf(gemm_, schedule_)),
         sum_type_(ComputeType(DTypeOf(contraction_.result))),
-        results_{gemm_.batch.size, gemm_.rows.size, gemm_.columns.size} {
+        result_shape_{gemm_.batch.size, gemm_.rows.size, gemm_.columns.size} {
+    // A vector of the epilogue stays within the innermost axis of the columns.
     const int64_t minor =
         gemm_.columns.dims.empty() ? 1 : contraction_.sizes[gemm_.columns.dims.back()];
     lanes_ = kernel.LanesFor(minor, {contraction_.a, contraction_.b});
@@ -65,13 +67,13 @@ class ContractionEmitter {
 
   void Emit() {
     if (launch_.splits > 1)
-      kernel_.NeedScratch(launch_.splits * graph::Product(results_) * SizeOf(sum_type_));
+      kernel_.NeedScratch(launch_.splits * graph::Product(result_shape_) * SizeOf(sum_type_));
     EmitProduct();
     if (launch_.splits > 1) EmitTotal();
   }
 
  private:
-  // A block's part of the work.
+  // A block's part of the work. `top` and `left` are the first row and column of its tile.
   struct Tile {
     Index split, batch, top, left;
   };
@@ -103,13 +105,14 @@ class ContractionEmitter {
   }
 
   void EmitProduct() {
-    // Blocks that run together take a band of rows, column by column, and so share both operands in
-    // L2.
+    // Blocks with neighbouring numbers run at the same time. They go through a *band* of up to this
+    // many rows of tiles, column by column, so that they find parts of both operands in L2. Row by
+    // row, they would share only `a`.
     constexpr int64_t kBand = 8;
-    const int64_t down = llvm::divideCeil(gemm_.rows.size, schedule_.tile.rows),
-                  band = std::gcd(down, kBand);
+    const int64_t tiles_down = llvm::divideCeil(gemm_.rows.size, schedule_.tile.rows),
+                  band = std::gcd(tiles_down, kBand);
     const graph::Shape grid = {
-        launch_.splits, gemm_.batch.size, down / band,
+        launch_.splits, gemm_.batch.size, tiles_down / band,
         static_cast<int64_t>(llvm::divideCeil(gemm_.columns.size, schedule_.tile.columns)), band};
     Function& function = kernel_.AddFunction(graph::Product(grid), launch_.threads);
     function.builder().ExpectResidentBlocks(schedule_.resident_blocks);
@@ -119,7 +122,7 @@ class ContractionEmitter {
     FinishTile(function, tile, EmitMainLoop(function, tile));
   }
 
-  // Gives the block's sums, in shared memory.
+  // The loop over the steps of one split. Gives the block's sums, in shared memory.
   Pointer EmitMainLoop(Function& function, const Tile& tile) {
     Builder& builder = function.builder();
     const DType dtype = DTypeOf(contraction_.a);
@@ -141,10 +144,13 @@ class ContractionEmitter {
     };
 
     for (int64_t step = 0; step < ahead; ++step) fetch(step);
+    // wgmma runs while its threads go on, so they start it first, and fetch in its shadow. Other
+    // products keep the threads busy, so the fetch has to start before them.
     const bool is_asynchronous = schedule_.units == Units::kWarpGroups;
     Vals sums = function.indices().For(
         schedule_.steps, product->Zeros(), [&](const Index& step, Vals partial) {
-          // After this barrier the step's tiles are whole, and those to be replaced are not read.
+          // After the barrier, every thread's copies for this step have arrived, and no thread
+          // still reads the stage that the next fetch overwrites.
           builder.WaitForCopies(ahead - 1);
           product->PublishTiles();
           builder.Barrier();
@@ -167,17 +173,20 @@ class ContractionEmitter {
     return memory;
   }
 
-  // A thread beyond the matrix repeats the work of its last element, and stores nothing.
+  // Takes the tile's sums through the epilogue or, with split-K, into scratch memory. In each
+  // *round*, every thread takes one vector. A thread whose vector lies beyond the result computes
+  // the last one inside it instead, so that its loads are in bounds, and stores nothing.
   void FinishTile(Function& function, const Tile& tile, Pointer sums) {
     IndexEmitter& indices = function.indices();
     const int64_t across = schedule_.tile.columns / lanes_, vectors = gemm_.columns.size / lanes_,
                   rounds = schedule_.tile.rows * across / launch_.threads,
-                  batch = std::gcd(rounds, EpilogueBatch());
+                  at_once = std::gcd(rounds, RoundsAtOnce());
+    assert(schedule_.tile.rows * across % launch_.threads == 0 && "a tile is whole rounds");
     const Index lane = indices.Lane(lanes_);
-    indices.For(rounds / batch, [&](const Index& group) {
+    indices.For(rounds / at_once, [&](const Index& group) {
       BatchedElements elements(function);
-      for (int64_t round = 0; round < batch; ++round) {
-        const Index vector = (group * batch + round) * launch_.threads + function.thread();
+      for (int64_t round = 0; round < at_once; ++round) {
+        const Index vector = (group * at_once + round) * launch_.threads + function.thread();
         const Index y = vector / across, x = vector % across;
         const Index row = tile.top + y, first = tile.left / lanes_ + x;
         const Val exists =
@@ -192,16 +201,18 @@ class ContractionEmitter {
           continue;
         }
         function.builder().When(exists, [&] {
-          indices.Store(function.Scratch(sum_type_),
-                        tile.split * graph::Product(results_) + Linearize(place, results_), sum);
+          indices.Store(
+              function.Scratch(sum_type_),
+              tile.split * graph::Product(result_shape_) + Linearize(place, result_shape_), sum);
         });
       }
       elements.Flush();
     });
   }
 
-  // How many vectors a thread works on at once. Only a large argument is slow to arrive.
-  int64_t EpilogueBatch() {
+  // How many rounds have their loads under way at once. That pays only if the epilogue reads a
+  // tensor as large as the result, since a small one, such as a bias, is in the cache.
+  int64_t RoundsAtOnce() {
     auto is_large = [&](mlir::Value argument) {
       return argument != contraction_.a && argument != contraction_.b &&
              graph::CountOf(argument) >= graph::CountOf(contraction_.result);
@@ -209,8 +220,10 @@ class ContractionEmitter {
     return launch_.splits == 1 && llvm::any_of(kernel_.body().getArguments(), is_large) ? 4 : 1;
   }
 
+  // The second function of split-K. Each thread adds up the splits of one vector, and runs the
+  // epilogue.
   void EmitTotal() {
-    const int64_t count = graph::Product(results_);
+    const int64_t count = graph::Product(result_shape_);
     Function& function = kernel_.AddFunction(llvm::divideCeil(count / lanes_, kBlockThreads));
     IndexEmitter& indices = function.indices();
     const bool is_long = IsFloat(sum_type_) && launch_.splits > kSumBlock;
@@ -223,7 +236,7 @@ class ContractionEmitter {
       const Vals zeros(is_long ? 2 : 1, function.builder().Zero(sum_type_, lanes_));
       const Val total = indices.For(launch_.splits, zeros, add)[0];
       PointerElements elements = function.NewElementEmitter();
-      EmitEpilogue(elements, Delinearize(offset, results_), total);
+      EmitEpilogue(elements, Delinearize(offset, result_shape_), total);
     };
     function.IfBelow(function.block() * kBlockThreads + function.thread(), count / lanes_, finish);
   }
@@ -240,8 +253,8 @@ class ContractionEmitter {
   const GemmSchedule schedule_;
   const GemmLaunch launch_;
   const DType sum_type_;
-  const graph::Shape results_;
-  int lanes_;  // Of the epilogue.
+  const graph::Shape result_shape_;  // The sizes of the batch, the rows and the columns.
+  int lanes_;                        // Of the epilogue.
 };
 
 }  // namespace

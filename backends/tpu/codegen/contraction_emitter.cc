@@ -10,6 +10,8 @@
 // A very long sum is taken in parts of some steps each. The arrays start each part afresh, and the
 // vector unit adds it to a compensated total.
 
+#include <cassert>
+
 #include "backends/tpu/codegen/blocking.h"
 #include "backends/tpu/codegen/elements.h"
 #include "compiler/codegen/accumulator.h"
@@ -23,12 +25,14 @@ using graph::Join;
 using graph::kNoDim;
 using graph::Shape;
 
+// The arrays multiply only bf16. A *pass* multiplies one bf16 piece of each weight by one piece of
+// each element of the rows, and a wider product is the sum of several passes.
 struct Pass {
   Piece weights, rows;
 };
 
-// f16 is two bf16 numbers, and f32 is three. The products that are left out are below f32's
-// rounding.
+// An f16 is the sum of two bf16 pieces, so it takes four passes. An f32 is the sum of three. Of
+// their nine products, three are too small to survive f32's rounding, so it takes six.
 llvm::ArrayRef<Pass> PassesFor(mlir::Operation* op, const Settings& settings) {
   using enum Piece;
   static constexpr Pass kRounded[] = {{rounded_, rounded_}};
@@ -47,6 +51,7 @@ struct Matrix {
   Shape strides;  // By axis.
 };
 
+// The grid of the results, which has one step for each run of steps along the depth.
 Grid WithoutDepth(Grid grid, const Contraction& contraction) {
   llvm::erase_if(grid.order,
                  [&](int64_t axis) { return llvm::is_contained(contraction.depth, axis); });
@@ -77,6 +82,10 @@ class ContractionEmitter {
 
   void Emit() {
     builder_.set_rows(blocking_.grid.spread.rows);
+    assert(blocking_.grid.Steps() % results_.grid().Steps() == 0 &&
+           "each block of results takes the same number of steps");
+    // Each trip of the loop queues one step, and finishes the one that is `lag` steps before it.
+    // Even and odd steps have a semaphore each, so that one can be waited for while the next runs.
     const int64_t steps = blocking_.grid.Steps(),
                   lag = kernel_.settings().double_buffers && steps > 1;
     const int64_t semaphore = builder_.NewSemaphores(2);
@@ -105,14 +114,16 @@ class ContractionEmitter {
   }
 
  private:
-  // Where a tile is, in `a`, `b` and the sums, and how large.
+  // One weight tile, with the rows that stream through it: where it is in `a`, `b` and the sums,
+  // and how large. `rows` counts along the chunked axis only.
   struct Tile {
     std::array<Val, 3> offsets;
-    Val has_begun;  // Not 0 if the sums hold something already.
+    Val has_begun;  // Not 0 if the sums hold something already, and must be added to.
     Val rows, depth, columns;
   };
   enum : uint8_t { kA, kB, kSums };
 
+  // With two slots, the arrays fill one while the vector unit reads the other.
   void AllocateSums(int64_t slots) {
     const Grid& grid = results_.grid();
     Matrix& sums = matrices_[kSums];
@@ -143,8 +154,11 @@ class ContractionEmitter {
     return offset;
   }
 
+  // Queues all the tiles of a step. They signal `semaphore`.
   void Multiply(Val step, Val semaphore) {
     const Point origin = operands_.Enter(step);
+    // A variable for each axis ranges over the block. No loop is emitted for these: they tell the
+    // pipeline how large the windows are, and their factors in an offset are the strides.
     Point within, axes;
     for (auto [axis, first] : llvm::enumerate(origin)) {
       axes.push_back(first + within.emplace_back(indices_.space().Variable(blocking_.Count(axis))));
@@ -182,7 +196,8 @@ class ContractionEmitter {
     EmitTiles(loops, tile, step * tiles);
   }
 
-  // Gives the number of the next tile.
+  // Emits a loop over the tiles along each axis of `loops`. Tiles are numbered on from `number`,
+  // across steps too, and go to the matrix units in turn. Gives the number of the next tile.
   Val EmitTiles(graph::ShapeRef loops, const Tile& outer, Val number) {
     if (loops.empty()) {
       EmitTile(outer, number % chip_.matrix_units());
@@ -212,7 +227,8 @@ class ContractionEmitter {
                         })[0];
   }
 
-  // The rows of a stream, of which there is at least one dimension.
+  // The counts and strides of the rows that stream through one tile. A pattern needs at least one
+  // dimension, even for a single row.
   Pattern RowsIn(const Matrix& matrix) const {
     Pattern pattern{{}, {}};
     for (int64_t axis : roles_.rows) {
@@ -223,6 +239,8 @@ class ContractionEmitter {
     return pattern.counts.empty() ? Pattern{{1}, {0}} : pattern;
   }
 
+  // Each pass pushes its piece of the weights, unless the pass before left that in the array,
+  // streams the rows through it, and pops the products into the sums.
   void EmitTile(const Tile& tile, Val unit) {
     const auto& [a, b, sums] = matrices_;
     const int64_t depth = std::min(blocking_.Count(roles_.depth), chip_.array_rows());
@@ -262,7 +280,7 @@ class ContractionEmitter {
     });
   }
 
-  // For the block of results that ends with this step.
+  // The epilogue of the block of results that ends with this step.
   void EmitEpilogue(Val step) {
     const Val block = step / depth_steps_;
     const Point origin = results_.Enter(block);
@@ -294,10 +312,12 @@ class ContractionEmitter {
   const Roles& roles_;
   const Shape sum_axes_ = Join(roles_.batch, roles_.rows, roles_.column);
   Pipeline operands_, results_;
-  const int64_t depth_steps_;  // For one block of results.
-  const int64_t part_steps_, parts_;
+  const int64_t depth_steps_;  // The steps that one block of results takes.
+  const int64_t part_steps_;   // The steps of one part of its sum. The last may have fewer.
+  const int64_t parts_;
   std::array<Matrix, 3> matrices_;
-  Buffer totals_, excesses_;  // Only with several parts.
+  // Only with several parts: their compensated total, and the rounding error that it has taken on.
+  Buffer totals_, excesses_;
   int64_t sums_size_ = 1, sum_slots_ = 1;
   Val semaphore_;  // Of the step that is being queued.
 };

@@ -1,4 +1,17 @@
+// A window's *period* is the number of consecutive steps for which it stays in the same place. Each
+// slot has a semaphore, on which a step waits until the slot's DMA is done. A window that is read,
+// with two slots and a period of 3, goes like this:
+//
+//   before step 0    fetch for steps 0 to 2 into slot 0, and for steps 3 to 5 into slot 1
+//   after step 2     fetch for steps 6 to 8 into slot 0
+//   after step 5     fetch for steps 9 to 11 into slot 1
+//
+// Windows are discovered while the body of a step is emitted. So Open goes back, and inserts the
+// first fetches before the loop, and the wait before the code that uses the window.
+
 #include "backends/tpu/codegen/pipeline.h"
+
+#include <cassert>
 
 #include "compiler/constants.h"
 #include "dialects/graph/layout.h"
@@ -31,6 +44,7 @@ void Pipeline::Run(llvm::function_ref<void(PointRef)> step) {
 }
 
 Point Pipeline::PositionOf(Val step) {
+  // The step's number is taken apart into digits, the innermost axis first.
   Point position(grid_.sizes.size() + 1);
   position[0] = indices_.BindPosition(builder_.Make<CoreOp>(DType::kI64, false), grid_.cores);
   for (int64_t axis : llvm::reverse(grid_.order)) {
@@ -47,6 +61,7 @@ Point Pipeline::Enter(Val step) {
   position_ = PositionOf(step);
   Point origin;
   for (auto [axis, block] : llvm::enumerate(grid_.blocks)) {
+    // Along the split axis, each core has a run of blocks of its own.
     const Index first =
         static_cast<int64_t>(axis) == grid_.split ? position_[0] * grid_.Steps(axis) : 0;
     origin.push_back((first + position_[axis + 1]) * block);
@@ -54,7 +69,10 @@ Point Pipeline::Enter(Val step) {
   return origin;
 }
 
+// The window that `point` needs, with no memory yet.
 Pipeline::Window Pipeline::Bound(Use use, View view, PointRef point) const {
+  // A window covers all values of what varies within a step. A resident one also covers all of the
+  // core's steps, so that only the core's number is left to say where it starts.
   auto varies = [&](const Atom* atom) {
     return !indices_.IsFixed(atom) ||
            (use == Use::kResident && llvm::is_contained(llvm::drop_begin(position_), Index(atom)));
@@ -83,7 +101,9 @@ std::optional<Place> Pipeline::Locate(Use use, int64_t buffer, const View& view,
   wanted.buffer = buffer;
   const mlir::RankedTensorType type = kernel_.TypeOfBuffer(buffer);
   wanted.padded = wanted.counts;
-  // Tiles keep their lanes, unless a reshape reads on from the end of one row into the next.
+  // A tensor that is tiled in HBM has its rows padded to whole registers in VMEM too. The exception
+  // is a reshape that reads on from the end of one row into the next, which shows as a quotient or
+  // a remainder in the last coordinate.
   auto is_plain = [](const Index::Term& term) { return term.atom->IsLeaf(); };
   if (!graph::LayoutOf(type).tiled_dims.empty() && !wanted.counts.empty() &&
       llvm::all_of(point[wanted.view.dims.back().coordinate].terms(), is_plain)) {
@@ -96,6 +116,7 @@ std::optional<Place> Pipeline::Locate(Use use, int64_t buffer, const View& view,
   if (most_bytes < INT64_MAX)
     usage.largest_window_bytes = std::max(usage.largest_window_bytes, bytes);
 
+  // Accesses that need the same box of the same buffer share a window.
   auto found = llvm::find_if(windows_, [&](const Window& other) {
     return other.buffer == buffer && other.view == wanted.view && other.start == wanted.start &&
            other.counts == wanted.counts && other.padded == wanted.padded;
@@ -107,23 +128,25 @@ std::optional<Place> Pipeline::Locate(Use use, int64_t buffer, const View& view,
   }
   Point inner;
   for (const View::Dim& dim : window.view.dims) inner.push_back(point[dim.coordinate]);
-  // Subtracting afterwards lets the quotients and remainders of a reshape cancel.
+  // The start is subtracted after linearizing, not before, so that the quotients and remainders of
+  // a reshape can still cancel.
   const Index offset = Linearize(inner, window.padded) - Linearize(window.start, window.padded);
   return Place{window.memory, window.slot * size, offset, size};
 }
 
+// Allocates the window, starts its first fetches, and makes each step wait for its slot.
 void Pipeline::Open(Window& window) {
+  assert(block_ && "a window is opened within a step");
   const DType dtype = DTypeOf(kernel_.TypeOfBuffer(window.buffer).getElementType());
   window.memory = builder_.Allocate(dtype, graph::BoundedProduct(window.padded) * window.slots);
   window.semaphore = builder_.NewSemaphores(window.slots);
   const bool reads = window.use == Use::kRead || window.use == Use::kResident;
   if (reads) {
-    const bool follows_data = llvm::any_of(window.start, [&](const Index& index) {
-      return index
-                 .Hull(
-                     [&](const Atom* atom) { return !llvm::is_contained(position_, Index(atom)); })
-                 .second > 1;
-    });
+    // If the start depends on more than the step's position, it depends on data that the kernel has
+    // to load first. Otherwise the fetches can go at the very start of the kernel.
+    auto is_data = [&](const Atom* atom) { return !llvm::is_contained(position_, Index(atom)); };
+    const bool follows_data = llvm::any_of(
+        window.start, [&](const Index& index) { return index.Hull(is_data).second > 1; });
     for (int64_t slot = 0; slot < window.slots; ++slot) {
       const KernelBuilder::Hoist hoist(builder_, builder_.entry());
       if (!follows_data) builder_.ops().setInsertionPoint(kernel_.start(slot));
@@ -131,7 +154,8 @@ void Pipeline::Open(Window& window) {
     }
   }
 
-  // What depends on no step may be read before the first.
+  // The wait for a window that never moves goes before the loop, since code that reads it may be
+  // hoisted there too. Any other is waited for in each step.
   const KernelBuilder::Hoist hoist(
       builder_, reads && window.period == grid_.Steps() ? builder_.entry() : block_);
   if (window.slots > 1) {
@@ -139,13 +163,16 @@ void Pipeline::Open(Window& window) {
     if (is_new) found->second = indices_.BindPosition(SlotOf(window, step_), window.slots);
     window.slot = found->second;
   }
+  // An update may read what an earlier step wrote, so it cannot be fetched ahead.
   if (window.use == Use::kUpdate) {
     builder_.When(Equal(step_ % window.period, 0), [&] { Move(window, Direction::in_, step_); });
   }
   builder_.Wait(indices_.Emit(window.slot + window.semaphore));
 }
 
+// Starts the DMA between the window's place in `step` and its slot for that step.
 void Pipeline::Move(const Window& window, Direction direction, Val step) {
+  // The window's start is in terms of the position of the step that was entered, not of this one.
   const Point position = PositionOf(step);
   auto at_step = [&](const Atom* atom) {
     const auto* found = llvm::find(position_, Index(atom));
@@ -168,18 +195,21 @@ void Pipeline::Move(const Window& window, Direction direction, Val step) {
 
 void Pipeline::Leave(Val step) {
   for (const Window& window : windows_) {
-    auto is_done = [&] { return Equal((step + 1) % window.period, 0); };
+    // Whether this is the last step of a period.
+    auto ends_period = [&] { return Equal((step + 1) % window.period, 0); };
     if (window.use == Use::kWrite) {
       Move(window, Direction::out_, step);
     } else if (window.use == Use::kUpdate) {
-      builder_.When(is_done(), [&] {
+      builder_.When(ends_period(), [&] {
         Move(window, Direction::out_, step);
         builder_.Wait(step.Like(window.semaphore));
       });
     } else if (window.slots * window.period < grid_.Steps()) {
-      const Val next = step + (1 + (window.slots - 1) * window.period),
-                remains = next < grid_.Steps();
-      builder_.When(window.period == 1 ? remains : remains & is_done(),
+      // The first fetches did not cover all steps. The slot that is now free is next needed once
+      // the other one, if there is one, has had its period.
+      const Val next = step + (1 + (window.slots - 1) * window.period);
+      const Val remains = next < grid_.Steps();
+      builder_.When(window.period == 1 ? remains : remains & ends_period(),
                     [&] { Move(window, Direction::in_, next); });
     }
   }
@@ -187,7 +217,8 @@ void Pipeline::Leave(Val step) {
 
 void Pipeline::Finish() {
   for (const Window& window : windows_) {
-    for (int64_t slot = 0; window.use == Use::kWrite && slot < window.slots; ++slot) {
+    if (window.use != Use::kWrite) continue;
+    for (int64_t slot = 0; slot < window.slots; ++slot) {
       builder_.Wait(builder_.Integer(window.semaphore + slot));
     }
   }
