@@ -9,7 +9,7 @@ exports_files([
     ".clang-tidy",
     "README.md",
     "docs/getting-started.md",
-    "docs/onnx.md",
+    "docs/models.md",
     "pyproject.toml",
 ])
 

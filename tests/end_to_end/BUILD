@@ -21,7 +21,7 @@ pytest_files(
     data = SUPPORT + glob(["testdata/*"]) + [
         "collectives.py",
         "oversized.py",
-        "//:docs/onnx.md",
+        "//:docs/models.md",
         "//:libmodelc_runtime.so",
         "//:pyproject.toml",
         "//backends/tpu:chips",

@@ -86,7 +86,7 @@ def test_each_case_passes_or_is_refused(modelc, cases):
 
 
 def test_each_operator_takes_its_defaults_and_refuses_a_further_input(modelc, cases):
-    listed = set(re.findall(r"\w+", Path("docs/onnx.md").read_text().split("Model-local")[0]))
+    listed = set(re.findall(r"\w+", Path("docs/models.md").read_text().split("Model-local")[0]))
     for case in cases:
         node, *others = case.model.graph.node
         if others or node.domain or node.op_type not in listed or not counts(case):
@@ -111,4 +111,4 @@ def test_each_operator_takes_its_defaults_and_refuses_a_further_input(modelc, ca
 
 def test_the_docs_hold_the_table_that_the_importer_prints():
     table = subprocess.check_output("compiler/frontend/onnx/operator_table", text=True)
-    assert f"\n{table}\n" in Path("docs/onnx.md").read_text()
+    assert f"\n{table}\n" in Path("docs/models.md").read_text()

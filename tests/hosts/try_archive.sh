@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Uses the release archive as docs/linking.md says to: try_archive.sh commands|c|cmake|csharp|bazel
+# Uses the release archive as docs/c-api.md says to: try_archive.sh commands|c|cmake|csharp|bazel
 # tools/test_release puts this file beside modelc/, the unpacked archive, and a copy of examples/.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"

@@ -1,5 +1,5 @@
 // Runs PTX on the host, and reports what a GPU would pass over in silence: accesses that are out of
-// bounds, misaligned or uninitialised, races in shared memory, and deadlocks. docs/emulator.md has
+// bounds, misaligned or uninitialised, races in shared memory, and deadlocks. docs/targets.md has
 // the rules.
 
 #ifndef MODELC_BACKENDS_CUDA_EMULATOR_EMULATOR_H_

@@ -1,4 +1,4 @@
-// Prints the table of operators that docs/onnx.md holds.
+// Prints the table of operators that docs/models.md holds.
 
 #include <iostream>
 
