@@ -1,7 +1,7 @@
 // Instructions as the core executes them, each with its unit and its cost there.
 //
 // An instruction on a group of registers streams through its unit, one register after another. The
-// costs here are the architecture's own, the same on every chip: docs/tpu.md lists them.
+// costs here are the architecture's own, the same on every chip: docs/targets.md lists them.
 
 #ifndef MODELC_BACKENDS_TPU_DEVICE_DECODE_H_
 #define MODELC_BACKENDS_TPU_DEVICE_DECODE_H_
