@@ -274,7 +274,10 @@ absl::StatusOr<Artifact> CompileCache::Get(
   std::string reason = "the cache is off";
   if (std::error_code ignored; !folder.empty() && fs::exists(path, ignored)) {
     absl::StatusOr<Artifact> stored = Fetch(path);
-    if (stored.ok()) return report("loaded", " from the cache"), std::move(stored);
+    if (stored.ok()) {
+      report("loaded", " from the cache");
+      return stored;
+    }
     reason = absl::StrCat("its entry is damaged (", stored.status().message(), ")");
   } else if (!folder.empty() && log) {
     reason = WhyMissing(folder, entry);

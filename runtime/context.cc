@@ -72,7 +72,10 @@ absl::StatusOr<size_t> VariantFor(const Artifact& artifact, Buffers inputs, Buff
     for (size_t index = 0; index < artifact.variant_count(); ++index) {
       const format::Variant& variant = artifact.variant(index);
       if (!HaveSizesOf(variant.inputs(), inputs)) continue;
-      if (!by_outputs || HaveSizesOf(variant.outputs(), outputs)) found = index, ++count;
+      if (!by_outputs || HaveSizesOf(variant.outputs(), outputs)) {
+        found = index;
+        ++count;
+      }
     }
     if (count == 1) return found;
   }

@@ -30,7 +30,9 @@ void ForEachRun(const format::Port& port, int device, auto visit) {
     for (int dim = cut - 1; dim >= 0; --dim) {
       const int64_t size = dim == cut - 1 ? 1 : port.shape(dim);
       offset += (shard % pieces[dim] * size + inside % size) * stride;
-      stride *= size * pieces[dim], inside /= size, shard /= pieces[dim];
+      stride *= size * pieces[dim];
+      inside /= size;
+      shard /= pieces[dim];
     }
     visit(offset, run * bytes, bytes);
   }
@@ -72,7 +74,8 @@ absl::StatusOr<Ensemble> Ensemble::Create(const std::shared_ptr<const Model>& mo
     RETURN_IF_ERROR(StartMpi());
     ensemble.ranks_.resize(devices);
     std::iota(ensemble.ranks_.begin(), ensemble.ranks_.end(), 0);
-    first = place->rank, count = 1;
+    first = place->rank;
+    count = 1;
   }
   const format::Manifest manifest = model->artifact().ManifestOf(variant);
   const NeededValues needed = for_time ? ValuesNeededForTiming(manifest) : NeededValues();

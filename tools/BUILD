@@ -1,6 +1,6 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = ["//tools/layers:all_but_python"])
 
 exports_files(["test_wheel"])
 

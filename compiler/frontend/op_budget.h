@@ -23,7 +23,10 @@ class OpBudget : private mlir::OpBuilder::Listener {
   bool Has(int64_t ops) const {
     return ops_ + ops <= limits::kOps && primitives_ <= limits::kPrimitives;
   }
-  bool TakeOne() { return ++ops_, Has(0); }
+  bool TakeOne() {
+    ++ops_;
+    return Has(0);
+  }
 
   // What modelc does not support, once there is no room.
   static std::string Excess() {

@@ -15,7 +15,10 @@ struct LoopRun {
   static LoopRun Over(graph::ShapeRef dims, graph::ShapeRef shape);
   // Over the lines that lie along `dim`, in the order of the type's layout.
   static LoopRun Across(mlir::RankedTensorType type, int64_t dim);
-  void Append(int64_t dim, graph::ShapeRef shape) { dims.push_back(dim), size *= shape[dim]; }
+  void Append(int64_t dim, graph::ShapeRef shape) {
+    dims.push_back(dim);
+    size *= shape[dim];
+  }
 
   graph::Shape dims;
   int64_t size = 1;

@@ -97,7 +97,10 @@ class Rewriter {
     for (llvm::ArrayRef<double> finite : {llvm::ArrayRef(kFewPoints), {kManyPoints}}) {
       if (whole[0] > std::ssize(finite)) continue;
       const Scheme scheme(finite, cuts_window_ ? std::ssize(finite) + 2 - whole[0] : whole[0]);
-      if (const double cost = CostOf(scheme); cost < least) least = cost, best = scheme;
+      if (const double cost = CostOf(scheme); cost < least) {
+        least = cost;
+        best = scheme;
+      }
     }
     if (best) conv_.replaceAllUsesWith(Build(*best));
   }

@@ -47,7 +47,10 @@ nb::tuple Describe(const nb::ndarray<Options...>& array) {
     (strides[dim] < 0 ? below : above) += std::abs(strides[dim]) * (shape[dim] - 1);
     is_row_major &= shape[dim] == 1 || strides[dim] == dense;
   }
-  if (dense == 0) below = above = 0, is_row_major = true;
+  if (dense == 0) {
+    below = above = 0;
+    is_row_major = true;
+  }
 
   const bool on_gpu = array.device_type() == nb::device::cuda::value;
   if (on_gpu ? array.device_id() != 0

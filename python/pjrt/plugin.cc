@@ -49,7 +49,8 @@ template <typename Body, typename Result, typename Arguments>
 Error* Invoke(Result (Body::*)(Arguments&) const, void* call) {
   try {
     if constexpr (std::is_void_v<Result>) {
-      return Body()(*static_cast<Arguments*>(call)), nullptr;
+      Body()(*static_cast<Arguments*>(call));
+      return nullptr;
     } else {
       return ErrorOf(Body()(*static_cast<Arguments*>(call)));
     }

@@ -54,7 +54,7 @@ def summary(errors: list[float]) -> str:
 
 
 def compare_v6e(table: Path, chip: Path, rows: str, verbose: bool) -> None:
-    """Every fourth row is for calibration, and the others are held out."""
+    """The chip's constants were fitted to every fourth row, which is `calibration`."""
     chosen = [
         row
         for index, row in enumerate(read_rows(table))
@@ -92,7 +92,7 @@ def compare_v3(table: Path, chip: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path, help="v6e_matmul.csv or v3_cycles.csv")
-    parser.add_argument("--rows", choices=["held-out", "calibration"], default="held-out")
+    parser.add_argument("--rows", choices=["other", "calibration"], default="other")
     parser.add_argument("--set", action="append", default=[], metavar="FIELD=VALUE")
     parser.add_argument("--verbose", action="store_true", help="print each row of the v6e table")
     args = parser.parse_args()

@@ -229,7 +229,11 @@ TEST_P(ConformanceTest, MemoryIsFlatOverAThousandStepsWithFreshInputs) {
     Must(RunOnTensors(context, {weights.get(), features.get(), NewTensor(model, y).get()},
                       {weights.get(), NewTensor(model, Floats(1)).get()}));
     const modelc_memory memory = modelc_model_memory(model.get());
-    if (step <= 20) live = memory.live_bytes, peak = memory.peak_bytes, driver = DriverBytes();
+    if (step <= 20) {
+      live = memory.live_bytes;
+      peak = memory.peak_bytes;
+      driver = DriverBytes();
+    }
     ASSERT_EQ(memory.live_bytes, live) << step;
     ASSERT_EQ(memory.peak_bytes, peak) << step;
     ASSERT_EQ(DriverBytes(), driver) << step;
@@ -255,7 +259,10 @@ TEST_P(ConformanceTest, AFailedAssertionNamesItsNodeAndAffectsNoOtherRun) {
 
 void ExpectCollatz(const ContextHandle& context, int32_t start) {
   int32_t count = 0, sum = 0;
-  for (int32_t n = start; n > 1; n = n % 2 ? 3 * n + 1 : n / 2) ++count, sum += n;
+  for (int32_t n = start; n > 1; n = n % 2 ? 3 * n + 1 : n / 2) {
+    ++count;
+    sum += n;
+  }
   Integers first = {start}, totals(300), steps(1), sums(300);
   std::iota(totals.begin(), totals.end(), 0);
   Must(RunOnHost(context, {Host(first), Host(totals)}, {Host(steps), Host(sums)}));
@@ -288,7 +295,10 @@ TEST_P(ConformanceTest, HandlesPassFromThreadToThread) {
   ModelHandle model = elsewhere([] { return Load("collatz"); });
   ContextHandle context = elsewhere([&] { return NewContext(model); });
   for (const int32_t start : {6, 9}) elsewhere([&] { ExpectCollatz(context, start); });
-  elsewhere([&] { model.reset(), context.reset(); });
+  elsewhere([&] {
+    model.reset();
+    context.reset();
+  });
 }
 
 TEST_P(ConformanceTest, SumsHaveTheSameBitsOnEveryRun) {
@@ -296,8 +306,11 @@ TEST_P(ConformanceTest, SumsHaveTheSameBitsOnEveryRun) {
   Floats values = Noise(4096, 1), first;
   Integers bins(4096);
   std::vector<double> exact(8);
-  for (int i = 0; i < 4096; ++i)
-    exact[0] += values[i], exact[1 + (bins[i] = i * i % 7)] += values[i];
+  for (int i = 0; i < 4096; ++i) {
+    bins[i] = i * i % 7;
+    exact[0] += values[i];
+    exact[1 + bins[i]] += values[i];
+  }
   for (int threads = 1; threads <= 3; ++threads) {
     const ContextHandle context = NewContext(model, threads);
     for (int run = 0; run < 3; ++run) {

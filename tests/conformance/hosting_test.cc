@@ -138,7 +138,9 @@ TEST_P(ConformanceTest, ACallersAllocatorServesContextsAndTensors) {
   EXPECT_EQ(Scores(context), Scores(NewContext(lender.source)));
   EXPECT_TRUE(lender.lent.contains(modelc_tensor_data(tensor.get())));
   EXPECT_EQ(lender.lent_bytes, modelc_model_memory(model.get()).live_bytes);
-  model.reset(), context.reset(), tensor.reset();
+  model.reset();
+  context.reset();
+  tensor.reset();
   EXPECT_EQ(lender.lent_bytes, 0u);
 }
 
@@ -305,7 +307,10 @@ TEST_P(ConformanceTest, AForkedChildUsesWhatItInheritsOrIsToldWhyNot) {
       EXPECT_EQ(Scores(NewContext(Load("tiny_cnn"), 2)), wanted);
       EXPECT_THAT(Read<float>(tensor, 1), ElementsAre(7));
     }
-    model.reset(), used.reset(), unused.reset(), tensor.reset();
+    model.reset();
+    used.reset();
+    unused.reset();
+    tensor.reset();
   });
   EXPECT_EQ(Scores(used), wanted);
 }

@@ -57,9 +57,13 @@ std::optional<const char*> FaultOf(auto call) {
     siglongjmp(escape, 1);
   };
   sigaction(SIGSEGV, &handler, &former);
-  if (sigsetjmp(escape, /*savemask=*/0) != 0) return sigaction(SIGSEGV, &former, nullptr), address;
+  if (sigsetjmp(escape, /*savemask=*/0) != 0) {
+    sigaction(SIGSEGV, &former, nullptr);
+    return address;
+  }
   call();
-  return sigaction(SIGSEGV, &former, nullptr), std::nullopt;
+  sigaction(SIGSEGV, &former, nullptr);
+  return std::nullopt;
 }
 
 // The executor's work, with each launch between guards.

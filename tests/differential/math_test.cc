@@ -104,8 +104,10 @@ void ExpectWithin(const Function& function, DType dtype, double ulps) {
   double worst = 0;
   size_t at = 0;
   for (auto [i, got] : llvm::enumerate(results.elements<T>())) {
-    if (const double off = UlpsOff(got, function.exact(xs[i], ys[i])); off > worst)
-      worst = off, at = i;
+    if (const double off = UlpsOff(got, function.exact(xs[i], ys[i])); off > worst) {
+      worst = off;
+      at = i;
+    }
   }
   EXPECT_LE(worst, ulps) << std::hexfloat << "at " << xs[at] << ", " << ys[at];
 }

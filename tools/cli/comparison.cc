@@ -28,7 +28,10 @@ Comparison Compare(const HostTensor& got, const HostTensor& wanted, double toler
       error = a == b ? 0 : std::fabs(a - b) / scale;
     if (std::isnan(a) && std::isnan(b)) error = 0;
     if (error > tolerance) ++wrong;
-    if (error > result.error) result.error = error, worst = i;
+    if (error > result.error) {
+      result.error = error;
+      worst = i;
+    }
   }
   if (wrong > 0) {
     result.mismatch =

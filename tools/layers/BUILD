@@ -54,3 +54,13 @@ package_group(
         "//...",
     ],
 )
+
+# For the commands. They and the Python package are both users of //api, and never of each other.
+package_group(
+    name = "all_but_python",
+    packages = [
+        "-//api/...",
+        "-//python/...",
+        "public",
+    ],
+)

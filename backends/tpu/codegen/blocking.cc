@@ -19,7 +19,7 @@ using graph::ShapeRef;
 using llvm::divideCeil;
 
 // The share of VMEM that resident operands may take together. The rest is for the sums and for what
-// moves. It was read off the times of real v6e chips: see docs/tpu-accuracy.md.
+// moves. It was read off the times of real v6e chips: see docs/targets.md.
 constexpr double kResidentShare = 0.75;
 
 // With this many weight tiles for each matrix unit, it hardly matters that some units get one more

@@ -66,7 +66,10 @@ class Core {
   void Issue(const Decoded& decoded);
   // These return false after a fault.
   bool Execute(const Decoded& decoded, int64_t& next);
-  bool Fail(const char* fault) { return fault_ = fault, false; }
+  bool Fail(const char* fault) {
+    fault_ = fault;
+    return false;
+  }
   bool Check(int64_t semaphore);
 
   // vector_unit.cc

@@ -142,7 +142,10 @@ class Node : public graph::Builder {
   Value IntegerList(ShapeRef integers);
 
   // These give no results, for the caller to return.
-  Values Give(Items results) { return given_ = std::move(results), Values(); }
+  Values Give(Items results) {
+    given_ = std::move(results);
+    return Values();
+  }
   Values Invalid(const llvm::Twine& message);
   Values Unsupported(const llvm::Twine& what);
   // What an expansion returned, or gave instead because it is more than plain tensors.
