@@ -23,9 +23,13 @@ absl::Status Damaged(const std::string& why) {
 }
 
 absl::StatusOr<Header> ReadHeader(std::string_view file) {
+  if (file.empty())
+    return absl::DataLossError("the file is empty, where a modelc artifact should be");
   // The rest of the magic is there to be mangled by a transfer as text, which the checksum finds.
   if (!file.starts_with(format::kMagic.substr(0, 4))) {
-    return absl::DataLossError("this is not a modelc artifact: make one with `modelc compile`");
+    return absl::DataLossError(
+        "this is not a modelc artifact: `modelc inspect` says what it is, and `modelc compile` "
+        "makes one");
   }
   Header header{};
   if (file.size() < sizeof(header)) return Damaged("it is cut short");
