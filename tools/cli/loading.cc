@@ -117,7 +117,7 @@ absl::StatusOr<Runner> Loader::OpenRunner(Artifact artifact, Purpose purpose) {
 
 absl::StatusOr<HostTensors> Loader::InputsFor(const format::Manifest& manifest,
                                               std::vector<bool> needed) const {
-  needed.resize(manifest.options_.inputssize(), true);
+  needed.resize(manifest.inputs_size(), true);
   std::vector<std::string> names;
   std::vector<TensorSpec> specs;
   for (const format::Port& port : manifest.inputs()) {

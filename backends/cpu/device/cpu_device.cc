@@ -109,7 +109,7 @@ absl::Status CheckFeatures(const format::Manifest& manifest, Spelling spelling) 
   }
   if (missing.empty()) return absl::OkStatus();
   const std::string advice =
-      "compile the model again with " + Spell(spelling, Option::kArch, kHostBaseline);
+      "compile the model again with " + Spell(spelling, Option::kArch, std::string(kHostBaseline));
   if (!manifest.arch().starts_with(kHostFamily)) {
     return absl::UnimplementedError(
         Format("the code is for %s, but this CPU is %s: run it on such a machine, or %s",
