@@ -255,12 +255,13 @@ def c_api_errors(path):
 
 def test_the_c_api_names_a_wrong_file(modelc):
     artifact = (STORED / "layer.v2.cpu.mcx").read_bytes()
-    for contents, message, _ in [
-        *WRONG.values(),
-        (TINY_CNN.read_bytes(), "an ONNX model: compile it", ""),
-        (artifact[:-1], "cut short", ""),
-        (artifact[:-1] + b"?", "damaged", ""),
-        ((STORED / "future.mcx").read_bytes(), "upgrade modelc", ""),
+    others = [TINY_CNN.read_bytes(), *(contents for contents, _, _ in WRONG.values() if contents)]
+    for contents, message in [
+        *((other, "not a modelc artifact: `modelc inspect` says what it is") for other in others),
+        (b"", "the file is empty"),
+        (artifact[:-1], "cut short"),
+        (artifact[:-1] + b"?", "damaged"),
+        ((STORED / "future.mcx").read_bytes(), "upgrade modelc"),
     ]:
         for error in c_api_errors(modelc.folder / modelc.write(contents, "modèle é")):
             assert re.search(message, error)

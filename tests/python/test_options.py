@@ -32,8 +32,8 @@ def npy():
         (OPEN_SHAPE.encode(), {}, "", modelc.InputError, "': (A, B, ...)}", "=AxBx..."),
         (
             SUM_AND_DIFFERENCE,
-            {"shapes": {"a": (2, 4)}},
-            "--shape a=2x4",
+            {"shapes": {"x": (2, 4)}},
+            "--shape x=2x4",
             modelc.InputError,
             "but `shapes` gives",
             "but --shape gives",
