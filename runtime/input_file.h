@@ -32,7 +32,7 @@ class InputFile {
   InputFile(InputFile&& other) noexcept
       : path_(std::move(other.path_)),
         descriptor_(std::exchange(other.descriptor_, -1)),
-        stamp_(other.stamp_) {}
+        stamp_(std::move(other.stamp_)) {}
   ~InputFile();
 
   const std::string& path() const { return path_; }
