@@ -13,6 +13,10 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Artifact& artifact,
     return absl::InvalidArgumentError("only cuda is emulated, and the artifact is for '" + target +
                                       "'");
   }
+  if (options.ordinal != 0) {
+    return absl::InvalidArgumentError("only cuda has several devices, and the artifact is for '" +
+                                      target + "', so the ordinal must be 0");
+  }
   if (target == cpu::kTargetName) return cpu::OpenDevice(artifact, options);
   if (target == tpu::kTargetName) return tpu::OpenDevice(artifact);
   return absl::UnimplementedError("the artifact is for the target '" + target +

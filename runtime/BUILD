@@ -85,6 +85,19 @@ module(name = "fork")
 module(name = "fork_delay")
 
 module(
+    name = "event",
+    deps = [
+        ":fork",
+        "//third_party:abseil",
+    ],
+)
+
+module(
+    name = "dispatcher",
+    deps = [":event"],
+)
+
+module(
     name = "interrupt",
     deps = ["//third_party:abseil"],
 )
@@ -134,6 +147,7 @@ module(
 module(
     name = "context",
     deps = [
+        ":dispatcher",
         ":interrupt",
         ":port_memory",
         ":profiler",
@@ -194,6 +208,11 @@ unit_test(
 unit_test(
     name = "cpus_test",
     deps = [":cpus"],
+)
+
+unit_test(
+    name = "dispatcher_test",
+    deps = [":dispatcher"],
 )
 
 unit_test(

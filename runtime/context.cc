@@ -85,6 +85,23 @@ absl::StatusOr<size_t> VariantFor(const Artifact& artifact, Buffers inputs, Buff
                    ":", artifact.ListVariants()));
 }
 
+absl::Status OutcomeOf(const Model& model, const absl::StatusOr<uint32_t>& status_word) {
+  if (!status_word.ok() || *status_word == kStatusOk) return status_word.status();
+  return absl::FailedPreconditionError(
+      model.manifest().kernels(*status_word - AssertionStatus(0)).assertion());
+}
+
+// The event of a run that is in a GPU's stream.
+struct StreamEvent final : Event {
+  explicit StreamEvent(std::shared_ptr<const Model> owner) : model(std::move(owner)) {}
+
+  bool IsReady() const override { return work->IsFinished(); }
+  absl::Status Wait() const override { return OutcomeOf(*model, work->Wait()); }
+
+  std::shared_ptr<const Model> model;
+  std::unique_ptr<SentWork> work;
+};
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Context>> Context::Create(std::shared_ptr<const Model> model,
@@ -113,7 +130,30 @@ absl::StatusOr<std::unique_ptr<Context>> Context::CreateWithoutArena(
   return context;
 }
 
+Context::~Context() {
+  try {
+    WaitForSubmitted().IgnoreError();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    // Only making the message of an error allocates, and the wait is over by then.
+  }
+}
+
+absl::Status Context::CheckNotForkedInRun() const {
+  if (last_on_thread_ == nullptr || !last_on_thread_->is_orphan()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "this context was running when the process forked: create another");
+}
+
+// The outcome of a run is for whoever has its event.
+absl::Status Context::WaitForSubmitted() {
+  RETURN_IF_ERROR(CheckNotForkedInRun());
+  if (last_on_thread_) std::exchange(last_on_thread_, nullptr)->Wait().IgnoreError();
+  if (last_in_stream_) std::exchange(last_in_stream_, nullptr)->Wait().IgnoreError();
+  return absl::OkStatus();
+}
+
 absl::Status Context::Join(Communicator* communicator) {
+  RETURN_IF_ERROR(WaitForSubmitted());
   exchanger_.reset();
   if (communicator == nullptr) return absl::OkStatus();
   ASSIGN_OR_RETURN(exchanger_, Exchanger::Create(*model_, *communicator));
@@ -158,6 +198,15 @@ absl::StatusOr<size_t> Context::CheckBuffers(Buffers inputs, Buffers outputs,
     }
   }
   return index;
+}
+
+absl::StatusOr<size_t> Context::CheckDeviceArguments(Buffers inputs, Buffers outputs,
+                                                     void* stream) const {
+  const DeviceTraits traits = model_->device().traits();
+  if (!traits.has_own_memory && stream != nullptr) {
+    return absl::InvalidArgumentError("this device has no streams: pass NULL");
+  }
+  return CheckBuffers(inputs, outputs, traits.alignment);
 }
 
 DeviceAddress Context::Resolve(const format::Buffer& buffer, Buffers inputs,
@@ -207,10 +256,7 @@ absl::Status Context::Finish() {
   const absl::StatusOr<uint32_t> finished = queue_->Finish();
   // Work was left undone, so whatever else went wrong may only follow from that.
   if (interrupt_.stopped()) return interrupt_.Take();
-  ASSIGN_OR_RETURN(const uint32_t status, finished);
-  if (status == kStatusOk) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      model_->manifest().kernels(status - AssertionStatus(0)).assertion());
+  return OutcomeOf(*model_, finished);
 }
 
 absl::Status Context::OrAbandon(absl::FunctionRef<absl::Status()> run) {
@@ -229,6 +275,7 @@ absl::Status Context::OrAbandon(absl::FunctionRef<absl::Status()> run) {
 
 absl::Status Context::Run(Buffers inputs, Buffers outputs, Profiler* profiler) {
   if (!model_->device().traits().has_own_memory) return RunOnDevice(inputs, outputs, profiler);
+  RETURN_IF_ERROR(WaitForSubmitted());
   return OrAbandon([&] {
     ASSIGN_OR_RETURN(const size_t variant, CheckBuffers(inputs, outputs, 1));
     return RunStaged(variant, inputs, outputs, profiler);
@@ -237,14 +284,51 @@ absl::Status Context::Run(Buffers inputs, Buffers outputs, Profiler* profiler) {
 
 absl::Status Context::RunOnDevice(Buffers inputs, Buffers outputs, Profiler* profiler,
                                   std::optional<void*> stream) {
+  RETURN_IF_ERROR(WaitForSubmitted());
   return OrAbandon([&] {
-    const DeviceTraits traits = model_->device().traits();
-    if (!traits.has_own_memory && stream.value_or(nullptr) != nullptr) {
-      return absl::InvalidArgumentError("this device has no streams: pass NULL");
-    }
-    ASSIGN_OR_RETURN(const size_t variant, CheckBuffers(inputs, outputs, traits.alignment));
+    ASSIGN_OR_RETURN(const size_t variant,
+                     CheckDeviceArguments(inputs, outputs, stream.value_or(nullptr)));
     return Execute(variant, inputs, outputs, profiler, stream);
   });
+}
+
+absl::StatusOr<std::shared_ptr<Event>> Context::Submit(Buffers inputs, Buffers outputs,
+                                                       void* stream) {
+  RETURN_IF_ERROR(CheckNotForkedInRun());
+  const absl::StatusOr<size_t> variant = CheckDeviceArguments(inputs, outputs, stream);
+  if (!variant.ok()) {
+    // The runs before this one still need their job.
+    if (exchanger_) RETURN_IF_ERROR(WaitForSubmitted());
+    return OrAbandon([&] { return variant.status(); });
+  }
+  if (!model_->device().traits().has_own_memory) return SubmitToThread(*variant, inputs, outputs);
+  return SubmitToStream(*variant, inputs, outputs, stream);
+}
+
+absl::StatusOr<std::shared_ptr<Event>> Context::SubmitToThread(size_t variant, Buffers inputs,
+                                                               Buffers outputs) {
+  auto run = [this, variant, inputs = std::vector(inputs.begin(), inputs.end()),
+              outputs = std::vector(outputs.begin(), outputs.end())] {
+    return OrAbandon([&] { return Execute(variant, inputs, outputs, nullptr); });
+  };
+  auto done = std::make_shared<HostEvent>();
+  RETURN_IF_ERROR(dispatcher_.Submit(std::move(run), done));
+  last_on_thread_ = done;
+  return done;
+}
+
+std::shared_ptr<Event> Context::SubmitToStream(size_t variant, Buffers inputs, Buffers outputs,
+                                               void* stream) {
+  // Made first, so that running out of memory cannot lose the only trace of work that was sent.
+  const auto event = std::make_shared<StreamEvent>(model_);
+  const absl::Status sent = OrAbandon([&] {
+    RETURN_IF_ERROR(TakeSteps(variant, inputs, outputs, nullptr, stream));
+    ASSIGN_OR_RETURN(event->work, queue_->Send());
+    return absl::OkStatus();
+  });
+  if (!sent.ok()) return HostEvent::Finished(sent);
+  last_in_stream_ = event;
+  return event;
 }
 
 absl::Status Context::RunIn(DeviceAddress arena, Buffers inputs, Buffers outputs,
@@ -266,14 +350,8 @@ absl::Status Context::RunStaged(size_t variant, Buffers inputs, Buffers outputs,
 
 absl::Status Context::Execute(size_t variant, Buffers inputs, Buffers outputs, Profiler* profiler,
                               std::optional<void*> stream) {
-  reached_donated_ = false;
-  if (const int devices = DeviceCount(model_->manifest());
-      devices > 1 && !exchanger_ && computing_steps_.empty()) {
-    return absl::InvalidArgumentError(
-        Format("the model is for %d devices, so its context must first join a job", devices));
-  }
-  queue_->UseStream(stream);
-  return TakeSteps(variant, inputs, outputs, profiler);
+  RETURN_IF_ERROR(TakeSteps(variant, inputs, outputs, profiler, stream));
+  return Finish();
 }
 
 absl::Status Context::Communicate(const format::Step& step, Buffers inputs, Buffers outputs,
@@ -286,8 +364,15 @@ absl::Status Context::Communicate(const format::Step& step, Buffers inputs, Buff
       interrupt_, profiler ? profiler->departure() : unobserved);
 }
 
-absl::Status Context::TakeSteps(size_t variant, Buffers inputs, Buffers outputs,
-                                Profiler* profiler) {
+absl::Status Context::TakeSteps(size_t variant, Buffers inputs, Buffers outputs, Profiler* profiler,
+                                std::optional<void*> stream) {
+  reached_donated_ = false;
+  if (const int devices = DeviceCount(model_->manifest());
+      devices > 1 && !exchanger_ && computing_steps_.empty()) {
+    return absl::InvalidArgumentError(
+        Format("the model is for %d devices, so its context must first join a job", devices));
+  }
+  queue_->UseStream(stream);
   const auto& steps = model_->artifact().variant(variant).steps();
   if (profiler) profiler->BeginRun();
   bool may_be_rejected = false;
@@ -311,7 +396,7 @@ absl::Status Context::TakeSteps(size_t variant, Buffers inputs, Buffers outputs,
     }
   }
   if (profiler) profiler->EndRun();
-  return Finish();
+  return absl::OkStatus();
 }
 
 }  // namespace modelc

@@ -1,4 +1,8 @@
 // The executor: follows a model's steps, with an arena and a queue of its own.
+//
+// Submit starts a run and returns an event. A GPU's stream then carries the run on, and for a
+// device without streams a thread of the context's own does. The Run functions take the same steps
+// on the calling thread, after the runs that were submitted, and return once they have finished.
 
 #ifndef MODELC_RUNTIME_CONTEXT_H_
 #define MODELC_RUNTIME_CONTEXT_H_
@@ -13,6 +17,7 @@
 #include "absl/status/statusor.h"
 #include "runtime/collectives/exchanger.h"
 #include "runtime/device.h"
+#include "runtime/dispatcher.h"
 #include "runtime/interrupt.h"
 #include "runtime/model.h"
 #include "runtime/modelc.h"
@@ -33,6 +38,9 @@ class Context {
   // For a host of many models, which lends memory to each run. Only RunIn works on it.
   static absl::StatusOr<std::unique_ptr<Context>> CreateWithoutArena(
       std::shared_ptr<const Model> model, QueueOptions options);
+
+  // Waits for the runs that were submitted.
+  ~Context();
 
   // Null on a real device.
   Simulation* simulation() const { return queue_->simulation(); }
@@ -65,6 +73,11 @@ class Context {
   absl::Status RunOnDevice(Buffers inputs, Buffers outputs, Profiler* profiler = nullptr,
                            std::optional<void*> stream = std::nullopt);
 
+  // Like RunOnDevice, but it returns once the run is queued, behind those submitted before. It
+  // fails only if it refuses the arguments or cannot queue: what goes wrong in the run is the
+  // event's outcome. On a GPU, it waits as far as the last step for which the host needs a value.
+  absl::StatusOr<std::shared_ptr<Event>> Submit(Buffers inputs, Buffers outputs, void* stream);
+
   // On the device's memory. The caller vouches for the buffers, which are not checked.
   absl::Status RunIn(DeviceAddress arena, Buffers inputs, Buffers outputs, Profiler* profiler);
 
@@ -79,10 +92,20 @@ class Context {
   absl::Status OrAbandon(absl::FunctionRef<absl::Status()> run);
   // Returns the variant that they are for.
   absl::StatusOr<size_t> CheckBuffers(Buffers inputs, Buffers outputs, size_t alignment) const;
+  absl::StatusOr<size_t> CheckDeviceArguments(Buffers inputs, Buffers outputs, void* stream) const;
+  // It fails in a forked child, if a submitted run had not finished at the fork.
+  absl::Status CheckNotForkedInRun() const;
+  absl::Status WaitForSubmitted();
+  absl::StatusOr<std::shared_ptr<Event>> SubmitToThread(size_t variant, Buffers inputs,
+                                                        Buffers outputs);
+  std::shared_ptr<Event> SubmitToStream(size_t variant, Buffers inputs, Buffers outputs,
+                                        void* stream);
   absl::Status RunStaged(size_t variant, Buffers inputs, Buffers outputs, Profiler* profiler);
   absl::Status Execute(size_t variant, Buffers inputs, Buffers outputs, Profiler* profiler,
                        std::optional<void*> stream = std::nullopt);
-  absl::Status TakeSteps(size_t variant, Buffers inputs, Buffers outputs, Profiler* profiler);
+  // What it has given to the queue may not have finished when it returns.
+  absl::Status TakeSteps(size_t variant, Buffers inputs, Buffers outputs, Profiler* profiler,
+                         std::optional<void*> stream);
   absl::Status Communicate(const format::Step& step, Buffers inputs, Buffers outputs,
                            Profiler* profiler);
   DeviceAddress Resolve(const format::Buffer& buffer, Buffers inputs, Buffers outputs) const;
@@ -104,6 +127,10 @@ class Context {
   std::vector<DeviceAddress> arguments_;  // Reserved for the widest launch.
   std::vector<bool> computing_steps_;     // Empty if all are.
   bool reached_donated_ = false;
+  // The last submitted run that may be unfinished: one or the other, as the device has streams.
+  std::shared_ptr<Event> last_in_stream_;
+  std::shared_ptr<HostEvent> last_on_thread_;
+  Dispatcher dispatcher_;
 };
 
 }  // namespace modelc

@@ -33,6 +33,7 @@ struct DeviceOptions {
   bool emulate = false;         // Run a GPU's code on this CPU.
   bool uploads_weights = true;  // If not, each context must be told where they are.
   Spelling spelling = Spelling::kFlags;
+  int ordinal = 0;  // Which of the target's devices. Only cuda has more than one.
 };
 
 struct DeviceTraits {
@@ -43,6 +44,7 @@ struct DeviceTraits {
   bool emulated = false;
   // What the buffers of ports need, if that is more than their elements do.
   size_t alignment = 1;
+  int ordinal = 0;
 };
 
 class Interrupt;
@@ -54,6 +56,17 @@ struct QueueOptions {
   ThreadPool* pool = nullptr;
   // A queue may poll this in a long kernel, and leave the rest of it undone. A context sets it.
   Interrupt* interrupt = nullptr;
+};
+
+// Work that is in a stream. It may outlive its queue but not its device, and any threads may use
+// it.
+class SentWork {
+ public:
+  virtual ~SentWork() = default;
+
+  virtual bool IsFinished() const = 0;
+  // Waits for the work, and returns the status word that it left.
+  virtual absl::StatusOr<uint32_t> Wait() const = 0;
 };
 
 // Work is done in order, perhaps after the call that queued it returns. Queuing allocates nothing.
@@ -72,6 +85,10 @@ class Queue {
 
   // Waits for all work, then returns the status word and resets it.
   virtual absl::StatusOr<uint32_t> Finish() = 0;
+  // Like Finish, but it only puts the work in the stream. Later work follows it, in any stream.
+  virtual absl::StatusOr<std::unique_ptr<SentWork>> Send() {
+    return absl::InternalError("this device has no streams");
+  }
 
   // Null on a real device.
   virtual Simulation* simulation() { return nullptr; }

@@ -125,6 +125,8 @@ typedef struct modelc_load_options {
   size_t memory_limit;
   /* If not NULL, all that modelc_model_memory counts comes from here. The struct is copied. */
   const modelc_allocator* allocator;
+  /* Which of the visible GPUs a cuda model runs on. The other targets have only device 0. */
+  int32_t ordinal;
 } modelc_load_options;
 
 /* The two above, with `options`, which may be NULL. */
@@ -182,6 +184,7 @@ typedef struct modelc_device {
   const char* name;   /* A GPU's. Otherwise empty. */
   int32_t emulated;   /* 1 if the GPU is an emulator, whose speed says nothing of a real one's. */
   size_t alignment;   /* What modelc_context_run_device needs, besides that of the elements. */
+  int32_t ordinal;    /* As in modelc_load_options. */
 } modelc_device;
 
 /* It lives until modelc_model_release. */
@@ -264,14 +267,43 @@ MODELC_API modelc_error* modelc_context_run_tensors(modelc_context* context,
                                                     modelc_tensor* const* outputs,
                                                     size_t output_count);
 
-/* The same on the caller's device memory. On cuda, the buffers are device pointers of the first
- * visible GPU's primary context, aligned to 16 bytes, and `stream` is a CUstream or cudaStream_t of
+/* The same on the caller's device memory. On cuda, the buffers are device pointers of the model's
+ * GPU's primary context, aligned to 16 bytes, and `stream` is a CUstream or cudaStream_t of
  * that context, or NULL for its default stream. The run follows the work that is in the stream, and
  * has finished when this returns. Elsewhere, device memory is the host's and `stream` is NULL. */
 MODELC_API modelc_error* modelc_context_run_device(modelc_context* context,
                                                    const modelc_buffer* inputs, size_t input_count,
                                                    const modelc_buffer* outputs,
                                                    size_t output_count, void* stream);
+
+/* Runs that the caller does not wait for. An event stands for one of them. Any threads may use an
+ * event at once, and it may outlive its context and its model. */
+
+typedef struct modelc_event modelc_event;
+
+/* Like modelc_context_run_device, but it only queues the run, behind those that were submitted to
+ * the context before. The lists are copied, but the memory that they name belongs to the run until
+ * its event is ready. An error from this call means that nothing was queued. An error of the run
+ * itself comes from modelc_event_wait, and does not stop later runs. The context's other runs, a
+ * join and its release first wait for all that was submitted.
+ *
+ * On cuda, the whole run is in `stream` when this returns, so later work there may use the outputs.
+ * The host decides each branch and loop, takes part in each collective, and must know that a run is
+ * not rejected before it updates a donated input. So the call waits until the last of those steps.
+ */
+MODELC_API modelc_error* modelc_context_submit(modelc_context* context, const modelc_buffer* inputs,
+                                               size_t input_count, const modelc_buffer* outputs,
+                                               size_t output_count, void* stream,
+                                               modelc_event** event);
+
+/* 1 if the run has finished or failed, and otherwise 0. It does not wait. */
+MODELC_API int32_t modelc_event_is_ready(const modelc_event* event);
+
+/* Waits for the run, and returns its error if it failed. It may be called again. */
+MODELC_API modelc_error* modelc_event_wait(const modelc_event* event);
+
+/* This neither waits for the run nor stops it. */
+MODELC_API void modelc_event_release(modelc_event* event);
 
 /* Stopping a run. Any thread may call these three at any time, and so may a signal handler. A run
  * notices between kernels and in every loop, and on cpu and tpu also within long kernels. Its

@@ -129,6 +129,15 @@ class Tensor : public Handle<modelc_tensor, modelc_tensor_release> {
   }
 };
 
+class Event : public Handle<modelc_event, modelc_event_release> {
+ public:
+  using Handle::Handle;
+
+  bool IsReady() const { return modelc_event_is_ready(get()) != 0; }
+  // Throws the run's error.
+  void Wait() const { Check(modelc_event_wait(get())); }
+};
+
 class Context : public Handle<modelc_context, modelc_context_release> {
  public:
   // 0 threads means one for each available CPU.
@@ -142,6 +151,12 @@ class Context : public Handle<modelc_context, modelc_context_release> {
   void RunTensors(List<modelc_tensor*> inputs, List<modelc_tensor*> outputs) {
     Check(modelc_context_run_tensors(get(), inputs.data(), inputs.size(), outputs.data(),
                                      outputs.size()));
+  }
+  Event Submit(List<modelc_buffer> inputs, List<modelc_buffer> outputs, void* stream = nullptr) {
+    modelc_event* event = nullptr;
+    Check(modelc_context_submit(get(), inputs.data(), inputs.size(), outputs.data(), outputs.size(),
+                                stream, &event));
+    return Event(event);
   }
 
   // Any thread may call these. nanoseconds::max() removes the deadline.

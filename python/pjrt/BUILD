@@ -79,9 +79,20 @@ module(
 
 module(
     name = "launch",
+    deps = [":buffer"],
+)
+
+module(
+    name = "backlog",
+    deps = ["//runtime:event"],
+)
+
+module(
+    name = "launcher",
     deps = [
         ":assignment",
-        ":buffer",
+        ":backlog",
+        ":launch",
         ":recording",
     ],
 )
@@ -94,7 +105,7 @@ module(
 module(
     name = "executable",
     deps = [
-        ":launch",
+        ":launcher",
         ":layouts",
     ],
 )

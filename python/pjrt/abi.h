@@ -71,7 +71,7 @@ class Buffer;
 class Client;
 class Device;
 struct Error;
-struct Event;
+struct EventHandle;
 struct ExecutableHandle;
 class Memory;
 
@@ -201,7 +201,7 @@ struct MemoryMethods {
 
 struct OnReady {
   Head head;
-  Event* event;
+  EventHandle* event;
   void (*callback)(Error* owned, void* context);
   void* context;
 };
@@ -265,7 +265,7 @@ struct FromHost {
   Device* device;
   Memory* memory;  // If it is set, it decides the device.
   const Layout* device_layout;
-  Event* done_with_data;
+  EventHandle* done_with_data;
   Buffer* result;
 };
 
@@ -275,7 +275,7 @@ struct ToHost {
   const Layout* layout;
   char* destination;  // If it is null, `bytes` receives the size.
   size_t bytes;
-  Event* done;
+  EventHandle* done;
 };
 
 struct RawToHost {
@@ -283,7 +283,7 @@ struct RawToHost {
   Buffer* buffer;
   char* destination;
   int64_t offset, bytes;
-  Event* done;
+  EventHandle* done;
 };
 
 struct Program {
@@ -323,8 +323,8 @@ struct Execute {
   Buffer* const* const* inputs;
   size_t device_count, input_count;
   Buffer** const* outputs;
-  Event** done;    // May be null.
-  Device* device;  // If it is set, it replaces the executable's.
+  EventHandle** done;  // May be null.
+  Device* device;      // If it is set, it replaces the executable's.
 };
 
 // Several lists or texts, with the size of each.

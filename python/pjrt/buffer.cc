@@ -85,6 +85,11 @@ std::vector<int64_t> Descending(size_t rank) {
 
 }  // namespace
 
+std::shared_ptr<HostEvent> Origin::AlreadyDone() {
+  static const auto& event = *new std::shared_ptr(HostEvent::Finished(absl::OkStatus()));
+  return event;
+}
+
 abi::ElementType ElementTypeOf(DType dtype) {
   if (dtype == DType::kBF16) return abi::ElementType::kBF16;
   if (dtype == DType::kF32) return abi::ElementType::kF32;
@@ -134,13 +139,21 @@ absl::StatusOr<std::unique_ptr<Buffer>> Buffer::FromHost(Device& device, TensorS
   return std::make_unique<Buffer>(device, std::move(spec), std::move(memory));
 }
 
-absl::StatusOr<std::unique_ptr<Buffer>> Buffer::Token(Device& device) {
-  ASSIGN_OR_RETURN(auto token, FromHost(device, {DType::kBool, {0}}, nullptr, {1}));
+absl::StatusOr<std::unique_ptr<Buffer>> Buffer::Token(Device& device, Origin origin) {
+  ASSIGN_OR_RETURN(Allocation nothing, device.allocator().Allocate(0));
+  auto token = std::make_unique<Buffer>(device, TensorSpec{DType::kBool, {0}}, std::move(nothing),
+                                        std::move(origin));
   token->is_token_ = true;
   return token;
 }
 
-absl::StatusOr<Allocation> Buffer::Hold() const {
+absl::StatusOr<Buffer::Lease> Buffer::HoldComplete() const {
+  ASSIGN_OR_RETURN(Lease memory, Hold());
+  RETURN_IF_ERROR(origin_.done->Wait());
+  return memory;
+}
+
+absl::StatusOr<Buffer::Lease> Buffer::Hold() const {
   const std::lock_guard lock(mutex_);
   if (memory_ == nullptr) return absl::InvalidArgumentError("the array was deleted or donated");
   return memory_;
@@ -151,7 +164,7 @@ void Buffer::Delete() {
   memory_.reset();
 }
 
-void Buffer::Restore(Allocation memory) {
+void Buffer::Restore(Lease memory) {
   const std::lock_guard lock(mutex_);
   memory_ = std::move(memory);
 }
@@ -162,7 +175,7 @@ bool Buffer::is_deleted() const {
 }
 
 absl::Status Buffer::AddViewer() {
-  ASSIGN_OR_RETURN(Allocation memory, Hold());
+  ASSIGN_OR_RETURN(Lease memory, HoldComplete());
   const std::lock_guard lock(mutex_);
   viewers_.push_back(std::move(memory));
   return absl::OkStatus();
@@ -175,22 +188,54 @@ absl::Status Buffer::RemoveViewer() {
   return absl::OkStatus();
 }
 
-absl::Status Buffer::ToHost(char* destination, const Strides& strides) const {
-  ASSIGN_OR_RETURN(const Allocation memory, Hold());
-  const Strides dense = RowMajor(spec_);
-  if (strides == dense) return device_.hardware().Read(memory.get(), destination, spec_.bytes());
-  std::vector<char> packed(spec_.bytes());
-  RETURN_IF_ERROR(device_.hardware().Read(memory.get(), packed.data(), packed.size()));
-  CopyStrided(spec_, packed.data(), dense, destination, strides);
-  return absl::OkStatus();
+Buffer::Transfer Buffer::ReadWhenDone(std::function<absl::Status(DeviceAddress)> read) const {
+  ASSIGN_OR_RETURN(Lease memory, Hold());
+  // Fulfil destroys the task, and so ends the lease, before it says that the copy is done.
+  Task task = [written = origin_.done, memory = std::move(memory), read = std::move(read)] {
+    RETURN_IF_ERROR(written->Wait());
+    return read(memory->get());
+  };
+  auto copied = std::make_shared<HostEvent>();
+  origin_.done->OnReady([copied, task = std::move(task)](const absl::Status&) mutable {
+    copied->Fulfil(std::move(task));
+  });
+  return copied;
+}
+
+Buffer::Transfer Buffer::ToHost(char* destination, Strides strides) const {
+  return ReadWhenDone([&hardware = device_.hardware(), spec = spec_, destination,
+                       strides = std::move(strides)](DeviceAddress source) {
+    const Strides dense = RowMajor(spec);
+    if (strides == dense) return hardware.Read(source, destination, spec.bytes());
+    std::vector<char> packed(spec.bytes());
+    RETURN_IF_ERROR(hardware.Read(source, packed.data(), packed.size()));
+    CopyStrided(spec, packed.data(), dense, destination, strides);
+    return absl::OkStatus();
+  });
+}
+
+Buffer::Transfer Buffer::BytesToHost(int64_t offset, int64_t bytes, char* destination) const {
+  if (offset < 0 || bytes < 0 || bytes > spec_.bytes() - offset) {
+    return absl::InvalidArgumentError("the range is outside the array");
+  }
+  return ReadWhenDone([=, &hardware = device_.hardware()](DeviceAddress source) {
+    return hardware.Read(source + offset, destination, bytes);
+  });
 }
 
 absl::StatusOr<std::unique_ptr<Buffer>> Buffer::CopyTo(Device& device) const {
-  if (is_token_) return Token(device);
-  ASSIGN_OR_RETURN(const Allocation memory, Hold());
-  std::vector<char> staged(device_.hardware().traits().has_own_memory ? spec_.bytes() : 0);
-  RETURN_IF_ERROR(device_.hardware().Read(memory.get(), staged.data(), staged.size()));
-  return FromHost(device, spec_, staged.empty() ? memory.get() : staged.data(), RowMajor(spec_));
+  if (is_token_) return Token(device, origin_);
+  ASSIGN_OR_RETURN(const Allocation memory, device.allocator().Allocate(spec_.bytes()));
+  auto copy = [&from = device_.hardware(), &to = device.hardware(), memory,
+               bytes = spec_.bytes()](DeviceAddress source) {
+    if (!from.traits().has_own_memory) return to.Write(source, memory.get(), bytes);
+    std::vector<char> staged(bytes);
+    RETURN_IF_ERROR(from.Read(source, staged.data(), bytes));
+    return to.Write(staged.data(), memory.get(), bytes);
+  };
+  ASSIGN_OR_RETURN(std::shared_ptr<HostEvent> copied, ReadWhenDone(std::move(copy)));
+  return std::make_unique<Buffer>(device, spec_, memory,
+                                  Origin{std::move(copied), origin_.may_be_rejected});
 }
 
 }  // namespace modelc::pjrt

@@ -57,7 +57,16 @@ absl::StatusOr<std::unique_ptr<Device>> Device::Open(Place place, const Toolchai
   return device;
 }
 
+absl::StatusOr<Allocation> Device::ArenaOf(int64_t bytes) {
+  if (Allocation shared = arena_.lock(); shared != nullptr && arena_bytes_ >= bytes) return shared;
+  ASSIGN_OR_RETURN(Allocation arena, allocator_.Allocate(bytes, /*briefly=*/true));
+  arena_ = arena;
+  arena_bytes_ = bytes;
+  return arena;
+}
+
 absl::StatusOr<Context*> Device::ContextOf(const Program& program) {
+  const std::lock_guard lock(contexts_mutex_);
   const std::shared_ptr<const Model>& model = program.model;
   const auto kept =
       std::ranges::find(contexts_, model.get(), [](auto& pair) { return pair.first; });
@@ -75,8 +84,12 @@ absl::StatusOr<Context*> Device::ContextOf(const Program& program) {
 }
 
 void Device::Forget(const Program& program) {
-  const std::lock_guard lock(running_);
+  const std::lock_guard lock(contexts_mutex_);
   contexts_.remove_if([&](auto& pair) { return pair.first == program.model.get(); });
+}
+
+Client::~Client() {
+  for (const Device* device : devices_) device->last_run()->Wait().IgnoreError();
 }
 
 absl::StatusOr<std::unique_ptr<Client>> Client::Create() {

@@ -37,7 +37,7 @@ class Memory {
   std::map<const void*, std::shared_ptr<void>> attached_;
 };
 
-// It runs one program at a time. All programs share its threads and its
+// It does one run at a time, in the order of submission. All programs share its threads and its
 // memory, so one that is not running costs only its code and constants.
 class Device {
  public:
@@ -61,8 +61,14 @@ class Device {
   // For transfers.
   const modelc::Device& hardware() const { return empty_model_->device(); }
 
-  // A context is for whoever has reserved the device, and until then.
-  std::unique_lock<std::mutex> Reserve() { return std::unique_lock(running_); }
+  // These four are for whoever has the backlog's turn.
+  Dispatcher& dispatcher() { return dispatcher_; }
+  const std::shared_ptr<HostEvent>& last_run() const { return last_run_; }
+  void set_last_run(std::shared_ptr<HostEvent> run) { last_run_ = std::move(run); }
+  // Unfinished runs share one where they can, since only one of them uses it at a time.
+  absl::StatusOr<Allocation> ArenaOf(int64_t bytes);
+
+  // For the run that the device is doing, and until that ends.
   absl::StatusOr<Context*> ContextOf(const Program& program);
   // Lets go of what it keeps for the program's next run.
   void Forget(const Program& program);
@@ -80,10 +86,15 @@ class Device {
   Allocator allocator_;
   bool is_simulated_ = false;
 
-  std::mutex running_;
+  std::shared_ptr<HostEvent> last_run_ = HostEvent::Finished(absl::OkStatus());
+  std::weak_ptr<char> arena_;
+  int64_t arena_bytes_ = 0;
+
+  std::mutex contexts_mutex_;
   std::optional<ThreadPool> threads_;  // Not before the first run: JAX opens devices it never uses.
   // The most recently used first.
   std::list<std::pair<const Model*, std::unique_ptr<Context>>> contexts_;
+  Dispatcher dispatcher_;
 };
 
 class Client {
@@ -92,6 +103,9 @@ class Client {
 
   // With MODELC_DEVICES devices in this process. Otherwise one, or under mpirun one for each rank.
   static absl::StatusOr<std::unique_ptr<Client>> Create();
+
+  // Waits for the runs of all its devices, since a run may use several.
+  ~Client();
 
   const Toolchain& toolchain() const { return toolchain_; }
   const std::string& version() const { return version_; }

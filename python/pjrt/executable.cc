@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "python/pjrt/launch.h"
 #include "python/pjrt/layouts.h"
 #include "runtime/status_macros.h"
 
@@ -43,32 +42,27 @@ void Executable::Texts::Add(std::string text) {
   starts.push_back(owned.emplace_back(std::move(text)).data());
 }
 
-Executable::Executable(Program program, Assignment assignment)
-    : program_(std::move(program)),
-      assignment_(std::move(assignment)),
-      inputs_(SignatureOf(program_.model->manifest().inputs(), program_.facts.token_inputs())),
-      outputs_(SignatureOf(program_.model->manifest().outputs(), program_.facts.token_outputs())),
+Executable::Executable(Program loaded, Assignment devices)
+    : launcher_(std::make_shared<Launcher>(std::move(loaded), std::move(devices))),
+      inputs_(SignatureOf(program().model->manifest().inputs(), program().facts.token_inputs())),
+      outputs_(SignatureOf(program().model->manifest().outputs(), program().facts.token_outputs())),
       input_layouts_(LayoutsOf(inputs_)),
       memory_kinds_(std::max(inputs_.size(), outputs_.size()), Memory::kKind.data()),
       memory_kind_sizes_(memory_kinds_.size(), Memory::kKind.size()),
-      costs_(CostsOf(program_.model->manifest())) {
+      costs_(CostsOf(program().model->manifest())) {
   for (const std::optional<TensorSpec>& spec : outputs_) {
     output_types_.push_back(spec ? ElementTypeOf(spec->dtype) : abi::ElementType::kToken);
     output_ranks_.push_back(spec ? spec->shape.size() : 0);
     if (spec) output_sizes_.insert(output_sizes_.end(), spec->shape.begin(), spec->shape.end());
   }
-  if (assignment_.ids.size() == 1) return;
+  if (assignment().ids.size() == 1) return;
   auto describe = [](const Signature& signature, const auto& ports, Texts& shardings) {
     auto port = ports.begin();
     for (const auto& spec : signature)
       shardings.Add(SerializeSharding(spec ? *port++ : format::Port()));
   };
-  describe(inputs_, program_.model->manifest().inputs(), input_shardings_);
-  describe(outputs_, program_.model->manifest().outputs(), output_shardings_);
-}
-
-Executable::~Executable() {
-  for (Device* device : assignment_.devices) device->Forget(program_);
+  describe(inputs_, program().model->manifest().inputs(), input_shardings_);
+  describe(outputs_, program().model->manifest().outputs(), output_shardings_);
 }
 
 abi::Ragged<int64_t> Executable::output_shapes() const {
@@ -80,7 +74,7 @@ abi::Ragged<const char*> Executable::Memories(size_t count) const {
 }
 
 abi::CompiledMemory Executable::memory() const {
-  const format::Manifest& manifest = program_.model->manifest();
+  const format::Manifest& manifest = program().model->manifest();
   abi::CompiledMemory memory = {};
   memory.code = manifest.code().bytes() + manifest.weights().bytes();
   memory.temporaries = manifest.arena_bytes();
@@ -112,42 +106,47 @@ absl::Status Executable::Check(std::span<Buffer* const> inputs, const Device& de
   return absl::OkStatus();
 }
 
-absl::Status Executable::Execute(const abi::Execute& call) const {
-  if (call.device_count != assignment_.devices.size() ||
+absl::StatusOr<std::vector<Launcher::Arguments>> Executable::ArgumentsOf(
+    const abi::Execute& call) const {
+  if (call.device_count != assignment().devices.size() ||
       (call.device != nullptr &&
-       (call.device_count != 1 || call.device != assignment_.devices[0]))) {
+       (call.device_count != 1 || call.device != assignment().devices[0]))) {
     return absl::InvalidArgumentError("it was compiled for other devices");
   }
   const std::span undonated =
       call.options ? call.options->undonated_inputs.span() : std::span<const int64_t>();
-  std::vector<Launch> launches;
-  for (Device* device : assignment_.devices) {
-    const std::span inputs(call.inputs[launches.size()], call.input_count);
-    RETURN_IF_ERROR(Check(inputs, *device));
-    std::vector<std::pair<Buffer*, bool>> tensors;
-    tensors.reserve(inputs.size());
+  std::vector<Launcher::Arguments> arguments(call.device_count);
+  for (size_t device = 0; device < call.device_count; ++device) {
+    const std::span inputs(call.inputs[device], call.input_count);
+    RETURN_IF_ERROR(Check(inputs, *assignment().devices[device]));
+    arguments[device].reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs_[i]) tensors.emplace_back(inputs[i], std::ranges::count(undonated, i) == 0);
+      if (inputs_[i])
+        arguments[device].push_back({inputs[i], std::ranges::count(undonated, i) == 0});
     }
-    ASSIGN_OR_RETURN(launches.emplace_back(),
-                     Launch::Prepare(program_.model->manifest(), *device, tensors));
   }
-  RETURN_IF_ERROR(RunAll(program_, assignment_, launches));
+  return arguments;
+}
 
-  std::vector<std::unique_ptr<Buffer>> results;
-  results.reserve(launches.size() * outputs_.size());
-  for (size_t index = 0; index < launches.size(); ++index) {
-    Device& device = *assignment_.devices[index];
-    auto memory = launches[index].outputs().begin();
+absl::StatusOr<std::shared_ptr<HostEvent>> Executable::Execute(const abi::Execute& call) const {
+  ASSIGN_OR_RETURN(const auto arguments, About(program().facts.name(), ArgumentsOf(call)));
+  ASSIGN_OR_RETURN(Launcher::Results results, launcher_->Submit(arguments));
+
+  std::vector<std::unique_ptr<Buffer>> buffers;
+  buffers.reserve(call.device_count * outputs_.size());
+  auto memory = results.memory.begin();
+  for (Device* device : assignment().devices) {
     for (const std::optional<TensorSpec>& spec : outputs_) {
-      ASSIGN_OR_RETURN(results.emplace_back(),
-                       spec ? std::make_unique<Buffer>(device, *spec, std::move(*memory++))
-                            : Buffer::Token(device));
+      ASSIGN_OR_RETURN(
+          buffers.emplace_back(),
+          spec ? std::make_unique<Buffer>(*device, *spec, std::move(*memory++), results.origin)
+               : Buffer::Token(*device, results.origin));
     }
   }
-  for (size_t i = 0; i < results.size(); ++i)
-    call.outputs[i / outputs_.size()][i % outputs_.size()] = results[i].release();
-  return absl::OkStatus();
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    call.outputs[i / outputs_.size()][i % outputs_.size()] = buffers[i].release();
+  }
+  return results.origin.done;
 }
 
 }  // namespace modelc::pjrt

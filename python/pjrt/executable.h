@@ -8,20 +8,18 @@
 #include <span>
 #include <vector>
 
-#include "python/pjrt/assignment.h"
-#include "python/pjrt/buffer.h"
+#include "python/pjrt/launcher.h"
 
 namespace modelc::pjrt {
 
 // Any threads may use it at once.
 class Executable {
  public:
-  Executable(Program program, Assignment assignment);
+  Executable(Program loaded, Assignment devices);
   Executable(const Executable&) = delete;
-  ~Executable();
 
-  const Program& program() const { return program_; }
-  const Assignment& assignment() const { return assignment_; }
+  const Program& program() const { return launcher_->program(); }
+  const Assignment& assignment() const { return launcher_->assignment(); }
 
   // These have an entry for each output, tokens included.
   std::span<const abi::ElementType> output_types() const { return output_types_; }
@@ -37,9 +35,10 @@ class Executable {
   std::span<const abi::NamedValue> costs() const { return costs_; }
   abi::CompiledMemory memory() const;
 
-  // Runs to the end, and stores new buffers in the call's outputs. It deletes the inputs that the
-  // program donates, unless the call excepts them or it fails before it has changed any.
-  absl::Status Execute(const abi::Execute& call) const;
+  // Submits a run, stores new buffers in the call's outputs, and returns the run's event. It
+  // deletes the inputs that the program donates, unless the call excepts them or it fails before it
+  // has changed any.
+  absl::StatusOr<std::shared_ptr<HostEvent>> Execute(const abi::Execute& call) const;
 
  private:
   using Signature = std::vector<std::optional<TensorSpec>>;  // Nothing for a token.
@@ -54,9 +53,9 @@ class Executable {
 
   abi::Ragged<const char*> Memories(size_t count) const;
   absl::Status Check(std::span<Buffer* const> inputs, const Device& device) const;
+  absl::StatusOr<std::vector<Launcher::Arguments>> ArgumentsOf(const abi::Execute& call) const;
 
-  Program program_;
-  Assignment assignment_;
+  std::shared_ptr<const Launcher> launcher_;
   Texts input_shardings_, output_shardings_;
   Signature inputs_, outputs_;
   std::vector<const abi::Text*> input_layouts_;

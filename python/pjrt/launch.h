@@ -1,4 +1,4 @@
-// One run of a program on all of its devices in this process.
+// The memory that one run holds on one device.
 
 #ifndef MODELC_PYTHON_PJRT_LAUNCH_H_
 #define MODELC_PYTHON_PJRT_LAUNCH_H_
@@ -6,31 +6,37 @@
 #include <span>
 #include <vector>
 
-#include "python/pjrt/assignment.h"
 #include "python/pjrt/buffer.h"
 
 namespace modelc::pjrt {
 
-// What a run holds on one device.
-struct Launch {
-  // Takes a buffer for each of the artifact's inputs, and whether it may be donated.
-  static absl::StatusOr<Launch> Prepare(const format::Manifest& manifest, Device& device,
-                                        std::span<const std::pair<Buffer*, bool>> inputs);
+struct Argument {
+  Buffer* buffer;
+  bool may_donate;
+};
 
-  std::span<Allocation> outputs() { return std::span(memory).subspan(first_output); }
+struct Launch {
+  struct Donor {
+    Buffer* buffer;
+    Buffer::Lease lease;
+  };
+
+  // Takes an argument for each of the artifact's inputs. It needs the backlog's turn.
+  static absl::StatusOr<Launch> Prepare(const format::Manifest& manifest, Device& device,
+                                        std::span<const Argument> arguments,
+                                        std::vector<Donor>& donors);
+
+  std::span<const Allocation> outputs() const { return std::span(memory).subspan(first_output); }
+  Buffers input_ports() const { return std::span(ports).first(first_output); }
+  Buffers output_ports() const { return std::span(ports).subspan(first_output); }
 
   // The ports' inputs, and then their outputs.
   std::vector<Allocation> memory;
   std::vector<modelc_buffer> ports;
   size_t first_output = 0;
   Allocation arena;
-  std::vector<std::pair<Buffer*, int>> donors;  // With their ports.
+  int64_t new_bytes = 0;  // Of the outputs that are not updated in place.
 };
-
-// Takes a launch for each of the assignment's devices. It deletes the donors, unless it fails
-// before any device has changed one.
-absl::Status RunAll(const Program& program, const Assignment& assignment,
-                    std::span<Launch> launches);
 
 }  // namespace modelc::pjrt
 

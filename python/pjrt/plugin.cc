@@ -1,5 +1,4 @@
-// Fills in the table of the PJRT C API. Every call finishes its work before it returns, so every
-// event is ready when it is made.
+// Fills in the table of the PJRT C API.
 
 #include <algorithm>
 #include <exception>
@@ -19,8 +18,8 @@ struct Error {
   absl::Status status;
 };
 
-struct Event {
-  absl::Status status;
+struct EventHandle {
+  std::shared_ptr<HostEvent> event = Origin::AlreadyDone();
 };
 
 namespace {
@@ -81,16 +80,29 @@ absl::Status Give(absl::StatusOr<std::unique_ptr<T>> object, T*& handle) {
   return object.status();
 }
 
+absl::Status Give(Buffer::Transfer transfer, EventHandle*& handle) {
+  if (transfer.ok()) handle = new EventHandle{*transfer};
+  return transfer.status();
+}
+
 void DefineErrorsAndEvents(Table& t) {
   Define(t, {Error_Destroy}, [](Call<Error>& c) { delete c.object; });
   Define(t, {Error_Message}, [](Query<Error, Text>& c) { c.result = c.object->status.message(); });
   Define(t, {Error_GetCode}, [](Query<Error, int>& c) { c.result = c.object->status.raw_code(); });
   Define(t, {Error_ForEachPayload}, [](Call<Error>&) {});
 
-  Define(t, {Event_Destroy}, [](Call<Event>& c) { delete c.object; });
-  Define(t, {Event_IsReady}, [](Query<Event, bool>& c) { c.result = true; });
-  Define(t, {Event_Error, Event_Await}, [](Call<Event>& c) { return c.object->status; });
-  Define(t, {Event_OnReady}, [](OnReady& c) { c.callback(ErrorOf(c.event->status), c.context); });
+  Define(t, {Event_Destroy}, [](Call<EventHandle>& c) { delete c.object; });
+  Define(t, {Event_IsReady},
+         [](Query<EventHandle, bool>& c) { c.result = c.object->event->IsReady(); });
+  Define(t, {Event_Error, Event_Await},
+         [](Call<EventHandle>& c) { return c.object->event->Wait(); });
+  Define(t, {Event_OnReady}, [](OnReady& c) {
+    // The callback may destroy the handle.
+    const std::shared_ptr<HostEvent> event = c.event->event;
+    event->OnReady([callback = c.callback, context = c.context](const absl::Status& outcome) {
+      callback(ErrorOf(outcome), context);
+    });
+  });
 }
 
 void DefineClients(Table& t) {
@@ -199,31 +211,25 @@ absl::StatusOr<std::unique_ptr<Buffer>> BufferOf(const FromHost& c) {
 void DefineTransfers(Table& t) {
   Define(t, {Client_BufferFromHostBuffer}, [](FromHost& c) {
     RETURN_IF_ERROR(Give(BufferOf(c), c.result));
-    c.done_with_data = new Event();
+    c.done_with_data = new EventHandle();
     return absl::OkStatus();
   });
   Define(t, {Buffer_ToHostBuffer}, [](ToHost& c) {
     const TensorSpec& spec = c.buffer->spec();
     if (c.destination == nullptr) {
       c.bytes = spec.bytes();
-    } else if (std::cmp_less(c.bytes, spec.bytes())) {
+      c.done = new EventHandle{c.buffer->origin().done};
+      return absl::OkStatus();
+    }
+    if (std::cmp_less(c.bytes, spec.bytes())) {
       return absl::InvalidArgumentError(
           absl::StrCat(spec.ToString(), " does not fit in ", c.bytes, " bytes"));
-    } else if (spec.bytes() > 0) {
-      ASSIGN_OR_RETURN(const Strides strides, StridesOf(c.layout, spec));
-      RETURN_IF_ERROR(c.buffer->ToHost(c.destination, strides));
     }
-    c.done = new Event();
-    return absl::OkStatus();
+    ASSIGN_OR_RETURN(Strides strides, StridesOf(spec.bytes() > 0 ? c.layout : nullptr, spec));
+    return Give(c.buffer->ToHost(c.destination, std::move(strides)), c.done);
   });
   Define(t, {Buffer_CopyRawToHost}, [](RawToHost& c) {
-    if (c.offset < 0 || c.bytes < 0 || c.bytes > c.buffer->spec().bytes() - c.offset) {
-      return absl::InvalidArgumentError("the range is outside the array");
-    }
-    ASSIGN_OR_RETURN(const Allocation memory, c.buffer->Hold());
-    c.done = new Event{
-        c.buffer->device().hardware().Read(memory.get() + c.offset, c.destination, c.bytes)};
-    return absl::OkStatus();
+    return Give(c.buffer->BytesToHost(c.offset, c.bytes, c.destination), c.done);
   });
   Define(t, {Buffer_CopyToDevice}, [](Method<Buffer, Device*, Buffer*>& c) {
     return Give(c.object->CopyTo(*c.argument), c.result);
@@ -237,8 +243,11 @@ void DefineBuffers(Table& t) {
   Define(t, {Buffer_Destroy}, [](Call<Buffer>& c) { delete c.object; });
   Define(t, {Buffer_Delete}, [](Call<Buffer>& c) { c.object->Delete(); });
   Define(t, {Buffer_IsDeleted}, [](Query<Buffer, bool>& c) { c.result = c.object->is_deleted(); });
-  Define(t, {Buffer_ReadyEvent},
-         [](Query<Buffer, Event*>& c) { c.result = new Event{c.object->Hold().status()}; });
+  Define(t, {Buffer_ReadyEvent}, [](Query<Buffer, EventHandle*>& c) {
+    const absl::Status is_held = c.object->Hold().status();
+    c.result =
+        new EventHandle{is_held.ok() ? c.object->origin().done : HostEvent::Finished(is_held)};
+  });
   Define(t, {Buffer_ElementType}, [](Query<Buffer, ElementType>& c) {
     c.result = c.object->is_token() ? ElementType::kToken : ElementTypeOf(c.object->spec().dtype);
   });
@@ -257,8 +266,8 @@ void DefineBuffers(Table& t) {
   });
   Define(t, {Buffer_UnsafePointer, Buffer_OpaqueDeviceMemoryDataPointer},
          [](Query<Buffer, void*>& c) {
-           ASSIGN_OR_RETURN(const Allocation memory, c.object->Hold());
-           c.result = memory.get();
+           ASSIGN_OR_RETURN(const Buffer::Lease memory, c.object->HoldComplete());
+           c.result = memory->get();
            return absl::OkStatus();
          });
   Define(t, {Buffer_IncreaseExternalReferenceCount},
@@ -275,9 +284,14 @@ absl::Status Load(pjrt::Program program, const Client& client, ExecutableHandle*
 }
 
 absl::Status Run(const Execute& c) {
-  if (c.executable->is_deleted) return absl::InvalidArgumentError("the executable was deleted");
-  RETURN_IF_ERROR(c.executable->executable->Execute(c));
-  if (c.done != nullptr) std::generate_n(c.done, c.device_count, [] { return new Event(); });
+  const Executable& executable = *c.executable->executable;
+  if (c.executable->is_deleted) {
+    return absl::InvalidArgumentError(executable.program().facts.name() +
+                                      ": the executable was deleted");
+  }
+  ASSIGN_OR_RETURN(const std::shared_ptr<HostEvent> done, executable.Execute(c));
+  if (c.done != nullptr)
+    std::generate_n(c.done, c.device_count, [&] { return new EventHandle{done}; });
   return absl::OkStatus();
 }
 
@@ -298,10 +312,7 @@ void DefineExecution(Table& t) {
     if (c.options.size > 0) program.facts.set_compile_options(c.options.data, c.options.size);
     return Load(std::move(program), *c.client, c.result);
   });
-  Define(t, {LoadedExecutable_Execute}, [](Execute& c) {
-    const absl::Status status = Run(c);
-    return status.ok() ? status : About(c.executable->executable->program().facts.name(), status);
-  });
+  Define(t, {LoadedExecutable_Execute}, [](Execute& c) { return Run(c); });
   // It would carry the data of custom calls, of which modelc has none.
   Define(t, {ExecuteContext_Create}, [](Call<void>& c) { c.object = nullptr; });
   Define(t, {ExecuteContext_Destroy}, [](Call<void>&) {});

@@ -41,27 +41,27 @@ void Recording::Stop() {
   if (std::erase(Active::Get().recordings, this) > 0 && profiler_) profiler_->EndRun();
 }
 
+bool Recording::IsAnyActive() {
+  const std::lock_guard lock(Active::Get().mutex);
+  return !Active::Get().recordings.empty();
+}
+
 absl::Status Recording::Observe(const Program& program, std::span<Context* const> contexts,
                                 absl::FunctionRef<absl::Status(std::span<Profiler>)> run) {
   auto& [mutex, recordings] = Active::Get();
   std::unique_lock lock(mutex);
-  const bool is_recorded = !recordings.empty();
   const bool has_timeline = std::ranges::any_of(
       recordings, [&](const Recording* recording) { return recording->WantsTimeline(program); });
   lock.unlock();
   const format::Manifest& manifest = program.model->manifest();
   std::vector<Profiler> profilers;
+  profilers.reserve(contexts.size());
   for (const Context* context : contexts) {
     Simulation* simulation = context->simulation();
-    if (!is_recorded) {
-      simulation->set_records_spans(false);
-    } else {
-      profilers.push_back(has_timeline ? Profiler(manifest, simulation)
-                                       : Profiler::TotalsOnly(manifest, simulation));
-    }
+    profilers.push_back(has_timeline ? Profiler(manifest, simulation)
+                                     : Profiler::TotalsOnly(manifest, simulation));
   }
   RETURN_IF_ERROR(run(profilers));
-  if (!is_recorded) return absl::OkStatus();
   lock.lock();
   for (Recording* recording : recordings) recording->Add(program, Slowest(profilers));
   return absl::OkStatus();

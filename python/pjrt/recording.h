@@ -18,7 +18,8 @@
 
 namespace modelc::pjrt {
 
-// It hears of the runs of every thread, from its construction until Stop. Recordings may nest.
+// It hears of the runs that any thread submits, from its construction until Stop. Recordings may
+// nest.
 class Recording {
  public:
   struct Share {
@@ -26,8 +27,9 @@ class Recording {
     int64_t calls = 0, cycles = 0;
   };
 
-  // For simulated devices: calls `run`, with a profiler for each if anything is recording. The
-  // slowest counts.
+  static bool IsAnyActive();
+
+  // For simulated devices: calls `run` with a profiler for each, of which the slowest counts.
   static absl::Status Observe(const Program& program, std::span<Context* const> contexts,
                               absl::FunctionRef<absl::Status(std::span<Profiler>)> run);
 

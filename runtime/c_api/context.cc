@@ -35,7 +35,8 @@ absl::Status PointAt(const char* kind, modelc_tensor* const* tensors, size_t cou
   for (size_t i = 0; i < count; ++i) {
     RETURN_IF_ERROR(Require(tensors ? tensors[i] : nullptr, "a tensor"));
     const DeviceTraits home = tensors[i]->model->device().traits();
-    if (home.has_own_memory != device.has_own_memory || home.emulated != device.emulated) {
+    if (home.has_own_memory != device.has_own_memory || home.emulated != device.emulated ||
+        home.ordinal != device.ordinal) {
       return absl::InvalidArgumentError("a tensor is on another device than the context's model");
     }
     if (tensors[i]->is_lent) RETURN_IF_ERROR(tensors[i]->model->device().Synchronize());
@@ -63,7 +64,7 @@ modelc_error* modelc_context_create(const modelc_model* model,
                      modelc::ReadOptions(options, kLeastBytes, "modelc_context_options"));
     ASSIGN_OR_RETURN(auto created,
                      modelc::Context::Create(model->model, {.threads = read.threads}));
-    *context = new modelc_context{std::move(created), model->model->device().traits(),
+    *context = new modelc_context{nullptr, std::move(created), model->model->device().traits(),
                                   std::vector<modelc_buffer>(model->inputs[0].size()),
                                   std::vector<modelc_buffer>(model->outputs[0].size())};
     return absl::OkStatus();
@@ -85,7 +86,8 @@ modelc_error* modelc_context_join(modelc_context* context, modelc_job* job, size
     if (device >= job->devices.size() || job->devices[device] == nullptr)
       return absl::InvalidArgumentError(
           absl::StrCat("the job has no device ", device, " in this process"));
-    context->joined = job->devices[device];
+    // Runs that were submitted use the old one until Join has waited for them.
+    const auto old = std::exchange(context->joined, job->devices[device]);
     return context->context->Join(context->joined.get());
   });
 }
@@ -118,6 +120,21 @@ modelc_error* modelc_context_run_device(modelc_context* context, const modelc_bu
     RETURN_IF_ERROR(modelc::RequireLists(inputs, input_count, outputs, output_count));
     return context->context->RunOnDevice({inputs, input_count}, {outputs, output_count}, nullptr,
                                          stream);
+  });
+}
+
+modelc_error* modelc_context_submit(modelc_context* context, const modelc_buffer* inputs,
+                                    size_t input_count, const modelc_buffer* outputs,
+                                    size_t output_count, void* stream, modelc_event** event) {
+  if (event != nullptr) *event = nullptr;
+  return Exclusively(context, [&] {
+    RETURN_IF_ERROR(Require(event, "event"));
+    RETURN_IF_ERROR(modelc::RequireLists(inputs, input_count, outputs, output_count));
+    auto handle = std::make_unique<modelc_event>();
+    ASSIGN_OR_RETURN(handle->event, context->context->Submit({inputs, input_count},
+                                                             {outputs, output_count}, stream));
+    *event = handle.release();
+    return absl::OkStatus();
   });
 }
 

@@ -27,12 +27,16 @@ struct modelc_job {
 };
 
 struct modelc_context {
+  std::shared_ptr<modelc::Communicator> joined;  // It outlives the context's submitted runs.
   std::unique_ptr<modelc::Context> context;
   modelc::DeviceTraits device;
   // For a run on tensors, so that it allocates nothing.
   std::vector<modelc_buffer> inputs, outputs;
   std::atomic<bool> in_use = false;
-  std::shared_ptr<modelc::Communicator> joined;
+};
+
+struct modelc_event {
+  std::shared_ptr<const modelc::Event> event;
 };
 
 struct modelc_tensor {

@@ -28,12 +28,13 @@ absl::Status Load(Artifact artifact, const modelc_load_options* given, modelc_mo
   MemoryOptions memory;
   if (options.memory_limit > 0) memory.limit = options.memory_limit;
   if (options.allocator != nullptr) memory.allocator = *options.allocator;
+  const DeviceOptions device = {.emulate = options.emulate != 0, .ordinal = options.ordinal};
   ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model,
-                   Model::Load(std::move(artifact), {.emulate = options.emulate != 0}, memory));
+                   Model::Load(std::move(artifact), device, memory));
   const DeviceTraits traits = model->device().traits();
   modelc_model loaded{.model = model,
                       .device = {model->manifest().target().c_str(), traits.name, traits.emulated,
-                                 traits.alignment}};
+                                 traits.alignment, traits.ordinal}};
   for (size_t index = 0; index < model->artifact().variant_count(); ++index) {
     loaded.inputs.push_back(Describe(model->artifact().variant(index).inputs()));
     loaded.outputs.push_back(Describe(model->artifact().variant(index).outputs()));

@@ -46,6 +46,28 @@ def compare_calls() -> None:
         print(f"| `{name}` | {ours:.1f} µs | {theirs:.1f} µs | {ours / theirs:.2f} |")
 
 
+def compare_dispatch() -> None:
+    def powers(x: jax.Array) -> jax.Array:
+        for _ in range(12):
+            x = jnp.tanh(x @ x)
+        return x
+
+    print_header("A long function", "Returns after", "At worst", "Finishes after")
+    function = jax.jit(powers)
+    for name, device in zip(("modelc", "XLA:CPU"), devices(), strict=True):
+        matrix = jax.device_put(np.ones((1152, 1152), np.float32), device)
+        function(matrix).block_until_ready()
+        returned, finished = [], []
+        for _ in range(20):
+            start = time.perf_counter()
+            result = function(matrix)
+            returned.append(1e3 * (time.perf_counter() - start))
+            result.block_until_ready()
+            finished.append(1e3 * (time.perf_counter() - start))
+        times = statistics.median(returned), max(returned), statistics.median(finished)
+        print(f"| {name} | {' | '.join(f'{ms:.2f} ms' for ms in times)} |")
+
+
 def seconds_to_compile(jitted: Any, *arguments: Any) -> float:
     lowered = jitted.lower(*arguments)
     start = time.perf_counter()
@@ -90,7 +112,7 @@ def main() -> None:
         return print(compile_resnet(mode))
     with tempfile.TemporaryDirectory() as cache:
         os.environ["MODELC_COMPILE_CACHE"] = cache
-        for compare in (compare_calls, compare_tiny_compiles, compare_processes):
+        for compare in (compare_calls, compare_dispatch, compare_tiny_compiles, compare_processes):
             compare()
             print()
 

@@ -92,6 +92,7 @@ unit_test(
     name = "conformance_test",
     size = "medium",
     srcs = [
+        "event_test.cc",
         "hosting_test.cc",
         "job_test.cc",
     ],

@@ -4,7 +4,10 @@
 #define MODELC_TESTS_CONFORMANCE_FIXTURE_H_
 
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <ostream>
@@ -32,6 +35,7 @@ struct Releaser {
 using ModelHandle = std::unique_ptr<modelc_model, Releaser<modelc_model_release>>;
 using ContextHandle = std::unique_ptr<modelc_context, Releaser<modelc_context_release>>;
 using Tensor = std::unique_ptr<modelc_tensor, Releaser<modelc_tensor_release>>;
+using Event = std::unique_ptr<modelc_event, Releaser<modelc_event_release>>;
 using Error = std::unique_ptr<modelc_error, Releaser<modelc_error_release>>;
 
 inline modelc_code CodeOf(const Error& error) { return modelc_error_code(error.get()); }
@@ -85,6 +89,32 @@ inline Error RunOnDevice(const ContextHandle& context, BufferList inputs, Buffer
                          void* stream = nullptr) {
   return Error(modelc_context_run_device(context.get(), inputs.begin(), inputs.size(),
                                          outputs.begin(), outputs.size(), stream));
+}
+
+inline Event Submit(const ContextHandle& context, BufferList inputs, BufferList outputs,
+                    void* stream = nullptr) {
+  modelc_event* event = nullptr;
+  Must(Error(modelc_context_submit(context.get(), inputs.begin(), inputs.size(), outputs.begin(),
+                                   outputs.size(), stream, &event)));
+  return Event(event);
+}
+
+inline Error Wait(const Event& event) { return Error(modelc_event_wait(event.get())); }
+
+// A child that hangs is ended by the alarm, and so fails.
+inline void InChild(const std::function<void()>& body) {
+#if __has_feature(thread_sanitizer)
+  GTEST_SKIP() << "ThreadSanitizer does not support threads in a forked child";
+#endif
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(120);
+    EXPECT_NO_THROW(body());
+    _exit(testing::Test::HasFailure());
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 inline std::string PathOf(const Platform& platform, const std::string& name) {

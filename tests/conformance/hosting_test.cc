@@ -2,8 +2,6 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <filesystem>
@@ -270,22 +268,6 @@ TEST_P(ConformanceTest, EightThreadsMakeAHundredThousandCallsOnOneModel) {
 }
 
 // Fork.
-
-// A child that hangs is ended by the alarm, and so fails.
-void InChild(const std::function<void()>& body) {
-#if __has_feature(thread_sanitizer)
-  GTEST_SKIP() << "ThreadSanitizer does not support threads in a forked child";
-#endif
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(120);
-    EXPECT_NO_THROW(body());
-    _exit(testing::Test::HasFailure());
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
-}
 
 TEST_P(ConformanceTest, AForkedChildUsesWhatItInheritsOrIsToldWhyNot) {
   ModelHandle model = Load("tiny_cnn");

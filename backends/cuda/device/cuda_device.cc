@@ -30,7 +30,8 @@ class CudaDevice : public Device {
     return {.name = gpu_->name().c_str(),
             .has_own_memory = true,
             .emulated = emulated_,
-            .alignment = kAlignment};
+            .alignment = kAlignment,
+            .ordinal = gpu_->ordinal()};
   }
 
   DeviceAddress weights() const override { return weights_.get(); }
@@ -53,7 +54,7 @@ class CudaDevice : public Device {
   }
 
   absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(const QueueOptions&) const override {
-    return cuda::CreateQueue(*gpu_, manifest_, kernels_);
+    return cuda::CreateQueue(*gpu_, transfers_.get(), manifest_, kernels_);
   }
 
  private:
@@ -97,7 +98,7 @@ absl::StatusOr<std::unique_ptr<Device>> Open(const Artifact& artifact,
   const bool emulated = options.emulate || EnvironmentAsksToEmulate();
   ASSIGN_OR_RETURN(const Driver driver, emulated ? EmulatedDriver() : LoadDriver());
   RETURN_IF_ERROR(RequireVersion(driver, program.driver_version()));
-  ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(driver));
+  ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, Gpu::Open(driver, options.ordinal));
   RETURN_IF_ERROR(RequireCapability(*gpu, program, options.spelling));
   auto device = std::make_unique<CudaDevice>(artifact.manifest(), std::move(gpu), emulated);
   RETURN_IF_ERROR(device->Load(program, options.uploads_weights ? artifact.weights() : ""));

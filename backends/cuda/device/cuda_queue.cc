@@ -1,5 +1,7 @@
 #include "backends/cuda/device/cuda_queue.h"
 
+#include <algorithm>
+
 #include "absl/cleanup/cleanup.h"
 #include "backends/cuda/device/launcher.h"
 #include "runtime/artifact/variants.h"
@@ -8,10 +10,59 @@
 namespace modelc::cuda {
 namespace {
 
+constexpr size_t kWordBytes = sizeof(kStatusOk);
+
+absl::StatusOr<uint32_t> ReadStatus(const Gpu& gpu, DeviceAddress word, StreamHandle stream,
+                                    size_t kernel_count) {
+  uint32_t status = kStatusOk;
+  RETURN_IF_ERROR(gpu.Read(word, &status, kWordBytes, stream));
+  if (status == kStatusOk || status - AssertionStatus(0) < kernel_count) return status;
+  return absl::InternalError(absl::StrCat("a kernel left ", status, " in the status word"));
+}
+
+// Where in its stream a batch that was sent ends, and a copy of the status word from that moment.
+// A queue uses its markers again, since freeing a GPU's memory waits for all streams.
+struct Marker {
+  Owned<EventHandle> event;
+  DeviceMemory status_word;
+};
+
+class SentBatch : public SentWork {
+ public:
+  SentBatch(const Gpu& gpu, StreamHandle transfers, std::shared_ptr<const Marker> marker,
+            size_t kernel_count, bool may_fail)
+      : gpu_(gpu),
+        transfers_(transfers),
+        marker_(std::move(marker)),
+        kernel_count_(kernel_count),
+        may_fail_(may_fail) {}
+
+  bool IsFinished() const override {
+    const Gpu::Scope scope(gpu_);
+    return DriverIsInherited() ||
+           gpu_.driver().EventQuery(marker_->event.get()) != Result::kNotReady;
+  }
+
+  absl::StatusOr<uint32_t> Wait() const override {
+    const Gpu::Scope scope(gpu_);
+    RETURN_IF_ERROR(CUDA_CALL(gpu_, EventSynchronize, marker_->event.get()));
+    if (!may_fail_) return kStatusOk;
+    return ReadStatus(gpu_, marker_->status_word.get(), transfers_, kernel_count_);
+  }
+
+ private:
+  const Gpu& gpu_;
+  StreamHandle transfers_;
+  std::shared_ptr<const Marker> marker_;
+  size_t kernel_count_;
+  bool may_fail_;
+};
+
 class CudaQueue : public Queue {
  public:
-  CudaQueue(const Gpu& gpu, const format::Manifest& manifest, std::span<const LoadedKernel> kernels)
-      : gpu_(gpu), manifest_(manifest), kernels_(kernels), launcher_(gpu) {
+  CudaQueue(const Gpu& gpu, StreamHandle transfers, const format::Manifest& manifest,
+            std::span<const LoadedKernel> kernels)
+      : gpu_(gpu), transfers_(transfers), manifest_(manifest), kernels_(kernels), launcher_(gpu) {
     // A batch has each step at most once, since a loop waits for its condition.
     size_t commands = 0, addresses = 0;
     ForEachStep(manifest, [&](const format::Step& step) {
@@ -25,8 +76,9 @@ class CudaQueue : public Queue {
   absl::Status Start() {
     ASSIGN_OR_RETURN(own_stream_, gpu_.CreateStream());
     stream_ = own_stream_.get();
-    ASSIGN_OR_RETURN(status_word_, gpu_.Allocate(sizeof(kStatusOk)));
-    return ResetStatus();
+    static constexpr uint32_t kWords[] = {kStatusOk, kStatusOk};
+    ASSIGN_OR_RETURN(status_word_, gpu_.Allocate(sizeof(kWords)));
+    return gpu_.Write(kWords, status_word_.get(), sizeof(kWords), stream_);
   }
 
   void UseStream(std::optional<void*> stream) override {
@@ -53,43 +105,81 @@ class CudaQueue : public Queue {
   }
 
   absl::StatusOr<uint32_t> Finish() override {
-    const absl::Cleanup forget = [this] {
-      batch_.commands.clear();
-      batch_.addresses.clear();
-      may_fail_ = false;
-    };
+    const absl::Cleanup forget = [this] { ForgetBatch(); };
     const Gpu::Scope scope(gpu_);
-    if (status_may_be_set_) RETURN_IF_ERROR(ResetStatus());
-    status_may_be_set_ = may_fail_;
-    // Also after an error, since the caller may free what the commands before it use.
-    absl::Cleanup wait = [this] {
-      if (!DriverIsInherited()) gpu_.driver().StreamSynchronize(stream_);
-    };
-    RETURN_IF_ERROR(launcher_.Submit(batch_, stream_));
+    absl::Cleanup wait = [this] { WaitAfterError(); };
+    RETURN_IF_ERROR(SubmitBatch());
     std::move(wait).Cancel();
     RETURN_IF_ERROR(CUDA_CALL(gpu_, StreamSynchronize, stream_));
-    return may_fail_ ? FetchStatus() : kStatusOk;
+    last_sent_ = nullptr;
+    if (!may_fail_) return kStatusOk;
+    ASSIGN_OR_RETURN(const uint32_t status,
+                     ReadStatus(gpu_, status_word_.get(), stream_, kernels_.size()));
+    status_may_be_set_ = status != kStatusOk;
+    return status;
+  }
+
+  absl::StatusOr<std::unique_ptr<SentWork>> Send() override {
+    const absl::Cleanup forget = [this] { ForgetBatch(); };
+    const Gpu::Scope scope(gpu_);
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Marker> marker, UnusedMarker());
+    auto sent = std::make_unique<SentBatch>(gpu_, transfers_, marker, kernels_.size(), may_fail_);
+    absl::Cleanup wait = [this] { WaitAfterError(); };
+    RETURN_IF_ERROR(SubmitBatch());
+    if (may_fail_) RETURN_IF_ERROR(CopyWord(status_word_.get(), marker->status_word.get()));
+    RETURN_IF_ERROR(CUDA_CALL(gpu_, EventRecord, marker->event.get(), stream_));
+    std::move(wait).Cancel();
+    last_sent_ = marker;
+    return sent;
   }
 
  private:
-  absl::Status ResetStatus() {
-    return gpu_.Write(&kStatusOk, status_word_.get(), sizeof(kStatusOk), stream_);
+  absl::Status SubmitBatch() {
+    // Both batches use the arena and the status word, and they may be in different streams.
+    if (last_sent_) {
+      RETURN_IF_ERROR(CUDA_CALL(gpu_, StreamWaitEvent, stream_, last_sent_->event.get(), 0));
+    }
+    if (status_may_be_set_) {
+      RETURN_IF_ERROR(CopyWord(status_word_.get() + kWordBytes, status_word_.get()));
+    }
+    status_may_be_set_ = may_fail_;
+    return launcher_.Submit(batch_, stream_);
   }
 
-  absl::StatusOr<uint32_t> FetchStatus() {
-    uint32_t status = kStatusOk;
-    RETURN_IF_ERROR(gpu_.Read(status_word_.get(), &status, sizeof(status), stream_));
-    status_may_be_set_ = status != kStatusOk;
-    if (status == kStatusOk || status - AssertionStatus(0) < kernels_.size()) return status;
-    return absl::InternalError(absl::StrCat("a kernel left ", status, " in the status word"));
+  void ForgetBatch() {
+    batch_.commands.clear();
+    batch_.addresses.clear();
+    may_fail_ = false;
+  }
+
+  // The caller may free what the commands before the error use.
+  void WaitAfterError() const {
+    if (!DriverIsInherited()) gpu_.driver().StreamSynchronize(stream_);
+  }
+
+  absl::Status CopyWord(DeviceAddress source, DeviceAddress destination) const {
+    return CUDA_CALL(gpu_, MemcpyDtoDAsync, PointerOf(destination), PointerOf(source), kWordBytes,
+                     stream_);
+  }
+
+  absl::StatusOr<std::shared_ptr<const Marker>> UnusedMarker() {
+    const auto unused = std::ranges::find(markers_, 1, &std::shared_ptr<const Marker>::use_count);
+    if (unused != markers_.end()) return *unused;
+    auto marker = std::make_shared<Marker>();
+    ASSIGN_OR_RETURN(marker->event, gpu_.CreateEvent());
+    ASSIGN_OR_RETURN(marker->status_word, gpu_.Allocate(kWordBytes));
+    return markers_.emplace_back(std::move(marker));
   }
 
   const Gpu& gpu_;
+  StreamHandle transfers_;
   const format::Manifest& manifest_;
   std::span<const LoadedKernel> kernels_;
   Owned<StreamHandle> own_stream_;
   StreamHandle stream_ = nullptr;
-  DeviceMemory status_word_;
+  DeviceMemory status_word_;  // The word after it always holds kStatusOk, to reset it from.
+  std::vector<std::shared_ptr<const Marker>> markers_;
+  std::shared_ptr<const Marker> last_sent_;  // Null once it is known to have finished.
   Launcher launcher_;
   Batch batch_;
   bool may_fail_ = false;  // Whether the batch asserts. Otherwise the status word is not fetched.
@@ -98,9 +188,10 @@ class CudaQueue : public Queue {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(const Gpu& gpu, const format::Manifest& manifest,
+absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(const Gpu& gpu, StreamHandle transfers,
+                                                   const format::Manifest& manifest,
                                                    std::span<const LoadedKernel> kernels) {
-  auto queue = std::make_unique<CudaQueue>(gpu, manifest, kernels);
+  auto queue = std::make_unique<CudaQueue>(gpu, transfers, manifest, kernels);
   RETURN_IF_ERROR(queue->Start());
   return queue;
 }

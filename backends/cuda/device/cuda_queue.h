@@ -1,4 +1,5 @@
-// Collects a run's launches and copies, and sends them to the GPU when it is asked to finish.
+// Collects a run's launches and copies, and sends them to the GPU when it is asked to finish them
+// or to send them.
 
 #ifndef MODELC_BACKENDS_CUDA_DEVICE_CUDA_QUEUE_H_
 #define MODELC_BACKENDS_CUDA_DEVICE_CUDA_QUEUE_H_
@@ -12,8 +13,10 @@
 
 namespace modelc::cuda {
 
-// The arguments must outlive the queue.
-absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(const Gpu& gpu, const format::Manifest& manifest,
+// The arguments must outlive the queue and the work that it sends. `transfers` is a stream that
+// holds no kernels.
+absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(const Gpu& gpu, StreamHandle transfers,
+                                                   const format::Manifest& manifest,
                                                    std::span<const LoadedKernel> kernels);
 
 }  // namespace modelc::cuda

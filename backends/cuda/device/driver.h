@@ -29,6 +29,7 @@ enum class Result : unsigned {
   kUnsupportedPtxVersion = 222,
   kInvalidHandle = 400,
   kNotFound = 500,
+  kNotReady = 600,
   kLaunchFailed = 719,
   kSystemDriverMismatch = 803,
 };
@@ -45,12 +46,14 @@ enum class MemoryType : unsigned { kDevice = 2 };
 
 // Such a stream does not wait for the default stream, which is null.
 inline constexpr unsigned kStreamNonBlocking = 1;
+inline constexpr unsigned kEventDisableTiming = 2;
 
 using DevicePointer = unsigned long long;
 using ContextHandle = struct OpaqueContext*;
 using ModuleHandle = struct OpaqueModule*;
 using FunctionHandle = struct OpaqueFunction*;
 using StreamHandle = struct OpaqueStream*;
+using EventHandle = struct OpaqueEvent*;
 using GraphHandle = struct OpaqueGraph*;
 using NodeHandle = struct OpaqueNode*;
 using ExecutableHandle = struct OpaqueExecutable*;
@@ -95,6 +98,7 @@ struct EarlyStartEdge {
   F(GetErrorName, cuGetErrorName, Result, const char**) \
   F(Init, cuInit, unsigned) \
   F(DeviceGet, cuDeviceGet, int*, int) \
+  F(DeviceGetCount, cuDeviceGetCount, int*) \
   F(DeviceGetName, cuDeviceGetName, char*, int, int) \
   F(DeviceGetAttribute, cuDeviceGetAttribute, int*, DeviceAttribute, int) \
   F(DevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, ContextHandle*, int) \
@@ -111,6 +115,12 @@ struct EarlyStartEdge {
   F(StreamCreate, cuStreamCreate, StreamHandle*, unsigned) \
   F(StreamSynchronize, cuStreamSynchronize, StreamHandle) \
   F(StreamDestroy, cuStreamDestroy_v2, StreamHandle) \
+  F(StreamWaitEvent, cuStreamWaitEvent, StreamHandle, EventHandle, unsigned) \
+  F(EventCreate, cuEventCreate, EventHandle*, unsigned) \
+  F(EventRecord, cuEventRecord, EventHandle, StreamHandle) \
+  F(EventQuery, cuEventQuery, EventHandle) \
+  F(EventSynchronize, cuEventSynchronize, EventHandle) \
+  F(EventDestroy, cuEventDestroy_v2, EventHandle) \
   F(ModuleLoadDataEx, cuModuleLoadDataEx, ModuleHandle*, const void*, unsigned, JitOption*, void**) \
   F(ModuleGetFunction, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*) \
   F(ModuleUnload, cuModuleUnload, ModuleHandle) \

@@ -42,6 +42,7 @@ STANDS_FOR(ContextHandle, CUcontext);
 STANDS_FOR(ModuleHandle, CUmodule);
 STANDS_FOR(FunctionHandle, CUfunction);
 STANDS_FOR(StreamHandle, CUstream);
+STANDS_FOR(EventHandle, CUevent);
 STANDS_FOR(GraphHandle, CUgraph);
 STANDS_FOR(NodeHandle, CUgraphNode);
 STANDS_FOR(ExecutableHandle, CUgraphExec);
@@ -75,6 +76,7 @@ TEST(DriverHeaderTest, Constants) {
   EXPECT_VALUE(Result::kUnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
   EXPECT_VALUE(Result::kInvalidHandle, CUDA_ERROR_INVALID_HANDLE);
   EXPECT_VALUE(Result::kNotFound, CUDA_ERROR_NOT_FOUND);
+  EXPECT_VALUE(Result::kNotReady, CUDA_ERROR_NOT_READY);
   EXPECT_VALUE(Result::kLaunchFailed, CUDA_ERROR_LAUNCH_FAILED);
   EXPECT_VALUE(Result::kSystemDriverMismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH);
   EXPECT_VALUE(DeviceAttribute::kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
@@ -87,6 +89,7 @@ TEST(DriverHeaderTest, Constants) {
   EXPECT_VALUE(JitOption::kErrorLogBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
   EXPECT_VALUE(MemoryType::kDevice, CU_MEMORYTYPE_DEVICE);
   EXPECT_VALUE(kStreamNonBlocking, CU_STREAM_NON_BLOCKING);
+  EXPECT_VALUE(kEventDisableTiming, CU_EVENT_DISABLE_TIMING);
 }
 
 #if CUDA_VERSION >= 12030

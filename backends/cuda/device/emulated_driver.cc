@@ -21,7 +21,7 @@ Result InContext(auto body) { return Call(Needs::kContext, body); }
 
 Result OnDevice(int device, auto body) {
   return Call(Needs::kInit, [&](State& state) {
-    Require(device == 0, Result::kInvalidDevice, "there is one GPU");
+    Require(device >= 0 && device < kGpuCount, Result::kInvalidDevice, "there is no such GPU");
     body(state);
   });
 }
@@ -31,7 +31,10 @@ void RequireNoFlags(uint64_t flags) {
 }
 
 const std::shared_ptr<Stream>& StreamOf(State& state, StreamHandle stream) {
-  return stream == nullptr ? state.default_stream : state.streams.Get(stream);
+  if (stream == nullptr) return state.default_stream;
+  const std::shared_ptr<Stream>& found = state.streams.Get(stream);
+  Require(found->owner == pushed.top(), Result::kInvalidContext, "the stream is another GPU's");
+  return found;
 }
 
 void Enqueue(State& state, StreamHandle stream, Work work) {
@@ -84,7 +87,7 @@ absl::Status CheckParameterBytes(const emulator::Module& module) {
   return absl::OkStatus();
 }
 
-// The driver's functions, in the order of its table.
+// The driver's functions.
 
 Result DriverGetVersion(int* version) {
   *version = kVersion;
@@ -117,7 +120,11 @@ Result Init(unsigned flags) {
 }
 
 Result DeviceGet(int* device, int ordinal) {
-  return OnDevice(ordinal, [&](State&) { *device = 0; });
+  return OnDevice(ordinal, [&](State&) { *device = ordinal; });
+}
+
+Result DeviceGetCount(int* count) {
+  return Call(Needs::kInit, [&](State&) { *count = kGpuCount; });
 }
 
 Result DeviceGetName(char* name, int size, int device) {
@@ -140,31 +147,34 @@ Result DeviceGetAttribute(int* value, DeviceAttribute attribute, int device) {
 
 Result DevicePrimaryCtxRetain(ContextHandle* context, int device) {
   return OnDevice(device, [&](State& state) {
-    ++state.context_references;
-    *context = state.context;
+    ++state.contexts[device].references;
+    *context = state.contexts[device].handle;
   });
 }
 
 // What is left in the context stays, so that tests see the leak.
 Result DevicePrimaryCtxRelease(int device) {
   return OnDevice(device, [&](State& state) {
-    Require(state.context_references > 0, Result::kInvalidContext, "it was not retained");
-    --state.context_references;
+    Require(state.contexts[device].references > 0, Result::kInvalidContext, "it was not retained");
+    --state.contexts[device].references;
   });
 }
 
 Result CtxPushCurrent(ContextHandle context) {
   return Call(Needs::kInit, [&](State& state) {
-    Require(context == state.context && state.context_references > 0, Result::kInvalidContext,
+    const auto found = std::ranges::find(state.contexts, context, &Context::handle);
+    Require(found != state.contexts.end() && found->references > 0, Result::kInvalidContext,
             "the context is not a live one");
-    ++context_depth;
+    Require(pushed.depth < pushed.contexts.size(), Result::kInvalidValue,
+            "too many contexts are pushed");
+    pushed.contexts[pushed.depth++] = &*found;
   });
 }
 
 Result CtxPopCurrent(ContextHandle* context) {
-  return InContext([&](State& state) {
-    --context_depth;
-    if (context != nullptr) *context = state.context;
+  return InContext([&](State&) {
+    if (context != nullptr) *context = pushed.top()->handle;
+    --pushed.depth;
   });
 }
 
@@ -226,6 +236,7 @@ Result StreamCreate(StreamHandle* stream, unsigned flags) {
     Require(flags == kStreamNonBlocking, Result::kInvalidValue,
             "only streams that do not wait for the default one are emulated");
     *stream = state.streams.Add(std::make_shared<Stream>());
+    state.streams.Get(*stream)->owner = pushed.top();
   });
 }
 
@@ -241,6 +252,49 @@ Result StreamDestroy(StreamHandle stream) {
             "the stream has work that nothing waited for");
     state.streams.Remove(stream);
   });
+}
+
+Result EventSynchronize(EventHandle event) {
+  std::shared_ptr<Stream> stream;
+  const Result found = InContext([&](State& state) { stream = state.events.Get(event).stream; });
+  return found == Result::kSuccess && stream != nullptr ? Drain(*stream) : found;
+}
+
+// The work of another stream is done now, which is one way to have it come first.
+Result StreamWaitEvent(StreamHandle stream, EventHandle event, unsigned flags) {
+  bool is_in_order = false;
+  const Result found = InContext([&](State& state) {
+    RequireNoFlags(flags);
+    is_in_order = state.events.Get(event).stream == StreamOf(state, stream);
+  });
+  return found != Result::kSuccess || is_in_order ? found : EventSynchronize(event);
+}
+
+Result EventCreate(EventHandle* event, unsigned flags) {
+  return InContext([&](State& state) {
+    Require(flags == kEventDisableTiming, Result::kInvalidValue, "events have no times here");
+    *event = state.events.Add({});
+  });
+}
+
+Result EventRecord(EventHandle event, StreamHandle stream) {
+  return InContext([&](State& state) { state.events.Get(event) = {StreamOf(state, stream)}; });
+}
+
+// The first query finds that work is still pending, and the next one does it, so that polling ends.
+Result EventQuery(EventHandle handle) {
+  bool is_late = false;
+  const Result found = InContext([&](State& state) {
+    Event& event = state.events.Get(handle);
+    const bool is_first = !std::exchange(event.was_queried, true);
+    is_late = is_first && event.stream != nullptr && !event.stream->pending.empty();
+  });
+  if (found != Result::kSuccess) return found;
+  return is_late ? Result::kNotReady : EventSynchronize(handle);
+}
+
+Result EventDestroy(EventHandle event) {
+  return InContext([&](State& state) { state.events.Remove(event); });
 }
 
 Result ModuleLoadDataEx(ModuleHandle* module, const void* image, unsigned count, JitOption* options,
@@ -409,9 +463,10 @@ EmulatedUse UseOfEmulatedDriver() {
   const std::lock_guard lock(state.mutex);
   EmulatedUse use = state.use;
   use.live_bytes = state.memory.live_bytes();
-  use.live_handles = state.context_references + state.modules.objects.size() +
+  use.live_handles = state.events.objects.size() + state.modules.objects.size() +
                      state.functions.objects.size() + state.streams.objects.size() +
                      state.graphs.objects.size() + state.executables.objects.size();
+  for (const emulated::Context& context : state.contexts) use.live_handles += context.references;
   return use;
 }
 

@@ -1,4 +1,5 @@
-// A CUDA driver with one GPU, which is the PTX emulator. A process has one, as it has one libcuda.
+// A CUDA driver with two GPUs, which are the PTX emulator. A process has one, as it has one
+// libcuda.
 //
 // It is stricter than NVIDIA's, so that misuse shows without a GPU. Every call needs the context to
 // be current, a stale handle is an error, and work is done as late as is allowed: when its stream
@@ -43,7 +44,7 @@ class LaunchRecorder {
 };
 
 struct EmulatedUse {
-  // Now. Handles are modules, functions, streams, graphs and references to the context.
+  // Now. Handles are modules, functions, streams, events, graphs and references to contexts.
   size_t live_bytes = 0, live_handles = 0;
   // Since the process began.
   int64_t allocations = 0, uploaded_bytes = 0, lone_launches = 0;

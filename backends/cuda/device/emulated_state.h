@@ -3,6 +3,7 @@
 #ifndef MODELC_BACKENDS_CUDA_DEVICE_EMULATED_STATE_H_
 #define MODELC_BACKENDS_CUDA_DEVICE_EMULATED_STATE_H_
 
+#include <array>
 #include <functional>
 #include <map>
 #include <memory>
@@ -29,9 +30,23 @@ inline void RequireOk(const absl::Status& status, Result result) {
 
 using Work = std::function<absl::Status()>;
 
+// They share one memory and one default stream.
+inline constexpr int kGpuCount = 2;
+
+struct Context {
+  ContextHandle handle;
+  size_t references = 0;
+};
+
 struct Stream {
+  const Context* owner = nullptr;  // Null for the default stream.
   std::mutex running;  // Held while its work is done, so that a second waiter waits too.
   std::vector<Work> pending;
+};
+
+struct Event {
+  std::shared_ptr<Stream> stream;  // Where it was last recorded, if it was.
+  bool was_queried = false;        // Since then.
 };
 
 struct Function {
@@ -82,12 +97,13 @@ struct State {
   std::mutex mutex;  // Guards all but `memory`.
   emulator::GlobalMemory memory;
   bool initialized = false;
-  ContextHandle context = NewHandle<ContextHandle>();
-  size_t context_references = 0;
+  std::array<Context, kGpuCount> contexts = {
+      {{NewHandle<ContextHandle>()}, {NewHandle<ContextHandle>()}}};
   Table<ModuleHandle, std::shared_ptr<const emulator::Module>> modules;
   Table<FunctionHandle, Function> functions;
   Table<StreamHandle, std::shared_ptr<Stream>> streams;
   std::shared_ptr<Stream> default_stream = std::make_shared<Stream>();
+  Table<EventHandle, Event> events;
   Table<GraphHandle, std::vector<Node>> graphs;
   Table<ExecutableHandle, Executable> executables;
   EmulatedUse use;
@@ -99,7 +115,15 @@ inline State& TheState() {
   return state;
 }
 
-inline thread_local int context_depth = 0;
+// The contexts that a thread has pushed. It is no vector, so that pushing cannot run out of memory.
+struct ContextStack {
+  const Context* top() const { return depth > 0 ? contexts[depth - 1] : nullptr; }
+
+  std::array<const Context*, 16> contexts = {};
+  size_t depth = 0;
+};
+
+inline thread_local ContextStack pushed;
 inline thread_local std::string last_reason;
 inline thread_local LaunchRecorder* recorder = nullptr;
 
@@ -125,7 +149,7 @@ Result Call(Needs needs, auto body) {
   return Guarded([&] {
     Require(needs == Needs::kNothing || state.initialized, Result::kNotInitialized,
             "cuInit has not been called");
-    Require(needs != Needs::kContext || (context_depth > 0 && state.context_references > 0),
+    Require(needs != Needs::kContext || (pushed.top() != nullptr && pushed.top()->references > 0),
             Result::kInvalidContext, "no context is current");
     body(state);
   });

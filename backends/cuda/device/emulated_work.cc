@@ -64,7 +64,8 @@ Work CopyWork(State& state, DevicePointer to, DevicePointer from, size_t bytes) 
 }
 
 Work CopyWork(State& state, const CopyNode& copy, ContextHandle context) {
-  Require(context == state.context, Result::kInvalidContext, "the copy names no context");
+  Require(context == pushed.top()->handle, Result::kInvalidContext,
+          "the copy does not name the current context");
   for (const CopyNode::Side& side : {copy.source, copy.destination}) {
     Require(side.type == MemoryType::kDevice && side.reserved == nullptr &&
                 (side.x | side.y | side.z | side.level) == 0 && copy.height == 1 && copy.depth == 1,

@@ -16,14 +16,21 @@ Gpu::Scope::~Scope() {
   if (pushed_) driver_.CtxPopCurrent(&popped);
 }
 
-absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(const Driver& driver) {
-  std::unique_ptr<Gpu> gpu(new Gpu(driver));
+absl::StatusOr<std::unique_ptr<Gpu>> Gpu::Open(const Driver& driver, int ordinal) {
+  std::unique_ptr<Gpu> gpu(new Gpu(driver, ordinal));
   if (const absl::Status started = CUDA_CALL(*gpu, Init, 0); !started.ok()) {
     if (!absl::IsInternal(started)) return started;
     return CannotRunHere(absl::StrCat("the NVIDIA driver does not start (", started.message(), ")"),
                          "check nvidia-smi");
   }
-  RETURN_IF_ERROR(CUDA_CALL(*gpu, DeviceGet, &gpu->device_, 0));
+  int count = 0;
+  RETURN_IF_ERROR(CUDA_CALL(*gpu, DeviceGetCount, &count));
+  if (ordinal < 0 || ordinal >= count) {
+    return absl::InvalidArgumentError(
+        Format("there is no GPU with the ordinal %d: this process sees %d, counted from 0", ordinal,
+               count));
+  }
+  RETURN_IF_ERROR(CUDA_CALL(*gpu, DeviceGet, &gpu->device_, ordinal));
   RETURN_IF_ERROR(gpu->Describe());
   ContextHandle context = nullptr;
   RETURN_IF_ERROR(CUDA_CALL(*gpu, DevicePrimaryCtxRetain, &context, gpu->device_));
@@ -82,6 +89,13 @@ absl::StatusOr<Owned<StreamHandle>> Gpu::CreateStream() const {
   StreamHandle stream = nullptr;
   RETURN_IF_ERROR(CUDA_CALL(*this, StreamCreate, &stream, kStreamNonBlocking));
   return Own(stream, driver_.StreamDestroy);
+}
+
+absl::StatusOr<Owned<EventHandle>> Gpu::CreateEvent() const {
+  const Scope scope(*this);
+  EventHandle event = nullptr;
+  RETURN_IF_ERROR(CUDA_CALL(*this, EventCreate, &event, kEventDisableTiming));
+  return Own(event, driver_.EventDestroy);
 }
 
 absl::Status Gpu::Read(DeviceAddress source, void* destination, size_t bytes,

@@ -1,4 +1,4 @@
-// The first visible GPU, in its primary context, which is the one that the CUDA runtime and the
+// One of the visible GPUs, in its primary context, which is the one that the CUDA runtime and the
 // frameworks use too. So pointers and streams can pass between them and us.
 
 #ifndef MODELC_BACKENDS_CUDA_DEVICE_GPU_H_
@@ -49,11 +49,12 @@ class Gpu {
     size_t free_bytes = 0, total_bytes = 0;
   };
 
-  static absl::StatusOr<std::unique_ptr<Gpu>> Open(const Driver& driver);
+  static absl::StatusOr<std::unique_ptr<Gpu>> Open(const Driver& driver, int ordinal = 0);
   Gpu(const Gpu&) = delete;
   ~Gpu();
 
   const Driver& driver() const { return driver_; }
+  int ordinal() const { return ordinal_; }
   ContextHandle context() const { return context_; }
   const std::string& name() const { return name_; }
   int compute_capability() const { return compute_capability_; }  // Such as 80.
@@ -63,6 +64,7 @@ class Gpu {
   absl::StatusOr<Memory> memory() const;
   absl::StatusOr<DeviceMemory> Allocate(size_t bytes) const;
   absl::StatusOr<Owned<StreamHandle>> CreateStream() const;
+  absl::StatusOr<Owned<EventHandle>> CreateEvent() const;
 
   // Both wait for the copy, and so for all that is before it in the stream.
   absl::Status Read(DeviceAddress source, void* destination, size_t bytes,
@@ -79,11 +81,12 @@ class Gpu {
   }
 
  private:
-  explicit Gpu(const Driver& driver) : driver_(driver) {}
+  Gpu(const Driver& driver, int ordinal) : driver_(driver), ordinal_(ordinal) {}
 
   absl::Status Describe();
 
   const Driver driver_;
+  const int ordinal_;
   int device_ = 0;
   ContextHandle context_ = nullptr;
   std::string name_;

@@ -39,6 +39,12 @@ def _check_names(what: str, given: Iterable[str], wanted: Iterable[str]) -> None
         raise InputError(f"{what} must be given for {sorted(wanted)}, but are for {sorted(given)}")
 
 
+def _checked(results: list[jax.Array]) -> list[jax.Array]:
+    """Outside a traced function, raises for a bad id now, before the caller drops its old state."""
+    jax.block_until_ready([array for array in results if not isinstance(array, jax.core.Tracer)])
+    return results
+
+
 def _uncut(ids: Any) -> Any:
     """Outside 64-bit mode JAX keeps the low 32 bits of an id, which may name a row.
 
@@ -128,7 +134,7 @@ class Embeddings:
     ) -> dict[str, jax.Array]:
         """Takes each feature's ids [examples, bag] or [examples], of which padding is negative."""
         activations = self._call("lookup", state.step, self._operands(state, ids, weights or {}))
-        return dict(zip(self.features, activations, strict=True))
+        return dict(zip(self.features, _checked(activations), strict=True))
 
     def update(
         self, state: State, ids: Arrays, gradients: Arrays, weights: Arrays | None = None
@@ -137,7 +143,7 @@ class Embeddings:
         _check_names("gradients", gradients, self.features)
         operands = self._operands(state, ids, weights or {})
         operands += [jnp.asarray(gradients[name], jnp.float32) for name in self.features]
-        return self._state_of(*self._call("update", state.step, operands))
+        return self._state_of(*_checked(self._call("update", state.step, operands)))
 
     def _operands(self, state: State, ids: Arrays, weights: Arrays) -> list[Any]:
         _check_names("the state's tensors", state.tensors, self._rows)
