@@ -109,7 +109,8 @@ TEST_P(ConformanceTest, EachEventHasTheErrorOfItsOwnRun) {
 
 TEST_P(ConformanceTest, WrongArgumentsAreRefusedByTheCall) {
   const ModelHandle model = Load("lookup");
-  const Array indices(model, Integers(3)), values(model, Floats(2));
+  const Array indices(model, Integers(3));
+  const Array values(model, Floats(2));
   const ContextHandle context = NewContext(model);
   modelc_event* event = nullptr;
   auto submit = [&](modelc_event** result) {

@@ -67,7 +67,7 @@ def test_devices_that_part_ways_get_an_error():
         return jax.lax.cond(x[0] > 0, lambda: x + jax.lax.psum(x, "i"), lambda: x)
 
     with pytest.raises(Exception, match="a collective that another will never reach"):
-        run(np.float32([1, 1, -1, 1]))
+        run(np.float32([1, 1, -1, 1])).block_until_ready()
     assert run(np.ones(4, np.float32)).tolist() == [5] * 4
 
 

@@ -116,7 +116,7 @@ def test_live_bytes_stay_flat_without_the_cycle_collector(device):
 def test_executables_own_no_threads_and_no_arena(device):
     def call(size):
         function = jax.jit(lambda x: (x @ x.T) @ x)
-        function(np.ones((size, 2), np.float32))
+        function(np.ones((size, 2), np.float32)).block_until_ready()
         assert function.lower(np.ones((size, 2), np.float32)).compile().memory_analysis()
         return function
 

@@ -109,7 +109,7 @@ TEST_F(CudaDeviceTest, WeightsAreUploadedOnce) {
   Load(test, std::string("\x2a") + std::string(9999, '\0'));
   context_ = Context::Create(model_, {}).value();
   EXPECT_EQ(Run(0).value(), 41);
-  EXPECT_EQ(Since(&EmulatedUse::uploaded_bytes), 8);  // The status word and the input.
+  EXPECT_EQ(Since(&EmulatedUse::uploaded_bytes), 12);  // The two status words and the input.
 }
 
 TEST_F(CudaDeviceTest, AlternatingBuffersEachKeepAGraph) {
