@@ -4,8 +4,10 @@ package(default_visibility = ["//tools/layers:above_dialects"])
 
 module(
     name = "host_tensor",
-    hdrs = ["small_float.h"],
-    deps = ["//runtime:tensor_spec"],
+    deps = [
+        "//runtime:small_float",
+        "//runtime:tensor_spec",
+    ],
 )
 
 module(

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/small_float.h"
+#include "runtime/small_float.h"
 #include "runtime/tensor_spec.h"
 
 namespace modelc {

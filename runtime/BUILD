@@ -40,6 +40,11 @@ module(
 )
 
 module(
+    name = "small_float",
+    visibility = ["//tools/layers:all_but_dialects"],
+)
+
+module(
     name = "mapping",
     visibility = ["//tools/layers:all_but_dialects"],
     deps = [
@@ -221,6 +226,11 @@ unit_test(
         ":liveness",
         ":test_manifest",
     ],
+)
+
+unit_test(
+    name = "small_float_test",
+    deps = [":small_float"],
 )
 
 unit_test(

@@ -132,7 +132,10 @@ module(
 
 module(
     name = "floats",
-    deps = [":syntax"],
+    deps = [
+        ":syntax",
+        "//runtime:small_float",
+    ],
 )
 
 module(

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "backends/cuda/emulator/syntax.h"
+#include "runtime/small_float.h"
 
 namespace modelc::cuda::emulator {
 
@@ -29,29 +30,15 @@ inline float Canonical(float value) {
 }
 inline double Canonical(double value) { return value; }
 
-// The common cases of Widen and Narrow, in a form that vectorises.
-inline float BfloatToFloat(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
-
-inline float HalfToFloat(uint16_t half) {
-  const uint32_t bits = half, magnitude = bits & 0x7fff;
-  const uint32_t subnormal = std::bit_cast<uint32_t>(static_cast<int32_t>(magnitude) * 0x1p-24f);
-  const uint32_t other = (magnitude << 13) + ((magnitude >= 0x7c00 ? 224 : 112) << 23);
-  return std::bit_cast<float>((bits & 0x8000) << 16 | (magnitude < 0x400 ? subnormal : other));
-}
-
+// The common cases of Widen and Narrow, in a form that vectorises. Narrowing gives PTX's one NaN.
+inline constexpr uint16_t kCanonicalSmallNan = 0x7fff;
+inline float BfloatToFloat(uint16_t bits) { return static_cast<float>(BFloat16::FromBits(bits)); }
+inline float HalfToFloat(uint16_t bits) { return static_cast<float>(Float16::FromBits(bits)); }
 inline uint16_t FloatToBfloat(float value) {
-  const uint32_t bits = std::bit_cast<uint32_t>(value);
-  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  return value != value ? kCanonicalSmallNan : BFloat16::Round(value).bits();
 }
-
 inline uint16_t FloatToHalf(float value) {
-  const uint32_t bits = std::bit_cast<uint32_t>(value), magnitude = bits & 0x7fffffff;
-  // The last place of 0.5f is the smallest f16, so the addition does the rounding.
-  const uint32_t subnormal =
-      std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0.5f) & 0x7ff;
-  const uint32_t normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
-  const uint32_t rounded = magnitude < (113 << 23) ? subnormal : normal < 0x7c00 ? normal : 0x7c00;
-  return value != value ? 0x7fff : (bits >> 16 & 0x8000) | rounded;
+  return value != value ? kCanonicalSmallNan : Float16::Round(value).bits();
 }
 
 }  // namespace modelc::cuda::emulator

@@ -49,7 +49,10 @@ module(
 
 module(
     name = "numbers",
-    deps = ["//backends/tpu:isa"],
+    deps = [
+        "//backends/tpu:isa",
+        "//runtime:small_float",
+    ],
 )
 
 [

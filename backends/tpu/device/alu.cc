@@ -1,5 +1,7 @@
 #include "backends/tpu/device/alu.h"
 
+#include <bit>
+#include <cmath>
 #include <concepts>
 #include <limits>
 #include <type_traits>
@@ -116,14 +118,6 @@ AluFunction OnFloats(Opcode opcode) {
   }
 }
 
-// An inexact result gets an odd last bit, so that rounding it again does as rounding once would.
-float RoundToOdd(double value) {
-  const auto nearest = static_cast<float>(value);
-  const uint32_t towards_zero =
-      std::bit_cast<uint32_t>(nearest) - (std::fabs(nearest) > std::fabs(value));
-  return std::bit_cast<float>(towards_zero | (nearest != value));
-}
-
 template <typename To, typename From>
 To Converted(From value) {
   if constexpr (std::same_as<From, Bool>) {
@@ -136,12 +130,12 @@ To Converted(From value) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<float>(Limits::max())) return Limits::max();
     return value > Limits::min() ? static_cast<To>(value) : std::isnan(value) ? 0 : Limits::min();
-  } else if constexpr (std::integral<From> && !std::integral<To> && !std::same_as<To, float>) {
-    return Converted<To>(RoundToOdd(static_cast<double>(value)));
-  } else if constexpr (std::same_as<To, BFloat>) {
-    return BFloat::Round(value);
-  } else {
+  } else if constexpr (std::integral<To> || std::same_as<To, float>) {
     return static_cast<To>(value);
+  } else if constexpr (std::integral<From>) {
+    return To(static_cast<double>(value));  // A float could round it, before it is rounded again.
+  } else {
+    return To::Round(value);
   }
 }
 

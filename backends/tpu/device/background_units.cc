@@ -58,7 +58,7 @@ void Feed(const Instruction& instruction, const char* memory, int64_t offset, in
   auto read = [&]<typename T>(const T* elements) {
     if (part == ROUNDED && stride == 1) {
       for (int64_t i = 0; i < count; ++i)
-        fed[i] = static_cast<float>(BFloat::Round(static_cast<float>(elements[offset + i])));
+        fed[i] = static_cast<float>(BFloat16::Round(static_cast<float>(elements[offset + i])));
     } else {
       for (int64_t i = 0; i < count; ++i)
         fed[i] = PartOf(static_cast<float>(elements[offset + i * stride]), part);
@@ -66,8 +66,8 @@ void Feed(const Instruction& instruction, const char* memory, int64_t offset, in
   };
   switch (DType{instruction.dtype()}) {
       // clang-format off
-    case DType::kF16: return read(reinterpret_cast<const _Float16*>(memory));
-    case DType::kBF16: return read(reinterpret_cast<const BFloat*>(memory));
+    case DType::kF16: return read(reinterpret_cast<const Float16*>(memory));
+    case DType::kBF16: return read(reinterpret_cast<const BFloat16*>(memory));
     default: return read(reinterpret_cast<const float*>(memory));
       // clang-format on
   }

@@ -1,6 +1,8 @@
 #include "backends/tpu/device/matrix_unit.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -62,7 +64,7 @@ ArrayClock::Pass ArrayClock::Stream(int64_t now, int64_t rows) {
 }
 
 float PartOf(float value, Part part) {
-  auto round = [](float x) { return static_cast<float>(BFloat::Round(x)); };
+  auto round = [](float x) { return static_cast<float>(BFloat16::Round(x)); };
   float high = round(value);
   if (part == ROUNDED) return high;
   if (!std::isfinite(value)) return part == HIGH ? high : 0;

@@ -3,10 +3,9 @@
 #ifndef MODELC_BACKENDS_TPU_DEVICE_NUMBERS_H_
 #define MODELC_BACKENDS_TPU_DEVICE_NUMBERS_H_
 
-#include <bit>
-#include <cmath>
 #include <cstdint>
 
+#include "runtime/small_float.h"
 #include "runtime/tensor_spec.h"
 
 namespace modelc::tpu {
@@ -14,19 +13,6 @@ namespace modelc::tpu {
 // Anything but zero is true.
 struct Bool {
   uint8_t byte;
-};
-
-struct BFloat {
-  // To nearest, ties to even.
-  static BFloat Round(float value) {
-    const auto whole = std::bit_cast<uint32_t>(value);
-    const uint32_t high = whole >> 16;
-    return {static_cast<uint16_t>(std::isnan(value) ? high | 0x40
-                                                    : (whole + (high & 1) + 0x7fff) >> 16)};
-  }
-  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
-
-  uint16_t bits;
 };
 
 // Calls `function` with a zero of the type that holds `dtype`, which is no wider a float than f32.
@@ -43,8 +29,8 @@ decltype(auto) VisitNumber(DType dtype, Function function) {
     case DType::kU16: return function(uint16_t{});
     case DType::kU32: return function(uint32_t{});
     case DType::kU64: return function(uint64_t{});
-    case DType::kF16: return function(_Float16{});
-    case DType::kBF16: return function(BFloat{});
+    case DType::kF16: return function(Float16{});
+    case DType::kBF16: return function(BFloat16{});
     default: return function(float{});
       // clang-format on
   }
