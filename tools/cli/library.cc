@@ -19,7 +19,7 @@ absl::Status CompileLibrary(const Flags& flags) {
   const Machine machine =
       artifact.manifest().arch().starts_with("aarch64") ? Machine::kAArch64 : Machine::kX86;
   ASSIGN_OR_RETURN(
-      const LibraryWrapping wrapping,
+      const Wrapping wrapping,
       About(flags.model, WrapAsLibrary(artifact.bytes().size(), header.symbol, machine)));
 
   // Neither file appears until both are written.

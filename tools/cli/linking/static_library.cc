@@ -1,133 +1,70 @@
-// An `ar` file of two members: the index of symbols, and one ELF object. The object is its header,
-// the bytes, the small sections, and last the table of sections.
+// LLVM's archive writer takes a member as one buffer, and a model's bytes can be gigabytes. It
+// reads only the member's headers and symbols, so it is given an object with a hole where the bytes
+// belong. The hole's pages are never touched, and take no memory.
 
 #include "tools/cli/linking/static_library.h"
 
-#include <elf.h>
-
-#include <array>
-#include <string_view>
+#include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "llvm/Object/ArchiveWriter.h"
+#include "llvm/Support/raw_ostream.h"
+#include "runtime/mapping.h"
+#include "runtime/status_macros.h"
 
 namespace modelc::cli {
 namespace {
 
-constexpr std::string_view kArchiveMagic = "!<arch>\n";
-constexpr uint64_t kMemberHeaderBytes = 60;
 constexpr uint64_t kMaxMemberBytes = 9'999'999'999;  // Its header has room for ten digits.
-constexpr uint64_t kPageBytes = 4096;
-// SHF_X86_64_LARGE. Linkers keep such a section from between the code and its data.
-constexpr uint64_t kLargeSection = 0x10000000;
 
-enum Section : uint8_t { kBytes = 1, kPointer, kRelocation, kStack, kSymbols, kNames, kSections };
-enum Symbol : uint8_t { kBytesSymbol = 1, kPointerSymbol };
+// Keeps what the writer puts before the member, and after it, but not the member itself.
+class WrappingStream : public llvm::raw_ostream {
+ public:
+  explicit WrappingStream(llvm::StringRef member)
+      : raw_ostream(/*unbuffered=*/true), member_(member) {}
 
-template <typename T>
-std::string BytesOf(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof(value)};
-}
+  const Wrapping& wrapping() const { return wrapping_; }
 
-std::string MemberHeader(const char* name, uint64_t bytes) {
-  return absl::StrFormat("%-16s%-12d%-6d%-6d%-8o%-10d`\n", name, 0, 0, 0, 0644, bytes);
-}
+ private:
+  void write_impl(const char* data, size_t size) override {
+    if (data == member_.data()) {
+      is_past_member_ = true;
+    } else {
+      (is_past_member_ ? wrapping_.back : wrapping_.front).append(data, size);
+    }
+    position_ += size;
+  }
+  uint64_t current_pos() const override { return position_; }
 
-// Says that `symbol` is in the next member.
-std::string IndexOf(const std::string& symbol) {
-  std::string name = symbol;
-  name.resize((symbol.size() + 2) / 2 * 2);  // With a zero. Members have even sizes.
-  const uint32_t bytes = 2 * sizeof(uint32_t) + name.size();
-  const uint32_t count_and_offset[] = {
-      __builtin_bswap32(1), __builtin_bswap32(kArchiveMagic.size() + kMemberHeaderBytes + bytes)};
-  return MemberHeader("/", bytes) + BytesOf(count_and_offset) + name;
-}
-
-LibraryWrapping WrapAsObject(uint64_t bytes, const std::string& symbol, Machine machine) {
-  const bool x86 = machine == Machine::kX86;
-  std::string names(1, '\0'), back;
-  auto name = [&](const std::string& text) -> Elf64_Word {
-    names += text + '\0';
-    return names.size() - text.size() - 1;
-  };
-  auto next_offset = [&] {
-    while ((bytes + back.size()) % 8 != 0) back += '\0';
-    return kPageBytes + bytes + back.size();
-  };
-
-  std::array<Elf64_Shdr, kSections> sections = {};
-  sections[kBytes] = {.sh_name = name((x86 ? ".lrodata." : ".rodata.") + symbol),
-                      .sh_type = SHT_PROGBITS,
-                      .sh_flags = SHF_ALLOC | (x86 ? kLargeSection : 0),
-                      .sh_offset = kPageBytes,
-                      .sh_size = bytes,
-                      .sh_addralign = kPageBytes};
-  sections[kPointer] = {
-      .sh_name = name(".data.rel.ro"), .sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_WRITE};
-  sections[kRelocation] = {.sh_name = name(".rela.data.rel.ro"),
-                           .sh_type = SHT_RELA,
-                           .sh_flags = SHF_INFO_LINK,
-                           .sh_link = kSymbols,
-                           .sh_info = kPointer,
-                           .sh_entsize = sizeof(Elf64_Rela)};
-  // Without this one, the program's stack would be executable.
-  sections[kStack] = {.sh_name = name(".note.GNU-stack"), .sh_type = SHT_PROGBITS};
-  sections[kSymbols] = {.sh_name = name(".symtab"),
-                        .sh_type = SHT_SYMTAB,
-                        .sh_link = kNames,
-                        .sh_info = kPointerSymbol,
-                        .sh_entsize = sizeof(Elf64_Sym)};
-  sections[kNames] = {.sh_name = name(".strtab"), .sh_type = SHT_STRTAB};
-
-  const Elf64_Sym symbols[] = {
-      {},
-      {.st_info = ELF64_ST_INFO(STB_LOCAL, STT_SECTION), .st_shndx = kBytes},
-      {.st_name = name(symbol),
-       .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT),
-       .st_shndx = kPointer,
-       .st_size = sizeof(Elf64_Addr)}};
-  const Elf64_Rela relocation = {
-      .r_info = ELF64_R_INFO(kBytesSymbol, x86 ? R_X86_64_64 : R_AARCH64_ABS64)};
-  auto fill = [&](Section section, const std::string& contents) {
-    sections[section].sh_offset = next_offset();
-    sections[section].sh_size = contents.size();
-    sections[section].sh_addralign = 8;
-    back += contents;
-  };
-  fill(kPointer, BytesOf(Elf64_Addr{0}));
-  fill(kRelocation, BytesOf(relocation));
-  fill(kStack, "");
-  fill(kSymbols, BytesOf(symbols));
-  fill(kNames, names);
-
-  std::string front = BytesOf(Elf64_Ehdr{
-      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-      .e_type = ET_REL,
-      .e_machine = static_cast<Elf64_Half>(x86 ? EM_X86_64 : EM_AARCH64),
-      .e_version = EV_CURRENT,
-      .e_shoff = next_offset(),
-      .e_ehsize = sizeof(Elf64_Ehdr),
-      .e_shentsize = sizeof(Elf64_Shdr),
-      .e_shnum = kSections,
-      .e_shstrndx = kNames});
-  front.resize(kPageBytes);
-  return {front, back + BytesOf(sections)};
-}
+  llvm::StringRef member_;
+  Wrapping wrapping_;
+  bool is_past_member_ = false;
+  uint64_t position_ = 0;
+};
 
 }  // namespace
 
-absl::StatusOr<LibraryWrapping> WrapAsLibrary(uint64_t bytes, const std::string& symbol,
-                                              Machine machine) {
-  const auto [front, back] = WrapAsObject(bytes, symbol, machine);
-  const uint64_t object_bytes = front.size() + bytes + back.size();
+absl::StatusOr<Wrapping> WrapAsLibrary(uint64_t bytes, const std::string& symbol, Machine machine) {
+  const Wrapping object = WrapAsObject(bytes, symbol, machine);
+  const uint64_t object_bytes = object.front.size() + bytes + object.back.size();
   if (object_bytes > kMaxMemberBytes) {
     return absl::UnimplementedError(absl::StrFormat(
         "the model takes %.1f GB, and a static library holds under 10: leave out --header, and "
         "load the artifact",
         bytes / 1e9));
   }
-  return LibraryWrapping{
-      std::string(kArchiveMagic) + IndexOf(symbol) + MemberHeader("model.o/", object_bytes) + front,
-      back};
+  ASSIGN_OR_RETURN(const Mapping hollow, Mapping::Reserve(object_bytes));
+  std::ranges::copy(object.front, hollow.data());
+  std::ranges::copy(object.back, hollow.data() + object.front.size() + bytes);
+
+  const llvm::NewArchiveMember member(llvm::MemoryBufferRef(hollow.bytes(), "model.o"));
+  WrappingStream stream(hollow.bytes());
+  if (llvm::Error error = llvm::writeArchiveToStream(
+          stream, member, llvm::SymtabWritingMode::NormalSymtab, llvm::object::Archive::K_GNU,
+          /*Deterministic=*/true, /*Thin=*/false)) {
+    return absl::InternalError("cannot make a static library: " + llvm::toString(std::move(error)));
+  }
+  return Wrapping{stream.wrapping().front + object.front, object.back + stream.wrapping().back};
 }
 
 }  // namespace modelc::cli
