@@ -1,4 +1,5 @@
-load("//tools/build_rules:cc.bzl", "module")
+load("//tools/build_rules:cc.bzl", "module", "unit_test")
+load("//tools/build_rules:tablegen.bzl", "tablegen")
 
 package(default_visibility = [
     "//distribution:__pkg__",
@@ -33,12 +34,25 @@ genrule(
     cmd = "sed -n 's/^version = /#define MODELC_VERSION /p' $< >$@",
 )
 
+tablegen(
+    name = "flag_table",
+    src = "flags.td",
+    outs = {"flags.inc": "-gen-opt-parser-defs"},
+    tool = "llvm-tblgen",
+)
+
 module(
     name = "flags",
     deps = [
+        ":flag_table",
         "//api:options",
         "//third_party:llvm",
     ],
+)
+
+unit_test(
+    name = "flags_test",
+    deps = [":flags"],
 )
 
 module(name = "progress_line")

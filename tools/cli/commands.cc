@@ -67,10 +67,11 @@ Exit status: 0 done, 1 bad input or a failed check, 2 bad usage, 3 an unsupporte
 }
 
 std::string HelpFor(const Command& command) {
-  return absl::StrFormat(
-      "modelc %s: %s\n\nUsage: modelc %s %s [FLAGS]\n\n%s\n\n%s\nExample:\n  modelc %s %s",
-      command.name, command.summary, command.name, command.operands, command.details,
-      DescribeFlags(command.name), command.name, command.example);
+  const std::string overview =
+      absl::StrFormat("modelc %s: %s\n\n%s", command.name, command.summary, command.details);
+  const std::string usage = absl::StrFormat("modelc %s %s [FLAGS]", command.name, command.operands);
+  return absl::StrFormat("%s\nExample:\n  modelc %s %s", FormatHelp(command.name, overview, usage),
+                         command.name, command.example);
 }
 
 enum ExitStatus : uint8_t { kDone = 0, kBadInput = 1, kBadUsage = 2, kUnsupported = 3 };

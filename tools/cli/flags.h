@@ -1,4 +1,4 @@
-// The command line of modelc.
+// The command line of modelc. flags.td lists the flags.
 
 #ifndef MODELC_TOOLS_CLI_FLAGS_H_
 #define MODELC_TOOLS_CLI_FLAGS_H_
@@ -27,8 +27,9 @@ struct Flags {
 absl::StatusOr<Flags> ParseFlags(const std::string& command,
                                  std::span<const std::string> arguments);
 
-// A line or two for each flag of the command.
-std::string DescribeFlags(const std::string& command);
+// The command's overview and usage, and then a line or two for each of its flags.
+std::string FormatHelp(const std::string& command, const std::string& overview,
+                       const std::string& usage);
 
 }  // namespace modelc::cli
 
