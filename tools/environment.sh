@@ -71,6 +71,29 @@ need_debian_sources() {
   install_once sources "$* ${MODELC_SYSTEM_VERSIONS:-}" install_debian_sources "$@"
 }
 
+# Debian's own build is a shared library that needs OpenSSL and bzip2. This one needs only zlib.
+libzip_options=(
+  -DCMAKE_C_COMPILER=clang-22 -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_LIBDIR=lib
+  -DBUILD_SHARED_LIBS=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON
+  -DBUILD_{DOC,EXAMPLES,REGRESS,TOOLS}=OFF
+  -DENABLE_{BZIP2,COMMONCRYPTO,GNUTLS,LZMA,MBEDTLS,OPENSSL}=OFF
+)
+
+install_libzip() {
+  install_debian_sources "$1" libzip
+  cd "$1"
+  cmake -S libzip -B build -DCMAKE_INSTALL_PREFIX="$1" "${libzip_options[@]}"
+  cmake --build build --parallel "$(nproc)" --target install
+  cp libzip/LICENSE .
+  rm -rf libzip build
+}
+
+# Leaves a static libzip in $INSTALLED: include/, lib/libzip.a and LICENSE.
+need_libzip() {
+  need_debian cmake dpkg-dev make
+  install_once libzip "${libzip_options[*]} ${MODELC_SYSTEM_VERSIONS:-}" install_libzip
+}
+
 install_python() {
   say "installing the Python packages of tools/requirements.txt into $1"
   /usr/bin/python3 -m venv "$1"

@@ -232,6 +232,15 @@ def zipped_zeros(mebibytes, entries=1, declared=None):
     return file.getvalue()
 
 
+def zipped_with_many_ends(entries, ends):
+    """Each of the end records points to the same directory."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for index in range(entries):
+            archive.writestr(f"{index}/", "")
+    return file.getvalue() + file.getvalue()[-22:] * (ends - 1)
+
+
 def safetensors(header, data=b""):
     return struct.pack("<Q", len(header)) + header.encode() + data
 

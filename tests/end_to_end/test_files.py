@@ -34,6 +34,11 @@ def npy(array, version=None):
     return file.getvalue()
 
 
+def with_shorter_header(contents):
+    """Takes one space out of a header of version 1, which leaves the elements unaligned."""
+    return contents[:8] + bytes([contents[8] - 1]) + contents[9:].replace(b" \n", b"\n", 1)
+
+
 def zipped(entries, method=zipfile.ZIP_STORED):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w", method) as archive:
@@ -118,6 +123,8 @@ SAME_DATA = {
     "fortran_and_big_endian": npy(np.asfortranarray(X.astype(">f4"))),
     "compressed": zipped({"arr_0.npy": npy(np.asfortranarray(X))}, zipfile.ZIP_DEFLATED),
     "zip64": zipped_as_over_2_gib({"arr_0.npy": npy(X)}),
+    "zipped_big_endian": zipped({"arr_0.npy": npy(X.astype(">f4"))}),
+    "zipped_unaligned": zipped({"arr_0.npy": with_shorter_header(npy(X))}),
     "from_macos": zipped({"arr_0.npy": npy(X), "__MACOSX/": "", "__MACOSX/._arr_0.npy": "?"}),
     "pb": onnx.numpy_helper.from_array(X).SerializeToString(),
     "safetensors": safetensors(
@@ -355,6 +362,12 @@ def test_a_damaged_archive(modelc):
     assert "damaged" in through(
         modelc, "f32", whole.replace(struct.pack("f", X[0, 0, 0]), b"????"), 1
     )
+
+
+def test_an_encrypted_archive(modelc):
+    contents = bytearray(zipped({"arr_0.npy": npy(X)}))
+    contents[contents.rindex(b"PK\1\2") + 8] |= 1
+    assert "it is encrypted" in through(modelc, "f32", bytes(contents), 1)
 
 
 def test_a_cyclic_graph(modelc):

@@ -91,6 +91,8 @@ module(
         "//compiler/frontend:options",
         "//compiler/frontend/onnx:tensors",
         "//dialects:limits",
+        "//runtime:mapping",
         "//third_party:llvm",
+        "@libzip",
     ],
 )

@@ -13,6 +13,8 @@ namespace {
 
 using llvm::StringRef;
 
+constexpr size_t kAlignment = 64;  // NumPy pads the header so that the elements have it.
+
 // Without the byte order.
 std::string TypeCode(DType dtype) {
   const char* kind = IsFloat(dtype) ? "f" : IsUnsigned(dtype) ? "u" : "i";
@@ -33,7 +35,7 @@ absl::Status Damaged() {
 
 }  // namespace
 
-absl::StatusOr<HostTensor> ParseNpy(std::string_view bytes) {
+absl::StatusOr<HostTensor> ParseNpy(std::string_view bytes, std::shared_ptr<void> owner) {
   constexpr size_t kLengthAt = kNpyMagic.size() + 2;
   if (!bytes.starts_with(kNpyMagic) || bytes.size() < kLengthAt + 4) return Damaged();
   const size_t length_bytes = bytes[kNpyMagic.size()] == 1 ? 2 : 4;
@@ -72,7 +74,11 @@ absl::StatusOr<HostTensor> ParseNpy(std::string_view bytes) {
     return absl::InvalidArgumentError("its shape is negative or too large: " + spec.ToString());
   if (std::ssize(data) < spec.bytes()) return Damaged();
 
-  HostTensor tensor = HostTensor::CopyOf(spec, data.data());
+  // Bools need the copy, which turns every byte into 0 or 1.
+  const bool takes_over = owner != nullptr && spec.dtype != DType::kBool &&
+                          reinterpret_cast<uintptr_t>(data.data()) % kAlignment == 0;
+  HostTensor tensor = takes_over ? HostTensor::View(spec, data.data(), std::move(owner))
+                                 : HostTensor::CopyOf(spec, data.data());
   const int64_t width = SizeOf(spec.AsReal().dtype);
   for (int64_t at = 0; type.starts_with(">") && at < spec.bytes(); at += width) {
     std::reverse(tensor.data() + at, tensor.data() + at + width);
@@ -84,7 +90,7 @@ absl::StatusOr<HostTensor> ParseNpy(std::string_view bytes) {
 }
 
 std::string NpyHeader(const TensorSpec& spec) {
-  constexpr size_t kAlignment = 64, kPrefixBytes = kNpyMagic.size() + 4;
+  constexpr size_t kPrefixBytes = kNpyMagic.size() + 4;
   const bool has_order = SizeOf(spec.dtype) > 1 && spec.dtype != DType::kBF16;
   std::string text = absl::StrCat("{'descr': '", has_order ? "<" : "|", TypeCode(spec.dtype),
                                   "', 'fortran_order': False, 'shape': (");

@@ -3,6 +3,7 @@
 #ifndef MODELC_TOOLS_CLI_NPY_H_
 #define MODELC_TOOLS_CLI_NPY_H_
 
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -13,7 +14,9 @@ namespace modelc::cli {
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
-absl::StatusOr<HostTensor> ParseNpy(std::string_view bytes);
+// With an `owner`, which keeps them alive, the tensor may take over the bytes and change them,
+// instead of copying them.
+absl::StatusOr<HostTensor> ParseNpy(std::string_view bytes, std::shared_ptr<void> owner = nullptr);
 
 // What precedes the elements.
 std::string NpyHeader(const TensorSpec& spec);

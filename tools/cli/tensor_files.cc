@@ -20,19 +20,20 @@ using Inputs = std::vector<GivenInput>;
 
 absl::StatusOr<Inputs> ParseNpz(std::string_view bytes) {
   Inputs inputs;
-  RETURN_IF_ERROR(
-      ReadZip(bytes, [&](const std::string& entry, std::string_view contents) -> absl::Status {
-        // macOS adds these to what it zips.
-        if (entry.ends_with('/') || entry.starts_with("__MACOSX/")) return absl::OkStatus();
-        llvm::StringRef name = entry;
-        name.consume_back(".npy");
-        // numpy.savez gives these names to arrays that have none.
-        if (name.starts_with("arr_") && llvm::all_of(name.substr(4), llvm::isDigit)) name = "";
-        ASSIGN_OR_RETURN(const HostTensor tensor,
-                         About(entry, Explained(ParseNpy(contents), contents, FileUse::kInput)));
-        inputs.push_back({.name = name.str(), .tensor = tensor});
-        return absl::OkStatus();
-      }));
+  RETURN_IF_ERROR(ReadZip(bytes, [&](const std::string& entry, Mapping extracted) -> absl::Status {
+    // macOS adds these to what it zips.
+    if (entry.ends_with('/') || entry.starts_with("__MACOSX/")) return absl::OkStatus();
+    llvm::StringRef name = entry;
+    name.consume_back(".npy");
+    // numpy.savez gives these names to arrays that have none.
+    if (name.starts_with("arr_") && llvm::all_of(name.substr(4), llvm::isDigit)) name = "";
+    const auto owner = std::make_shared<Mapping>(std::move(extracted));
+    const std::string_view contents = owner->bytes();
+    ASSIGN_OR_RETURN(const HostTensor tensor,
+                     About(entry, Explained(ParseNpy(contents, owner), contents, FileUse::kInput)));
+    inputs.push_back({.name = name.str(), .tensor = tensor});
+    return absl::OkStatus();
+  }));
   return inputs;
 }
 

@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "runtime/mapping.h"
 
 namespace modelc::cli {
 
@@ -16,7 +17,7 @@ inline constexpr std::string_view kZipMagic = "PK\x03\x04";
 // Gives `take` each entry's name and contents in turn. An archive that would expand past the limit
 // is refused before any of it is expanded.
 absl::Status ReadZip(std::string_view bytes,
-                     absl::FunctionRef<absl::Status(const std::string&, std::string_view)> take);
+                     absl::FunctionRef<absl::Status(const std::string&, Mapping)> take);
 
 }  // namespace modelc::cli
 
