@@ -14,3 +14,22 @@ native_module(
     name = "modelc/_native.abi3.so",
     deps = [":command"],
 )
+
+LINKED_PACKAGES = [
+    "libabsl",
+    "libprotobuf",
+    "libxxhash",
+    "libzstd",
+    "llvm-22",
+]
+
+# The licences of the libraries that are linked in. The wheel and the release archive ship them.
+genrule(
+    name = "licenses",
+    srcs = ["@libzip//:LICENSE"],
+    outs = ["licenses/%s.copyright" % name for name in LINKED_PACKAGES + ["libzip"]],
+    cmd = " && ".join(["cp $< $(RULEDIR)/licenses/libzip.copyright"] + [
+        "cp /usr/share/doc/{0}-dev/copyright $(RULEDIR)/licenses/{0}.copyright".format(name)
+        for name in LINKED_PACKAGES
+    ]),
+)

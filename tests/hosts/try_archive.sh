@@ -21,6 +21,7 @@ try_commands() {
   if ldd "$prefix"/{bin/*,lib/*.so} | grep '=>' | grep -vE 'lib(c|m|z|gcc_s|stdc\+\+)\.so.* => /'; then
     echo "a minimal system may lack those libraries" >&2 && false
   fi
+  grep -q Redistribution "$prefix/share/doc/modelc/libzip.copyright"
   modelc compile examples/tiny_cnn.onnx -o tiny_cnn.mcx
   modelc compile examples/linear_step.mlir -o linear_step.mcx
   modelc compile examples/tiny_cnn.onnx -o libtiny_cnn.a --header tiny_cnn.h

@@ -13,6 +13,7 @@ import numpy as np
 assert Path(modelc.__file__).is_relative_to(sys.prefix)
 assert not any(map(shutil.which, ["bazel", "clang", "cc", "ld", "llc", "mlir-opt"]))
 assert (resources.files(modelc) / "py.typed").is_file()
+assert "Redistribution" in (resources.files(modelc) / "licenses/libzip.copyright").read_text()
 assert len([file for file in metadata.files("modelc") if file.suffix == ".so"]) == 1
 
 image = np.random.default_rng(0).normal(size=(1, 3, 32, 32)).astype("f4")
@@ -33,4 +34,4 @@ for target in "cpu", "cuda", "tpu":
         "tiny_cnn.onnx", target=target, precision="f32", emulate=target == "cuda"
     )
     np.testing.assert_allclose(model(image)[0], np.load("results/output_0.npy"), rtol=1e-4)
-assert not re.findall(r"lib(LLVM|MLIR|absl|protobuf)", Path("/proc/self/maps").read_text())
+assert not re.findall(r"lib(LLVM|MLIR|absl|protobuf|zip)", Path("/proc/self/maps").read_text())
