@@ -107,6 +107,24 @@ need_python() {
   export MODELC_PYTHON=$INSTALLED/bin/python
 }
 
+install_pjrt_headers() {
+  say "installing the PJRT headers of $2 into $1"
+  "$MODELC_PYTHON" -m pip download --quiet --disable-pip-version-check --no-cache-dir --no-deps \
+    --only-binary :all: --dest "$1" "$2"
+  mkdir -p "$1/xla/pjrt/c"
+  unzip -q -j "$1"/*.whl 'tensorflow/include/xla/pjrt/c/*.h' -d "$1/xla/pjrt/c"
+  rm "$1"/*.whl
+}
+
+# Leaves XLA's headers of the PJRT C API in $INSTALLED/xla/pjrt/c. TensorFlow's wheel has them, and
+# jaxlib's does not.
+need_pjrt_headers() {
+  local wheel=tensorflow-cpu==2.22.1
+  need_debian unzip
+  need_python
+  install_once pjrt-headers "$wheel" install_pjrt_headers "$wheel"
+}
+
 install_conda() {
   say "installing ${*:2} from conda-forge into $1"
   "$MODELC_PYTHON" "$MODELC_ROOT/tools/install_conda_packages.py" "$MODELC_CACHE/conda" "$@"

@@ -1,6 +1,6 @@
 # The PJRT plugin, through which JAX runs on modelc.
 
-load("//tools/build_rules:cc.bzl", "module")
+load("//tools/build_rules:cc.bzl", "module", "unit_test")
 load("//tools/build_rules:protobuf.bzl", "proto_cc_library")
 
 proto_cc_library(
@@ -61,6 +61,15 @@ module(
         "//runtime:context",
         "//runtime:thread_pool",
         "//runtime/collectives:job",
+    ],
+)
+
+unit_test(
+    name = "abi_test",
+    srcs = ["abi.h"],
+    deps = [
+        "//runtime:tensor_spec",
+        "@pjrt_headers",
     ],
 )
 

@@ -3,6 +3,7 @@
 // The API is a table of functions. Each takes one structure, which holds its arguments and then its
 // results. Later versions only add to the end of a structure, so these stop at the last field that
 // the plugin needs. Most have one of a few shapes, which are templates here.
+// abi_test.cc compares them with XLA's headers.
 
 #ifndef MODELC_PYTHON_PJRT_ABI_H_
 #define MODELC_PYTHON_PJRT_ABI_H_

@@ -1,4 +1,4 @@
-load("//tools/build_rules:cc.bzl", "module")
+load("//tools/build_rules:cc.bzl", "module", "unit_test")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -30,6 +30,15 @@ module(
     name = "open_mpi",
     visibility = ["//visibility:private"],
     deps = ["//third_party:abseil"],
+)
+
+unit_test(
+    name = "open_mpi_header_test",
+    data = ["@open_mpi_headers"],
+    deps = [
+        ":open_mpi",
+        "//third_party:open_mpi",
+    ],
 )
 
 module(

@@ -1,5 +1,6 @@
 // The little of Open MPI that modelc uses. It is loaded when it is first needed, so neither
 // building nor running on one machine needs it. Its own handler ends the job on any error.
+// open_mpi_header_test.cc compares these declarations with mpi.h.
 
 #ifndef MODELC_RUNTIME_COLLECTIVES_OPEN_MPI_H_
 #define MODELC_RUNTIME_COLLECTIVES_OPEN_MPI_H_
