@@ -14,6 +14,7 @@ namespace {
 using llvm::StringRef;
 using llvm::opt::Arg;
 using llvm::opt::DefaultVis;
+using llvm::opt::HelpHidden;
 using llvm::opt::Visibility;
 
 // The visibilities that flags.td names. DefaultVis is that of the flags that all commands have.

@@ -15,7 +15,8 @@ class Switch<string name, string help> : Flag<["--"], name>, HelpText<help>;
 // A flag whose value follows either a space or an equals sign.
 multiclass WithValue<string name, string value, string help, string prefix = "--"> {
   def NAME : Separate<[prefix], name>, MetaVarName<value>, HelpText<help>;
-  def NAME # Equals : Joined<[prefix], name # "=">, Alias<!cast<Option>(NAME)>;
+  def NAME # Equals : Joined<[prefix], name # "=">, Alias<!cast<Option>(NAME)>,
+    Flags<[HelpHidden]>;
 }
 
 // Inputs and shapes.

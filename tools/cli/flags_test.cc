@@ -86,7 +86,8 @@ TEST(FlagsTest, HelpListsOnlyTheCommandsFlags) {
               AllOf(HasSubstr("--dim NAME=8"), HasSubstr("where to write the artifact"),
                     Not(HasSubstr("--runs"))));
   EXPECT_THAT(FormatHelp("profile", "", ""),
-              AllOf(HasSubstr("--runs N"), HasSubstr("HTML report"), Not(HasSubstr("--header"))));
+              AllOf(HasSubstr("--runs N"), HasSubstr("HTML report"), Not(HasSubstr("--header")),
+                    Not(HasSubstr("-o="))));
 }
 
 }  // namespace
