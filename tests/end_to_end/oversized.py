@@ -237,7 +237,7 @@ def zipped_with_many_ends(entries, ends):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for index in range(entries):
-            archive.writestr(f"{index}/", "")
+            archive.writestr(f"{index}.npy", "")
     return file.getvalue() + file.getvalue()[-22:] * (ends - 1)
 
 
