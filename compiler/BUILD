@@ -88,6 +88,24 @@ module(
 )
 
 module(
+    name = "legal_values",
+    deps = ["//third_party:llvm"],
+)
+
+module(
+    name = "chooser",
+    deps = [
+        ":legal_values",
+        "//dialects/graph:ops",
+    ],
+)
+
+unit_test(
+    name = "chooser_test",
+    deps = [":chooser"],
+)
+
+module(
     name = "target",
     visibility = [
         "//backends:__pkg__",
