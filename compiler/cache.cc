@@ -226,11 +226,12 @@ std::string Digest(std::span<const std::string_view> pieces) {
 
 std::string Digest(const TargetOptions& target) {
   // A new option fails to compile here, until it is part of the digest.
-  const auto& [name, arch, precision, fusion, double_buffering, winograd] = target;
+  const auto& [name, arch, precision, fusion, double_buffering, winograd, schedule_seed] = target;
   const absl::StatusOr<Mapping> chip_file = Mapping::OfFile(arch);
   return Digest(std::to_array<std::string_view>(
       {name, arch, precision, fusion ? "fused" : "", double_buffering ? "double" : "",
-       winograd ? "winograd" : "", chip_file.ok() ? chip_file->bytes() : ""}));
+       winograd ? "winograd" : "", schedule_seed ? std::to_string(*schedule_seed) : "",
+       chip_file.ok() ? chip_file->bytes() : ""}));
 }
 
 std::string DigestOfCompiler() { return Digest(llvm::join(CpuAndBuild(), "")); }

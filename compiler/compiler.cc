@@ -119,7 +119,7 @@ Compiler::Compiler() : exhaustions_at_start_(ExhaustionCount()) {
   RegisterDialects(registry);
   context_ = std::make_unique<mlir::MLIRContext>(registry, mlir::MLIRContext::Threading::DISABLED);
   context_->setThreadPool(*kNoThreads);
-  context_->disableMultithreading();  // Until there are kernels to generate.
+  context_->disableMultithreading();  // Until there are kernels to work on.
   context_->loadAllAvailableDialects();
   context_->printOpOnDiagnostic(false);
 }
@@ -180,13 +180,15 @@ absl::StatusOr<CompiledModel> Compiler::Compile(llvm::ArrayRef<Plan> plans, cons
     Dump(module, 0, "imported" + suffix, options);
     for (auto [index, pass] : llvm::enumerate(passes)) {
       RequireHeadroom();
-      if (failed(pass.RunOn(module)) || failed(mlir::verify(module))) {
-        return AboutVariant(name, failure());
-      }
+      context_->enableMultithreading(pass.run_on_kernels != nullptr);
+      const mlir::LogicalResult outcome = pass.RunOn(module);
+      context_->disableMultithreading();
+      if (failed(outcome) || failed(mlir::verify(module))) return AboutVariant(name, failure());
       Dump(module, index + 1, pass.name + suffix, options);
+      // As soon as there is a plan, so that no time goes into the kernels of one that cannot run.
+      for (const plan::ProgramOp program : module.getOps<plan::ProgramOp>())
+        RETURN_IF_ERROR(AboutVariant(name, CheckFits(program, target)));
     }
-    RETURN_IF_ERROR(
-        AboutVariant(name, CheckFits(*module.getOps<plan::ProgramOp>().begin(), target)));
     RenameKernels(module, suffix);
     llvm::append_range(kernels, module.getOps<plan::KernelOp>());
   }

@@ -1,10 +1,15 @@
 #include "compiler/pass.h"
 
-#include "dialects/plan/ops.h"
-
 namespace modelc {
 
 mlir::LogicalResult Pass::RunOn(mlir::ModuleOp module) const {
+  if (run_on_kernels) {
+    if (!module.getOps<mlir::func::FuncOp>().empty()) {
+      return mlir::emitError(module.getLoc())
+             << name << " needs a plan: run plan-assign-buffers first";
+    }
+    return run_on_kernels(llvm::to_vector(module.getOps<plan::KernelOp>()));
+  }
   auto functions = module.getOps<mlir::func::FuncOp>();
   if (!llvm::hasSingleElement(functions) || !(*functions.begin()).getBody().hasOneBlock()) {
     return mlir::emitError(module.getLoc()) << name << " needs one function, of one block";

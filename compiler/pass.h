@@ -9,18 +9,22 @@
 #include <functional>
 #include <vector>
 
+#include "dialects/plan/ops.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace modelc {
 
 struct Pass {
-  // Checks that `module` holds one function of graph ops, and calls `run` with that.
+  // Checks that `module` holds one function of graph ops, and calls `run` with that. For a pass
+  // that has `run_on_kernels` instead, checks that it holds a plan.
   mlir::LogicalResult RunOn(mlir::ModuleOp module) const;
 
   const char* name;     // Its flag in modelc-opt, and the name of its file under --dump-ir.
   const char* summary;  // For modelc-opt's help.
   std::function<mlir::LogicalResult(mlir::func::FuncOp)> run;
+  // For a pass that comes after plan-assign-buffers. It may work on several threads.
+  std::function<mlir::LogicalResult(llvm::ArrayRef<plan::KernelOp>)> run_on_kernels;
 };
 
 // In the order in which they run.

@@ -83,7 +83,8 @@ class Target {
   // refer to the target, which must outlive them.
   virtual Pipeline Passes() const = 0;
 
-  // The kernel at position i reports a failed assertion as AssertionStatus(i).
+  // Follows each kernel's schedule. The kernel at position i reports a failed assertion as
+  // AssertionStatus(i).
   virtual mlir::FailureOr<Code> Generate(llvm::ArrayRef<plan::KernelOp> kernels,
                                          const CodegenOptions& options) const = 0;
 };
@@ -100,6 +101,8 @@ struct TargetOptions {
   bool fusion = true, double_buffering = true;
   // Whether a convolution may be Winograd's, whose error is not bounded by its own terms.
   bool winograd = false;
+  // For tests. If it is set, each kernel gets a random legal schedule in place of the best one.
+  std::optional<uint32_t> schedule_seed;
 };
 
 // backends/targets.cc defines this, so that the compiler names no back end.

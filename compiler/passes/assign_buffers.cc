@@ -11,13 +11,17 @@ namespace {
 
 using mlir::Value;
 
-// Makes one kernel for all fusions that compute the same.
+// The choices of its schedule that a fusion pins, as a dictionary. They pass to its kernel.
+constexpr llvm::StringLiteral kPinsAttribute = "plan.schedule";
+
+// Makes one kernel for all fusions that compute the same and pin the same choices.
 class KernelTable {
  public:
   explicit KernelTable(mlir::Operation* place_before) : builder_(place_before) {}
 
   plan::KernelOp For(graph::FusionOp fusion) {
     using Equivalence = mlir::OperationEquivalence;
+    const auto pins = fusion->getAttrOfType<mlir::DictionaryAttr>(kPinsAttribute);
     llvm::hash_code hash(0);
     for (mlir::Operation& op : fusion.getBody().front()) {
       hash = llvm::hash_combine(
@@ -28,13 +32,14 @@ class KernelTable {
     auto& alike = by_hash_[static_cast<size_t>(hash) >> 1];
     for (plan::KernelOp kernel : alike) {
       if (fusion.getResults().empty()) break;  // An assertion's message names its own node.
-      if (Equivalence::isRegionEquivalentTo(&kernel.getBody(), &fusion.getBody(),
+      if (kernel.getScheduleAttr() == pins &&
+          Equivalence::isRegionEquivalentTo(&kernel.getBody(), &fusion.getBody(),
                                             Equivalence::IgnoreLocations)) {
         return kernel;
       }
     }
     auto kernel =
-        plan::KernelOp::create(builder_, fusion.getLoc(), NameFor(fusion), fusion.getKind());
+        plan::KernelOp::create(builder_, fusion.getLoc(), NameFor(fusion), fusion.getKind(), pins);
     kernel.getBody().takeBody(fusion.getBody());
     return alike.emplace_back(kernel);
   }
@@ -178,6 +183,7 @@ class Planner {
 
 mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
   mlir::Operation* loose = nullptr;
+  mlir::Operation* badly_pinned = nullptr;
   graph::ForEachBlock(function.front(), [&](mlir::Block& block) {
     for (mlir::Operation& op : block.without_terminator()) {
       if (!mlir::isa<graph::FusionOp, graph::ConstantOp, graph::WhileOp, graph::CaseOp,
@@ -185,9 +191,13 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
           !graph::IsView(&op)) {
         loose = &op;
       }
+      if (op.hasAttr(kPinsAttribute) && !op.hasAttrOfType<mlir::DictionaryAttr>(kPinsAttribute))
+        badly_pinned = &op;
     }
   });
   if (loose) return loose->emitOpError("is in no fusion: run graph-fuse first");
+  if (badly_pinned)
+    return badly_pinned->emitOpError() << "needs a dictionary of choices as its " << kPinsAttribute;
   Planner(function).Run();
   return mlir::success();
 }

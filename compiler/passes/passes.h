@@ -2,7 +2,8 @@
 // pass. A pass knows of a target only what it is given here.
 //
 // They are declared in the order in which they must run. Every pipeline needs Simplify,
-// ArrangeReductions, CompensateScatters, NarrowIntegers, AssignLayouts and PlanningPasses.
+// ArrangeReductions, CompensateScatters, NarrowIntegers, AssignLayouts, PlanningPasses and
+// ChooseSchedules.
 
 #ifndef MODELC_COMPILER_PASSES_PASSES_H_
 #define MODELC_COMPILER_PASSES_PASSES_H_
@@ -10,6 +11,7 @@
 #include <functional>
 #include <optional>
 
+#include "compiler/chooser.h"
 #include "compiler/pass.h"
 #include "compiler/target.h"
 
@@ -47,12 +49,20 @@ Pass NarrowIntegers(PartnerOfI8 partner = nullptr);
 using LayoutAnchor = std::function<std::optional<OpLayouts>(mlir::Operation* op)>;
 Pass AssignLayouts(LayoutAnchor anchor);
 
-// The four passes below, which end every pipeline. They turn a graph with layouts into a plan.
+// The four passes below, which turn a graph with layouts into a plan.
 Pipeline PlanningPasses(const Costs& costs);
 Pass Fuse(const Costs& costs);
 Pass OrderKernels();
 Pass OverlapCollectives();
 Pass AssignBuffers();
+
+// Puts each of a kernel's choices to the chooser. It is called for several kernels at once, and
+// fails only after a diagnostic about a kernel that no schedule suits.
+using Scheduler = std::function<mlir::LogicalResult(plan::KernelOp kernel, Chooser& chooser)>;
+// `seed` is TargetOptions::schedule_seed. A scheduler that builds ops of its own gives
+// `load_dialects`, since no dialect can be loaded once there are several threads.
+Pass ChooseSchedules(Scheduler scheduler, std::optional<uint32_t> seed,
+                     void (*load_dialects)(mlir::MLIRContext*) = nullptr);
 
 // For passes, to clear up after themselves.
 

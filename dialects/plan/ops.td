@@ -26,9 +26,15 @@ class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemo
 
 def Plan_KernelOp : Plan_Op<"kernel", [IsolatedFromAbove, Symbol, HasParent<"::mlir::ModuleOp">]> {
   let summary = "The body of a fusion, shared by all fusions that compute the same";
-  let arguments = (ins SymbolNameAttr:$sym_name, Graph_FusionKind:$kind);
+  let description = [{
+    The body says what the kernel computes, and `schedule` says how: it has a value for each of the
+    choices that the target's emitter offers. Before plan-choose-schedules, it holds only the
+    choices that are pinned.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, Graph_FusionKind:$kind,
+                       OptionalAttr<DictionaryAttr>:$schedule);
   let regions = (region SizedRegion<1>:$body);
-  let assemblyFormat = "$sym_name $kind attr-dict-with-keyword $body";
+  let assemblyFormat = "$sym_name $kind (`schedule` $schedule^)? attr-dict-with-keyword $body";
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     ::mlir::Block& getBlock() { return getBody().front(); }

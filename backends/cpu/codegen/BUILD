@@ -58,10 +58,35 @@ module(
         ":description",
         ":dot_products",
         ":elements",
+        ":schedule",
         ":tiling",
         "//compiler/codegen:pointer_elements",
         "//dialects/plan:ops",
         "//runtime:device",
+    ],
+)
+
+module(
+    name = "schedule",
+    deps = [
+        ":attention_tiling",
+        ":description",
+        ":loop_schedule",
+        ":tiling",
+        "//compiler:chooser",
+        "//dialects/plan:ops",
+    ],
+)
+
+module(
+    name = "loop_schedule",
+    deps = [
+        ":blocks",
+        ":description",
+        "//backends/cpu:abi",
+        "//compiler:chooser",
+        "//compiler/codegen:accumulator",
+        "//compiler/indexing:loop_nest",
     ],
 )
 
@@ -80,6 +105,7 @@ module(
     deps = [
         ":description",
         "//backends/cpu:abi",
+        "//compiler:chooser",
         "//compiler:combiners",
         "//compiler/codegen:arithmetic",
         "//compiler/indexing:contraction",
@@ -119,6 +145,7 @@ module(
     deps = [
         ":description",
         "//backends/cpu:abi",
+        "//compiler:chooser",
     ],
 )
 
@@ -131,8 +158,7 @@ module(
     name = "elements",
     deps = [
         ":blocks",
-        ":description",
-        "//backends/cpu:abi",
+        ":loop_schedule",
         "//compiler/codegen:pointer_elements",
     ],
 )

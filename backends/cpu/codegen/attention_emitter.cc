@@ -29,7 +29,7 @@ constexpr int kUnroll = 4;
 
 class AttentionEmitter {
  public:
-  AttentionEmitter(Kernel& kernel, graph::AttentionOp op)
+  AttentionEmitter(Kernel& kernel, graph::AttentionOp op, const AttentionTiling& tiling)
       : kernel_(kernel),
         builder_(kernel.builder()),
         indices_(kernel.indices()),
@@ -37,7 +37,7 @@ class AttentionEmitter {
         key_count_(ShapeOf(op.getKeys()).drop_back().back()),
         key_width_(ShapeOf(op.getKeys()).back()),
         value_width_(ShapeOf(op).back()),
-        tiling_(kernel.cpu(), key_width_, value_width_),
+        tiling_(tiling),
         block_keys_(
             llvm::alignTo(llvm::divideCeil(key_count_, llvm::divideCeil(key_count_, tiling_.keys)),
                           tiling_.rows)),
@@ -206,8 +206,8 @@ class AttentionEmitter {
 
 }  // namespace
 
-void EmitAttention(Kernel& kernel) {
-  AttentionEmitter(kernel, mlir::cast<graph::AttentionOp>(kernel.root())).Emit();
+void Emit(Kernel& kernel, const AttentionTiling& tiling) {
+  AttentionEmitter(kernel, mlir::cast<graph::AttentionOp>(kernel.root()), tiling).Emit();
 }
 
 }  // namespace modelc::cpu

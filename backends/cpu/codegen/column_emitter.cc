@@ -3,44 +3,31 @@
 // A vector of sums in registers would take a line here and a line there. So a stretch of sums stays
 // on the stack, and a few rows at a time are read along it.
 
-#include "backends/cpu/abi.h"
 #include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/kernel.h"
 #include "compiler/codegen/accumulator.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/loop_nest.h"
-#include "dialects/graph/layout.h"
 
 namespace modelc::cpu {
 namespace {
 
-constexpr int kRowsAtOnce = 4;
-constexpr int64_t kShortestStretch = 256, kLongestStretch = 2048, kWantedItems = 8;
-
 class ColumnEmitter {
  public:
-  ColumnEmitter(Kernel& kernel, graph::ReduceOp reduce, int64_t minor)
+  ColumnEmitter(Kernel& kernel, const ColumnSchedule& schedule)
       : kernel_(kernel),
         indices_(kernel.indices()),
-        reduce_(reduce),
-        minor_(minor),
-        input_(graph::ShapeOf(reduce.getInputs()[0])),
-        rows_(LoopRun::Over(ReducedOrder(reduce), input_)),
-        accumulator_(reduce.getCombiner(), rows_.size) {}
-
-  bool FitsTheStack() const {
-    int64_t bytes = 0;
-    for (DType dtype : accumulator_.CarriedTypes()) bytes += SizeOf(dtype);
-    return bytes * kLongestStretch <= kMaxScratchBytes;
-  }
+        schedule_(schedule),
+        reduce_(schedule.reduce),
+        minor_(schedule.minor),
+        input_(graph::ShapeOf(reduce_.getInputs()[0])),
+        rows_(LoopRun::Over(ReducedOrder(reduce_), input_)),
+        accumulator_(reduce_.getCombiner(), rows_.size) {}
 
   void Emit() {
     const graph::ShapeRef shape = graph::ShapeOf(reduce_.getResult(0));
-    const int64_t columns = shape[minor_], lines = graph::Product(shape) / columns;
-    const int64_t stretches =
-        std::max(llvm::divideCeilSigned(columns, kLongestStretch),
-                 std::min(llvm::divideCeilSigned(kWantedItems, lines), columns / kShortestStretch));
-    const int64_t stretch = llvm::alignTo(llvm::divideCeil(columns, stretches), kCacheLineBytes);
+    const int64_t columns = shape[minor_];
+    const int64_t stretch = schedule_.stretch;
     for (DType dtype : accumulator_.CarriedTypes())
       sums_.push_back(kernel_.builder().Scratch(dtype, stretch));
     const graph::Shape order = graph::Join(graph::OtherDims(shape.size(), minor_), minor_);
@@ -64,7 +51,7 @@ class ColumnEmitter {
     Elements elements = kernel_.NewElementEmitter();
     const Vals inits = accumulator_.Start(elements.EvaluateAll(reduce_.getInits(), {}, 1));
     along([&](const Index& at) { Store(at, inits); });
-    indices_.ForBlocks(rows_.size, kRowsAtOnce, [&](const Index& top, int height) {
+    indices_.ForBlocks(rows_.size, schedule_.rows_at_once, [&](const Index& top, int height) {
       along([&](const Index& at) {
         Vals sums = Load(at);
         Point inner = UnreducedPoint(reduce_, point_);
@@ -89,6 +76,7 @@ class ColumnEmitter {
 
   Kernel& kernel_;
   IndexEmitter& indices_;
+  const ColumnSchedule& schedule_;
   graph::ReduceOp reduce_;
   int64_t minor_;
   graph::ShapeRef input_;
@@ -100,16 +88,8 @@ class ColumnEmitter {
 
 }  // namespace
 
-bool EmitColumns(Kernel& kernel, graph::ReduceOp reduce, int64_t minor) {
-  const mlir::RankedTensorType input = graph::TypeOf(reduce.getInputs()[0]);
-  const int64_t along = graph::OtherDims(input.getRank(), reduce.getDims())[minor];
-  ColumnEmitter emitter(kernel, reduce, minor);
-  if (graph::IterationOrder(input).back() != along || input.getDimSize(along) < kShortestStretch ||
-      graph::StorageBytes(input) <= kernel.cpu().l2_bytes || !emitter.FitsTheStack()) {
-    return false;
-  }
-  emitter.Emit();
-  return true;
+void Emit(Kernel& kernel, const ColumnSchedule& schedule) {
+  ColumnEmitter(kernel, schedule).Emit();
 }
 
 }  // namespace modelc::cpu

@@ -18,8 +18,6 @@
 namespace modelc::cpu {
 namespace {
 
-// How many steps of the sum make one trip of the innermost loop.
-constexpr int64_t kUnroll = 4;
 // How many tiles ahead the epilogue's memory is fetched.
 constexpr int kTilesAhead = 2;
 // With Prefetch::kWithinPanel, how many steps of the sum ahead the panel is fetched.
@@ -27,12 +25,12 @@ constexpr int64_t kStepsAhead = 16;
 
 class ContractionEmitter {
  public:
-  ContractionEmitter(Kernel& kernel, mlir::Operation* op)
+  ContractionEmitter(Kernel& kernel, mlir::Operation* op, const Tiling& tiling)
       : kernel_(kernel),
         builder_(kernel.builder()),
         indices_(kernel.indices()),
         contraction_(op),
-        tiling_(ChooseTiling(contraction_, kernel.cpu())),
+        tiling_(tiling),
         loops_(LoopsOf(contraction_, tiling_, kernel.cpu())),
         sum_type_(ComputeType(DTypeOf(contraction_.result))),
         axes_(contraction_.sizes.size()),
@@ -238,7 +236,7 @@ class ContractionEmitter {
     if (bounds) return indices_.For(bounds->first, bounds->second, size, sums, step);
     if (!innermost) return indices_.For(size, sums, step);
 
-    return indices_.ForBlocks(size, kUnroll, sums,
+    return indices_.ForBlocks(size, tiling_.unroll, sums,
                               [&](const Index& first, int count, Vals partial) {
                                 for (int k = 0; k < count; ++k) {
                                   partial = step(first + k, partial);
@@ -318,8 +316,9 @@ class ContractionEmitter {
   void PrefetchNextPanel() {
     const int64_t depth = contraction_.Count(contraction_.depth) / tiling_.depth_blocks;
     const int64_t stride = tiling_.width * contraction_.step;
-    const int64_t parts = llvm::divideCeil(kUnroll * stride * SizeOf(DTypeOf(contraction_.b)),
-                                           kCacheLineBytes * tiling_.tiles_per_item);
+    const int64_t parts =
+        llvm::divideCeil(tiling_.unroll * stride * SizeOf(DTypeOf(contraction_.b)),
+                         kCacheLineBytes * tiling_.tiles_per_item);
     const int64_t pace = llvm::divideCeil(stride, parts * tiling_.tiles_per_item);
     const Index next = offset_in_b_ + (depth - position_in_block_) * stride;
     for (int64_t part = 0; part < parts; ++part)
@@ -378,8 +377,8 @@ class ContractionEmitter {
 
 }  // namespace
 
-void EmitContraction(Kernel& kernel) {
-  ContractionEmitter(kernel, ContractionIn(kernel.body())).Emit();
+void Emit(Kernel& kernel, const Tiling& tiling) {
+  ContractionEmitter(kernel, ContractionIn(kernel.body()), tiling).Emit();
 }
 
 }  // namespace modelc::cpu

@@ -13,36 +13,14 @@
 namespace modelc::cpu {
 namespace {
 
-void Emit(graph::FusionKind kind, Kernel& kernel) {
-  switch (kind) {
-    case graph::FusionKind::kLoop:
-      return EmitLoops(kernel);
-    case graph::FusionKind::kReduction:
-      return EmitReduction(kernel);
-    case graph::FusionKind::kTranspose:
-      return EmitTranspose(kernel);
-    case graph::FusionKind::kContraction:
-      return EmitContraction(kernel);
-    case graph::FusionKind::kScan:
-      return EmitScan(kernel);
-    case graph::FusionKind::kScatter:
-      return EmitScatter(kernel);
-    case graph::FusionKind::kSort:
-      return EmitSort(kernel);
-    case graph::FusionKind::kAttention:
-      return EmitAttention(kernel);
-    case graph::FusionKind::kTiles:
-      return EmitTiles(kernel);
-  }
-}
-
 class CpuTarget : public Target {
  public:
   CpuTarget(Description cpu, const TargetOptions& options)
       : cpu_(std::move(cpu)),
         rounds_(options.precision == "bf16"),
         fusion_(options.fusion),
-        winograd_(options.winograd) {}
+        winograd_(options.winograd),
+        schedule_seed_(options.schedule_seed) {}
 
   std::string name() const override { return kTargetName; }
   std::string arch() const override { return cpu_.arch; }
@@ -61,6 +39,11 @@ class CpuTarget : public Target {
     passes.push_back(
         AssignLayouts([this](mlir::Operation* op) { return AnchorLayouts(op, cpu_); }));
     llvm::append_range(passes, PlanningPasses(costs()));
+    auto scheduler = [this](plan::KernelOp op, Chooser& chooser) {
+      ChooseSchedule(op, cpu_, chooser);
+      return mlir::success();
+    };
+    passes.push_back(ChooseSchedules(scheduler, schedule_seed_));
     return passes;
   }
 
@@ -81,8 +64,10 @@ class CpuTarget : public Target {
     std::vector<std::string> objects(ops.size());
     auto compile = [&](size_t index) -> mlir::LogicalResult {
       plan::KernelOp op = ops[index];
-      Kernel kernel(op, index, cpu_);
-      Emit(op.getKind(), kernel);
+      Chooser reader = Chooser::Reading(op.getScheduleAttr());
+      const Schedule schedule = ChooseSchedule(op, cpu_, reader);
+      Kernel kernel(op, index, cpu_, schedule);
+      std::visit([&](const auto& method) { Emit(kernel, method); }, schedule.method);
       code.kernels[index].work_items = kernel.work_items();
       code.kernels[index].grain = kernel.grain();
       auto object = CompileKernel(*kernel.builder().Finish(), op.getSymName().str(),
@@ -109,7 +94,7 @@ class CpuTarget : public Target {
     const double per_cycle = 2.0 * cpu_.LoopLanes(sizeof(float));
     return {.per_byte = per_cycle / 4,
             .per_launch = 1000 * per_cycle,
-            .min_parallelism = 8,
+            .min_parallelism = static_cast<double>(cpu_.min_parallelism),
             .longest_row = 8192,
             .longest_column = 1024,
             .scans_sums_in_f64 = true,
@@ -123,7 +108,7 @@ class CpuTarget : public Target {
   }
 
   bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const {
-    return element.isF32() && AttentionTiling(cpu_, key_width, value_width).fits;
+    return element.isF32() && AttentionFitsStack(key_width, value_width, cpu_);
   }
 
   // With all the features that the kernel uses.
@@ -137,6 +122,7 @@ class CpuTarget : public Target {
 
   Description cpu_;
   bool rounds_, fusion_, winograd_;
+  std::optional<uint32_t> schedule_seed_;
 };
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include "backends/cpu/codegen/kernel.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/taps.h"
-#include "compiler/combiners.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/loop_nest.h"
 
@@ -16,28 +15,24 @@ namespace {
 
 using graph::ShapeOf;
 
-// Enough sums to hide the latency of two FMA units.
-constexpr int kLongestStrip = 8;
-// The taps along a row are unrolled, and their weights stay in registers.
-constexpr int64_t kMostTaps = 7;
-
 class DepthwiseEmitter {
  public:
-  DepthwiseEmitter(Kernel& kernel, graph::ConvOp conv)
+  DepthwiseEmitter(Kernel& kernel, const DepthwiseSchedule& schedule)
       : kernel_(kernel),
         indices_(kernel.indices()),
-        conv_(conv),
-        shape_(ShapeOf(conv)),
+        conv_(schedule.conv),
+        shape_(ShapeOf(conv_)),
         last_(shape_.size() - 1),
-        sum_type_(ComputeType(DTypeOf(conv))),
-        lanes_(kernel.cpu().vector_bytes / SizeOf(sum_type_)),
+        sum_type_(ComputeType(DTypeOf(conv_))),
+        lanes_(schedule.lanes),
+        longest_strip_(schedule.strip),
         point_(shape_.size()),
         pixel_(shape_.size()),
         weight_(shape_.size()) {}
 
   void Emit() {
-    sums_ = kernel_.builder().Scratch(sum_type_, int64_t{kLongestStrip} * lanes_);
-    const int64_t strips = llvm::divideCeil(shape_[last_], kLongestStrip);
+    sums_ = kernel_.builder().Scratch(sum_type_, int64_t{longest_strip_} * lanes_);
+    const int64_t strips = llvm::divideCeil(shape_[last_], longest_strip_);
     const graph::Shape rows = graph::Join(0, graph::Sequence(2, last_));
     const graph::Shape items = graph::Join(graph::Pick(shape_, rows), strips);
     kernel_.ForEachItem(items, TotalCost(kernel_.body()), [&](PointRef item) {
@@ -103,21 +98,15 @@ class DepthwiseEmitter {
   size_t last_;
   DType sum_type_;
   int lanes_;
+  int longest_strip_;
   Pointer sums_;
   Point point_, pixel_, weight_;
 };
 
 }  // namespace
 
-bool EmitDepthwise(Kernel& kernel, graph::ConvOp conv, int64_t minor) {
-  if (minor != 1 || graph::RankOf(conv) < 3 || ShapeOf(conv)[1] != ShapeOf(conv.getInput())[1] ||
-      ShapeOf(conv).back() < kLongestStrip / 2 || ShapeOf(conv.getKernel()).back() > kMostTaps) {
-    return false;
-  }
-  // The element emitter compensates a long sum. Up to there, both add the taps in the same order.
-  if (graph::Product(ShapeOf(conv.getKernel()).drop_front(2)) > kSumBlock) return false;
-  DepthwiseEmitter(kernel, conv).Emit();
-  return true;
+void Emit(Kernel& kernel, const DepthwiseSchedule& schedule) {
+  DepthwiseEmitter(kernel, schedule).Emit();
 }
 
 }  // namespace modelc::cpu

@@ -1,4 +1,4 @@
-// The facts about a processor from which the emitters derive their tiles and blocks.
+// The facts about a processor from which layouts, fusions and schedules are chosen.
 
 #ifndef MODELC_BACKENDS_CPU_CODEGEN_DESCRIPTION_H_
 #define MODELC_BACKENDS_CPU_CODEGEN_DESCRIPTION_H_
@@ -48,6 +48,19 @@ struct Description {
   int64_t l1_bytes = 32 << 10, l2_bytes;  // For each core.
   // What a core can count on. The system reports a whole socket's, which one core may not reach.
   int64_t l3_bytes = 32 << 20;
+  // A core needs about this many streams of reads from memory to get all of its bandwidth.
+  int64_t memory_streams = 4;
+
+  // The number of threads is known only at run time, so these suit a typical machine. A kernel with
+  // fewer than `min_parallelism` work items leaves cores idle. With `wanted_items`, they also even
+  // out between the threads.
+  int64_t min_parallelism = 8;
+  int64_t wanted_items = 32;
+  // In the units of ElementCost. A long loop is cut into work items of about `item_cost`. Less than
+  // `grain_cost`, which is about a microsecond, is not worth handing to another thread.
+  double item_cost = 32'000;
+  double grain_cost = 50'000;
+
   // Gives dot products as plain arithmetic, to test tiles that the host cannot run.
   bool spells_out_products = false;
 };

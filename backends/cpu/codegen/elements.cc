@@ -1,9 +1,7 @@
 #include "backends/cpu/codegen/elements.h"
 
-#include "backends/cpu/abi.h"
 #include "backends/cpu/codegen/blocks.h"
 #include "compiler/constants.h"
-#include "compiler/indexing/loop_nest.h"
 #include "dialects/graph/layout.h"
 
 namespace modelc::cpu {
@@ -15,11 +13,11 @@ int64_t MinorDim(mlir::Value value) { return graph::IterationOrder(graph::TypeOf
 
 }  // namespace
 
-Streams StreamsOf(const KernelMemory& memory, KernelBuilder& builder, const Description& cpu) {
+Streams StreamsOf(const KernelMemory& memory, KernelBuilder& builder, graph::ShapeRef streamed) {
   Streams streams;
-  for (auto [result, place] : llvm::zip(memory.body->back().getOperands(), memory.results)) {
+  for (auto [result, place] : llvm::enumerate(memory.results)) {
     std::optional<Val>& is_fresh = streams.emplace_back();
-    if (graph::StorageBytes(graph::TypeOf(result)) < cpu.l3_bytes / 2) continue;
+    if (!llvm::is_contained(streamed, static_cast<int64_t>(result))) continue;
     // A result that overwrites an argument is in the cache already.
     is_fresh = builder.Integer(1, DType::kBool);
     for (const Pointer& argument : memory.arguments)
@@ -28,26 +26,9 @@ Streams StreamsOf(const KernelMemory& memory, KernelBuilder& builder, const Desc
   return streams;
 }
 
-void Elements::ExpectPassesOverRows(const Description& cpu) {
-  constexpr double kCostly = 16;
-  const mlir::RankedTensorType domain = graph::TypeOf(DomainOf(*memory_.body));
-  IndexSpace space;
-  llvm::SmallDenseMap<mlir::Value, int> passes;
-  int64_t room = kMaxScratchBytes;
-  for (const auto& [value, point] : TraceAccesses(*memory_.body, LoopPoint(domain, space), space)) {
-    const mlir::RankedTensorType type = graph::TypeOf(value);
-    if (type.getNumElements() != domain.getNumElements() || ++passes[value] != 2) continue;
-    mlir::Operation* op = value.getDefiningOp();
-    if (op == nullptr) {
-      if (graph::StorageBytes(type) > cpu.l3_bytes / 4) far_.insert(value);
-    } else if (mlir::isa<graph::Elementwise>(op) && ElementCost(op) >= kCostly) {
-      const int64_t bytes = type.getDimSize(MinorDim(value)) * SizeOf(DTypeOf(value));
-      if (bytes <= room / 2) {
-        costly_.push_back(op);
-        room -= bytes;
-      }
-    }
-  }
+void Elements::ExpectPassesOverRows(const RowPasses& rows) {
+  costly_ = rows.kept;
+  far_.insert_range(rows.prefetched);
 }
 
 // The first row that is asked of a costly op is computed whole, before the loops along it.

@@ -7,15 +7,15 @@
 #ifndef MODELC_BACKENDS_CPU_CODEGEN_ELEMENTS_H_
 #define MODELC_BACKENDS_CPU_CODEGEN_ELEMENTS_H_
 
-#include "backends/cpu/codegen/description.h"
+#include "backends/cpu/codegen/loop_schedule.h"
 #include "compiler/codegen/pointer_elements.h"
 
 namespace modelc::cpu {
 
-// For each result that is large enough, whether this launch should do so.
+// For each result that the schedule stores past the caches, whether this launch should do so.
 using Streams = llvm::SmallVector<std::optional<Val>>;
 
-Streams StreamsOf(const KernelMemory& memory, KernelBuilder& builder, const Description& cpu);
+Streams StreamsOf(const KernelMemory& memory, KernelBuilder& builder, graph::ShapeRef streamed);
 
 class Elements : public PointerElements {
  public:
@@ -30,7 +30,7 @@ class Elements : public PointerElements {
   // The caller goes on to store what lies after each vector.
   void ExpectStoresInOrder() { in_order_ = true; }
   // The caller goes row by row, and reductions pass over each row again.
-  void ExpectPassesOverRows(const Description& cpu);
+  void ExpectPassesOverRows(const RowPasses& rows);
 
  private:
   struct KeptRow {

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "backends/cpu/codegen/blocks.h"
-#include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
 #include "mlir/IR/Matchers.h"
 #include "runtime/device.h"
@@ -14,9 +13,6 @@ namespace {
 using Parameter = KernelBuilder::Parameter;
 
 enum : uint8_t { kBuffers, kBegin, kEnd, kStatus };
-
-// About a microsecond. Less is not worth handing to another thread.
-constexpr double kGrainCost = 50'000;
 
 }  // namespace
 
@@ -30,7 +26,7 @@ std::optional<Val> CpuBuilder::Native(graph::Opcode opcode, const Vals& operands
   return std::nullopt;
 }
 
-Kernel::Kernel(plan::KernelOp op, uint32_t index, const Description& cpu)
+Kernel::Kernel(plan::KernelOp op, uint32_t index, const Description& cpu, const Schedule& schedule)
     : op_(op),
       cpu_(cpu),
       builder_(
@@ -43,16 +39,9 @@ Kernel::Kernel(plan::KernelOp op, uint32_t index, const Description& cpu)
             return builder_.LoadPointer(builder_.PointerParameter(kBuffers, DType::kU64), slot,
                                         dtype);
           },
-          builder_.PointerParameter(kStatus, DType::kU32), AssertionStatus(index)) {
-  int64_t widest = 1;
-  for (mlir::Operation& inner : body()) {
-    for (mlir::Value operand : inner.getOperands()) {
-      widest = std::max(widest, SizeOf(ComputeType(DTypeOf(operand))));
-    }
-  }
-  lanes_ = cpu.LoopLanes(widest);
-  streams_ = StreamsOf(memory_, builder_, cpu);
-}
+          builder_.PointerParameter(kStatus, DType::kU32), AssertionStatus(index)),
+      lanes_(NativeLanes(body(), cpu)),
+      streams_(StreamsOf(memory_, builder_, schedule.streamed_results)) {}
 
 void Kernel::PrefetchEpilogue(mlir::Value source, PointRef point) {
   auto prefetch = [&](Pointer memory, const Access& access) {
@@ -73,7 +62,7 @@ void Kernel::PrefetchEpilogue(mlir::Value source, PointRef point) {
 void Kernel::ForEachItem(graph::ShapeRef shape, double cost,
                          llvm::function_ref<void(PointRef)> body) {
   work_items_ = graph::Product(shape);
-  grain_ = std::ceil(std::min(kGrainCost / std::max(cost, 1.0), 1.0) * work_items_);
+  grain_ = std::ceil(std::min(cpu_.grain_cost / std::max(cost, 1.0), 1.0) * work_items_);
   indices_.For(builder_.IntegerParameter(kBegin), builder_.IntegerParameter(kEnd), work_items_,
                [&](const Index& item) { body(Delinearize(item, shape)); });
   if (llvm::any_of(streams_, [](const auto& flag) { return flag.has_value(); })) builder_.Fence();

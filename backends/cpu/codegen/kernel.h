@@ -5,6 +5,7 @@
 
 #include "backends/cpu/codegen/description.h"
 #include "backends/cpu/codegen/elements.h"
+#include "backends/cpu/codegen/schedule.h"
 #include "dialects/plan/ops.h"
 
 namespace modelc::cpu {
@@ -18,7 +19,7 @@ class CpuBuilder : public KernelBuilder {
 
 class Kernel {
  public:
-  Kernel(plan::KernelOp op, uint32_t index, const Description& cpu);
+  Kernel(plan::KernelOp op, uint32_t index, const Description& cpu, const Schedule& schedule);
 
   const Description& cpu() const { return cpu_; }
   mlir::Block& body() { return op_.getBlock(); }
@@ -57,21 +58,17 @@ class Kernel {
   int64_t work_items_ = 0, grain_ = 1;
 };
 
-// A reduction fusion gets one of these if it suits, and otherwise loops. They take a reduction of
-// which the rest is an epilogue, whose minor dimension is the reduction's `minor`.
-bool EmitDepthwise(Kernel& kernel, graph::ConvOp conv, int64_t minor);
-bool EmitColumns(Kernel& kernel, graph::ReduceOp reduce, int64_t minor);
-
-// One for each graph::FusionKind.
-void EmitLoops(Kernel& kernel);
-void EmitReduction(Kernel& kernel);
-void EmitAttention(Kernel& kernel);
-void EmitTiles(Kernel& kernel);
-void EmitTranspose(Kernel& kernel);
-void EmitContraction(Kernel& kernel);
-void EmitScan(Kernel& kernel);
-void EmitScatter(Kernel& kernel);
-void EmitSort(Kernel& kernel);
+// One emitter for each of Schedule::Method.
+void Emit(Kernel& kernel, const LoopSchedule& schedule);
+void Emit(Kernel& kernel, const TransposeSchedule& schedule);
+void Emit(Kernel& kernel, const DepthwiseSchedule& schedule);
+void Emit(Kernel& kernel, const ColumnSchedule& schedule);
+void Emit(Kernel& kernel, const Tiling& tiling);
+void Emit(Kernel& kernel, const AttentionTiling& tiling);
+void Emit(Kernel& kernel, const TilesSchedule& schedule);
+void Emit(Kernel& kernel, const ScanSchedule& schedule);
+void Emit(Kernel& kernel, const ScatterSchedule& schedule);
+void Emit(Kernel& kernel, const SortSchedule& schedule);
 
 }  // namespace modelc::cpu
 

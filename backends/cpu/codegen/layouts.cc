@@ -152,7 +152,7 @@ std::optional<OpLayouts> Anchor(graph::ConvOp conv, const Description& cpu) {
 // that many work items read must lie together, or they would crowd a few sets of the cache.
 OpLayouts Anchor(graph::AttentionOp attention, const Description& cpu) {
   const int64_t rank = RankOf(attention), query = rank - 2, key = rank - 1;
-  const int64_t width = AttentionTiling(cpu, 0, 0).queries;
+  const int64_t width = MostAttentionQueries(cpu);
   const Layout plain = Layout::RowMajor(rank);
   OpLayouts layouts{{{KeptOr(attention.getQueries(), rank - 1, plain).order}}};
   layouts.result = layouts.operands[0];

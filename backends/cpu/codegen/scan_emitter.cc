@@ -9,7 +9,7 @@
 
 namespace modelc::cpu {
 
-void EmitScan(Kernel& kernel) {
+void Emit(Kernel& kernel, const ScanSchedule& schedule) {
   auto scan = mlir::cast<graph::ScanOp>(kernel.root());
   const mlir::RankedTensorType type = graph::TypeOf(scan.getResult(0));
   const int64_t along = scan.getDim();
@@ -46,7 +46,7 @@ void EmitScan(Kernel& kernel) {
   };
   kernel.ForEachItem(outer.size, TotalCost(kernel.body()), [&](PointRef item) {
     PlaceRun(outer, item[0], type.getShape(), point);
-    indices.ForVectors(across.size, 2 * kernel.lanes(), [&](const Index& columns) {
+    indices.ForVectors(across.size, schedule.lanes, [&](const Index& columns) {
       PlaceRun(across, columns, type.getShape(), point);
       indices.For(type.getDimSize(along), evaluate(scan.getInits(), {}, columns.lanes()), step);
     });

@@ -10,7 +10,7 @@
 
 namespace modelc::cpu {
 
-void EmitScatter(Kernel& kernel) {
+void Emit(Kernel& kernel, const ScatterSchedule& schedule) {
   auto scatter = mlir::cast<graph::ScatterOp>(kernel.root());
   const mlir::RankedTensorType type = graph::TypeOf(scatter.getUpdates()[0]);
   const graph::Shape order = graph::IterationOrder(type);
@@ -21,8 +21,6 @@ void EmitScatter(Kernel& kernel) {
                                                      : serial;
     run.Append(dim, type.getShape());
   }
-  const int lanes =
-      !order.empty() && KeepsApart(scatter, order.back(), order.back()) ? kernel.lanes() : 1;
 
   IndexEmitter& indices = kernel.indices();
   Elements elements = kernel.NewElementEmitter();
@@ -31,7 +29,7 @@ void EmitScatter(Kernel& kernel) {
     PlaceRun(parallel, item[0], type.getShape(), point);
     indices.For(serial.size, [&](const Index& position) {
       PlaceRun(serial, position, type.getShape(), point);
-      indices.ForVectors(vector.size, lanes, [&](const Index& columns) {
+      indices.ForVectors(vector.size, schedule.lanes, [&](const Index& columns) {
         PlaceRun(vector, columns, type.getShape(), point);
         const ElementEmitter::Update update = elements.PlaceUpdate(scatter, point);
         kernel.builder().When(Any(update.fits), [&] { elements.Apply(scatter, point, update); });

@@ -88,6 +88,6 @@ class SortEmitter {
 
 }  // namespace
 
-void EmitSort(Kernel& kernel) { SortEmitter(kernel).Emit(); }
+void Emit(Kernel& kernel, const SortSchedule&) { SortEmitter(kernel).Emit(); }
 
 }  // namespace modelc::cpu

@@ -5,14 +5,11 @@
 
 #include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/kernel.h"
-#include "dialects/graph/layout.h"
 
 namespace modelc::cpu {
 namespace {
 
 constexpr int kLanes = kCacheLineBytes / sizeof(float);
-// Into panels, neighbouring tiles are stored one after another.
-constexpr int kTilesIntoPanels = 14;
 
 class TilesEmitter {
  public:
@@ -33,12 +30,10 @@ class TilesEmitter {
                                      llvm::divideCeilSigned(images_[2], outputs_)};
   }
 
-  void Emit() {
+  // A work item takes `group` neighbouring tiles.
+  void Emit(int64_t group) {
     half_ = kernel_.builder().Scratch(DType::kF32, outputs_ * inputs_ * kLanes);
     const int64_t tiles = graph::Product(grid_), channels = images_[3];
-    const bool has_panels =
-        !graph::LayoutOf(graph::TypeOf(DomainOf(kernel_.body()))).tiled_dims.empty();
-    const int64_t group = has_panels ? kTilesIntoPanels : 1;
     const double cost = 4.0 * inputs_ * outputs_ * (inputs_ + outputs_) * tiles * channels;
     kernel_.ForEachItem({llvm::divideCeilSigned(tiles, group)}, cost, [&](PointRef item) {
       const Val begin = indices_.Emit(item[0] * group), end = Min(begin + group, tiles);
@@ -128,9 +123,9 @@ class TilesEmitter {
 
 }  // namespace
 
-void EmitTiles(Kernel& kernel) {
+void Emit(Kernel& kernel, const TilesSchedule& schedule) {
   TilesEmitter(kernel, *llvm::find_if(llvm::make_pointer_range(kernel.body()), IsTileTransform))
-      .Emit();
+      .Emit(schedule.tiles_per_item);
 }
 
 }  // namespace modelc::cpu

@@ -12,12 +12,12 @@
 namespace modelc::cpu {
 namespace {
 
-// How many work items a kernel should have. With fewer, they do not even out between threads.
-constexpr int64_t kWantedItems = 32;
-
 // The least depth of a block. Each block loads and stores the totals of every tile, and shallower
 // blocks would spend their time on that.
 constexpr int64_t kMinBlockDepth = 128;
+
+// However shallow they become, this many blocks are too few for the sum of their sums to drift.
+constexpr int64_t kFewBlocks = 8;
 
 // The most parts whose sums are added up in f32. Up to here, the drift from adding them is small
 // beside the drift within one part, which has kSumBlock terms. Beyond it, the totals are f64.
@@ -34,12 +34,13 @@ constexpr int64_t kShortInnerLoop = 32;
 constexpr int64_t kShortestLine = 20;
 static_assert(Description::kTileRows == 6, "kShortestLine follows from the height of a tile");
 
-// A core needs about this many streams of reads from memory to get all of its bandwidth.
-constexpr int64_t kStreams = 4;
-
 // If the panels do not stay in L2, each work item fetches its own again. An item may then have this
 // many tiles to share that cost, even if their rows of `a` outgrow L2.
 constexpr int64_t kTilesPerFetchedPanel = 48;
+
+// The steps of the sum in one trip of the innermost loop. Each is another copy of the tile's code.
+constexpr int64_t kBestUnroll = 4;
+constexpr int64_t kMostUnroll = 8;
 
 int64_t Ceil(int64_t count, int64_t part) { return llvm::divideCeilSigned(count, part); }
 
@@ -61,6 +62,15 @@ int WidestPanel(const Contraction& contraction, const Description& cpu) {
   const int64_t width = std::min<int64_t>(contraction.sizes[contraction.column],
                                           cpu.TileColumns(SizeOf(SumType(contraction))));
   return std::min(width, StoredPanelWidth(contraction).value_or(width));
+}
+
+// A vector must not straddle two of the panels in which `b` is stored. A dot-product instruction
+// takes its vector as it lies in memory, so that has to be the whole width.
+LegalValues LegalWidths(const Contraction& contraction, int widest) {
+  if (contraction.step > 1) return LegalValues::OneOf(widest);
+  const std::optional<int64_t> stored = StoredPanelWidth(contraction);
+  if (!stored) return LegalValues::Range(1, widest);
+  return *stored == widest ? LegalValues::Divisors(widest) : LegalValues::OneOf(widest);
 }
 
 int64_t PanelCount(const Contraction& contraction, int width) {
@@ -146,14 +156,18 @@ llvm::SmallVector<LoopRun> DepthLoops(const Contraction& contraction,
   return loops;
 }
 
+int64_t MostDepthBlocks(const Contraction& contraction) {
+  return Ceil(contraction.Count(contraction.depth), kMinBlockDepth);
+}
+
 // Enough blocks that one block of a panel takes a third of L2. They must divide the outermost loop,
 // of `outer_size` iterations, evenly. Rounding their number up comes first, because too few
 // overflow the cache: if two are wanted, the three rows of a 3×3 window must make three blocks and
 // not one.
-int64_t ChooseDepthBlocks(const Contraction& contraction, int width, int64_t outer_size,
-                          const Description& cpu) {
+int64_t BestDepthBlocks(const Contraction& contraction, int width, int64_t outer_size,
+                        const Description& cpu) {
   const int64_t wanted = Ceil(PanelBytes(contraction, width), cpu.l2_bytes / 3);
-  const int64_t most = Ceil(contraction.Count(contraction.depth), kMinBlockDepth);
+  const int64_t most = MostDepthBlocks(contraction);
   for (int64_t blocks = wanted; blocks <= std::min(2 * wanted, most); ++blocks) {
     if (outer_size % blocks == 0) return blocks;
   }
@@ -200,8 +214,8 @@ bool ComesFromAfar(const Contraction& contraction, const Description& cpu) {
   return graph::StorageBytes(graph::TypeOf(contraction.b)) > cpu.l2_bytes / 2;
 }
 
-Prefetch ChoosePrefetch(const Contraction& contraction, const Tiling& tiling,
-                        const Description& cpu) {
+Prefetch BestPrefetch(const Contraction& contraction, const Tiling& tiling,
+                      const Description& cpu) {
   if (TileCount(contraction, tiling) > 1) {
     // Even weights that would fit L2 are not there, since the model's other layers have run since
     // their last use. Only the smallest are not worth the instructions that fetch them.
@@ -213,22 +227,47 @@ Prefetch ChoosePrefetch(const Contraction& contraction, const Tiling& tiling,
                                                                    : Prefetch::kNothing;
 }
 
+Prefetch ChoosePrefetch(const Contraction& contraction, const Tiling& tiling,
+                        const Description& cpu, Chooser& chooser) {
+  // In the order of the enumeration.
+  constexpr llvm::StringRef kWords[] = {"nothing", "next_panel", "within_panel"};
+  const Prefetch best = BestPrefetch(contraction, tiling, cpu);
+  const llvm::StringRef word = chooser.Word("prefetch", kWords, kWords[static_cast<int>(best)]);
+  return static_cast<Prefetch>(llvm::find(kWords, word) - kWords);
+}
+
+// The sums of a tile have to fit the registers.
+int64_t MostPanelsPerTile(const Contraction& contraction, const Tiling& tiling) {
+  return std::min<int64_t>(Description::kTileRows / TileHeight(tiling),
+                           PanelCount(contraction, tiling.width));
+}
+
 // With one tile of rows, each element of `b` is used once, and the time goes into reading it. A low
 // tile has registers to spare for further panels, as long as enough work items remain.
-int ChoosePanelsPerTile(const Contraction& contraction, const Tiling& tiling,
-                        const Description& cpu) {
+int BestPanelsPerTile(const Contraction& contraction, const Tiling& tiling,
+                      const Description& cpu) {
   if (!ComesFromAfar(contraction, cpu) || TileCount(contraction, tiling) != 1) return 1;
   const int64_t panels = PanelCount(contraction, tiling.width);
-  const int64_t most =
-      std::min<int64_t>({kStreams, Description::kTileRows / TileHeight(tiling), panels});
-  return std::clamp<int64_t>(contraction.Count(contraction.batch) * panels / kStreams / 2, 1, most);
+  const int64_t most = std::min(cpu.memory_streams, MostPanelsPerTile(contraction, tiling));
+  return std::clamp<int64_t>(contraction.Count(contraction.batch) * panels / cpu.memory_streams / 2,
+                             1, most);
+}
+
+// With several blocks of the depth, the totals of all an item's tiles wait on the stack from one
+// block to the next.
+int64_t MostTilesPerItem(const Contraction& contraction, const Tiling& tiling) {
+  const int64_t tiles = TileCount(contraction, tiling);
+  if (tiling.depth_blocks == 1) return tiles;
+  const int64_t totals_bytes =
+      TileHeight(tiling) * tiling.width * tiling.panels_per_tile * SizeOf(TotalType(contraction));
+  return std::min(tiles, kMaxScratchBytes / totals_bytes);
 }
 
 // If all panels stay in L2 together, a work item takes few rows, which then go through every panel
 // while they are in the cache too. If not, a panel is fetched for each item, and should serve as
 // many rows as it can.
-int64_t ChooseTilesPerItem(const Contraction& contraction, const Tiling& tiling,
-                           const Description& cpu) {
+int64_t BestTilesPerItem(const Contraction& contraction, const Tiling& tiling,
+                         const Description& cpu) {
   const int64_t panels = PanelCount(contraction, tiling.width);
   const int64_t tiles = TileCount(contraction, tiling);
   const int64_t height = TileHeight(tiling);
@@ -240,16 +279,12 @@ int64_t ChooseTilesPerItem(const Contraction& contraction, const Tiling& tiling,
   int64_t most_tiles =
       panels_stay ? std::max<int64_t>(cpu.l2_bytes / 8 / tile_bytes_of_a, 1)
                   : std::max<int64_t>(cpu.l2_bytes / 2 / tile_bytes_of_a, kTilesPerFetchedPanel);
-  if (tiling.depth_blocks > 1) {
-    // The totals of all the item's tiles wait on the stack from one block to the next.
-    const int64_t totals_bytes = height * tiling.width * SizeOf(TotalType(contraction));
-    most_tiles = std::min(most_tiles, kMaxScratchBytes / totals_bytes);
-  }
+  most_tiles = std::min(most_tiles, MostTilesPerItem(contraction, tiling));
 
   // Into how many runs the tiles are cut. Further runs cost little only if the panels stay.
   int64_t runs = Ceil(tiles, most_tiles);
   if (panels_stay) {
-    runs = std::max(runs, Ceil(kWantedItems, contraction.Count(contraction.batch) * panels));
+    runs = std::max(runs, Ceil(cpu.wanted_items, contraction.Count(contraction.batch) * panels));
     // Going by rows first means nothing unless there are several runs of rows.
     if (tiling.rows_lead) runs = std::max(runs, std::min<int64_t>(tiles / 4, 4));
   }
@@ -262,30 +297,49 @@ bool DividesRows(const Contraction& contraction, const Contraction::Border& bord
   return llvm::is_contained(contraction.rows, border.dim) && contraction.sizes[border.dim] > 1;
 }
 
-Tiling ChooseTiling(const Contraction& contraction, const Description& cpu) {
+Tiling ChooseTiling(const Contraction& contraction, const Description& cpu, Chooser& chooser) {
   const llvm::SmallVector<LoopRun> depth = DepthLoops(contraction, contraction.borders);
   Tiling tiling;
-  tiling.width = WidestPanel(contraction, cpu);
+  const int widest = WidestPanel(contraction, cpu);
+  tiling.width = chooser.Number("panel_columns", LegalWidths(contraction, widest), widest);
 
   const bool some_border_divides_rows = llvm::any_of(
       contraction.borders, [&](const auto& border) { return DividesRows(contraction, border); });
-  tiling.has_interior_loops = some_border_divides_rows && depth.back().size < kShortInnerLoop;
+  tiling.has_interior_loops =
+      chooser.Flag("interior_loops", /*is_free=*/some_border_divides_rows,
+                   some_border_divides_rows && depth.back().size < kShortInnerLoop);
 
   // Beside so short a loop, the divisions that find each row's pixel cost much as well. The rows of
   // a tile that stays within one row of the image need none of their own.
-  tiling.line = contraction.Count(contraction.rows);
-  if (tiling.has_interior_loops && contraction.sizes[contraction.rows.back()] >= kShortestLine)
-    tiling.line = contraction.sizes[contraction.rows.back()];
-  tiling.tiles_per_line = Ceil(tiling.line, Description::kTileRows);
+  const int64_t rows = contraction.Count(contraction.rows);
+  const int64_t last_axis =
+      contraction.rows.empty() ? rows : contraction.sizes[contraction.rows.back()];
+  tiling.line =
+      chooser.Number("line_rows", LegalValues::OneOf({last_axis, rows}),
+                     tiling.has_interior_loops && last_axis >= kShortestLine ? last_axis : rows);
+  // The best height is the one that cuts a line evenly into the fewest tiles.
+  const int64_t tile_rows = chooser.Number(
+      "tile_rows", LegalValues::Range(1, std::min<int64_t>(tiling.line, Description::kTileRows)),
+      Ceil(tiling.line, Ceil(tiling.line, Description::kTileRows)));
+  tiling.tiles_per_line = Ceil(tiling.line, tile_rows);
 
   // A single tile reads a panel only once, and gains nothing from keeping a block of it in L2.
-  if (TileCount(contraction, tiling) > 1)
-    tiling.depth_blocks = ChooseDepthBlocks(contraction, tiling.width, depth[0].size, cpu);
+  tiling.depth_blocks = chooser.Number(
+      "depth_blocks",
+      LegalValues::Divisors(depth[0].size, std::max(MostDepthBlocks(contraction), kFewBlocks)),
+      TileCount(contraction, tiling) > 1
+          ? BestDepthBlocks(contraction, tiling.width, depth[0].size, cpu)
+          : 1);
+  tiling.unroll = chooser.Number("unroll", LegalValues::Range(1, kMostUnroll), kBestUnroll);
 
-  tiling.prefetch = ChoosePrefetch(contraction, tiling, cpu);
-  tiling.panels_per_tile = ChoosePanelsPerTile(contraction, tiling, cpu);
-  tiling.rows_lead = RowsLead(contraction);
-  tiling.tiles_per_item = ChooseTilesPerItem(contraction, tiling, cpu);
+  tiling.prefetch = ChoosePrefetch(contraction, tiling, cpu, chooser);
+  tiling.panels_per_tile = chooser.Number(
+      "panels_per_tile", LegalValues::Range(1, MostPanelsPerTile(contraction, tiling)),
+      BestPanelsPerTile(contraction, tiling, cpu));
+  tiling.rows_lead = chooser.Flag("rows_lead", /*is_free=*/true, RowsLead(contraction));
+  tiling.tiles_per_item =
+      chooser.Number("tiles_per_item", LegalValues::Range(1, MostTilesPerItem(contraction, tiling)),
+                     BestTilesPerItem(contraction, tiling, cpu));
   return tiling;
 }
 

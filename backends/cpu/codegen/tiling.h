@@ -23,6 +23,7 @@
 #include <optional>
 
 #include "backends/cpu/codegen/description.h"
+#include "compiler/chooser.h"
 #include "compiler/indexing/contraction.h"
 #include "compiler/indexing/loop_nest.h"
 #include "runtime/tensor_spec.h"
@@ -36,7 +37,7 @@ enum class Prefetch {
   kWithinPanel,  // What the same tile reads a few steps later.
 };
 
-// The choices. LoopsOf asserts what they must satisfy.
+// The choices.
 struct Tiling {
   // The columns of a panel. The last panel may be narrower. If `b` is stored in panels, this is at
   // most their width.
@@ -60,6 +61,9 @@ struct Tiling {
   // Whether there is a second copy of the loops for *interior* tiles: those of a convolution that
   // read no padding at any border that divides rows, and so need not test each row for it.
   bool has_interior_loops = false;
+
+  // How many steps of the sum make one trip of the innermost loop.
+  int unroll = 1;
 
   Prefetch prefetch = Prefetch::kNothing;
 };
@@ -92,8 +96,8 @@ struct TileLoops {
   DType total_type = DType::kF32;
 };
 
-// Follows rules about the registers and the caches. It estimates no times.
-Tiling ChooseTiling(const Contraction& contraction, const Description& cpu);
+// Its best choices follow from rules about the registers and the caches. It estimates no times.
+Tiling ChooseTiling(const Contraction& contraction, const Description& cpu, Chooser& chooser);
 
 TileLoops LoopsOf(const Contraction& contraction, const Tiling& tiling, const Description& cpu);
 

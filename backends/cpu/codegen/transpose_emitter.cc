@@ -12,27 +12,26 @@
 namespace modelc::cpu {
 namespace {
 
-// Each work item covers this many tiles both ways, so it uses whole cache lines.
-constexpr int kTilesPerItem = 4;
 constexpr size_t kMaxStagedArguments = 16;
 
 class TransposeEmitter {
  public:
-  TransposeEmitter(Kernel& kernel, const LoopNest& nest)
+  TransposeEmitter(Kernel& kernel, const LoopNest& nest, const TransposeSchedule& schedule)
       : kernel_(kernel),
         indices_(kernel.indices()),
         builder_(kernel.builder()),
         nest_(nest),
+        tiles_per_item_(schedule.squares_per_item),
         down_(nest.runs[*nest.transposed_run]),
         across_(nest.runs.back()),
         shape_(graph::ShapeOf(DomainOf(kernel.body()))),
         point_(shape_.size()) {}
 
   void Emit() {
-    constexpr int64_t kSide = int64_t{kSquare} * kTilesPerItem;
+    const int64_t side = kSquare * tiles_per_item_;
     graph::Shape items;
     for (const LoopRun& run : nest_.runs) {
-      items.push_back(&run == &down_ || &run == &across_ ? llvm::divideCeil(run.size, kSide)
+      items.push_back(&run == &down_ || &run == &across_ ? llvm::divideCeil(run.size, side)
                                                          : run.size);
     }
     kernel_.ForEachItem(items, TotalCost(kernel_.body()), [&](PointRef item) {
@@ -50,7 +49,7 @@ class TransposeEmitter {
   void ForTiles(const LoopRun& run, const Index& item,
                 llvm::function_ref<void(const Index&, int)> visit) {
     const int64_t whole = run.size / kSquare, tail = run.size % kSquare;
-    const Val begin = indices_.Emit(item * kTilesPerItem), end = begin + kTilesPerItem;
+    const Val begin = indices_.Emit(item * tiles_per_item_), end = begin + tiles_per_item_;
     if (whole > 0) {
       indices_.For(begin, Min(end, whole), whole,
                    [&](const Index& tile) { visit(tile * kSquare, kSquare); });
@@ -105,6 +104,7 @@ class TransposeEmitter {
   IndexEmitter& indices_;
   KernelBuilder& builder_;
   const LoopNest& nest_;
+  const int64_t tiles_per_item_;  // Each way.
   const LoopRun &down_, &across_;
   graph::ShapeRef shape_;
   Point point_;
@@ -114,9 +114,9 @@ class TransposeEmitter {
 
 }  // namespace
 
-void EmitTranspose(Kernel& kernel) {
+void Emit(Kernel& kernel, const TransposeSchedule& schedule) {
   const LoopNest nest = LoopNest::Of(kernel.body());
-  TransposeEmitter(kernel, nest).Emit();
+  TransposeEmitter(kernel, nest, schedule).Emit();
 }
 
 }  // namespace modelc::cpu

@@ -40,14 +40,65 @@ module(
     ],
 )
 
+module(
+    name = "units",
+    deps = [
+        ":description",
+        "//compiler:chooser",
+        "//compiler/codegen:arithmetic",
+    ],
+)
+
+module(
+    name = "gemm",
+    deps = [
+        ":units",
+        "//compiler:combiners",
+        "//compiler:constants",
+        "//compiler/indexing:contraction",
+        "//compiler/indexing:loop_nest",
+    ],
+)
+
+module(
+    name = "attention_tiling",
+    deps = [
+        ":units",
+        "//backends/cuda:abi",
+        "//compiler:constants",
+    ],
+)
+
+module(
+    name = "loop_schedule",
+    deps = [
+        ":description",
+        "//backends/cuda:abi",
+        "//compiler:chooser",
+        "//compiler:constants",
+        "//compiler/indexing:loop_nest",
+    ],
+)
+
+module(
+    name = "schedule",
+    deps = [
+        ":attention_tiling",
+        ":description",
+        ":gemm",
+        ":loop_schedule",
+        "//backends/cuda:abi",
+        "//compiler:chooser",
+        "//dialects/plan:ops",
+    ],
+)
+
 # The emitters, and what they share.
 module(
     name = "kernel",
     srcs = [
         "attention_emitter.cc",
         "contraction_emitter.cc",
-        "gemm.cc",
-        "gemm.h",
         "loop_emitter.cc",
         "mask.cc",
         "mask.h",
@@ -66,6 +117,9 @@ module(
     deps = [
         ":builder",
         ":description",
+        ":gemm",
+        ":schedule",
+        ":units",
         "//compiler/codegen:pointer_elements",
         "//compiler/indexing:contraction",
         "//dialects/plan:ops",

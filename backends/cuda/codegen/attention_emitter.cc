@@ -20,55 +20,7 @@
 namespace modelc::cuda {
 namespace {
 
-// The keys of a step, and the fewest queries of a block. TileProduct takes only multiples of it.
-constexpr int64_t kSide = 64;
-// Shared memory holds the keys and values of this many steps: one in use, and one on its way.
-constexpr int64_t kStages = 2;
-
-int64_t PaddedDepth(DType dtype, int64_t width) {
-  return llvm::alignTo(width, kRowBytes / SizeOf(dtype));
-}
-int64_t PaddedColumns(int64_t width) { return llvm::alignTo(width, kSide); }
-
-// The schedule: what one block takes on, and with which threads.
-struct Tiling {
-  int64_t SharedBytes() const {
-    // Shares of 16 bits stay in registers.
-    const int64_t shares = SizeOf(dtype) == 2 ? 0 : keys;
-    return (queries * (depth + shares) + kStages * keys * (depth + columns)) * SizeOf(dtype);
-  }
-
-  DType dtype;
-  int64_t depth, columns;   // The padded widths of the keys and the values.
-  int64_t queries = kSide;  // Of a block.
-  int64_t keys = kSide;     // Of a step.
-  Units units = Units::kThreads;
-  int threads = kBlockThreads, resident_blocks = 1;
-};
-
-Tiling ChooseTiling(graph::AttentionOp op, const Settings& settings) {
-  const DType dtype = DTypeOf(op.getQueries());
-  const graph::ShapeRef shape = graph::ShapeOf(op), keys = graph::ShapeOf(op.getKeys());
-  Tiling tiling{dtype, PaddedDepth(dtype, keys.back()), PaddedColumns(shape.back())};
-  tiling.units = UnitsFor(dtype, settings.uses_tf32 && !op.getHighest(), settings.gpu);
-  if (tiling.units == Units::kThreads) return tiling;
-
-  // Every block reads all the keys and values, so blocks of twice the queries halve that traffic.
-  // They are taken if they fit, and still make two blocks for each multiprocessor.
-  Tiling doubled = tiling;
-  doubled.queries *= 2;
-  const int64_t queries = shape.drop_back().back();
-  if (queries > kSide && doubled.SharedBytes() <= settings.gpu.shared_bytes &&
-      graph::Product(shape.drop_back()) >= 2 * settings.gpu.multiprocessors * doubled.queries)
-    tiling = doubled;
-  // A warp takes 16 queries. With mma and narrow 16-bit values, a block has 4 warps whatever its
-  // size, so a warp may take 32: their sums still fit its registers, and each fragment of the keys
-  // that it loads serves twice as many.
-  const bool is_narrow = tiling.columns == kSide && SizeOf(dtype) == 2;
-  tiling.threads = is_narrow && tiling.units == Units::kWarps ? 4 * kWarpSize : 2 * tiling.queries;
-  tiling.resident_blocks = tiling.threads < kBlockThreads ? 2 : 1;
-  return tiling;
-}
+constexpr int64_t kStages = AttentionTiling::kStages;
 
 // The state of the online softmax for the rows that a thread has a part of. The loop over the steps
 // carries it, packed into one list.
@@ -89,7 +41,8 @@ struct SoftmaxState {
 
 class AttentionEmitter {
  public:
-  AttentionEmitter(Kernel& kernel, graph::AttentionOp op, const Tiling& tiling, Function& function)
+  AttentionEmitter(Kernel& kernel, graph::AttentionOp op, const AttentionTiling& tiling,
+                   Function& function)
       : kernel_(kernel),
         op_(op),
         tiling_(tiling),
@@ -298,8 +251,8 @@ class AttentionEmitter {
     const Pointer mixed = function_.AllocateShared(DTypeOf(op_), tiling_.queries * pitch);
     mixing_->Store(softmax.sums, mixed, pitch);
     builder_.Barrier();
-    const int lanes = kernel_.LanesFor(
-        shape_.back(), llvm::to_vector_of<mlir::Value>(kernel_.body().getArguments()));
+    const int lanes = LanesFor(kernel_.body(), shape_.back(),
+                               llvm::to_vector_of<mlir::Value>(kernel_.body().getArguments()));
     const int64_t across = shape_.back() / lanes;
     function_.ForShare(tiling_.queries * across, [&](const Index& vector) {
       const Index y = vector / across, x = vector % across * lanes + indices_.Lane(lanes);
@@ -312,7 +265,7 @@ class AttentionEmitter {
 
   Kernel& kernel_;
   graph::AttentionOp op_;
-  const Tiling tiling_;
+  const AttentionTiling tiling_;
   Function& function_;
   Builder& builder_;
   IndexEmitter& indices_;
@@ -327,14 +280,9 @@ class AttentionEmitter {
 
 }  // namespace
 
-int64_t AttentionSharedBytes(DType dtype, int64_t key_width, int64_t value_width) {
-  return Tiling{dtype, PaddedDepth(dtype, key_width), PaddedColumns(value_width)}.SharedBytes();
-}
-
-void EmitAttention(Kernel& kernel) {
+void Emit(Kernel& kernel, const AttentionTiling& tiling) {
   auto op = mlir::cast<graph::AttentionOp>(kernel.root());
   const graph::ShapeRef shape = graph::ShapeOf(op).drop_back();
-  const Tiling tiling = ChooseTiling(op, kernel.settings());
   const int64_t blocks =
       graph::Product(shape.drop_back()) * llvm::divideCeil(shape.back(), tiling.queries);
   AttentionEmitter(kernel, op, tiling, kernel.AddFunction(blocks, tiling.threads)).Emit();

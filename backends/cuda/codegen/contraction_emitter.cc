@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "backends/cuda/codegen/gemm.h"
+#include "backends/cuda/codegen/tile_product.h"
 #include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
@@ -50,19 +51,18 @@ class BatchedElements : public PointerElements {
 
 class ContractionEmitter {
  public:
-  ContractionEmitter(Kernel& kernel, mlir::Operation* op)
+  ContractionEmitter(Kernel& kernel, mlir::Operation* op, const GemmSchedule& schedule)
       : kernel_(kernel),
         contraction_(op),
         gemm_(Gemm::Of(contraction_)),
-        schedule_(ChooseSchedule(gemm_, kernel.gpu(),
-                                 kernel.settings().uses_tf32 && !AsksForHighest(op))),
+        schedule_(schedule),
         launch_(LaunchOf(gemm_, schedule_)),
         sum_type_(ComputeType(DTypeOf(contraction_.result))),
         result_shape_{gemm_.batch.size, gemm_.rows.size, gemm_.columns.size} {
     // A vector of the epilogue stays within the innermost axis of the columns.
     const int64_t minor =
         gemm_.columns.dims.empty() ? 1 : contraction_.sizes[gemm_.columns.dims.back()];
-    lanes_ = kernel.LanesFor(minor, {contraction_.a, contraction_.b});
+    lanes_ = LanesFor(kernel.body(), minor, {contraction_.a, contraction_.b});
   }
 
   void Emit() {
@@ -105,12 +105,8 @@ class ContractionEmitter {
   }
 
   void EmitProduct() {
-    // Blocks with neighbouring numbers run at the same time. They go through a *band* of up to this
-    // many rows of tiles, column by column, so that they find parts of both operands in L2. Row by
-    // row, they would share only `a`.
-    constexpr int64_t kBand = 8;
-    const int64_t tiles_down = llvm::divideCeil(gemm_.rows.size, schedule_.tile.rows),
-                  band = std::gcd(tiles_down, kBand);
+    const int64_t tiles_down = llvm::divideCeil(gemm_.rows.size, schedule_.tile.rows);
+    const int64_t band = schedule_.band;
     const graph::Shape grid = {
         launch_.splits, gemm_.batch.size, tiles_down / band,
         static_cast<int64_t>(llvm::divideCeil(gemm_.columns.size, schedule_.tile.columns)), band};
@@ -180,7 +176,7 @@ class ContractionEmitter {
     IndexEmitter& indices = function.indices();
     const int64_t across = schedule_.tile.columns / lanes_, vectors = gemm_.columns.size / lanes_,
                   rounds = schedule_.tile.rows * across / launch_.threads,
-                  at_once = std::gcd(rounds, RoundsAtOnce());
+                  at_once = std::gcd(rounds, schedule_.rounds_at_once);
     assert(schedule_.tile.rows * across % launch_.threads == 0 && "a tile is whole rounds");
     const Index lane = indices.Lane(lanes_);
     indices.For(rounds / at_once, [&](const Index& group) {
@@ -208,16 +204,6 @@ class ContractionEmitter {
       }
       elements.Flush();
     });
-  }
-
-  // How many rounds have their loads under way at once. That pays only if the epilogue reads a
-  // tensor as large as the result, since a small one, such as a bias, is in the cache.
-  int64_t RoundsAtOnce() {
-    auto is_large = [&](mlir::Value argument) {
-      return argument != contraction_.a && argument != contraction_.b &&
-             graph::CountOf(argument) >= graph::CountOf(contraction_.result);
-    };
-    return launch_.splits == 1 && llvm::any_of(kernel_.body().getArguments(), is_large) ? 4 : 1;
   }
 
   // The second function of split-K. Each thread adds up the splits of one vector, and runs the
@@ -259,8 +245,8 @@ class ContractionEmitter {
 
 }  // namespace
 
-void EmitContraction(Kernel& kernel) {
-  ContractionEmitter(kernel, ContractionIn(kernel.body())).Emit();
+void Emit(Kernel& kernel, const GemmSchedule& schedule) {
+  ContractionEmitter(kernel, ContractionIn(kernel.body()), schedule).Emit();
 }
 
 }  // namespace modelc::cuda

@@ -11,27 +11,13 @@
 namespace modelc::cuda {
 namespace {
 
-void Emit(graph::FusionKind kind, Kernel& kernel) {
-  switch (kind) {
-      // clang-format off
-    case graph::FusionKind::kLoop: case graph::FusionKind::kReduction: return EmitLoops(kernel);
-    case graph::FusionKind::kTranspose: return EmitTranspose(kernel);
-    case graph::FusionKind::kContraction: return EmitContraction(kernel);
-    case graph::FusionKind::kAttention: return EmitAttention(kernel);
-    case graph::FusionKind::kTiles: llvm_unreachable("this target does not ask for it");
-    case graph::FusionKind::kScan: return EmitScan(kernel);
-    case graph::FusionKind::kScatter: return EmitScatter(kernel);
-    case graph::FusionKind::kSort: return EmitSort(kernel);
-      // clang-format on
-  }
-}
-
 class CudaTarget : public Target {
  public:
   CudaTarget(Description gpu, const TargetOptions& options)
       : precision_(options.precision.empty() ? "f32" : options.precision),
         settings_{std::move(gpu), precision_ == "tf32"},
-        fusion_(options.fusion) {}
+        fusion_(options.fusion),
+        schedule_seed_(options.schedule_seed) {}
 
   std::string name() const override { return kTargetName; }
   std::string arch() const override { return settings_.gpu.arch; }
@@ -47,6 +33,11 @@ class CudaTarget : public Target {
     passes.push_back(NarrowIntegers());
     passes.push_back(AssignLayouts(AnchorLayouts));
     llvm::append_range(passes, PlanningPasses(costs()));
+    auto scheduler = [this](plan::KernelOp op, Chooser& chooser) {
+      ChooseSchedule(op, settings_, chooser);
+      return mlir::success();
+    };
+    passes.push_back(ChooseSchedules(scheduler, schedule_seed_));
     return passes;
   }
 
@@ -73,14 +64,13 @@ class CudaTarget : public Target {
   }
 
  private:
-  // A GPU does about ten operations for each byte from memory.
   Costs costs() const {
     constexpr int64_t kLongestRow = 64 * kBlockThreads;
-    return {.per_byte = 10,
+    return {.per_byte = settings_.gpu.operations_per_byte,
             .per_launch = 16.0 * kBlockThreads,
             .per_wide_launch = 128.0 * settings_.gpu.WantedThreads(),
             .per_load = 4,
-            .min_parallelism = 8,
+            .min_parallelism = static_cast<double>(settings_.gpu.min_parallelism),
             .longest_row = kLongestRow,
             .longest_column = 2048,
             .most_reduced = 8.0 * kLongestRow,
@@ -92,15 +82,17 @@ class CudaTarget : public Target {
   bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const {
     constexpr int64_t kWidestValues = 128;
     return !element.isF64() && value_width <= kWidestValues &&
-           AttentionSharedBytes(DTypeOf(element), key_width, value_width) <=
+           AttentionTiling::Smallest(DTypeOf(element), key_width, value_width).SharedBytes() <=
                settings_.gpu.shared_bytes;
   }
 
   mlir::LogicalResult Compile(plan::KernelOp op, size_t index, const CodegenOptions& options,
                               Routine& routine, Code::Kernel& described) const {
     constexpr size_t kMostParameters = 4095;
-    Kernel kernel(op, index, settings_);
-    Emit(op.getKind(), kernel);
+    Kernel kernel(op, index, settings_.gpu);
+    Chooser reader = Chooser::Reading(op.getScheduleAttr());
+    std::visit([&](const auto& schedule) { Emit(kernel, schedule); },
+               ChooseSchedule(op, settings_, reader));
     mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(op.getLoc());
     for (Function& function : kernel.functions()) {
       if (function.entry().blocks() > INT32_MAX ||
@@ -125,6 +117,7 @@ class CudaTarget : public Target {
   std::string precision_;
   Settings settings_;
   bool fusion_;
+  std::optional<uint32_t> schedule_seed_;
 };
 
 }  // namespace

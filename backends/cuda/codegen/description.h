@@ -1,4 +1,4 @@
-// The facts about a GPU from which the emitters derive their tiles and grids.
+// The facts about a GPU from which fusions and schedules are chosen.
 
 #ifndef MODELC_BACKENDS_CUDA_CODEGEN_DESCRIPTION_H_
 #define MODELC_BACKENDS_CUDA_CODEGEN_DESCRIPTION_H_
@@ -10,12 +10,14 @@
 
 namespace modelc::cuda {
 
+// The threads of a block, where nothing else decides it.
+inline constexpr int kBlockThreads = 256;
+
 struct Description {
   // `arch` is "sm_80", "sm_90" or "sm_90a".
   static absl::StatusOr<Description> Of(const std::string& arch);
 
-  // Enough to keep all of memory's bandwidth in use.
-  int64_t WantedThreads() const { return 1024 * multiprocessors; }
+  int64_t WantedThreads() const { return wanted_threads_each * multiprocessors; }
 
   std::string arch;
   int compute_capability;
@@ -25,6 +27,21 @@ struct Description {
   bool has_warp_groups = false;
   // Whether a kernel starts while the one before it ends.
   bool starts_early = false;
+
+  // The threads on each multiprocessor that keep all of memory's bandwidth in use.
+  int64_t wanted_threads_each = 1024;
+  // The fewest independent parts, such as the rows of a softmax, for which one kernel is better
+  // than two that could each use the whole GPU.
+  int64_t min_parallelism = 8;
+  // The simple operations that it does in the time that one byte takes from memory.
+  double operations_per_byte = 10;
+  // The multiplications that a block of a contraction does while it fetches one element.
+  int64_t products_per_fetch = 64;
+};
+
+struct Settings {
+  Description gpu;
+  bool uses_tf32;  // For f32 contractions.
 };
 
 }  // namespace modelc::cuda

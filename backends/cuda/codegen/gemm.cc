@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <numeric>
 
 #include "compiler/combiners.h"
 #include "compiler/constants.h"
@@ -19,12 +20,18 @@ constexpr int64_t kSmallSide = 64, kLargeSide = 128;
 // multiprocessor to itself, so no other block's products hide its start and its epilogue.
 constexpr int64_t kLeastStepsOfWideTile = 32;
 
-// In the estimate, fetching one element of an operand takes as long as this many multiplications.
-constexpr int64_t kFetchCost = 64;
-
 // The fewest steps of a split that is made only to fill the GPU. A shorter one would not be worth
 // storing its sums and reading them again.
 constexpr int64_t kLeastStepsOfSplit = 4;
+
+// Fetching further ahead than this only takes shared memory.
+constexpr int64_t kMostStepsAhead = 4;
+
+// With a taller band, the parts of `a` that it reads would push each other out of L2.
+constexpr int64_t kTallestBand = 8;
+
+// Each round that is under way holds its loads in registers.
+constexpr int64_t kMostRoundsAtOnce = 4;
 
 // How far one step along each axis moves through a tensor. It is 0 for an axis of size 1.
 graph::Shape StridesOf(mlir::Value tensor, PointRef point, PointRef axes) {
@@ -60,6 +67,47 @@ int64_t TileCount(const Gemm& gemm, const GemmTile& tile) {
          divideCeil(gemm.columns.size, tile.columns);
 }
 
+// The tiles whose sums fit the registers of a block, by rows and then by columns.
+llvm::SmallVector<GemmTile> CandidateTiles(const Gemm& gemm, Units units) {
+  // A sum of 64 bits takes two registers.
+  const int64_t tallest = SizeOf(gemm.dtype) > 4 ? kSmallSide : kLargeSide;
+  const bool may_widen =
+      units == Units::kWarpGroups && gemm.depth.size >= kLeastStepsOfWideTile * StepDepth(gemm);
+  llvm::SmallVector<GemmTile> tiles;
+  for (int64_t rows = kSmallSide; rows <= tallest; rows *= 2) {
+    const int64_t widest = may_widen && rows == tallest ? 2 * tallest : tallest;
+    for (int64_t columns = kSmallSide; columns <= widest; columns *= 2)
+      tiles.push_back({rows, columns});
+  }
+  return tiles;
+}
+
+// Larger tiles fetch less for each multiplication, but waste more at the edges of the result, and
+// leave more multiprocessors idle in the last wave. The estimate is only good for comparing tiles
+// of the same product: it leaves out the depth, and has no unit.
+double EstimateTime(const Gemm& gemm, const GemmTile& tile, const Description& gpu) {
+  const double waves = divideCeil(TileCount(gemm, tile), gpu.multiprocessors);
+  return waves * (tile.rows * tile.columns + gpu.products_per_fetch * (tile.rows + tile.columns));
+}
+
+GemmTile ChooseTile(const Gemm& gemm, Units units, const Description& gpu, Chooser& chooser) {
+  llvm::SmallVector<GemmTile> candidates = CandidateTiles(gemm, units);
+  // Chooses one side, and keeps the candidates that have it. The first candidate wins a tie.
+  auto choose = [&](llvm::StringRef name, int64_t GemmTile::* side) {
+    const GemmTile fastest =
+        *llvm::min_element(candidates, [&](const GemmTile& a, const GemmTile& b) {
+          return EstimateTime(gemm, a, gpu) < EstimateTime(gemm, b, gpu);
+        });
+    const graph::Shape legal =
+        llvm::map_to_vector<6>(candidates, [&](const GemmTile& tile) { return tile.*side; });
+    const int64_t chosen = chooser.Number(name, LegalValues::OneOf(legal), fastest.*side);
+    llvm::erase_if(candidates, [&](const GemmTile& tile) { return tile.*side != chosen; });
+  };
+  choose("tile_rows", &GemmTile::rows);
+  choose("tile_columns", &GemmTile::columns);
+  return candidates.front();
+}
+
 // The most of the depth that one block may sum, if its running sums are not to drift.
 int64_t LongestSplit(const Gemm& gemm, Units units) {
   // A tensor core adds at least this many products to a sum at once, with a single rounding.
@@ -73,8 +121,9 @@ int64_t LongestSplit(const Gemm& gemm, Units units) {
 }
 
 // The depth is split for either of two reasons: the tiles would leave at least half of the
-// multiprocessors idle, or one sum over all of it would drift.
-int64_t ChooseStepsPerSplit(const Gemm& gemm, Units units, int64_t tiles, const Description& gpu) {
+// multiprocessors idle, or one sum over all of it would drift. No schedule may ignore the second.
+int64_t ChooseStepsPerSplit(const Gemm& gemm, Units units, int64_t tiles, const Description& gpu,
+                            Chooser& chooser) {
   int64_t splits_to_fill = 1;
   if (2 * tiles <= gpu.multiprocessors) {
     // Up to two blocks for each multiprocessor.
@@ -82,23 +131,43 @@ int64_t ChooseStepsPerSplit(const Gemm& gemm, Units units, int64_t tiles, const 
         std::min(2 * gpu.multiprocessors / tiles, StepCount(gemm) / kLeastStepsOfSplit);
   }
   const int64_t splits_for_accuracy = divideCeil(gemm.depth.size, LongestSplit(gemm, units));
-  return divideCeil(StepCount(gemm), std::max(splits_to_fill, splits_for_accuracy));
+  return chooser.Number("steps_per_split",
+                        LegalValues::Range(1, divideCeil(StepCount(gemm), splits_for_accuracy)),
+                        divideCeil(StepCount(gemm), std::max(splits_to_fill, splits_for_accuracy)));
 }
 
-int ChooseResidentBlocks(Units units, const GemmTile& tile, int64_t blocks,
-                         const Description& gpu) {
-  if (units == Units::kThreads) return 1;
-  if (units == Units::kWarps) return 2;
+int ChooseResidentBlocks(Units units, const GemmTile& tile, int64_t blocks, const Description& gpu,
+                         Chooser& chooser) {
   // The widest tile leaves no registers for a second block, and with few blocks there is no second.
-  return tile.columns > kLargeSide || blocks <= gpu.multiprocessors ? 1 : 2;
+  const int most = tile.columns > kLargeSide ? 1 : 2;
+  const bool is_alone =
+      units == Units::kThreads || (units == Units::kWarpGroups && blocks <= gpu.multiprocessors);
+  return chooser.Number("resident_blocks", LegalValues::Range(1, most), is_alone ? 1 : most);
 }
 
-int64_t ChooseStages(Units units, int64_t steps, bool overlaps_steps) {
+// It reads the choices that ChooseGemmSchedule has made before it.
+int64_t ChooseStages(const GemmSchedule& schedule, const Description& gpu, Chooser& chooser) {
+  const int64_t in_use = schedule.overlaps_steps ? 2 : 1;
+  int64_t most = in_use + std::min(kMostStepsAhead, schedule.steps);
+  // Stages beyond the number of steps are never filled, and take no memory.
+  const int64_t fitting =
+      gpu.shared_bytes / ((schedule.tile.rows + schedule.tile.columns) * kRowBytes);
+  if (schedule.steps > fitting) most = std::min(most, fitting);
   // Tensor cores finish a step sooner than the next one's operands can arrive, so they fetch two
   // steps ahead. A short split has no use for that.
-  const int64_t steps_ahead = std::min<int64_t>(units == Units::kThreads ? 1 : 2, steps);
-  const int64_t steps_in_use = overlaps_steps ? 2 : 1;
-  return steps_ahead + steps_in_use;
+  const int64_t ahead =
+      std::min<int64_t>(schedule.units == Units::kThreads ? 1 : 2, schedule.steps);
+  return chooser.Number("stages", LegalValues::Range(in_use + 1, most), in_use + ahead);
+}
+
+// Whether the epilogue reads a tensor as large as the result. A small one, such as a bias, is in
+// the cache.
+bool EpilogueReadsMuch(const Contraction& contraction) {
+  return llvm::any_of(contraction.result.getDefiningOp()->getBlock()->getArguments(),
+                      [&](mlir::Value argument) {
+                        return argument != contraction.a && argument != contraction.b &&
+                               graph::CountOf(argument) >= graph::CountOf(contraction.result);
+                      });
 }
 
 int ThreadCount(Units units, const GemmTile& tile) {
@@ -140,46 +209,33 @@ Gemm Gemm::Of(const Contraction& contraction) {
   return gemm;
 }
 
-llvm::SmallVector<GemmTile> CandidateTiles(const Gemm& gemm, Units units) {
-  // A sum of 64 bits takes two registers.
-  const int64_t tallest = SizeOf(gemm.dtype) > 4 ? kSmallSide : kLargeSide;
-  const bool may_widen =
-      units == Units::kWarpGroups && gemm.depth.size >= kLeastStepsOfWideTile * StepDepth(gemm);
-  llvm::SmallVector<GemmTile> tiles;
-  for (int64_t rows = kSmallSide; rows <= tallest; rows *= 2) {
-    const int64_t widest = may_widen && rows == tallest ? 2 * tallest : tallest;
-    for (int64_t columns = kSmallSide; columns <= widest; columns *= 2)
-      tiles.push_back({rows, columns});
-  }
-  return tiles;
-}
-
-// Larger tiles fetch less for each multiplication, but waste more at the edges of the result, and
-// leave more multiprocessors idle in the last wave.
-double EstimateTime(const Gemm& gemm, const GemmTile& tile, const Description& gpu) {
-  const double waves = divideCeil(TileCount(gemm, tile), gpu.multiprocessors);
-  return waves * (tile.rows * tile.columns + kFetchCost * (tile.rows + tile.columns));
-}
-
-GemmSchedule ChooseSchedule(const Gemm& gemm, const Description& gpu, bool allows_tf32) {
+GemmSchedule ChooseGemmSchedule(mlir::Operation* op, const Settings& settings, Chooser& chooser) {
+  const Description& gpu = settings.gpu;
+  const Contraction contraction(op);
+  const Gemm gemm = Gemm::Of(contraction);
   GemmSchedule schedule;
-  schedule.units = UnitsFor(gemm.dtype, allows_tf32, gpu);
-
-  // The first candidate wins a tie.
-  const llvm::SmallVector<GemmTile> candidates = CandidateTiles(gemm, schedule.units);
-  schedule.tile = *llvm::min_element(candidates, [&](const GemmTile& a, const GemmTile& b) {
-    return EstimateTime(gemm, a, gpu) < EstimateTime(gemm, b, gpu);
-  });
+  schedule.units = ChooseUnits(gemm.dtype, settings.uses_tf32 && !AsksForHighest(op), gpu, chooser);
+  schedule.tile = ChooseTile(gemm, schedule.units, gpu, chooser);
   const int64_t tiles = TileCount(gemm, schedule.tile);
-  schedule.steps = ChooseStepsPerSplit(gemm, schedule.units, tiles, gpu);
+  schedule.steps = ChooseStepsPerSplit(gemm, schedule.units, tiles, gpu, chooser);
 
-  const int64_t blocks = tiles * SplitCount(gemm, schedule.steps);
-  schedule.resident_blocks = ChooseResidentBlocks(schedule.units, schedule.tile, blocks, gpu);
+  const int64_t splits = SplitCount(gemm, schedule.steps);
+  schedule.resident_blocks =
+      ChooseResidentBlocks(schedule.units, schedule.tile, tiles * splits, gpu, chooser);
   // While one block waits for its wgmma, another can start one. A block that is alone keeps the
   // tensor cores busy only by starting its next product before it waits.
-  schedule.overlaps_steps =
-      schedule.units == Units::kWarpGroups && schedule.resident_blocks == 1 && schedule.steps > 1;
-  schedule.stages = ChooseStages(schedule.units, schedule.steps, schedule.overlaps_steps);
+  const bool may_overlap = schedule.units == Units::kWarpGroups && schedule.steps > 1;
+  schedule.overlaps_steps = chooser.Flag("overlaps_steps", /*is_free=*/may_overlap,
+                                         may_overlap && schedule.resident_blocks == 1);
+  schedule.stages = ChooseStages(schedule, gpu, chooser);
+
+  const int64_t tiles_down = divideCeil(gemm.rows.size, schedule.tile.rows);
+  schedule.band = chooser.Number("band", LegalValues::Divisors(tiles_down, kTallestBand),
+                                 std::gcd(tiles_down, kTallestBand));
+  // With split-K, the rounds only store sums.
+  const int64_t most_rounds = splits == 1 ? kMostRoundsAtOnce : 1;
+  schedule.rounds_at_once = chooser.Number("rounds_at_once", LegalValues::Doublings(1, most_rounds),
+                                           EpilogueReadsMuch(contraction) ? most_rounds : 1);
   return schedule;
 }
 

@@ -17,7 +17,7 @@
 
 #include <cstdint>
 
-#include "backends/cuda/codegen/tile_product.h"
+#include "backends/cuda/codegen/units.h"
 #include "compiler/indexing/contraction.h"
 #include "compiler/indexing/loop_nest.h"
 
@@ -49,6 +49,13 @@ struct GemmSchedule {
   bool overlaps_steps = false;
   // How many blocks are to share a multiprocessor, which limits the registers of each.
   int resident_blocks = 1;
+  // Blocks with neighbouring numbers run at the same time. They go through a *band* of this many
+  // rows of tiles, column by column, so that they find parts of both operands in L2. Row by row,
+  // they would share only `a`.
+  int64_t band = 1;
+  // In each *round* of the epilogue, every thread takes one vector. Up to this many rounds have
+  // their loads under way at once.
+  int64_t rounds_at_once = 1;
 };
 
 // What follows from a schedule.
@@ -60,12 +67,8 @@ struct GemmLaunch {
   int64_t steps_ahead = 0;
 };
 
-// The tiles whose sums fit the registers of a block, by rows and then by columns.
-llvm::SmallVector<GemmTile> CandidateTiles(const Gemm& gemm, Units units);
-// Only good for comparing tiles of the same product: it leaves out the depth, and has no unit.
-double EstimateTime(const Gemm& gemm, const GemmTile& tile, const Description& gpu);
-
-GemmSchedule ChooseSchedule(const Gemm& gemm, const Description& gpu, bool allows_tf32);
+// `op` is the contraction of a fusion.
+GemmSchedule ChooseGemmSchedule(mlir::Operation* op, const Settings& settings, Chooser& chooser);
 
 GemmLaunch LaunchOf(const Gemm& gemm, const GemmSchedule& schedule);
 

@@ -1,7 +1,5 @@
 #include "backends/cuda/codegen/kernel.h"
 
-#include <numeric>
-
 #include "compiler/constants.h"
 #include "runtime/device.h"
 
@@ -69,21 +67,8 @@ Function& Kernel::AddFunction(int64_t blocks, int threads) {
   const std::string name = op_.getSymName().str() + (functions_.empty() ? "" : "_then");
   Function& function = functions_.emplace_back(op_, AssertionStatus(index_), name, blocks, threads,
                                                scratch_bytes_ > 0);
-  if (gpu().starts_early) function.builder().AwaitEarlierLaunch();
+  if (gpu_.starts_early) function.builder().AwaitEarlierLaunch();
   return function;
-}
-
-int Kernel::LanesFor(int64_t length, llvm::ArrayRef<mlir::Value> ignored) {
-  constexpr int64_t kMostLanes = 8;
-  const int64_t large = graph::CountOf(DomainOf(body())) / kMostLanes;
-  llvm::SmallVector<mlir::Value> buffers(op_.getYielded());
-  llvm::append_range(buffers, body().getArguments());
-  int64_t lanes = kMostLanes;
-  for (mlir::Value buffer : buffers) {
-    if (graph::CountOf(buffer) <= large || llvm::is_contained(ignored, buffer)) continue;
-    lanes = std::min(lanes, kAlignment / SizeOf(DTypeOf(buffer)));
-  }
-  return std::gcd(lanes, length);
 }
 
 }  // namespace modelc::cuda

@@ -7,18 +7,11 @@
 
 #include "backends/cuda/codegen/builder.h"
 #include "backends/cuda/codegen/description.h"
+#include "backends/cuda/codegen/schedule.h"
 #include "compiler/codegen/pointer_elements.h"
 #include "dialects/plan/ops.h"
 
 namespace modelc::cuda {
-
-// The threads of a block, where nothing else decides it.
-inline constexpr int kBlockThreads = 256;
-
-struct Settings {
-  Description gpu;
-  bool uses_tf32;  // For f32 contractions.
-};
 
 class Function {
  public:
@@ -75,11 +68,9 @@ class Function {
 
 class Kernel {
  public:
-  Kernel(plan::KernelOp op, uint32_t index, const Settings& settings)
-      : op_(op), index_(index), settings_(settings) {}
+  Kernel(plan::KernelOp op, uint32_t index, const Description& gpu)
+      : op_(op), index_(index), gpu_(gpu) {}
 
-  const Settings& settings() const { return settings_; }
-  const Description& gpu() const { return settings_.gpu; }
   mlir::Block& body() { return op_.getBlock(); }
   mlir::Operation* root() { return op_.getRoot(); }
 
@@ -89,29 +80,22 @@ class Kernel {
   Function& AddFunction(int64_t blocks, int threads = kBlockThreads);
   std::deque<Function>& functions() { return functions_; }
 
-  // The lanes with which a thread moves 128 bits of the widest large buffer, but for `ignored`
-  // arguments, or fewer so that they divide `length`.
-  int LanesFor(int64_t length, llvm::ArrayRef<mlir::Value> ignored = {});
-
  private:
   plan::KernelOp op_;
   uint32_t index_;
-  const Settings& settings_;
+  const Description& gpu_;
   int64_t scratch_bytes_ = 0;
   std::deque<Function> functions_;
 };
 
-// One for each graph::FusionKind, except that loops serve reductions too.
-void EmitLoops(Kernel& kernel);
-void EmitTranspose(Kernel& kernel);
-void EmitContraction(Kernel& kernel);
-void EmitAttention(Kernel& kernel);
-void EmitScan(Kernel& kernel);
-void EmitScatter(Kernel& kernel);
-void EmitSort(Kernel& kernel);
-
-// Of one block of EmitAttention's.
-int64_t AttentionSharedBytes(DType dtype, int64_t key_width, int64_t value_width);
+// One emitter for each kind of Schedule.
+void Emit(Kernel& kernel, const LoopSchedule& schedule);
+void Emit(Kernel& kernel, const TransposeSchedule& schedule);
+void Emit(Kernel& kernel, const GemmSchedule& schedule);
+void Emit(Kernel& kernel, const AttentionTiling& tiling);
+void Emit(Kernel& kernel, const ScanSchedule& schedule);
+void Emit(Kernel& kernel, const ScatterSchedule& schedule);
+void Emit(Kernel& kernel, const SortSchedule& schedule);
 
 }  // namespace modelc::cuda
 

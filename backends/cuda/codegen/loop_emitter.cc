@@ -1,8 +1,4 @@
-// Emits loop and reduction fusions. A team of threads works on each item of the domain.
-//
-//   loop               an item is a vector, and its team one thread
-//   row reduction      an item is a result, or a row of softmax; its team's threads are neighbours
-//   column reduction   an item is a vector of results; neighbouring threads have neighbouring items
+// Emits loop and reduction fusions, with the teams of threads that loop_schedule.h describes.
 //
 // The element emitter moves a reduction out to where its point is known. If that is the item's own
 // block, where a whole team is together, they share it. Anywhere deeper, each thread does its own.
@@ -17,11 +13,6 @@ namespace modelc::cuda {
 namespace {
 
 using graph::Shape;
-
-// Its members are `stride` threads apart. Both are powers of two.
-struct Team {
-  int64_t size = 1, stride = 1;
-};
 
 class TeamElements : public PointerElements {
  public:
@@ -65,7 +56,7 @@ class TeamElements : public PointerElements {
       return PointerElements::Reduce(reduce, point);
     const LoopRun run = LoopRun::Over(order, type.getShape());
     const bool by_rows = LanesOf(point) == 1 && order.back() == graph::IterationOrder(type).back();
-    const int width = by_rows ? kernel_.LanesFor(type.getDimSize(order.back())) : 1,
+    const int width = by_rows ? LanesFor(kernel_.body(), type.getDimSize(order.back())) : 1,
               lanes = std::max(width, LanesOf(point));
 
     Point inner = UnreducedPoint(reduce, point);
@@ -125,31 +116,6 @@ class TeamElements : public PointerElements {
   llvm::DenseMap<std::pair<int64_t, int64_t>, Index> limited_;
 };
 
-int64_t PowerOfTwo(int64_t at_least) {
-  return llvm::bit_ceil<uint64_t>(std::clamp<int64_t>(at_least, 1, kBlockThreads));
-}
-
-// `length` counts the vectors that an item's longest loop has.
-Team ChooseTeam(const Description& gpu, int64_t items, int64_t length, bool by_rows) {
-  constexpr int64_t kVectorsEach = 4, kLeastNeighbours = 8;
-  const int64_t to_fill = PowerOfTwo(gpu.WantedThreads() / items);
-  if (by_rows)
-    return {std::min(std::max({to_fill, PowerOfTwo(length / kVectorsEach), int64_t{kWarpSize}}),
-                     PowerOfTwo(length))};
-  const int64_t most = kBlockThreads / std::min(kLeastNeighbours, PowerOfTwo(items));
-  const int64_t size = std::min({to_fill, PowerOfTwo(length / kVectorsEach), most});
-  return {size, size == 1 ? 1 : kBlockThreads / size};
-}
-
-LoopRun Joined(llvm::ArrayRef<LoopRun> runs) {
-  LoopRun all;
-  for (const LoopRun& run : runs) {
-    all.dims.append(run.dims);
-    all.size *= run.size;
-  }
-  return all;
-}
-
 // Whether each reduction has one result for a whole item. Only a loop keeps any other out of the
 // item's own block.
 bool SharesEveryReduction(mlir::Block& body, const LoopRun& items) {
@@ -169,25 +135,10 @@ bool SharesEveryReduction(mlir::Block& body, const LoopRun& items) {
 
 }  // namespace
 
-void EmitLoops(Kernel& kernel) {
+void Emit(Kernel& kernel, const LoopSchedule& schedule) {
   const graph::ShapeRef shape = graph::ShapeOf(DomainOf(kernel.body()));
-  const LoopNest nest = LoopNest::Of(kernel.body());
-  const llvm::ArrayRef<LoopRun> runs = nest.runs;
-  const size_t outer_runs =
-      nest.vectorized ? nest.parallel_runs.value_or(runs.size()) : runs.size();
-  const LoopRun outer = Joined(runs.take_front(outer_runs)),
-                inner = Joined(runs.drop_front(outer_runs));
-  const int lanes = nest.vectorized ? kernel.LanesFor(runs.back().size) : 1;
-  const int item_lanes = inner.size == 1 ? lanes : 1, inner_lanes = lanes / item_lanes;
-  const int64_t items = outer.size / item_lanes;
-
-  const bool by_rows = !nest.vectorized || inner.size > 1 || items * item_lanes == 1;
-  int64_t length = inner.size / inner_lanes;
-  for (graph::ReduceOp reduce : kernel.body().getOps<graph::ReduceOp>()) {
-    const int64_t count = ElementCost(reduce);
-    length = std::max(length, count / (by_rows ? kernel.LanesFor(count) : 1));
-  }
-  const Team team = ChooseTeam(kernel.gpu(), items, length, by_rows);
+  const auto& [outer, inner, item_lanes, inner_lanes, team] = schedule;
+  const int64_t items = schedule.Items();
   const int64_t teams = kBlockThreads / team.size;
 
   Function& function = kernel.AddFunction(llvm::divideCeil(items, teams));

@@ -4,7 +4,6 @@
 #include "backends/cuda/codegen/kernel.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/indexing/loop_nest.h"
-#include "dialects/graph/layout.h"
 
 namespace modelc::cuda {
 namespace {
@@ -45,18 +44,15 @@ Vals ScanBlock(Function& function, mlir::Region& combiner, Vals sums, Vals& carr
 
 }  // namespace
 
-void EmitScan(Kernel& kernel) {
+void Emit(Kernel& kernel, const ScanSchedule& schedule) {
   auto scan = mlir::cast<graph::ScanOp>(kernel.root());
   const mlir::RankedTensorType type = graph::TypeOf(scan.getResult(0));
   const int64_t along = scan.getDim(), length = type.getDimSize(along);
   const LoopRun others = LoopRun::Across(type, along);
-  const bool by_rows = length >= kWarpSize &&
-                       (graph::IterationOrder(type).back() == along || others.size < kWarpSize);
 
-  Function& function =
-      by_rows ? kernel.AddFunction(
-                    others.size, std::min<int64_t>(llvm::alignTo(length, kWarpSize), kBlockThreads))
-              : kernel.AddFunction(llvm::divideCeil(others.size, kBlockThreads));
+  Function& function = kernel.AddFunction(
+      schedule.by_blocks ? others.size : llvm::divideCeilSigned(others.size, schedule.threads),
+      schedule.threads);
   IndexEmitter& indices = function.indices();
   PointerElements elements = function.NewElementEmitter();
   const Vals inits = elements.EvaluateAll(scan.getInits(), {}, 1);
@@ -71,9 +67,9 @@ void EmitScan(Kernel& kernel) {
       indices.Store(memory, OffsetOf(type, point), sum);
     return sums;
   };
-  if (!by_rows) {
+  if (!schedule.by_blocks) {
     return function.IfBelow(
-        function.block() * kBlockThreads + function.thread(), others.size,
+        function.block() * schedule.threads + function.thread(), others.size,
         [&](const Index& column) {
           PlaceRun(others, column, type.getShape(), point);
           indices.For(length, inits, [&](const Index& position, const Vals& sums) {

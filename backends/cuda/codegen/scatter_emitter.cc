@@ -6,25 +6,15 @@
 
 #include "backends/cuda/codegen/kernel.h"
 #include "compiler/indexing/loop_nest.h"
-#include "dialects/graph/layout.h"
 
 namespace modelc::cuda {
 
-void EmitScatter(Kernel& kernel) {
-  // With fewer, reading the indices would be most of the work.
-  constexpr int64_t kUpdatesEach = 32;
+void Emit(Kernel& kernel, const ScatterSchedule& schedule) {
+  const auto& [parallel, serial, owners] = schedule;
   auto scatter = mlir::cast<graph::ScatterOp>(kernel.root());
   const mlir::RankedTensorType type = graph::TypeOf(scatter.getUpdates()[0]);
-  const graph::Shape order = graph::IterationOrder(type);
-  LoopRun parallel, serial;
-  for (int64_t dim : order)
-    (KeepsApart(scatter, dim, order) ? parallel : serial).Append(dim, type.getShape());
   const graph::Shape places =
       graph::Pick(graph::ShapeOf(scatter.getResult(0)), scatter.getIndexed());
-  const int64_t owners =
-      std::max<int64_t>(std::min({kernel.gpu().WantedThreads() / parallel.size,
-                                  serial.size / kUpdatesEach, graph::Product(places)}),
-                        1);
 
   Function& function = kernel.AddFunction(llvm::divideCeil(owners * parallel.size, kBlockThreads));
   IndexEmitter& indices = function.indices();

@@ -12,10 +12,9 @@
 #define MODELC_BACKENDS_CUDA_CODEGEN_SHARED_TILE_H_
 
 #include "backends/cuda/codegen/kernel.h"
+#include "backends/cuda/codegen/units.h"
 
 namespace modelc::cuda {
-
-inline constexpr int64_t kRowBytes = 128;
 
 // A matrix in global memory, which may be a view of an image with padding.
 struct Matrix {

@@ -7,23 +7,21 @@
 
 namespace modelc::cuda {
 
-void EmitSort(Kernel& kernel) {
-  constexpr int64_t kMostThreads = 1024;
+void Emit(Kernel& kernel, const SortSchedule& schedule) {
   auto sort = mlir::cast<graph::SortOp>(kernel.root());
   const int64_t dim = sort.getDim(), count = graph::ShapeOf(sort)[dim];
-  const int64_t padded = llvm::bit_ceil<uint64_t>(graph::ShapeOf(sort.getKeys()[0])[dim]);
+  const int64_t padded = schedule.padded;
   const LoopRun rows = LoopRun::Across(sort.getType(), dim);
   const int64_t row_bytes = padded * sizeof(int32_t);
-  const bool fits = row_bytes <= kernel.gpu().shared_bytes;
-  if (!fits) kernel.NeedScratch(rows.size * row_bytes);
+  if (!schedule.in_shared_memory) kernel.NeedScratch(rows.size * row_bytes);
 
-  Function& function =
-      kernel.AddFunction(rows.size, std::clamp<int64_t>(padded / 2, kWarpSize, kMostThreads));
+  Function& function = kernel.AddFunction(rows.size, schedule.threads);
   Builder& builder = function.builder();
   IndexEmitter& indices = function.indices();
   const Pointer positions =
-      fits ? function.AllocateShared(DType::kI32, padded)
-           : indices.Advance(function.Scratch(DType::kI32), function.block() * padded);
+      schedule.in_shared_memory
+          ? function.AllocateShared(DType::kI32, padded)
+          : indices.Advance(function.Scratch(DType::kI32), function.block() * padded);
   Point point(graph::RankOf(sort));
   PlaceRun(rows, function.block(), graph::ShapeOf(sort), point);
   function.ForShare(padded, [&](const Index& place) {

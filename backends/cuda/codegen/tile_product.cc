@@ -4,12 +4,6 @@
 
 namespace modelc::cuda {
 
-// wgmma would cut tf32 short instead of rounding it, and cannot transpose it.
-Units UnitsFor(DType dtype, bool allows_tf32, const Description& gpu) {
-  if (ComputeType(dtype) != dtype) return gpu.has_warp_groups ? Units::kWarpGroups : Units::kWarps;
-  return dtype == DType::kF32 && allows_tf32 ? Units::kWarps : Units::kThreads;
-}
-
 std::unique_ptr<TileProduct> TileProduct::Create(Function& function, const Plan& plan,
                                                  const SharedTile& a, const SharedTile& b) {
   switch (plan.units) {

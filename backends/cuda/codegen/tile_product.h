@@ -6,18 +6,9 @@
 #include <memory>
 
 #include "backends/cuda/codegen/shared_tile.h"
+#include "backends/cuda/codegen/units.h"
 
 namespace modelc::cuda {
-
-// What multiplies.
-enum class Units {
-  kThreads,     // By FMA, for any type. Each has up to 8×8 sums, and loads 128 bits at a time.
-  kWarps,       // By mma, for f16, bf16 and tf32, on fragments that they load with ldmatrix.
-  kWarpGroups,  // By wgmma, for f16 and bf16, straight from shared memory. Each has 64 rows.
-};
-
-// The fastest for operands of this type.
-Units UnitsFor(DType dtype, bool allows_tf32, const Description& gpu);
 
 class TileProduct {
  public:

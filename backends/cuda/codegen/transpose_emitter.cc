@@ -20,12 +20,10 @@ int64_t PitchOf(DType dtype) {
 
 }  // namespace
 
-void EmitTranspose(Kernel& kernel) {
+void Emit(Kernel& kernel, const TransposeSchedule&) {
   const graph::ShapeRef shape = graph::ShapeOf(DomainOf(kernel.body()));
   const LoopNest nest = LoopNest::Of(kernel.body());
   const LoopRun &down = nest.runs[*nest.transposed_run], &across = nest.runs.back();
-  // Most of such a square would be empty.
-  if (std::min(down.size, across.size) < kSide / 4) return EmitLoops(kernel);
   const graph::Shape squares =
       llvm::map_to_vector<6>(nest.runs, [&](const LoopRun& run) -> int64_t {
         return &run == &down || &run == &across ? llvm::divideCeil(run.size, kSide) : run.size;

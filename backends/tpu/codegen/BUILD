@@ -9,6 +9,7 @@ module(
     deps = [
         ":chip_file",
         ":encode",
+        ":fitting",
         ":kernel",
         ":layouts",
         ":select_instructions",
@@ -52,8 +53,6 @@ module(
 module(
     name = "kernel",
     srcs = [
-        "blocking.cc",
-        "blocking.h",
         "contraction_emitter.cc",
         "elements.cc",
         "elements.h",
@@ -67,16 +66,67 @@ module(
         "sort_emitter.cc",
     ],
     deps = [
+        ":bf16_passes",
+        ":blocking",
         ":indices",
-        ":roles",
+        ":schedule",
         ":view",
-        "//backends/tpu:isa",
-        "//compiler:diagnostics",
         "//compiler/codegen:element_emitter",
         "//compiler/indexing:contraction",
         "//compiler/indexing:loop_nest",
         "//dialects/plan:ops",
     ],
+)
+
+module(
+    name = "fitting",
+    deps = [
+        ":kernel",
+        ":settings",
+        "//compiler:chooser",
+        "//compiler:diagnostics",
+        "//dialects/plan:ops",
+    ],
+)
+
+module(
+    name = "schedule",
+    deps = [
+        ":blocking",
+        ":grid",
+        ":settings",
+        "//backends/tpu:isa",
+        "//compiler:chooser",
+        "//compiler/indexing:loop_nest",
+        "//dialects/plan:ops",
+    ],
+)
+
+module(
+    name = "blocking",
+    deps = [
+        ":bf16_passes",
+        ":grid",
+        ":roles",
+        ":settings",
+        "//compiler:combiners",
+        "//compiler/indexing:loop_nest",
+    ],
+)
+
+module(
+    name = "bf16_passes",
+    deps = [
+        ":settings",
+        "//compiler:constants",
+        "//compiler/indexing:access",
+        "//dialects/tpu:ops",
+    ],
+)
+
+module(
+    name = "settings",
+    deps = ["//backends/tpu:chip"],
 )
 
 module(

@@ -5,7 +5,9 @@
 #include <optional>
 #include <tuple>
 #include <utility>
+#include <vector>
 
+#include "backends/tpu/codegen/bf16_passes.h"
 #include "compiler/combiners.h"
 #include "compiler/indexing/loop_nest.h"
 
@@ -129,7 +131,7 @@ StepCycles EstimateStep(const BlockingProblem& problem, const Blocking& blocking
 double Room(const Chip& chip, const Limits& limits) { return limits.scale * VmemBytes(chip); }
 
 // How the epilogue's vectors lie in a block of the result.
-Spread ChooseSpread(const BlockingProblem& problem, const Limits& limits) {
+Spread BestSpread(const BlockingProblem& problem, const Limits& limits) {
   const Roles& roles = problem.roles;
   Spread spread{.lane_axis = roles.column};
   // If a vector's rows lie along a batch axis, a block needs the weights of that many batches in
@@ -146,10 +148,7 @@ Shape BlockSizes(const BlockingProblem& problem, const Grid& grid, int64_t axis,
                  const Chip& chip, const Limits& limits) {
   const Roles& roles = problem.roles;
   const int64_t size = grid.sizes[axis];
-  // A last block that reaches past the end of the depth adds to the sums whatever it finds there.
-  // That is harmless only if DMA brings zeros for both operands.
-  const bool must_divide = IsDepth(problem, axis) && !(problem.operands[0].EndsWith(axis, size) &&
-                                                       problem.operands[1].EndsWith(axis, size));
+  const bool must_divide = problem.MustDivide(axis);
   int64_t unit = 1;
   if (axis == roles.depth && !must_divide)
     unit = std::min(chip.array_rows(), limits.has_room ? kLanes : kSublanes);
@@ -214,9 +213,7 @@ std::optional<Enlargement> BestEnlargement(const BlockingProblem& problem, Block
     for (int64_t block : larger.take_front(kSizesAhead)) {
       grid.blocks[axis] = block;
       SplitBetweenCores(grid, split_axis, settings.chip);
-      // A part of a sum is at least one step, so a step must not be longer than a part may be.
-      const StepWork work = StepWorkOf(problem, blocking, settings.chip);
-      if (work.sums_in_parts && work.additions > kSumBlock) continue;
+      if (StepWorkOf(problem, blocking, settings.chip).WouldDrift()) continue;
       const BlockingCost cost = EstimateCost(problem, blocking, settings);
       if (cost.vmem_bytes > Room(settings.chip, limits)) continue;
       const Enlargement enlargement{cost.cycles, axis, block};
@@ -257,9 +254,29 @@ void GrowBlocks(const BlockingProblem& problem, const Grid& start, int64_t split
   }
 }
 
+// There is one search for each order of the rows and the columns, and each way to use the cores.
+std::vector<BlockingCandidate> CandidateBlockings(const BlockingProblem& problem,
+                                                  const Settings& settings, const Limits& limits) {
+  const Roles& roles = problem.roles;
+  const Spread spread = BestSpread(problem, limits);
+  Shape split_axes = {kNoDim};
+  if (settings.chip.cores() > 1)
+    split_axes = Join(split_axes, roles.batch, roles.rows, roles.column);
+
+  std::vector<BlockingCandidate> candidates;
+  for (bool columns_lead : {false, true}) {
+    const Grid start(problem.sizes, problem.Order(columns_lead), spread);
+    for (int64_t split_axis : split_axes)
+      GrowBlocks(problem, start, split_axis, settings, limits, candidates);
+  }
+  return candidates;
+}
+
 }  // namespace
 
-BlockingProblem BlockingProblem::Of(Kernel& kernel, const Contraction& contraction, int passes) {
+BlockingProblem BlockingProblem::Of(const Contraction& contraction, const Settings& settings) {
+  mlir::Operation* product = contraction.result.getDefiningOp();
+  mlir::Block& body = *product->getBlock();
   IndexSpace space;
   const auto [axes, points] = contraction.Symbolic(space);
   const Operand a(contraction.a, points.a, axes);
@@ -267,8 +284,8 @@ BlockingProblem BlockingProblem::Of(Kernel& kernel, const Contraction& contracti
 
   // A buffer that is smaller than the result, such as a bias, counts in proportion.
   const double elements = graph::CountOf(contraction.result);
-  llvm::SmallVector<mlir::Value> buffers(kernel.results());
-  llvm::append_range(buffers, kernel.body().getArguments());
+  llvm::SmallVector<mlir::Value> buffers(body.back().getOperands());
+  llvm::append_range(buffers, body.getArguments());
   double epilogue_bytes = 0;
   for (mlir::Value buffer : buffers) {
     if (buffer == contraction.a || buffer == contraction.b) continue;
@@ -276,18 +293,33 @@ BlockingProblem BlockingProblem::Of(Kernel& kernel, const Contraction& contracti
                       graph::ElementBytes(graph::ElementOf(buffer));
   }
   double epilogue_cycles = kEmptyEpilogueCycles;
-  for (mlir::Operation& op : kernel.body()) {
+  for (mlir::Operation& op : body) {
     if (mlir::isa<graph::Elementwise>(op))
-      epilogue_cycles += std::min(ElementCost(&op), kMostOpCost) / kernel.chip().vector_alus();
+      epilogue_cycles += std::min(ElementCost(&op), kMostOpCost) / settings.chip.vector_alus();
   }
   return {.sizes = contraction.sizes,
           .depth_axes = contraction.depth,
           .operands = {a, b},
-          .roles = Roles::Of(contraction, a, b, kernel.chip()),
-          .passes = passes,
+          .roles = Roles::Of(contraction, a, b, settings.chip),
+          .passes = static_cast<int>(PassesFor(product, settings).size()),
           .epilogue_bytes = epilogue_bytes,
           .epilogue_cycles = epilogue_cycles};
 }
+
+Shape BlockingProblem::Order(bool columns_lead) const {
+  const Shape results =
+      columns_lead ? Join(roles.column, roles.rows) : Join(roles.rows, roles.column);
+  return Join(roles.batch, results, roles.outer_depth, roles.depth);
+}
+
+// A last block that reaches past the end of the depth adds to the sums whatever it finds there.
+// That is harmless only if DMA brings zeros for both operands.
+bool BlockingProblem::MustDivide(int64_t axis) const {
+  return IsDepth(*this, axis) &&
+         !(operands[0].EndsWith(axis, sizes[axis]) && operands[1].EndsWith(axis, sizes[axis]));
+}
+
+bool StepWork::WouldDrift() const { return sums_in_parts && additions > kSumBlock; }
 
 StepWork StepWorkOf(const BlockingProblem& problem, const Blocking& blocking, const Chip& chip) {
   assert(!llvm::is_contained(problem.depth_axes, blocking.grid.split) &&
@@ -368,29 +400,8 @@ BlockingCost EstimateCost(const BlockingProblem& problem, const Blocking& blocki
   return {.cycles = first_fetch_cycles + middle_cycles + last_cycles, .vmem_bytes = vmem_bytes};
 }
 
-// There is one search for each order of the rows and the columns, and each way to use the cores.
-std::vector<BlockingCandidate> CandidateBlockings(const BlockingProblem& problem,
-                                                  const Settings& settings, const Limits& limits) {
-  const Roles& roles = problem.roles;
-  const Spread spread = ChooseSpread(problem, limits);
-  const Shape depth = Join(roles.outer_depth, roles.depth);
-  const Shape orders[] = {Join(roles.batch, roles.rows, roles.column, depth),
-                          Join(roles.batch, roles.column, roles.rows, depth)};
-  Shape split_axes = {kNoDim};
-  if (settings.chip.cores() > 1)
-    split_axes = Join(split_axes, roles.batch, roles.rows, roles.column);
-
-  std::vector<BlockingCandidate> candidates;
-  for (const Shape& order : orders) {
-    const Grid start(problem.sizes, order, spread);
-    for (int64_t split_axis : split_axes)
-      GrowBlocks(problem, start, split_axis, settings, limits, candidates);
-  }
-  return candidates;
-}
-
-BlockingCandidate ChooseBlocking(const BlockingProblem& problem, const Settings& settings,
-                                 const Limits& limits) {
+BlockingCandidate BestBlocking(const BlockingProblem& problem, const Settings& settings,
+                               const Limits& limits) {
   const std::vector<BlockingCandidate> candidates = CandidateBlockings(problem, settings, limits);
   assert(!candidates.empty() && "the smallest blocks are always a candidate");
   // All that fit are equal in the first place, so their cycles decide. The first wins a tie.

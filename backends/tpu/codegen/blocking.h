@@ -16,16 +16,21 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <vector>
 
-#include "backends/tpu/codegen/kernel.h"
+#include "backends/tpu/codegen/grid.h"
 #include "backends/tpu/codegen/roles.h"
+#include "backends/tpu/codegen/settings.h"
 
 namespace modelc::tpu {
 
 // All that a blocking depends on, of a contraction and the fusion around it.
 struct BlockingProblem {
-  static BlockingProblem Of(Kernel& kernel, const Contraction& contraction, int passes);
+  static BlockingProblem Of(const Contraction& contraction, const Settings& settings);
+
+  // The order in which steps walk the axes. The batch is outermost, and the depth innermost.
+  graph::Shape Order(bool columns_lead) const;
+  // Whether a block along the axis has to divide its size.
+  bool MustDivide(int64_t axis) const;
 
   graph::Shape sizes;  // By axis.
   graph::Shape depth_axes;
@@ -51,6 +56,9 @@ struct Blocking {
 
 // What follows from a blocking: the work of the matrix units in one step.
 struct StepWork {
+  // A part of a sum is at least one step, so a step must not be longer than a part may be.
+  bool WouldDrift() const;
+
   int64_t weight_tiles;
   // If the weight tiles do not share out evenly between the units, the rows are cut into *chunks*,
   // and several units each stream one chunk through a copy of the same tile. A chunk is `row_chunk`
@@ -84,13 +92,10 @@ struct BlockingCandidate {
   bool could_shrink;
 };
 
-// The blockings that a greedy search passes through. There is at least one, though it may not fit.
-std::vector<BlockingCandidate> CandidateBlockings(const BlockingProblem& problem,
-                                                  const Settings& settings, const Limits& limits);
-
-// The fastest candidate that fits, or the smallest if none does.
-BlockingCandidate ChooseBlocking(const BlockingProblem& problem, const Settings& settings,
-                                 const Limits& limits);
+// Of the blockings that a greedy search passes through, the fastest that fits, or the smallest if
+// none does.
+BlockingCandidate BestBlocking(const BlockingProblem& problem, const Settings& settings,
+                               const Limits& limits);
 
 }  // namespace modelc::tpu
 

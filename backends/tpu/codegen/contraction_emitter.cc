@@ -12,6 +12,7 @@
 
 #include <cassert>
 
+#include "backends/tpu/codegen/bf16_passes.h"
 #include "backends/tpu/codegen/blocking.h"
 #include "backends/tpu/codegen/elements.h"
 #include "compiler/codegen/accumulator.h"
@@ -24,26 +25,6 @@ namespace {
 using graph::Join;
 using graph::kNoDim;
 using graph::Shape;
-
-// The arrays multiply only bf16. A *pass* multiplies one bf16 piece of each weight by one piece of
-// each element of the rows, and a wider product is the sum of several passes.
-struct Pass {
-  Piece weights, rows;
-};
-
-// An f16 is the sum of two bf16 pieces, so it takes four passes. An f32 is the sum of three. Of
-// their nine products, three are too small to survive f32's rounding, so it takes six.
-llvm::ArrayRef<Pass> PassesFor(mlir::Operation* op, const Settings& settings) {
-  using enum Piece;
-  static constexpr Pass kRounded[] = {{rounded_, rounded_}};
-  static constexpr Pass kExact[] = {{low_, finite_high_},    {finite_high_, low_},
-                                    {finite_high_, middle_}, {middle_, middle_},
-                                    {middle_, finite_high_}, {high_, high_}};
-  const DType dtype = DTypeOf(op->getOperand(0));
-  if (dtype == DType::kF16) return llvm::ArrayRef(kExact).drop_front(2);
-  const bool rounds = dtype == DType::kBF16 || (settings.rounds_to_bf16 && !AsksForHighest(op));
-  return rounds ? llvm::ArrayRef(kRounded) : llvm::ArrayRef(kExact);
-}
 
 // A block of an operand or of the sums, in VMEM.
 struct Matrix {
@@ -68,9 +49,8 @@ class ContractionEmitter {
         chip_(kernel.chip()),
         contraction_(op),
         passes_(PassesFor(op, kernel.settings())),
-        problem_(BlockingProblem::Of(kernel, contraction_, passes_.size())),
-        chosen_(ChooseBlocking(problem_, kernel.settings(), kernel.limits())),
-        blocking_(chosen_.blocking),
+        problem_(BlockingProblem::Of(contraction_, kernel.settings())),
+        blocking_{kernel.schedule().grid, kernel.schedule().is_resident},
         work_(StepWorkOf(problem_, blocking_, chip_)),
         roles_(problem_.roles),
         operands_(kernel, blocking_.grid),
@@ -81,13 +61,12 @@ class ContractionEmitter {
         parts_(llvm::divideCeil(depth_steps_, part_steps_)) {}
 
   void Emit() {
-    builder_.set_rows(blocking_.grid.spread.rows);
     assert(blocking_.grid.Steps() % results_.grid().Steps() == 0 &&
            "each block of results takes the same number of steps");
     // Each trip of the loop queues one step, and finishes the one that is `lag` steps before it.
     // Even and odd steps have a semaphore each, so that one can be waited for while the next runs.
     const int64_t steps = blocking_.grid.Steps(),
-                  lag = kernel_.settings().double_buffers && steps > 1;
+                  lag = kernel_.schedule().double_buffers && steps > 1;
     const int64_t semaphore = builder_.NewSemaphores(2);
     AllocateSums(lag && results_.grid().Steps() * parts_ > 1 ? 2 : 1);
     indices_.For(steps + lag, [&](const Index& counter) {
@@ -107,7 +86,6 @@ class ContractionEmitter {
     results_.Finish();
 
     Usage& usage = kernel_.usage();
-    usage.could_shrink = chosen_.could_shrink;
     usage.streamed_bytes = 0;
     usage.useful_products = 1.0 * passes_.size() * graph::CountOf(contraction_.result) *
                             contraction_.Count(contraction_.depth);
@@ -304,10 +282,9 @@ class ContractionEmitter {
   Indices& indices_;
   const Chip& chip_;
   const Contraction contraction_;
-  const llvm::ArrayRef<Pass> passes_;
+  const llvm::ArrayRef<Bf16Pass> passes_;
   const BlockingProblem problem_;
-  const BlockingCandidate chosen_;
-  const Blocking& blocking_;
+  const Blocking blocking_;
   const StepWork work_;
   const Roles& roles_;
   const Shape sum_axes_ = Join(roles_.batch, roles_.rows, roles_.column);

@@ -1,4 +1,4 @@
-// One attempt at emitting a fusion, within limits that are tightened until it fits VMEM.
+// A fusion that is being emitted, as its schedule says.
 
 #ifndef MODELC_BACKENDS_TPU_CODEGEN_KERNEL_H_
 #define MODELC_BACKENDS_TPU_CODEGEN_KERNEL_H_
@@ -7,29 +7,13 @@
 #include <memory>
 
 #include "backends/tpu/codegen/indices.h"
+#include "backends/tpu/codegen/schedule.h"
 #include "dialects/plan/ops.h"
 
 namespace modelc::tpu {
 
-struct Settings {
-  Chip chip;
-  bool rounds_to_bf16;  // The operands of f32 contractions.
-  bool double_buffers;
-};
-
-struct Limits {
-  double scale = 1;  // Of the blocks that the emitter would like.
-  int most_rows;     // Of a vector.
-  // If not, blocks may be thin: no axis has a vector's rows, and none is kept whole.
-  bool has_room = true;
-  // What would need a larger window is moved a vector at a time.
-  int64_t window_bytes;
-};
-
-// What the attempt came to.
+// What the schedule came to.
 struct Usage {
-  int64_t cores = 1;
-  bool could_shrink = false;
   int64_t streamed_bytes = 0;  // By each step, for blocks whose size only decides how DMA overlaps.
   int64_t largest_window_bytes = 0;
   double useful_products = 0;
@@ -37,14 +21,15 @@ struct Usage {
 
 class Kernel {
  public:
-  // The first attempt that fits. Gives null after a diagnostic.
-  static std::unique_ptr<Kernel> Emit(plan::KernelOp op, const Settings& settings);
+  // It may take more VMEM than the chip has. See fitting.h.
+  static std::unique_ptr<Kernel> Emit(plan::KernelOp op, const Settings& settings,
+                                      Schedule schedule);
 
-  Kernel(plan::KernelOp op, const Settings& settings, const Limits& limits);
+  Kernel(plan::KernelOp op, const Settings& settings, Schedule schedule);
 
   const Settings& settings() const { return settings_; }
   const Chip& chip() const { return settings_.chip; }
-  const Limits& limits() const { return limits_; }
+  const Schedule& schedule() const { return schedule_; }
   Usage& usage() { return usage_; }
   Builder& builder() { return builder_; }
   Indices& indices() { return indices_; }
@@ -61,13 +46,10 @@ class Kernel {
   // One vector's worth of VMEM, and a semaphore for it.
   std::pair<Buffer, Val> Staging(DType dtype);
 
-  // Grows the grid's blocks along `axes` in turn, and shares it between cores along one of `apart`.
-  void SizeBlocks(Grid& grid, graph::ShapeRef axes, graph::ShapeRef apart);
-
  private:
   plan::KernelOp op_;
   const Settings& settings_;
-  Limits limits_;
+  const Schedule schedule_;
   Usage usage_;
   Builder builder_;
   Indices indices_;

@@ -16,7 +16,7 @@ Pattern Staged(const Pattern& pattern) { return {pattern.counts, {kLanes, 1}}; }
 std::optional<Place> Memory::Find(Use use, int64_t buffer, PointRef point,
                                   std::optional<int64_t> vectors) {
   const mlir::RankedTensorType type = kernel_.TypeOfBuffer(buffer);
-  int64_t most_bytes = std::min(kernel_.limits().window_bytes, INT64_MAX - 1);
+  int64_t most_bytes = std::min(kernel_.schedule().window_bytes, INT64_MAX - 1);
   if (vectors && LanesOf(point) > 1) {
     // As much as could be moved while those vectors waited, and what they would move themselves.
     const Chip& chip = kernel_.chip();

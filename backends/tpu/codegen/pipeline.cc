@@ -30,9 +30,7 @@ Pipeline::Pipeline(Kernel& kernel, Grid grid)
     : kernel_(kernel),
       builder_(kernel.builder()),
       indices_(kernel.indices()),
-      grid_(std::move(grid)) {
-  kernel.usage().cores = grid_.cores;
-}
+      grid_(std::move(grid)) {}
 
 void Pipeline::Run(llvm::function_ref<void(PointRef)> step) {
   indices_.For(grid_.Steps(), [&](const Index& counter) {
@@ -90,7 +88,7 @@ Pipeline::Window Pipeline::Bound(Use use, View view, PointRef point) const {
   window.period =
       grid_.Period([&](int64_t axis) { return DependsOn(window.start, position_[axis + 1]); });
   const bool alternates =
-      kernel_.settings().double_buffers && use != Use::kUpdate && window.period < grid_.Steps();
+      kernel_.schedule().double_buffers && use != Use::kUpdate && window.period < grid_.Steps();
   window.slots = alternates ? 2 : 1;
   return window;
 }

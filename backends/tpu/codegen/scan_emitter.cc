@@ -6,7 +6,6 @@
 #include "backends/tpu/codegen/elements.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/indexing/loop_nest.h"
-#include "dialects/graph/layout.h"
 
 namespace modelc::tpu {
 namespace {
@@ -32,13 +31,9 @@ void EmitScan(Kernel& kernel) {
   const mlir::RankedTensorType type = graph::TypeOf(scan.getResult(0));
   const graph::ShapeRef sizes = type.getShape();
   const int64_t along = scan.getDim();
-  const Shape stored = graph::IterationOrder(type);
   const Shape others = LoopRun::Across(type, along).dims;
-  Spread spread{.lane_axis = Spread::LaneAxis(stored, sizes)};
-  if (kernel.limits().has_room)
-    spread.ChooseRows(others, sizes, kSublanes, kernel.limits().most_rows);
-  Grid grid(sizes, graph::Join(others, along), spread);
-  kernel.SizeBlocks(grid, Shape(llvm::reverse(stored)), others);
+  const Grid& grid = kernel.schedule().grid;
+  const Spread& spread = grid.spread;
 
   Builder& builder = kernel.builder();
   Indices& indices = kernel.indices();

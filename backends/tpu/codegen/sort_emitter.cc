@@ -6,12 +6,9 @@
 // position.
 
 #include "backends/tpu/codegen/elements.h"
-#include "compiler/indexing/loop_nest.h"
 
 namespace modelc::tpu {
 namespace {
-
-using graph::Shape;
 
 class SortEmitter {
  public:
@@ -99,18 +96,7 @@ class SortEmitter {
 }  // namespace
 
 void EmitSort(Kernel& kernel) {
-  auto sort = mlir::cast<graph::SortOp>(kernel.root());
-  const int64_t dim = sort.getDim();
-  const Shape others = LoopRun::Across(sort.getType(), dim).dims;
-  const Shape order = graph::Join(others, dim);
-  Spread spread{.lane_axis = dim};
-  spread.ChooseRows(kernel.limits().has_room ? order : graph::ShapeRef(dim),
-                    graph::ShapeOf(sort.getKeys()[0]), kSublanes, kernel.limits().most_rows);
-  Grid grid(graph::ShapeOf(sort), order, spread);
-  grid.blocks[dim] = grid.BlockFor(dim, INT64_MAX);
-  kernel.SizeBlocks(grid, Shape(llvm::reverse(others)), others);
-
-  Pipeline pipeline(kernel, grid);
+  Pipeline pipeline(kernel, kernel.schedule().grid);
   SortEmitter emitter(kernel, pipeline);
   pipeline.Run([&](PointRef origin) { emitter.EmitStep(origin); });
 }

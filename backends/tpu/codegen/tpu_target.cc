@@ -1,6 +1,7 @@
 #include "backends/tpu/codegen/tpu_target.h"
 
 #include "backends/tpu/codegen/encode.h"
+#include "backends/tpu/codegen/fitting.h"
 #include "backends/tpu/codegen/kernel.h"
 #include "backends/tpu/codegen/layouts.h"
 #include "backends/tpu/codegen/select_instructions.h"
@@ -24,6 +25,11 @@ mlir::LogicalResult RefuseF64(plan::KernelOp kernel) {
   return mlir::failure(found.wasInterrupted());
 }
 
+void LoadDialects(mlir::MLIRContext* context) {
+  KernelBuilder::LoadDialects(context);
+  context->loadDialect<TpuDialect>();
+}
+
 // Takes the code out of the function in which the shared emitters built it.
 mlir::OwningOpRef<KernelOp> ToOp(Kernel& kernel, plan::KernelOp source) {
   Builder& builder = kernel.builder();
@@ -32,8 +38,9 @@ mlir::OwningOpRef<KernelOp> ToOp(Kernel& kernel, plan::KernelOp source) {
     bytes.push_back(graph::StorageBytes(kernel.TypeOfBuffer(buffer)));
   }
   mlir::OpBuilder detached(source.getContext());
-  auto op = KernelOp::create(detached, source.getLoc(), source.getSymName(), kernel.usage().cores,
-                             builder.rows(), VmemBytes(kernel.chip()), bytes);
+  auto op =
+      KernelOp::create(detached, source.getLoc(), source.getSymName(), kernel.schedule().grid.cores,
+                       builder.rows(), VmemBytes(kernel.chip()), bytes);
   mlir::Block& code = op.getCode().emplaceBlock();
   code.getOperations().splice(code.end(), builder.entry()->getOperations());
   return op;
@@ -44,7 +51,8 @@ class TpuTarget : public Target {
   TpuTarget(ChipFile file, const TargetOptions& options)
       : chip_text_(std::move(file.text)),
         settings_{std::move(file.chip), options.precision != "f32", options.double_buffering},
-        fusion_(options.fusion) {}
+        fusion_(options.fusion),
+        schedule_seed_(options.schedule_seed) {}
 
   std::string name() const override { return kTargetName; }
   std::string arch() const override { return settings_.chip.name(); }
@@ -55,18 +63,18 @@ class TpuTarget : public Target {
     Pipeline passes = {Simplify(), ArrangeReductions(costs()), CompensateScatters(),
                        NarrowIntegers(), AssignLayouts(AnchorLayouts)};
     llvm::append_range(passes, PlanningPasses(costs()));
+    auto scheduler = [this](plan::KernelOp op, Chooser& chooser) {
+      return failed(RefuseF64(op)) ? mlir::failure()
+                                   : ChooseFittingSchedule(op, settings_, chooser);
+    };
+    passes.push_back(ChooseSchedules(scheduler, schedule_seed_, LoadDialects));
     return passes;
   }
 
   mlir::FailureOr<Code> Generate(llvm::ArrayRef<plan::KernelOp> ops,
                                  const CodegenOptions& options) const override {
-    if (!llvm::all_of(ops, [](plan::KernelOp op) { return succeeded(RefuseF64(op)); }))
-      return mlir::failure();
     if (options.dump) options.dump("chip.textproto", chip_text_);
-    if (!ops.empty()) {
-      KernelBuilder::LoadDialects(ops[0]->getContext());
-      ops[0]->getContext()->loadDialect<TpuDialect>();
-    }
+    if (!ops.empty()) LoadDialects(ops[0]->getContext());
     Code code{.kernels = std::vector<Code::Kernel>(ops.size())};
     Program program;
     *program.mutable_chip() = settings_.chip;
@@ -96,8 +104,8 @@ class TpuTarget : public Target {
 
   mlir::LogicalResult Compile(plan::KernelOp source, const CodegenOptions& options,
                               Routine& routine, Code::Kernel& described) const {
-    const std::unique_ptr<Kernel> kernel = Kernel::Emit(source, settings_);
-    if (!kernel) return mlir::failure();
+    const std::unique_ptr<Kernel> kernel =
+        Kernel::Emit(source, settings_, ScheduleOf(source, settings_));
     const mlir::OwningOpRef<KernelOp> op = ToOp(*kernel, source);
     if (failed(SelectInstructions(*op))) return mlir::failure();
     const Steering steering = Steering::Of(*op);
@@ -120,6 +128,7 @@ class TpuTarget : public Target {
   std::string chip_text_;
   Settings settings_;
   bool fusion_;
+  std::optional<uint32_t> schedule_seed_;
 };
 
 }  // namespace

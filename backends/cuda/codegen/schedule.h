@@ -1,0 +1,49 @@
+// The schedule of any kernel on a GPU: which emitter it gets, and the choices that it follows.
+//
+// compiler/chooser.h explains how choices are made.
+
+#ifndef MODELC_BACKENDS_CUDA_CODEGEN_SCHEDULE_H_
+#define MODELC_BACKENDS_CUDA_CODEGEN_SCHEDULE_H_
+
+#include <variant>
+
+#include "backends/cuda/codegen/attention_tiling.h"
+#include "backends/cuda/codegen/description.h"
+#include "backends/cuda/codegen/gemm.h"
+#include "backends/cuda/codegen/loop_schedule.h"
+#include "compiler/chooser.h"
+#include "dialects/plan/ops.h"
+
+namespace modelc::cuda {
+
+// A block always takes a square whose side is a warp.
+struct TransposeSchedule {};
+
+struct ScanSchedule {
+  // Whether a block scans each line together, rather than a thread by itself.
+  bool by_blocks = false;
+  int threads = kBlockThreads;  // Of a block, in whole warps.
+};
+
+struct ScatterSchedule {
+  // The dimensions of the updates along which no two can meet, and the others.
+  LoopRun parallel, serial;
+  // How many threads walk the same updates, each for a share of the places.
+  int64_t owners = 1;
+};
+
+struct SortSchedule {
+  int64_t padded = 1;  // The length of a row, as a power of two.
+  int threads = kBlockThreads;
+  // Whether a row's positions are in shared memory, rather than in scratch memory.
+  bool in_shared_memory = false;
+};
+
+using Schedule = std::variant<LoopSchedule, TransposeSchedule, GemmSchedule, AttentionTiling,
+                              ScanSchedule, ScatterSchedule, SortSchedule>;
+
+Schedule ChooseSchedule(plan::KernelOp op, const Settings& settings, Chooser& chooser);
+
+}  // namespace modelc::cuda
+
+#endif  // MODELC_BACKENDS_CUDA_CODEGEN_SCHEDULE_H_

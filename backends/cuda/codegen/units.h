@@ -1,0 +1,26 @@
+// Which of a GPU's units multiply the tiles of a contraction or of attention.
+
+#ifndef MODELC_BACKENDS_CUDA_CODEGEN_UNITS_H_
+#define MODELC_BACKENDS_CUDA_CODEGEN_UNITS_H_
+
+#include "backends/cuda/codegen/description.h"
+#include "compiler/chooser.h"
+#include "runtime/tensor_spec.h"
+
+namespace modelc::cuda {
+
+// All of them read tiles whose rows in shared memory are this long.
+inline constexpr int64_t kRowBytes = 128;
+
+enum class Units {
+  kThreads,     // By FMA, but not for f16 or bf16. Each has up to 8×8 sums.
+  kWarps,       // By mma, for f16, bf16 and tf32, on fragments that they load with ldmatrix.
+  kWarpGroups,  // By wgmma, for f16 and bf16, straight from shared memory. Each has 64 rows.
+};
+
+// For operands of this type.
+Units ChooseUnits(DType dtype, bool allows_tf32, const Description& gpu, Chooser& chooser);
+
+}  // namespace modelc::cuda
+
+#endif  // MODELC_BACKENDS_CUDA_CODEGEN_UNITS_H_
