@@ -43,6 +43,22 @@ double FlopsOf(mlir::Operation* op) {
   return depth == 0 ? 0 : 2 * depth * graph::CountOf(op->getResult(0));
 }
 
+void Describe(mlir::NamedAttribute chosen, format::Choice& choice) {
+  const mlir::Attribute value = chosen.getValue();
+  choice.set_name(chosen.getName().str());
+  if (auto flag = mlir::dyn_cast<mlir::BoolAttr>(value)) {
+    choice.set_flag(flag.getValue());
+  } else if (auto number = mlir::dyn_cast<mlir::IntegerAttr>(value)) {
+    choice.set_number(number.getInt());
+  } else if (auto word = mlir::dyn_cast<mlir::StringAttr>(value)) {
+    choice.set_word(word.str());
+  } else {
+    format::Choice::Numbers& numbers = *choice.mutable_numbers();
+    for (auto element : mlir::cast<mlir::ArrayAttr>(value).getAsRange<mlir::IntegerAttr>())
+      numbers.add_values(element.getInt());
+  }
+}
+
 void Describe(plan::KernelOp op, const Code::Kernel& code, format::Kernel& kernel) {
   kernel.set_name(op.getSymName().str());
   kernel.set_entry(code.entry);
@@ -50,6 +66,8 @@ void Describe(plan::KernelOp op, const Code::Kernel& code, format::Kernel& kerne
   kernel.set_grain(code.grain);
   for (uint32_t input : code.steering_inputs) kernel.add_steering_inputs(input);
   kernel.set_emitter(stringifyFusionKind(op.getKind()).str());
+  for (const mlir::NamedAttribute chosen : op.getScheduleAttr())
+    Describe(chosen, *kernel.add_schedule());
   if (auto assertion = mlir::dyn_cast<graph::AssertOp>(op.getRoot())) {
     const std::string place = modelc::Describe(assertion.getLoc());
     kernel.set_assertion((place.empty() ? "" : place + ": ") + assertion.getMessage().str());

@@ -32,6 +32,30 @@ def test_an_artifact_runs(modelc, name):
         assert_close(modelc.run(STORED / name, [x], *TARGETS[target]), expected[version])
 
 
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED.glob("layer.v[123].*.mcx")))
+def test_an_artifact_from_before_schedules_has_empty_ones(modelc, name):
+    kernels = json.loads(modelc("inspect", STORED / name, "--json").stdout)["kernels"]
+    assert kernels
+    assert all(kernel["schedule"] == {} for kernel in kernels)
+
+
+@pytest.mark.parametrize(
+    ("target", "kinds"),
+    [
+        ("cpu", {"tile_rows": int, "rows_lead": bool, "prefetch": str, "streamed_outputs": list}),
+        ("cuda", {"stages": int, "overlaps_steps": bool, "units": str}),
+        ("tpu", {"vector_rows": int, "double_buffers": bool, "blocks": list}),
+    ],
+)
+def test_an_artifact_keeps_its_schedules(modelc, target, kinds):
+    modelc("compile", TINY_CNN, "--target", target, "-o", "model.mcx")
+    stored = json.loads(modelc("inspect", "model.mcx", "--json").stdout)["kernels"]
+    fresh = json.loads(modelc("inspect", TINY_CNN, "--target", target, "--json").stdout)["kernels"]
+    assert stored == fresh
+    schedule = next(kernel for kernel in stored if kernel["emitter"] == "contraction")["schedule"]
+    assert {name: type(schedule[name]) for name in kinds} == kinds
+
+
 def test_every_version_is_stored_and_a_newer_one_is_refused(modelc):
     error = modelc("run", STORED / "future.mcx", status=1).stderr
     newest = re.search(r"version 1000, but this modelc reads up to (\d+): upgrade modelc", error)

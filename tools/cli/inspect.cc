@@ -47,6 +47,20 @@ json::Value PortJson(const format::Port& port) {
   return object;
 }
 
+json::Value ChoiceJson(const format::Choice& choice) {
+  if (choice.has_number()) return choice.number();
+  if (choice.has_flag()) return choice.flag();
+  if (choice.has_word()) return Text(choice.word());
+  return json::Array(choice.numbers().values());
+}
+
+json::Object ScheduleJson(const format::Kernel& kernel) {
+  json::Object object;
+  for (const format::Choice& choice : kernel.schedule())
+    object[json::ObjectKey(choice.name())] = ChoiceJson(choice);
+  return object;
+}
+
 json::Value KernelJson(const format::Kernel& kernel) {
   return json::Object{{"name", Text(kernel.name())},
                       {"emitter", Text(kernel.emitter())},
@@ -54,6 +68,7 @@ json::Value KernelJson(const format::Kernel& kernel) {
                       {"inputs", Each(kernel.input_types(), Text)},
                       {"outputs", Each(kernel.output_types(), Text)},
                       {"work_items", kernel.work_items()},
+                      {"schedule", ScheduleJson(kernel)},
                       {"flops", kernel.flops()}};
 }
 
