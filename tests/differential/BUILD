@@ -129,6 +129,15 @@ unit_test(
 )
 
 unit_test(
+    name = "schedules_test",
+    deps = [
+        ":every_target",
+        ":expectations",
+        ":random_tensors",
+    ],
+)
+
+unit_test(
     name = "long_sums_test",
     size = "large",
     deps = [

@@ -20,8 +20,9 @@ TEST(Aarch64Test, CompiledGraphsMatchTheInterpreter) {
     TestModel model;
     const std::vector<bool> exact = BuildRandomGraph(seed, model);
     SCOPED_TRACE("seed " + std::to_string(seed));
-    ExpectAsInterpreted(
-        model, model.Run(*cpu::CreateTarget(Runnable("aarch64", seed)), 1 + seed % 2), exact);
+    const auto target =
+        cpu::CreateTarget(Runnable("aarch64", seed), {.schedule_seed = ScheduleSeed(seed)});
+    ExpectAsInterpreted(model, model.Run(*target, 1 + seed % 2), exact);
   }
 }
 

@@ -20,7 +20,8 @@ using testing::Not;
 std::unique_ptr<Target> TargetFor(uint32_t seed) {
   constexpr const char* kArchs[] = {"x86-64-v4+bf16", "aarch64+bf16", "x86-64-v4+bf16", "x86-64-v3",
                                     "aarch64"};
-  return cpu::CreateTarget(Runnable(kArchs[seed % std::size(kArchs)], seed), {.precision = "bf16"});
+  return cpu::CreateTarget(Runnable(kArchs[seed % std::size(kArchs)], seed),
+                           {.precision = "bf16", .schedule_seed = ScheduleSeed(seed)});
 }
 
 TEST(Bf16Test, ContractionsAreExact) {

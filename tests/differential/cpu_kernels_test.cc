@@ -16,7 +16,8 @@ using graph::ShapeOf;
 using graph::ShapeRef;
 using mlir::Value;
 
-std::unique_ptr<Target> TargetFor(uint32_t seed, const TargetOptions& options = {}) {
+std::unique_ptr<Target> TargetFor(uint32_t seed, TargetOptions options = {}) {
+  options.schedule_seed = ScheduleSeed(seed);
   const char* arch = seed % 10 == 9 ? "aarch64" : seed % 3 == 1 ? "x86-64-v4" : "x86-64-v3";
   return cpu::CreateTarget(Runnable(arch, seed), options);
 }

@@ -19,10 +19,10 @@ using mlir::Value;
 constexpr std::array kArchs = {"sm_80", "sm_90", "sm_90a"};
 
 std::unique_ptr<Target> GpuWith(const char* arch, int64_t multiprocessors,
-                                const char* precision = "f32") {
+                                const TargetOptions& options = {}) {
   cuda::Description gpu = *cuda::Description::Of(arch);
   gpu.multiprocessors = multiprocessors;
-  return cuda::CreateTarget(gpu, {.precision = precision});
+  return cuda::CreateTarget(gpu, options);
 }
 
 // A GPU with few multiprocessors gets large tiles and small teams, even for small tensors.
@@ -31,7 +31,8 @@ std::unique_ptr<Target> RandomGpu(uint32_t seed) {
   cuda::Description gpu = *cuda::Description::Of(random.OneOf(kArchs));
   if (random.Chance(0.6)) gpu.multiprocessors = random.Between(1, 8);
   return cuda::CreateTarget(gpu, {.precision = random.OneOf(std::array{"f32", "tf32", "bf16"}),
-                                  .fusion = random.Chance(0.9)});
+                                  .fusion = random.Chance(0.9),
+                                  .schedule_seed = ScheduleSeed(seed)});
 }
 
 TEST(CudaTest, RandomGraphs) {
@@ -103,8 +104,9 @@ TEST(CudaTest, ProductsOfHalvesInEveryOrderAndTile) {
     const Value a = operand(8 * random.Between(2, 16), a_depth),
                 b = operand(8 * random.Between(2, 32), b_depth);
     model.Return(model.builder().Dot(a, b, {{}, {}, {a_depth}, {b_depth}}, {.widens = true}));
-    ExpectAsInterpreted(model,
-                        model.Run(*GpuWith("sm_90a", random.OneOf(std::array{1, 1, 4, 132}))));
+    const auto gpu = GpuWith("sm_90a", random.OneOf(std::array{1, 1, 4, 132}),
+                             {.schedule_seed = ScheduleSeed(seed)});
+    ExpectAsInterpreted(model, model.Run(*gpu));
   }
 }
 
@@ -162,7 +164,8 @@ TEST(CudaTest, AttentionIsOneKernelAndNearTheInterpreter) {
     }
     TestModel model;
     attention.Build(random, model);
-    const auto gpu = GpuWith(kArchs[seed % 3], random.Chance(0.5) ? 1 : 108);
+    const auto gpu = GpuWith(kArchs[seed % 3], random.Chance(0.5) ? 1 : 108,
+                             {.schedule_seed = ScheduleSeed(seed)});
     ExpectNearInterpreted(model, model.Run(*gpu),
                           dtype == DType::kF32   ? 1e-5
                           : dtype == DType::kF16 ? 1e-3
@@ -215,7 +218,8 @@ class Counted {
                                const char* precision = "f32") {
     model_.Return(result);
     cuda::LaunchRecorder recorder;
-    ExpectAsInterpreted(model_, model_.Run(*GpuWith("sm_80", multiprocessors, precision)));
+    ExpectAsInterpreted(model_,
+                        model_.Run(*GpuWith("sm_80", multiprocessors, {.precision = precision})));
     EXPECT_EQ(recorder.launches.size(), 1);
     return recorder.launches.at(0).counters;
   }

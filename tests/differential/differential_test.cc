@@ -29,8 +29,9 @@ TEST(DifferentialTest, CompiledGraphsMatchTheInterpreter) {
     TestModel model;
     const std::vector<bool> exact = BuildRandomGraph(seed, model);
     SCOPED_TRACE("seed " + std::to_string(seed));
-    ExpectAsInterpreted(model, model.Run(*cpu::CreateTarget(DescriptionFor(seed)), 1 + seed % 2),
-                        exact);
+    const auto target =
+        cpu::CreateTarget(DescriptionFor(seed), {.schedule_seed = ScheduleSeed(seed)});
+    ExpectAsInterpreted(model, model.Run(*target, 1 + seed % 2), exact);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 
@@ -38,6 +39,10 @@ llvm::iota_range<uint32_t> Seeds(uint32_t end) {
   llvm::to_integer(from, first);
   llvm::to_integer(to, end);
   return llvm::seq(first, end);
+}
+
+std::optional<uint32_t> ScheduleSeed(uint32_t seed) {
+  return std::popcount(seed) % 2 == 1 ? std::optional(seed) : std::nullopt;
 }
 
 void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got,

@@ -10,6 +10,10 @@ namespace modelc {
 // From 0 to `end`, unless MODELC_SEEDS=FIRST:END says otherwise.
 llvm::iota_range<uint32_t> Seeds(uint32_t end);
 
+// For TargetOptions::schedule_seed. Half of the seeds draw random legal schedules, and the others,
+// among them 0, keep the best ones. The halves follow no pattern of remainders.
+std::optional<uint32_t> ScheduleSeed(uint32_t seed);
+
 // `exact` says for each result whether it has to be. If it is empty, all do.
 void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got,
                          const std::vector<bool>& exact = {});

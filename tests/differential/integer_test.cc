@@ -73,13 +73,18 @@ void ExpectExact(uint32_t seed, const Target& target) {
 TEST(IntegerTest, EveryInstructionSetIsExact) {
   constexpr const char* kArchs[] = {"x86-64-v3",      "x86-64-v3+vnni", "x86-64-v4",
                                     "x86-64-v4+vnni", "aarch64",        "aarch64+i8mm"};
-  for (uint32_t seed : Seeds(240))
-    ExpectExact(seed, *cpu::CreateTarget(Runnable(kArchs[seed % std::size(kArchs)], seed)));
+  for (uint32_t seed : Seeds(240)) {
+    const cpu::Description cpu = Runnable(kArchs[seed % std::size(kArchs)], seed);
+    ExpectExact(seed, *cpu::CreateTarget(cpu, {.schedule_seed = ScheduleSeed(seed)}));
+  }
 }
 
 TEST(IntegerTest, OtherTargetsAreExact) {
-  for (uint32_t seed : Seeds(40))
-    ExpectExact(seed, **CreateTarget({.name = seed % 2 ? "tpu" : "cuda"}));
+  for (uint32_t seed : Seeds(40)) {
+    const TargetOptions options{.name = seed % 2 ? "tpu" : "cuda",
+                                .schedule_seed = ScheduleSeed(seed)};
+    ExpectExact(seed, **CreateTarget(options));
+  }
 }
 
 struct Layer {

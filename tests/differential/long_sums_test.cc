@@ -42,11 +42,13 @@ class LongSumsTest : public EveryTargetTest {
     };
   }
 
-  // Element i of each result should be wanted(i), on both variants of the target.
+  // Element i of each result should be wanted(i), on both variants of the target, and under a
+  // random schedule too.
   void ExpectEach(ValueRange results, llvm::function_ref<double(int64_t)> wanted) {
     model_.Return(results);
-    for (uint32_t seed : {0, 1}) {
-      const absl::StatusOr<HostTensors> got = model_.Run(*TargetFor(seed));
+    for (uint32_t seed : Seeds(3)) {
+      const absl::StatusOr<HostTensors> got =
+          model_.Run(*TargetFor(seed, seed < 2 ? std::nullopt : std::optional(seed)));
       ASSERT_TRUE(got.ok()) << got.status();
       for (const HostTensor& result : *got) {
         for (int64_t i = 0; i < result.count(); ++i)
@@ -183,7 +185,7 @@ TEST_P(LongSumsTest, EveryTermCountsOnceAndInfinitiesStay) {
                   b.Scatter(integers(4), integers(length, true), model.AddInput(places), 0,
                             graph::kNoDim, add)[0]});
     SCOPED_TRACE("seed " + std::to_string(seed));
-    ExpectAsInterpreted(model, model.Run(*TargetFor(seed)));
+    ExpectAsInterpreted(model, model.Run(*TargetFor(seed, ScheduleSeed(seed))));
   }
 }
 

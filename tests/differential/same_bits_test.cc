@@ -125,7 +125,7 @@ TEST_P(SameBitsTest, AValueMeetsItsOwnMaximumAndItsOwnSort) {
     model.Return(kind < 2    ? model.FindsItsMaximum(matrix, kind)
                  : kind == 2 ? model.IsBounded(matrix)
                              : model.SortsItsMinimumFirst(matrix));
-    const absl::StatusOr<HostTensors> got = model.Run(*TargetFor(seed));
+    const absl::StatusOr<HostTensors> got = model.Run(*TargetFor(seed, ScheduleSeed(seed)));
     ASSERT_TRUE(got.ok()) << got.status() << "\n" << model.ToString();
     EXPECT_EQ(llvm::count(got->front().elements<bool>(), false), 0) << "seed " << seed << "\n"
                                                                     << model.ToString();
@@ -144,7 +144,7 @@ TEST_P(SameBitsTest, AllCopiesOfAnElementAgree) {
     for (int64_t readers = model.Between(1, 3); readers > 0; --readers)
       results.append(model.Copies({matrix, numbers}));
     model.Return(results);
-    const absl::StatusOr<HostTensors> got = model.Run(*TargetFor(seed));
+    const absl::StatusOr<HostTensors> got = model.Run(*TargetFor(seed, ScheduleSeed(seed)));
     ASSERT_TRUE(got.ok()) << got.status() << "\n" << model.ToString();
 
     std::map<int32_t, float> first_seen;
@@ -167,9 +167,11 @@ TEST_P(SameBitsTest, EqualShortRowsHaveEqualSums) {
   for (auto [i, element] : llvm::enumerate(rows.elements<float>())) element = row[i % row.size()];
   TestModel model;
   model.Return(model.builder().Reduce<graph::AddOp>(model.AddInput(rows), 1));
-  const absl::StatusOr<HostTensors> got = model.Run(*TargetFor(0));
-  ASSERT_TRUE(got.ok()) << got.status();
-  EXPECT_TRUE(llvm::all_equal(got->front().elements<float>()));
+  for (uint32_t seed : Seeds(16)) {
+    const absl::StatusOr<HostTensors> got = model.Run(*TargetFor(seed, ScheduleSeed(seed)));
+    ASSERT_TRUE(got.ok()) << got.status();
+    EXPECT_TRUE(llvm::all_equal(got->front().elements<float>())) << "seed " << seed;
+  }
 }
 
 MODELC_ON_EVERY_TARGET(SameBitsTest);

@@ -32,7 +32,8 @@ std::unique_ptr<Target> RandomChip(uint32_t seed) {
   }
   const TargetOptions options{.precision = random.Chance(0.5) ? "f32" : "bf16",
                               .fusion = random.Chance(0.9),
-                              .double_buffering = random.Chance(0.8)};
+                              .double_buffering = random.Chance(0.8),
+                              .schedule_seed = ScheduleSeed(seed)};
   return *tpu::CreateTarget(file, options);
 }
 
@@ -106,7 +107,8 @@ TEST(TpuTest, ASumInPartsCountsEveryTermOnce) {
                   b.Conv(input({3, 8, side, side}), input({5, 8, side, side}),
                          {{1, 1}, {1, 1}, {1, 1}, {1, 1}})});
     SCOPED_TRACE("seed " + std::to_string(seed));
-    const TargetOptions options{.precision = "f32", .double_buffering = seed % 4 != 3};
+    const TargetOptions options{
+        .precision = "f32", .double_buffering = seed % 4 != 3, .schedule_seed = ScheduleSeed(seed)};
     ExpectAsInterpreted(model, model.Run(**tpu::CreateTarget(file, options)));
   }
 }
