@@ -37,14 +37,10 @@ Spread ChooseRows(const Spread& best, ShapeRef candidates, const Chip& chip, Cho
   return spread;
 }
 
-// For each axis, any number of whole vectors.
-llvm::SmallVector<LegalValues> LegalBlocks(const Grid& grid) {
-  llvm::SmallVector<LegalValues> legal;
-  for (size_t axis = 0; axis < grid.sizes.size(); ++axis) {
-    legal.push_back(LegalValues::Range(grid.BlockFor(axis, 1), grid.BlockFor(axis, INT64_MAX),
-                                       grid.spread.Unit(axis)));
-  }
-  return legal;
+// Any number of whole vectors that holds at least `least` elements, or else the whole axis.
+LegalValues LegalBlocks(const Grid& grid, int64_t axis, int64_t least = 1) {
+  return LegalValues::Range(grid.BlockFor(axis, least), grid.BlockFor(axis, INT64_MAX),
+                            grid.spread.Unit(axis));
 }
 
 // The cores may share out any of the axes in `apart` that has several blocks.
@@ -67,7 +63,8 @@ struct Growth {
 // `grid` comes with its smallest useful blocks. The best are those that make a step move StepBytes.
 Proposal ChooseBlocks(Grid grid, const Growth& growth, const Chip& chip, const Limits& limits,
                       Chooser& chooser) {
-  llvm::SmallVector<LegalValues> legal = LegalBlocks(grid);
+  llvm::SmallVector<LegalValues> legal;
+  for (size_t axis = 0; axis < grid.sizes.size(); ++axis) legal.push_back(LegalBlocks(grid, axis));
   if (growth.whole != kNoDim) {
     grid.blocks[growth.whole] = grid.BlockFor(growth.whole, INT64_MAX);
     legal[growth.whole] = LegalValues::OneOf(grid.blocks[growth.whole]);
@@ -209,6 +206,15 @@ Proposal ChooseForSort(graph::SortOp sort, const Chip& chip, const Limits& limit
                       chip, limits, chooser);
 }
 
+// Weights are pushed and rows are streamed in whole registers, so no block is thinner than those.
+LegalValues LegalBlocksOfProduct(const BlockingProblem& problem, const Grid& grid, int64_t axis,
+                                 const Chip& chip) {
+  const Roles& roles = problem.roles;
+  if (problem.MustDivide(axis)) return LegalValues::Divisors(problem.sizes[axis]);
+  if (axis == roles.depth) return LegalBlocks(grid, axis, std::min(kSublanes, chip.array_rows()));
+  return LegalBlocks(grid, axis, !roles.rows.empty() && axis == roles.rows.back() ? kSublanes : 1);
+}
+
 Proposal ChooseForContraction(mlir::Operation* op, const Settings& settings, const Limits& limits,
                               Chooser& chooser) {
   const Chip& chip = settings.chip;
@@ -229,10 +235,9 @@ Proposal ChooseForContraction(mlir::Operation* op, const Settings& settings, con
   Blocking blocking{.grid = Grid(problem.sizes, problem.Order(columns_lead), spread)};
 
   Grid& grid = blocking.grid;
-  llvm::SmallVector<LegalValues> legal = LegalBlocks(grid);
-  for (int64_t axis : problem.depth_axes) {
-    if (problem.MustDivide(axis)) legal[axis] = LegalValues::Divisors(problem.sizes[axis]);
-  }
+  llvm::SmallVector<LegalValues> legal;
+  for (size_t axis = 0; axis < grid.sizes.size(); ++axis)
+    legal.push_back(LegalBlocksOfProduct(problem, grid, axis, chip));
   grid.blocks = chooser.Numbers("blocks", legal, best.grid.blocks);
   ChooseSplit(grid, Join(roles.batch, roles.rows, roles.column), best.grid.split, chip, chooser);
   if (StepWorkOf(problem, blocking, chip).WouldDrift())
