@@ -89,13 +89,17 @@ module(
 
 module(
     name = "legal_values",
-    deps = ["//third_party:llvm"],
+    deps = [
+        "//dialects:assertion",
+        "//third_party:llvm",
+    ],
 )
 
 module(
     name = "chooser",
     deps = [
         ":legal_values",
+        "//dialects:assertion",
         "//dialects/graph:ops",
     ],
 )

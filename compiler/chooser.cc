@@ -1,8 +1,8 @@
 #include "compiler/chooser.h"
 
 #include <bit>
-#include <cassert>
 
+#include "dialects/assertion.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace modelc {
@@ -47,7 +47,7 @@ Chooser::Chooser(mlir::MLIRContext* context, mlir::DictionaryAttr pins, std::mt1
     : builder_(context), pins_(pins), random_(random) {}
 
 Chooser Chooser::Reading(mlir::DictionaryAttr schedule) {
-  assert(schedule && "plan-choose-schedules runs before any kernel is emitted");
+  MODELC_ASSERT(schedule && "plan-choose-schedules runs before any kernel is emitted");
   Chooser chooser(schedule.getContext(), schedule);
   chooser.is_reading_ = true;
   return chooser;
@@ -56,11 +56,11 @@ Chooser Chooser::Reading(mlir::DictionaryAttr schedule) {
 Attribute Chooser::Decide(llvm::StringRef name, const Options& options) {
   const Attribute pin = pins_ ? pins_.get(name) : nullptr;
   if (is_reading_) {
-    assert(pin && "a schedule has a value for each of its choices");
+    MODELC_ASSERT(pin && "a schedule has a value for each of its choices");
     return pin;
   }
-  assert(llvm::none_of(chosen_, [&](auto earlier) { return earlier.getName() == name; }) &&
-         "each choice has a name of its own");
+  MODELC_ASSERT(llvm::none_of(chosen_, [&](auto earlier) { return earlier.getName() == name; }) &&
+                "each choice has a name of its own");
   Attribute value = options.best;
   if (pin && options.is_legal(pin)) {
     value = pin;
@@ -74,8 +74,8 @@ Attribute Chooser::Decide(llvm::StringRef name, const Options& options) {
 }
 
 int64_t Chooser::Legalized(const LegalValues& legal, int64_t best) const {
-  assert((has_pins() || is_drawing() || legal.Contains(best)) &&
-         "a target's best choices are legal together");
+  MODELC_ASSERT((has_pins() || is_drawing() || legal.Contains(best)) &&
+                "a target's best choices are legal together");
   return legal.RoundDown(best);
 }
 
@@ -148,7 +148,7 @@ bool Chooser::Flag(llvm::StringRef name, bool is_free, bool best) {
 
 llvm::StringRef Chooser::Word(llvm::StringRef name, llvm::ArrayRef<llvm::StringRef> legal,
                               llvm::StringRef best) {
-  assert(llvm::is_contained(legal, best) && "the best word is a legal one");
+  MODELC_ASSERT(llvm::is_contained(legal, best) && "the best word is a legal one");
   auto draw = [&]() -> Attribute { return builder_.getStringAttr(legal[DrawBelow(legal.size())]); };
   auto is_legal = [&](Attribute pin) {
     auto word = mlir::dyn_cast<mlir::StringAttr>(pin);

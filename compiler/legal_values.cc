@@ -1,15 +1,15 @@
 #include "compiler/legal_values.h"
 
 #include <algorithm>
-#include <cassert>
 
+#include "dialects/assertion.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace modelc {
 
 LegalValues LegalValues::Range(int64_t least, int64_t most, int64_t step) {
-  assert(step >= 1 && "a range ascends");
+  MODELC_ASSERT(step >= 1 && "a range ascends");
   LegalValues legal;
   legal.size_ = std::max<int64_t>(most - least, 0) / step + 1;
   legal.least_ = least;
@@ -18,7 +18,7 @@ LegalValues LegalValues::Range(int64_t least, int64_t most, int64_t step) {
 }
 
 LegalValues LegalValues::OneOf(llvm::ArrayRef<int64_t> values) {
-  assert(!values.empty() && "every choice has a legal value");
+  MODELC_ASSERT(!values.empty() && "every choice has a legal value");
   LegalValues legal;
   legal.listed_.assign(values);
   llvm::sort(legal.listed_);
@@ -28,7 +28,7 @@ LegalValues LegalValues::OneOf(llvm::ArrayRef<int64_t> values) {
 }
 
 LegalValues LegalValues::Doublings(int64_t least, int64_t most) {
-  assert(least >= 1 && "only a positive number grows by doubling");
+  MODELC_ASSERT(least >= 1 && "only a positive number grows by doubling");
   llvm::SmallVector<int64_t> values = {least};
   while (values.back() <= most / 2) values.push_back(2 * values.back());
   return OneOf(values);

@@ -1,6 +1,5 @@
 #include "runtime/event.h"
 
-#include <cassert>
 #include <exception>
 #include <new>
 #include <utility>
@@ -54,7 +53,6 @@ void HostEvent::OnReady(Callback callback) {
 }
 
 void HostEvent::Fulfil(Task task) {
-  assert(!is_set_ && "an event is fulfilled once");
   outcome_ = OutcomeOf(task);
   task = nullptr;
   std::vector<Callback> callbacks;

@@ -71,6 +71,7 @@ module(
     deps = [
         ":fusion_cost",
         "//compiler:combiners",
+        "//dialects:assertion",
     ],
 )
 
@@ -80,6 +81,7 @@ module(
     deps = [
         ":arena",
         "//compiler/indexing:access",
+        "//dialects:assertion",
         "//runtime/artifact:format",
     ],
 )

@@ -1,11 +1,11 @@
 #include "compiler/passes/fusion_groups.h"
 
-#include <cassert>
 #include <deque>
 
 #include "compiler/combiners.h"
 #include "compiler/indexing/loop_nest.h"
 #include "compiler/passes/fusion_cost.h"
+#include "dialects/assertion.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace modelc {
@@ -89,7 +89,7 @@ bool VisitsEachOnce(Operation* op, const Read& read) {
 // An emitter picks the order of a reduction to suit the loops around it, so two evaluations of one
 // sum may round differently. Every other op has the same bits wherever it is computed.
 bool MightGetTwoResults(Operation* op, llvm::ArrayRef<Read> reads) {
-  assert(!reads.empty() && "an op that nothing reads is never refused");
+  MODELC_ASSERT(!reads.empty() && "an op that nothing reads is never refused");
   auto reduce = mlir::dyn_cast<graph::ReduceOp>(op);
   return reduce && DependsOnOrder(reduce.getCombiner()) &&
          (reads.size() > 1 || !VisitsEachOnce(op, reads[0]));

@@ -11,9 +11,8 @@
 
 #include "compiler/passes/storage.h"
 
-#include <cassert>
-
 #include "compiler/indexing/access.h"
+#include "dialects/assertion.h"
 #include "dialects/graph/layout.h"
 #include "runtime/artifact/format.h"
 
@@ -87,7 +86,7 @@ StorageAssignment::StorageAssignment(mlir::func::FuncOp function) {
 
 // The storage that owns the bytes.
 const Storage* StorageAssignment::Resolve(const Storage* storage) {
-  assert(storage && "every value has been given a storage");
+  MODELC_ASSERT(storage && "every value has been given a storage");
   while (storage->home) storage = storage->home;
   return storage;
 }

@@ -16,6 +16,7 @@ module(
     ],
     visibility = ["//tools/layers:compiler_and_top"],
     deps = [
+        "//dialects:assertion",
         "//dialects:limits",
         "//third_party:mlir",
     ],

@@ -17,12 +17,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cassert>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "dialects/assertion.h"
 #include "dialects/stablehlo/screening.h"
 #include "mlir/Bytecode/Encoding.h"
 
@@ -121,7 +121,7 @@ class Cursor {
   static constexpr unsigned kSectionIsAligned = 0x80;
 
   uint64_t LittleEndian(size_t size) {
-    assert(size <= sizeof(uint64_t) && "the bytes fit the number");
+    MODELC_ASSERT(size <= sizeof(uint64_t) && "the bytes fit the number");
     uint64_t number = 0;
     llvm::copy(Bytes(size), reinterpret_cast<char*>(&number));
     return number;
@@ -482,7 +482,7 @@ class OpScreen {
     scope.values.resize(first + values);
     scope.next_value = first;
     for (uint64_t i = 0; verdict_.ok() && i < blocks; ++i) Block(from, level, scope);
-    assert(scope.values.size() == first + values && "inner regions give their numbers back");
+    MODELC_ASSERT(scope.values.size() == first + values && "inner regions give their numbers back");
 
     // Only now have all the uses of these values been seen.
     for (const Uses& uses : llvm::drop_begin(scope.values, first))

@@ -282,7 +282,7 @@ TEST(AbiTest, Buffers) {
   EXPECT_CALL_ON(Buffer_DecreaseExternalReferenceCount, buffer);
   EXPECT_QUERY(Buffer_IsDeleted, bool, buffer, is_deleted);
   EXPECT_QUERY(Buffer_IsOnCpu, bool, buffer, is_on_cpu);
-  EXPECT_QUERY(Buffer_ReadyEvent, Event*, buffer, event);
+  EXPECT_QUERY(Buffer_ReadyEvent, EventHandle*, buffer, event);
   EXPECT_QUERY(Buffer_ElementType, ElementType, buffer, type);
   EXPECT_QUERY(Buffer_OnDeviceSizeInBytes, size_t, buffer, on_device_size_in_bytes);
   EXPECT_QUERY(Buffer_Device, Device*, buffer, device);

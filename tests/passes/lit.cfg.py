@@ -8,3 +8,4 @@ config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir"]
 config.test_exec_root = lit_config.params["scratch"]
 config.environment["PATH"] = f"{lit_config.params['tools']}:/usr/lib/llvm-22/bin:/usr/bin"
+config.environment["MODELC_ASSERTIONS"] = "1"

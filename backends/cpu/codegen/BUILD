@@ -61,6 +61,7 @@ module(
         ":schedule",
         ":tiling",
         "//compiler/codegen:pointer_elements",
+        "//dialects:assertion",
         "//dialects/plan:ops",
         "//runtime:device",
     ],
@@ -110,6 +111,7 @@ module(
         "//compiler/codegen:arithmetic",
         "//compiler/indexing:contraction",
         "//compiler/indexing:loop_nest",
+        "//dialects:assertion",
     ],
 )
 

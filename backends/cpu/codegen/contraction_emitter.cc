@@ -6,14 +6,13 @@
 // The functions below follow the loops from the outside in: EmitItem, EmitTile, Accumulate,
 // EmitDepthLoop with EmitSteps for each loop of the depth, and Multiply for one step of the sum.
 
-#include <cassert>
-
 #include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/dot_products.h"
 #include "backends/cpu/codegen/kernel.h"
 #include "backends/cpu/codegen/tiling.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
+#include "dialects/assertion.h"
 
 namespace modelc::cpu {
 namespace {
@@ -186,7 +185,7 @@ class ContractionEmitter {
         interior = IsInside(interior);
       }
     }
-    assert(interior && "interior loops need a border that divides rows");
+    MODELC_ASSERT(interior && "interior loops need a border that divides rows");
     return *interior;
   }
 
@@ -282,8 +281,8 @@ class ContractionEmitter {
 
   // One step of the sum: each row's element of `a`, times each panel's vector of `b`.
   Vals Multiply(Vals sums) {
-    assert(sums.size() == columns_.size() * row_pointers_.size() &&
-           "there is a sum for each row of each panel");
+    MODELC_ASSERT(sums.size() == columns_.size() * row_pointers_.size() &&
+                  "there is a sum for each row of each panel");
     const Index along_row = OffsetInA() - inner_start_;
     // A dot-product instruction takes `step` elements of the depth at once. They are neighbours in
     // `a`, and in `b` each column's lie together, so that its vector is `step` times as long.

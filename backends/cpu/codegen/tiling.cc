@@ -1,12 +1,12 @@
 #include "backends/cpu/codegen/tiling.h"
 
 #include <algorithm>
-#include <cassert>
 
 #include "backends/cpu/abi.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/combiners.h"
 #include "compiler/constants.h"
+#include "dialects/assertion.h"
 #include "dialects/graph/layout.h"
 
 namespace modelc::cpu {
@@ -197,7 +197,7 @@ SumParts CutIntoParts(llvm::ArrayRef<LoopRun> loops, int64_t blocks, int64_t mos
     most /= loops[loop].size;
     --loop;
   }
-  assert(most >= 1 && "a part holds at least one iteration of the loop that is cut");
+  MODELC_ASSERT(most >= 1 && "a part holds at least one iteration of the loop that is cut");
   const int64_t size = loop == 0 ? loops[0].size / blocks : loops[loop].size;
   // A shorter last part needs a second copy of the loops' code. Avoid it, unless the parts would
   // have to shrink to less than a quarter of what is allowed.
@@ -344,17 +344,18 @@ Tiling ChooseTiling(const Contraction& contraction, const Description& cpu, Choo
 }
 
 TileLoops LoopsOf(const Contraction& contraction, const Tiling& tiling, const Description& cpu) {
-  assert(tiling.width >= 1 && tiling.width <= WidestPanel(contraction, cpu) &&
-         "a panel fits the registers and the layout of b");
-  assert(contraction.Count(contraction.rows) % tiling.line == 0 && "the rows are whole lines");
-  assert(tiling.tiles_per_line >= 1 && tiling.tiles_per_line <= tiling.line &&
-         "every tile has a row");
-  assert(TileHeight(tiling) * tiling.panels_per_tile <= Description::kTileRows &&
-         "the sums of a tile fit the registers");
-  assert(tiling.tiles_per_item >= 1 && "every work item has a tile");
-  assert((!tiling.has_interior_loops ||
-          SharedBorders(contraction).size() < contraction.borders.size()) &&
-         "interior loops need a border that divides rows");
+  MODELC_ASSERT(tiling.width >= 1 && tiling.width <= WidestPanel(contraction, cpu) &&
+                "a panel fits the registers and the layout of b");
+  MODELC_ASSERT(contraction.Count(contraction.rows) % tiling.line == 0 &&
+                "the rows are whole lines");
+  MODELC_ASSERT(tiling.tiles_per_line >= 1 && tiling.tiles_per_line <= tiling.line &&
+                "every tile has a row");
+  MODELC_ASSERT(TileHeight(tiling) * tiling.panels_per_tile <= Description::kTileRows &&
+                "the sums of a tile fit the registers");
+  MODELC_ASSERT(tiling.tiles_per_item >= 1 && "every work item has a tile");
+  MODELC_ASSERT((!tiling.has_interior_loops ||
+                 SharedBorders(contraction).size() < contraction.borders.size()) &&
+                "interior loops need a border that divides rows");
 
   TileLoops loops;
   loops.last_width = LastPanelWidth(contraction, tiling.width, cpu);
@@ -366,7 +367,8 @@ TileLoops LoopsOf(const Contraction& contraction, const Tiling& tiling, const De
   loops.tall_tiles = tiling.line - tiling.tiles_per_line * (loops.height - 1);
 
   loops.depth = DepthLoops(contraction, contraction.borders);
-  assert(loops.depth[0].size % tiling.depth_blocks == 0 && "the blocks of the depth are equal");
+  MODELC_ASSERT(loops.depth[0].size % tiling.depth_blocks == 0 &&
+                "the blocks of the depth are equal");
   if (IsLongSum(contraction)) {
     loops.parts = CutIntoParts(loops.depth, tiling.depth_blocks, kSumBlock);
   } else if (tiling.depth_blocks > 1) {

@@ -57,6 +57,7 @@ module(
         "//compiler:constants",
         "//compiler/indexing:contraction",
         "//compiler/indexing:loop_nest",
+        "//dialects:assertion",
     ],
 )
 
@@ -122,6 +123,7 @@ module(
         ":units",
         "//compiler/codegen:pointer_elements",
         "//compiler/indexing:contraction",
+        "//dialects:assertion",
         "//dialects/plan:ops",
         "//runtime:device",
     ],

@@ -4,7 +4,6 @@
 // pass through shared memory, so that the epilogue is emitted once, and moves whole rows. If the
 // depth is split, a second function adds up the parts, in order, before the epilogue.
 
-#include <cassert>
 #include <numeric>
 
 #include "backends/cuda/codegen/gemm.h"
@@ -12,6 +11,7 @@
 #include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
+#include "dialects/assertion.h"
 
 namespace modelc::cuda {
 namespace {
@@ -177,7 +177,7 @@ class ContractionEmitter {
     const int64_t across = schedule_.tile.columns / lanes_, vectors = gemm_.columns.size / lanes_,
                   rounds = schedule_.tile.rows * across / launch_.threads,
                   at_once = std::gcd(rounds, schedule_.rounds_at_once);
-    assert(schedule_.tile.rows * across % launch_.threads == 0 && "a tile is whole rounds");
+    MODELC_ASSERT(schedule_.tile.rows * across % launch_.threads == 0 && "a tile is whole rounds");
     const Index lane = indices.Lane(lanes_);
     indices.For(rounds / at_once, [&](const Index& group) {
       BatchedElements elements(function);

@@ -1,11 +1,11 @@
 #include "backends/cuda/codegen/gemm.h"
 
 #include <algorithm>
-#include <cassert>
 #include <numeric>
 
 #include "compiler/combiners.h"
 #include "compiler/constants.h"
+#include "dialects/assertion.h"
 
 namespace modelc::cuda {
 namespace {
@@ -240,16 +240,16 @@ GemmSchedule ChooseGemmSchedule(mlir::Operation* op, const Settings& settings, C
 }
 
 GemmLaunch LaunchOf(const Gemm& gemm, const GemmSchedule& schedule) {
-  assert(schedule.tile.rows % kSmallSide == 0 && schedule.tile.columns % kSmallSide == 0 &&
-         "the sides of a tile are multiples of 64");
-  assert(schedule.steps >= 1 && "every split has a step");
-  assert((!schedule.overlaps_steps || schedule.units == Units::kWarpGroups) &&
-         "only wgmma runs while its threads go on");
+  MODELC_ASSERT(schedule.tile.rows % kSmallSide == 0 && schedule.tile.columns % kSmallSide == 0 &&
+                "the sides of a tile are multiples of 64");
+  MODELC_ASSERT(schedule.steps >= 1 && "every split has a step");
+  MODELC_ASSERT((!schedule.overlaps_steps || schedule.units == Units::kWarpGroups) &&
+                "only wgmma runs while its threads go on");
   const GemmLaunch launch{.threads = ThreadCount(schedule.units, schedule.tile),
                           .step_depth = StepDepth(gemm),
                           .splits = SplitCount(gemm, schedule.steps),
                           .steps_ahead = schedule.stages - (schedule.overlaps_steps ? 2 : 1)};
-  assert(launch.steps_ahead >= 1 && "one stage is filled while the others are in use");
+  MODELC_ASSERT(launch.steps_ahead >= 1 && "one stage is filled while the others are in use");
   return launch;
 }
 

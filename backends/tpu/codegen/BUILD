@@ -74,6 +74,7 @@ module(
         "//compiler/codegen:element_emitter",
         "//compiler/indexing:contraction",
         "//compiler/indexing:loop_nest",
+        "//dialects:assertion",
         "//dialects/plan:ops",
     ],
 )
@@ -111,6 +112,7 @@ module(
         ":settings",
         "//compiler:combiners",
         "//compiler/indexing:loop_nest",
+        "//dialects:assertion",
     ],
 )
 

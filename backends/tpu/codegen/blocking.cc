@@ -1,6 +1,5 @@
 #include "backends/tpu/codegen/blocking.h"
 
-#include <cassert>
 #include <numeric>
 #include <optional>
 #include <tuple>
@@ -10,6 +9,7 @@
 #include "backends/tpu/codegen/bf16_passes.h"
 #include "compiler/combiners.h"
 #include "compiler/indexing/loop_nest.h"
+#include "dialects/assertion.h"
 
 namespace modelc::tpu {
 namespace {
@@ -247,7 +247,7 @@ void GrowBlocks(const BlockingProblem& problem, const Grid& start, int64_t split
     const std::optional<Enlargement> next =
         BestEnlargement(problem, blocking, sizes, split_axis, settings, limits);
     if (!next) return;
-    assert(next->block > grid.blocks[next->axis] && "blocks only grow, so the search ends");
+    MODELC_ASSERT(next->block > grid.blocks[next->axis] && "blocks only grow, so the search ends");
     grid.blocks[next->axis] = next->block;
     SplitBetweenCores(grid, split_axis, chip);
     could_shrink = true;
@@ -322,8 +322,8 @@ bool BlockingProblem::MustDivide(int64_t axis) const {
 bool StepWork::WouldDrift() const { return sums_in_parts && additions > kSumBlock; }
 
 StepWork StepWorkOf(const BlockingProblem& problem, const Blocking& blocking, const Chip& chip) {
-  assert(!llvm::is_contained(problem.depth_axes, blocking.grid.split) &&
-         "each sum is taken by one core");
+  MODELC_ASSERT(!llvm::is_contained(problem.depth_axes, blocking.grid.split) &&
+                "each sum is taken by one core");
   const Roles& roles = problem.roles;
   StepWork work{.weight_tiles = WeightTiles(roles, blocking, chip),
                 .chunked_axis = kNoDim,
@@ -403,7 +403,7 @@ BlockingCost EstimateCost(const BlockingProblem& problem, const Blocking& blocki
 BlockingCandidate BestBlocking(const BlockingProblem& problem, const Settings& settings,
                                const Limits& limits) {
   const std::vector<BlockingCandidate> candidates = CandidateBlockings(problem, settings, limits);
-  assert(!candidates.empty() && "the smallest blocks are always a candidate");
+  MODELC_ASSERT(!candidates.empty() && "the smallest blocks are always a candidate");
   // All that fit are equal in the first place, so their cycles decide. The first wins a tie.
   const double room = Room(settings.chip, limits);
   auto rank = [&](const BlockingCandidate& candidate) {

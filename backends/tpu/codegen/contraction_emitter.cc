@@ -10,14 +10,13 @@
 // A very long sum is taken in parts of some steps each. The arrays start each part afresh, and the
 // vector unit adds it to a compensated total.
 
-#include <cassert>
-
 #include "backends/tpu/codegen/bf16_passes.h"
 #include "backends/tpu/codegen/blocking.h"
 #include "backends/tpu/codegen/elements.h"
 #include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
+#include "dialects/assertion.h"
 
 namespace modelc::tpu {
 namespace {
@@ -61,8 +60,8 @@ class ContractionEmitter {
         parts_(llvm::divideCeil(depth_steps_, part_steps_)) {}
 
   void Emit() {
-    assert(blocking_.grid.Steps() % results_.grid().Steps() == 0 &&
-           "each block of results takes the same number of steps");
+    MODELC_ASSERT(blocking_.grid.Steps() % results_.grid().Steps() == 0 &&
+                  "each block of results takes the same number of steps");
     // Each trip of the loop queues one step, and finishes the one that is `lag` steps before it.
     // Even and odd steps have a semaphore each, so that one can be waited for while the next runs.
     const int64_t steps = blocking_.grid.Steps(),

@@ -11,9 +11,8 @@
 
 #include "backends/tpu/codegen/pipeline.h"
 
-#include <cassert>
-
 #include "compiler/constants.h"
+#include "dialects/assertion.h"
 #include "dialects/graph/layout.h"
 
 namespace modelc::tpu {
@@ -134,7 +133,7 @@ std::optional<Place> Pipeline::Locate(Use use, int64_t buffer, const View& view,
 
 // Allocates the window, starts its first fetches, and makes each step wait for its slot.
 void Pipeline::Open(Window& window) {
-  assert(block_ && "a window is opened within a step");
+  MODELC_ASSERT(block_ && "a window is opened within a step");
   const DType dtype = DTypeOf(kernel_.TypeOfBuffer(window.buffer).getElementType());
   window.memory = builder_.Allocate(dtype, graph::BoundedProduct(window.padded) * window.slots);
   window.semaphore = builder_.NewSemaphores(window.slots);

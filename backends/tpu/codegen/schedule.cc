@@ -20,11 +20,17 @@ constexpr int64_t kShortColumn = 64;
 
 // The choices that every grid has.
 
-// The lanes go along one of the `candidates`, unless there are none.
+// The lanes go along one of the `candidates`, unless there are none. An axis that would fill less
+// than a quarter of the lanes that the best one fills is not worth offering.
 int64_t ChooseLaneAxis(ShapeRef candidates, ShapeRef sizes, Chooser& chooser) {
-  return chooser.Number("lane_axis",
-                        LegalValues::OneOf(candidates.empty() ? ShapeRef(kNoDim) : candidates),
-                        Spread::LaneAxis(candidates, sizes));
+  const int64_t best = Spread::LaneAxis(candidates, sizes);
+  Shape legal = {kNoDim};
+  if (!candidates.empty()) {
+    const int64_t filled = std::min<int64_t>(sizes[best], kLanes);
+    legal = llvm::filter_to_vector<6>(candidates,
+                                      [&](int64_t axis) { return 4 * sizes[axis] >= filled; });
+  }
+  return chooser.Number("lane_axis", LegalValues::OneOf(legal), best);
 }
 
 // `best` has its lanes already. The rows go along one of the `candidates`, or along no axis.
