@@ -91,23 +91,30 @@ module(
 )
 
 module(
+    name = "instance",
+    deps = [
+        ":memory",
+        "//runtime:ensemble",
+        "//runtime:liveness",
+    ],
+)
+
+module(
     name = "executable",
     deps = [
         ":files_read",
-        ":memory",
+        ":instance",
         ":shared_pools",
         ":shared_weights",
-        "//runtime:ensemble",
     ],
 )
 
 module(
     name = "runner",
     deps = [
+        ":instance",
         ":options",
         "//compiler:host_tensor",
-        "//runtime:ensemble",
-        "//runtime:liveness",
     ],
 )
 

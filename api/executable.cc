@@ -1,69 +1,11 @@
 #include "api/executable.h"
 
-#include <algorithm>
-
 #include "runtime/atomic_file.h"
 #include "runtime/fork_delay.h"
 #include "runtime/status_macros.h"
 
 namespace modelc::api {
 namespace {
-
-using Memories = std::span<const Memory>;
-
-std::vector<modelc_buffer> BuffersOf(Memories tensors) {
-  std::vector<modelc_buffer> buffers;
-  buffers.reserve(tensors.size());
-  for (const Memory& tensor : tensors) buffers.push_back({tensor.data.get(), tensor.bytes});
-  return buffers;
-}
-
-bool IsOnHost(const Memory& tensor) { return tensor.place == Place::kHost; }
-
-// Those on the host get a stand-in on the device.
-absl::StatusOr<std::vector<Memory>> Stage(const std::shared_ptr<const Model>& model,
-                                          Memories tensors) {
-  std::vector<Memory> staged(tensors.begin(), tensors.end());
-  for (Memory& tensor : staged) {
-    RETURN_IF_ERROR(tensor.WaitForBorrowers());
-    if (IsOnHost(tensor)) {
-      ASSIGN_OR_RETURN(tensor, Memory::Allocate(model, tensor.bytes));
-    } else if (tensor.place != PlaceOf(model->device())) {
-      return absl::InvalidArgumentError("an array is on another device than the model");
-    }
-  }
-  return staged;
-}
-
-// Its devices have memory of their own for the run, which copies every tensor.
-absl::Status RunOnSeveral(const std::shared_ptr<const Model>& model, size_t variant, int threads,
-                          Memories inputs, Memories outputs) {
-  if (!std::ranges::all_of(inputs, IsOnHost) || !std::ranges::all_of(outputs, IsOnHost))
-    return absl::InvalidArgumentError("a model for several devices takes arrays on the host");
-  ASSIGN_OR_RETURN(Ensemble ensemble, Ensemble::Create(model, variant, threads));
-  RETURN_IF_ERROR(ensemble.WriteInputs(BuffersOf(inputs)));
-  RETURN_IF_ERROR(ensemble.Run());
-  return ensemble.ReadOutputs(BuffersOf(outputs));
-}
-
-absl::Status RunPartlyOnGpu(const std::shared_ptr<const Model>& model, Context& context,
-                            Memories inputs, Memories outputs) {
-  ASSIGN_OR_RETURN(const std::vector<Memory> sources, Stage(model, inputs));
-  ASSIGN_OR_RETURN(const std::vector<Memory> results, Stage(model, outputs));
-  const Device& device = model->device();
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!IsOnHost(inputs[i])) continue;
-    RETURN_IF_ERROR(device.Write(inputs[i].data.get(), sources[i].data.get(), inputs[i].bytes));
-  }
-  // The default stream, in which DLPack's producers have been asked to finish their work.
-  void* const stream = nullptr;
-  RETURN_IF_ERROR(context.RunOnDevice(BuffersOf(sources), BuffersOf(results), nullptr, stream));
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!IsOnHost(outputs[i])) continue;
-    RETURN_IF_ERROR(device.Read(results[i].data.get(), outputs[i].data.get(), outputs[i].bytes));
-  }
-  return absl::OkStatus();
-}
 
 bool HoldsArtifact(const std::string& path) {
   const absl::StatusOr<Mapping> file = Mapping::OfEndsOfFile(path);
@@ -110,38 +52,51 @@ void Executable::DropContexts() {
   idle_.clear();
 }
 
-absl::StatusOr<std::unique_ptr<Context>> Executable::TakeContext(
-    const std::shared_ptr<const Model>& model, ThreadPool* pool) {
+absl::StatusOr<Instance> Executable::TakeInstance(const std::shared_ptr<const Model>& model,
+                                                  size_t variant, ThreadPool* pool) {
   const ForkDelay delay;
   const std::lock_guard lock(mutex_);
-  if (idle_.empty()) return Context::Create(model, {.pool = pool});
-  std::unique_ptr<Context> context = std::move(idle_.back());
+  if (idle_.empty()) return Instance::Create(model, {.variant = variant, .queue = {.pool = pool}});
+  Instance instance = std::move(idle_.back());
   idle_.pop_back();
-  return context;
+  return instance;
 }
 
 absl::Status Executable::Run(size_t variant, Memories inputs, Memories outputs,
                              bool* reached_donated) {
   ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, Open());
-  if (DeviceCount(model->manifest()) > 1)
-    return About(name_,
-                 RunOnSeveral(model, variant, options_.threads.value_or(0), inputs, outputs));
+  return About(name_, DeviceCount(model->manifest()) > 1
+                          ? RunOnSeveral(model, variant, inputs, outputs)
+                          : RunOnOne(model, variant, inputs, outputs, reached_donated));
+}
+
+absl::Status Executable::RunOnSeveral(const std::shared_ptr<const Model>& model, size_t variant,
+                                      Memories inputs, Memories outputs) const {
+  // The instance is not kept, because it has threads, and a copy of every tensor.
+  const QueueOptions queue{.threads = options_.threads.value_or(0)};
+  ASSIGN_OR_RETURN(Instance instance,
+                   Instance::Create(model, {.variant = variant, .queue = queue}));
+  RETURN_IF_ERROR(instance.SetTensors(inputs, outputs));
+  return instance.Run();
+}
+
+absl::Status Executable::RunOnOne(const std::shared_ptr<const Model>& model, size_t variant,
+                                  Memories inputs, Memories outputs, bool* reached_donated) {
   ASSIGN_OR_RETURN(std::unique_ptr<ThreadPool> pool, pools_ ? pools_->Take() : nullptr);
-  ASSIGN_OR_RETURN(std::unique_ptr<Context> context, TakeContext(model, pool.get()));
-  if (pool) context->UsePool(*pool);
-  if (shares_weights_) context->UseWeights(weights_.addresses);
-  RETURN_IF_ERROR(context->SelectVariant(variant));
-  const absl::Status status =
-      std::ranges::all_of(inputs, IsOnHost) && std::ranges::all_of(outputs, IsOnHost)
-          ? context->Run(BuffersOf(inputs), BuffersOf(outputs))
-          : RunPartlyOnGpu(model, *context, inputs, outputs);
+  ASSIGN_OR_RETURN(Instance instance, TakeInstance(model, variant, pool.get()));
+  Context& context = *instance.context();
+  if (pool) context.UsePool(*pool);
+  if (shares_weights_) context.UseWeights(weights_.addresses);
+  RETURN_IF_ERROR(context.SelectVariant(variant));
+  RETURN_IF_ERROR(instance.SetTensors(inputs, outputs));
+  const absl::Status status = instance.Run();
   if (reached_donated && absl::IsFailedPrecondition(status))
-    *reached_donated = context->reached_donated();
+    *reached_donated = context.reached_donated();
   if (pool) pools_->GiveBack(std::move(pool));
   const ForkDelay delay;
   const std::lock_guard lock(mutex_);
-  idle_.push_back(std::move(context));
-  return About(name_, status);
+  idle_.push_back(std::move(instance));
+  return status;
 }
 
 }  // namespace modelc::api

@@ -9,16 +9,17 @@
 #include <vector>
 
 #include "api/files_read.h"
-#include "api/memory.h"
+#include "api/instance.h"
 #include "api/options.h"
 #include "api/shared_pools.h"
 #include "api/shared_weights.h"
-#include "runtime/ensemble.h"
 
 namespace modelc::api {
 
 class Executable {
  public:
+  using Memories = std::span<const Memory>;
+
   // `name` is for messages. The options must have passed their check for the artifact's target.
   Executable(std::string name, Artifact artifact, const RunOptions& options, FilesRead sources)
       : name_(std::move(name)),
@@ -47,13 +48,17 @@ class Executable {
 
   // If the model rejects the run, `reached_donated` tells whether it had written to an output that
   // has a donor.
-  absl::Status Run(size_t variant, std::span<const Memory> inputs, std::span<const Memory> outputs,
+  absl::Status Run(size_t variant, Memories inputs, Memories outputs,
                    bool* reached_donated = nullptr);
 
  private:
-  // There are as many contexts as there have ever been runs at once.
-  absl::StatusOr<std::unique_ptr<Context>> TakeContext(const std::shared_ptr<const Model>& model,
-                                                       ThreadPool* pool);
+  // There are as many instances as there have ever been runs at once.
+  absl::StatusOr<Instance> TakeInstance(const std::shared_ptr<const Model>& model, size_t variant,
+                                        ThreadPool* pool);
+  absl::Status RunOnOne(const std::shared_ptr<const Model>& model, size_t variant, Memories inputs,
+                        Memories outputs, bool* reached_donated);
+  absl::Status RunOnSeveral(const std::shared_ptr<const Model>& model, size_t variant,
+                            Memories inputs, Memories outputs) const;
 
   const std::string name_;
   const Artifact artifact_;
@@ -65,7 +70,7 @@ class Executable {
   std::shared_ptr<const Model> model_;
   SharedWeights weights_;
   std::shared_ptr<SharedPools> pools_;  // Only on the CPU.
-  std::vector<std::unique_ptr<Context>> idle_;
+  std::vector<Instance> idle_;
 };
 
 }  // namespace modelc::api

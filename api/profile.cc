@@ -42,10 +42,10 @@ absl::Status WriteProfile(const ProfileOptions& options, const ProfileSummary& s
 
 absl::StatusOr<std::vector<double>> TimeRuns(const std::string& name, Runner& runner,
                                              std::optional<int64_t> runs, Profiler* profiler) {
-  if (runner.simulation() || runner.device().emulated)
+  if (runner.instance().simulation() || runner.instance().device().emulated)
     return About(name, Repeat(runner, 1, 1, 0, profiler));
   // Under MPI every rank must run equally often, so none may decide by its own clock.
-  const bool goes_by_clock = !runner.is_under_mpi();
+  const bool goes_by_clock = !runner.instance().is_under_mpi();
   const auto warm_up = goes_by_clock ? Repeat(runner, 1, 10, 0.3) : Repeat(runner, 3, 3, 0);
   RETURN_IF_ERROR(About(name, warm_up.status()));
   if (!runs && goes_by_clock) return Repeat(runner, 3, 100'000, 3, profiler);
@@ -61,13 +61,13 @@ std::vector<Destination> DestinationsOf(const ProfileOptions& options) {
 absl::Status Profile(const std::string& name, Runner& runner, const ProfileOptions& options,
                      absl::FunctionRef<void(const ProfileSummary&)> show) {
   Profiler profiler = options.WritesFiles()
-                          ? Profiler(runner.manifest(), runner.simulation())
-                          : Profiler::TotalsOnly(runner.manifest(), runner.simulation());
+                          ? Profiler(runner.manifest(), runner.instance().simulation())
+                          : Profiler::TotalsOnly(runner.manifest(), runner.instance().simulation());
   RETURN_IF_ERROR(TimeRuns(name, runner, options.runs, &profiler).status());
-  if (!runner.reports()) return absl::OkStatus();
+  if (!runner.instance().reports()) return absl::OkStatus();
   const int threads = runner.options().ThreadCount();
-  ProfileSummary summary = Summarize(name, runner.manifest(), runner.device(), profiler);
-  if (!profiler.chip() && !runner.device().has_own_memory) {
+  ProfileSummary summary = Summarize(name, runner.manifest(), runner.instance().device(), profiler);
+  if (!profiler.chip() && !runner.instance().device().has_own_memory) {
     ASSIGN_OR_RETURN(summary.roofs, MeasureCpuRoofs(runner.manifest(), threads));
   }
   RETURN_IF_ERROR(WriteProfile(options, summary, threads));

@@ -3,17 +3,19 @@
 #include <algorithm>
 #include <random>
 
-#include "runtime/liveness.h"
 #include "runtime/status_macros.h"
 
 namespace modelc::api {
 namespace {
 
-std::vector<modelc_buffer> BuffersOf(const HostTensors& tensors) {
-  std::vector<modelc_buffer> buffers;
-  for (const HostTensor& tensor : tensors)
-    buffers.push_back({tensor.data(), tensor.bytes().size()});
-  return buffers;
+// It does not own the bytes.
+std::vector<Memory> MemoryOf(const HostTensors& tensors) {
+  std::vector<Memory> memory;
+  for (const HostTensor& tensor : tensors) {
+    memory.push_back({.data = std::shared_ptr<char>(std::shared_ptr<void>(), tensor.data()),
+                      .bytes = tensor.bytes().size()});
+  }
+  return memory;
 }
 
 }  // namespace
@@ -27,75 +29,44 @@ absl::StatusOr<Runner> Runner::Create(Artifact artifact, HostTensors inputs,
 
 absl::StatusOr<Runner> Runner::Open(Artifact artifact, const RunOptions& options, Purpose purpose,
                                     size_t variant) {
-  const int threads = options.threads.value_or(0);
-  Runner runner;
-  runner.options_ = options;
-  runner.manifest_ = artifact.ManifestOf(variant);
-  ASSIGN_OR_RETURN(runner.model_, Model::Load(std::move(artifact), {.emulate = options.emulate,
-                                                                    .spelling = options.spelling}));
-  runner.purpose_ = purpose;
-  runner.needed_inputs_.assign(runner.manifest().inputs_size(), true);
-  if (DeviceCount(runner.manifest()) > 1) {
-    ASSIGN_OR_RETURN(runner.ensemble_,
-                     Ensemble::Create(runner.model_, variant, threads, purpose == Purpose::kTime));
-    runner.needed_inputs_ = runner.ensemble_->needed_inputs();
-    return runner;
-  }
-  ASSIGN_OR_RETURN(runner.context_, Context::Create(runner.model_, {.threads = threads}));
-  RETURN_IF_ERROR(runner.context_->SelectVariant(variant));
-  runner.timing_only_ = purpose == Purpose::kTime && runner.simulation() != nullptr;
-  if (runner.timing_only_) {
-    NeededValues needed = ValuesNeededForTiming(runner.manifest());
-    runner.context_->ComputeOnly(std::move(needed.steps));
-    runner.needed_inputs_ = std::move(needed.inputs);
-  } else if (purpose == Purpose::kTime && runner.device().has_own_memory) {
-    ASSIGN_OR_RETURN(runner.on_device_, PortMemory::Allocate(*runner.model_, variant));
-  }
-  return runner;
+  format::Manifest manifest = artifact.ManifestOf(variant);
+  const DeviceOptions device{.emulate = options.emulate, .spelling = options.spelling};
+  ASSIGN_OR_RETURN(auto model, Model::Load(std::move(artifact), device));
+  const QueueOptions queue{.threads = options.threads.value_or(0)};
+  ASSIGN_OR_RETURN(Instance instance, Instance::Create(std::move(model), {variant, purpose, queue}));
+  return Runner(std::move(instance), std::move(manifest), options, purpose);
 }
 
 absl::StatusOr<HostTensor> Runner::Untouched(const format::Port& port) const {
-  if (!timing_only_) return HostTensor::Zeros(SpecOf(port));
+  if (purpose_ == Purpose::kValues || instance_.simulation() == nullptr)
+    return HostTensor::Zeros(WholeSpecOf(port));
   // The heap may clear what it hands out, and refuses more than the host has.
-  ASSIGN_OR_RETURN(const std::shared_ptr<char> memory, model_->Allocate(port.bytes()));
+  ASSIGN_OR_RETURN(const std::shared_ptr<char> memory, instance_.model().Allocate(port.bytes()));
   return HostTensor::View(SpecOf(port), memory.get(), memory);
 }
 
 absl::Status Runner::SetInputs(HostTensors inputs) {
-  if (on_device_) return on_device_->WriteInputs(BuffersOf(inputs));
-  if (ensemble_) {
-    for (const format::Port& port : manifest().outputs()) {
-      if (purpose_ == Purpose::kValues) outputs_.push_back(HostTensor::Zeros(WholeSpecOf(port)));
-    }
-    return ensemble_->WriteInputs(BuffersOf(inputs));
-  }
-  inputs_ = std::move(inputs);
   for (const format::Port& port : manifest().outputs()) {
+    if (instance_.keeps_outputs()) break;
     ASSIGN_OR_RETURN(outputs_.emplace_back(), Untouched(port));
   }
+  output_memory_ = MemoryOf(outputs_);
+  if (instance_.keeps_inputs()) return instance_.SetTensors(MemoryOf(inputs), output_memory_);
+
+  inputs_ = std::move(inputs);
   for (int i = 0; i < manifest().inputs_size(); ++i) {
     const format::Port& port = manifest().inputs(i);
+    const bool is_needed = instance_.needed_inputs()[i];
     if (port.has_donated_to()) {
       const HostTensor& state = outputs_[port.donated_to()];
-      if (needed_inputs_[i]) std::ranges::copy(inputs_[i].bytes(), state.data());
+      if (is_needed) std::ranges::copy(inputs_[i].bytes(), state.data());
       inputs_[i] = state;
-    } else if (!needed_inputs_[i]) {
+    } else if (!is_needed) {
       ASSIGN_OR_RETURN(inputs_[i], Untouched(port));
     }
   }
-  input_buffers_ = BuffersOf(inputs_);
-  output_buffers_ = BuffersOf(outputs_);
-  return absl::OkStatus();
-}
-
-absl::Status Runner::Run(Profiler* profiler) {
-  if (ensemble_) {
-    RETURN_IF_ERROR(ensemble_->Run(profiler));
-    return purpose_ == Purpose::kValues ? ensemble_->ReadOutputs(BuffersOf(outputs_))
-                                        : absl::OkStatus();
-  }
-  return on_device_ ? context_->RunOnDevice(on_device_->inputs(), on_device_->outputs(), profiler)
-                    : context_->Run(input_buffers_, output_buffers_, profiler);
+  input_memory_ = MemoryOf(inputs_);
+  return instance_.SetTensors(input_memory_, output_memory_);
 }
 
 absl::StatusOr<HostTensors> OwnOutputs(const format::Manifest& manifest, const HostTensors& all) {

@@ -1,22 +1,16 @@
-// Runs an artifact on host tensors, which are whole even if it is for several devices.
+// Runs an artifact again and again on one set of host tensors, which it owns.
 
 #ifndef MODELC_API_RUNNER_H_
 #define MODELC_API_RUNNER_H_
 
 #include <cstdint>
-#include <memory>
-#include <optional>
 #include <vector>
 
+#include "api/instance.h"
 #include "api/options.h"
 #include "compiler/host_tensor.h"
-#include "runtime/ensemble.h"
 
 namespace modelc::api {
-
-// For its time alone, a simulator computes only the values that can change it, and a GPU keeps the
-// inputs and outputs in its own memory.
-enum class Purpose { kValues, kTime };
 
 class Runner {
  public:
@@ -29,37 +23,31 @@ class Runner {
   // With only the variant that runs.
   const format::Manifest& manifest() const { return manifest_; }
   const RunOptions& options() const { return options_; }
-  DeviceTraits device() const { return model_->device().traits(); }
-  Simulation* simulation() const {
-    return ensemble_ ? ensemble_->simulation() : context_->simulation();
-  }
-  // Then every rank must run equally often, and only one reports.
-  bool is_under_mpi() const { return ensemble_ && ensemble_->is_under_mpi(); }
-  bool reports() const { return !ensemble_ || ensemble_->has_first_device(); }
-  const std::vector<bool>& needed_inputs() const { return needed_inputs_; }
+  const Instance& instance() const { return instance_; }
   const HostTensors& outputs() const { return outputs_; }
 
   // Call it once, with an entry for each input. Those that are not needed are ignored.
   absl::Status SetInputs(HostTensors inputs);
 
   // A donated input starts as given, and from then on is what the last run left in its output.
-  absl::Status Run(Profiler* profiler = nullptr);
+  absl::Status Run(Profiler* profiler = nullptr) { return instance_.Run(profiler); }
 
  private:
+  Runner(Instance instance, format::Manifest manifest, const RunOptions& options, Purpose purpose)
+      : instance_(std::move(instance)),
+        manifest_(std::move(manifest)),
+        options_(options),
+        purpose_(purpose) {}
+
+  // Memory for a tensor whose contents do not matter yet.
   absl::StatusOr<HostTensor> Untouched(const format::Port& port) const;
 
-  std::shared_ptr<const Model> model_;
+  Instance instance_;
   format::Manifest manifest_;
   RunOptions options_;
-  // One or the other.
-  std::unique_ptr<Context> context_;
-  std::optional<Ensemble> ensemble_;
-  Purpose purpose_ = Purpose::kValues;
-  bool timing_only_ = false;
-  std::optional<PortMemory> on_device_;
-  std::vector<bool> needed_inputs_;
+  Purpose purpose_;
   HostTensors inputs_, outputs_;
-  std::vector<modelc_buffer> input_buffers_, output_buffers_;
+  std::vector<Memory> input_memory_, output_memory_;
 };
 
 // The model's own outputs among `all`, those that are bounded at their real shapes.

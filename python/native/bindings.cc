@@ -195,7 +195,7 @@ Report Profile(const Handle& self, size_t variant, const nb::dict& keywords,
         api::Runner runner,
         About(executable->name(), api::Runner::Open(executable->artifact(), executable->options(),
                                                     api::Purpose::kTime, variant)));
-    if (!tensors) inputs = api::RandomInputs(runner.manifest(), runner.needed_inputs());
+    if (!tensors) inputs = api::RandomInputs(runner.manifest(), runner.instance().needed_inputs());
     RETURN_IF_ERROR(runner.SetInputs(std::move(inputs)));
     Report report;
     RETURN_IF_ERROR(

@@ -47,7 +47,7 @@ absl::StatusOr<Simulated> Simulate(TestModel& model, const Target& target, api::
   ASSIGN_OR_RETURN(api::Runner runner,
                    api::Runner::Open(std::move(artifact), {.threads = 1}, purpose));
   RETURN_IF_ERROR(runner.SetInputs(model.inputs()));
-  Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.simulation());
+  Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.instance().simulation());
   RETURN_IF_ERROR(runner.Run(&profiler));
   return Simulated{runner.outputs(), profiler.Total().ticks};
 }

@@ -94,16 +94,34 @@ struct Ports {
   std::vector<modelc_buffer> buffers;  // Of both.
 };
 
-Values RunOnFreshTensors(const ModelHandle& model, const ContextHandle& context) {
-  Ports ports(model);
-  std::vector<Tensor> tensors;
-  std::vector<modelc_tensor*> list;
-  for (const modelc_buffer& buffer : ports.buffers) {
-    tensors.push_back(Make<Tensor>([&](auto made) {
-      return modelc_tensor_create(model.get(), buffer.data, buffer.bytes, made);
-    }));
-    list.push_back(tensors.back().get());
+// The ports in the device's memory.
+struct Tensors {
+  explicit Tensors(const ModelHandle& model) : ports(model) {
+    for (const modelc_buffer& buffer : ports.buffers) {
+      owned.push_back(Make<Tensor>([&](auto made) {
+        return modelc_tensor_create(model.get(), buffer.data, buffer.bytes, made);
+      }));
+      list.push_back(owned.back().get());
+    }
   }
+
+  Values ReadOutputsAndRelease() {
+    for (size_t i = ports.inputs.size(); i < list.size(); ++i) {
+      const modelc_buffer& host = ports.buffers[i];
+      Call([&] { return modelc_tensor_read(list[i], host.data, host.bytes); });
+    }
+    for (Tensor& tensor : owned) Release(tensor);
+    return ports.outputs;
+  }
+
+  Ports ports;
+  std::vector<Tensor> owned;
+  std::vector<modelc_tensor*> list;
+};
+
+Values RunOnFreshTensors(const ModelHandle& model, const ContextHandle& context) {
+  Tensors tensors(model);
+  const auto& [ports, owned, list] = tensors;
   const size_t inputs = ports.inputs.size();
   modelc_tensor_data(list[0]);  // Calls then wait for the device.
   Call([&] { return modelc_tensor_write(list[0], ports.buffers[0].data, ports.buffers[0].bytes); });
@@ -111,11 +129,7 @@ Values RunOnFreshTensors(const ModelHandle& model, const ContextHandle& context)
     return modelc_context_run_tensors(context.get(), list.data(), inputs, list.data() + inputs,
                                       ports.outputs.size());
   });
-  for (size_t i = inputs; i < list.size(); ++i)
-    Call(
-        [&] { return modelc_tensor_read(list[i], ports.buffers[i].data, ports.buffers[i].bytes); });
-  for (Tensor& tensor : tensors) Release(tensor);
-  return ports.outputs;
+  return tensors.ReadOutputsAndRelease();
 }
 
 ModelHandle LoadFile(const Platform& platform, const std::string& name) {
@@ -139,6 +153,35 @@ Values UseEveryWay(const Platform& platform, const std::string& name) {
   EXPECT_EQ(modelc_model_memory(model.get()).live_bytes, 0u);
   Release(model);
   return ports.outputs;
+}
+
+// The second run is submitted before the first has been waited for.
+Values SubmitTwice(const Platform& platform, const std::string& name) {
+  ModelHandle model = LoadFile(platform, name);
+  ContextHandle context = MakeContext(model);
+  Tensors tensors(model);
+  std::vector<modelc_buffer> buffers = tensors.ports.buffers;
+  for (size_t i = 0; i < buffers.size(); ++i) buffers[i].data = modelc_tensor_data(tensors.list[i]);
+  const size_t inputs = tensors.ports.inputs.size();
+  Call([&] {
+    modelc_event* events[2] = {};
+    Error error;
+    for (modelc_event*& event : events) {
+      if (error) break;
+      error.reset(modelc_context_submit(context.get(), buffers.data(), inputs, &buffers[inputs],
+                                        buffers.size() - inputs, nullptr, &event));
+    }
+    for (modelc_event* event : events) {
+      if (event == nullptr) continue;
+      modelc_event_is_ready(event);
+      if (Error outcome(modelc_event_wait(event)); !error) error = std::move(outcome);
+      modelc_event_release(event);
+    }
+    return error.release();
+  });
+  Values outputs = tensors.ReadOutputsAndRelease();
+  Release(context, model);
+  return outputs;
 }
 
 Values BeRefused(const Platform& platform, const std::string& name) {
@@ -248,6 +291,7 @@ std::vector<Scenario> ScenariosOn(const Platform& platform) {
   std::vector<Scenario> scenarios = {{UseEveryWay, platform, "ports"},
                                      {UseEveryWay, platform, "mix"},
                                      {UseEveryWay, platform, "countdown"},
+                                     {SubmitTwice, platform, "linear_step"},
                                      {BeRefused, platform, "lookup"},
                                      {UseTwoDevices, platform, "pair"}};
   if (!platform.emulate) scenarios.push_back({UseOwnMemory, platform, "linear_step"});

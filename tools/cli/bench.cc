@@ -32,8 +32,8 @@ absl::StatusOr<Results> BenchDevice(Runner& runner, const Flags& flags) {
   auto milliseconds = [&](double share) {
     return 1e3 * times[std::ceil(share * times.size()) - 1];
   };
-  const bool on_gpu = runner.device().has_own_memory;
-  const std::string gpu = Printable(runner.device().name);
+  const bool on_gpu = runner.instance().device().has_own_memory;
+  const std::string gpu = Printable(runner.instance().device().name);
   Results results{
       llvm::json::Object{{"median_ms", milliseconds(0.5)},
                          {"p90_ms", milliseconds(0.9)},
@@ -59,7 +59,7 @@ absl::StatusOr<Results> BenchEmulator(Runner& runner, const Flags& flags) {
 }
 
 absl::StatusOr<Results> BenchSimulator(Runner& runner, const Flags& flags) {
-  Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.simulation());
+  Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.instance().simulation());
   ASSIGN_OR_RETURN(const std::vector<double> times,
                    api::TimeRuns(flags.model, runner, flags.profile.runs, &profiler));
   const SimulatedChip& chip = *profiler.chip();
@@ -83,11 +83,11 @@ absl::StatusOr<Results> BenchSimulator(Runner& runner, const Flags& flags) {
 absl::Status Bench(const Flags& flags) {
   ASSIGN_OR_RETURN(Loaded loaded, Load(flags, api::Purpose::kTime));
   Runner& runner = loaded.runner;
-  const auto bench = runner.simulation()        ? BenchSimulator
-                     : runner.device().emulated ? BenchEmulator
+  const auto bench = runner.instance().simulation()        ? BenchSimulator
+                     : runner.instance().device().emulated ? BenchEmulator
                                                 : BenchDevice;
   ASSIGN_OR_RETURN(Results results, bench(runner, flags));
-  if (!runner.reports()) return absl::OkStatus();
+  if (!runner.instance().reports()) return absl::OkStatus();
   const uint64_t arena = runner.manifest().arena_bytes();
   if (flags.json) {
     results.json["compile_s"] = loaded.compile_seconds;

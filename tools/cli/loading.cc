@@ -108,7 +108,7 @@ absl::StatusOr<Runner> Loader::OpenRunner(Artifact artifact, Purpose purpose) {
   }
   ASSIGN_OR_RETURN(Runner runner, About(flags_.model, Runner::Open(std::move(artifact), flags_.run,
                                                                    purpose, variant.value_or(0))));
-  if (runner.device().emulated && !std::exchange(announced_emulation_, true)) {
+  if (runner.instance().device().emulated && !std::exchange(announced_emulation_, true)) {
     std::cerr
         << "modelc: emulating the GPU: the kernels' PTX runs on this CPU, at no GPU's speed\n";
   }
@@ -151,7 +151,7 @@ absl::StatusOr<Loaded> Load(const Flags& flags, Purpose purpose) {
   ASSIGN_OR_RETURN(Artifact artifact, loader->TakeArtifact());
   ASSIGN_OR_RETURN(Runner runner, loader->OpenRunner(std::move(artifact), purpose));
   ASSIGN_OR_RETURN(HostTensors inputs,
-                   loader->InputsFor(runner.manifest(), runner.needed_inputs()));
+                   loader->InputsFor(runner.manifest(), runner.instance().needed_inputs()));
   RETURN_IF_ERROR(About(flags.model, runner.SetInputs(std::move(inputs))));
   return Loaded{std::move(runner), loader->compile_seconds(), loader->source().files_read()};
 }

@@ -79,9 +79,9 @@ absl::Status Run(const Flags& flags) {
     RETURN_IF_ERROR(
         loaded.files_read.CheckDestination({"--output-dir", OutputPath(flags.output_dir, index)}));
   }
-  Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.simulation());
+  Profiler profiler = Profiler::TotalsOnly(runner.manifest(), runner.instance().simulation());
   RETURN_IF_ERROR(About(flags.model, runner.Run(profiler.chip() ? &profiler : nullptr)));
-  if (!runner.reports()) return absl::OkStatus();
+  if (!runner.instance().reports()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const HostTensors outputs,
                    About(flags.model, api::OwnOutputs(runner.manifest(), runner.outputs())));
   if (!flags.output_dir.empty()) RETURN_IF_ERROR(WriteOutputs(flags.output_dir, outputs));
