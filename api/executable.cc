@@ -73,7 +73,7 @@ absl::Status Executable::Run(size_t variant, Memories inputs, Memories outputs,
 absl::Status Executable::RunOnSeveral(const std::shared_ptr<const Model>& model, size_t variant,
                                       Memories inputs, Memories outputs) const {
   // The instance is not kept, because it has threads, and a copy of every tensor.
-  const QueueOptions queue{.threads = options_.threads.value_or(0)};
+  const QueueOptions queue{.threads = static_cast<int>(options_.threads.value_or(0))};
   ASSIGN_OR_RETURN(Instance instance,
                    Instance::Create(model, {.variant = variant, .queue = queue}));
   RETURN_IF_ERROR(instance.SetTensors(inputs, outputs));

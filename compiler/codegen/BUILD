@@ -1,6 +1,6 @@
 # What the back ends' emitters share.
 
-load("//tools/build_rules:cc.bzl", "module")
+load("//tools/build_rules:cc.bzl", "module", "unit_test")
 
 package(default_visibility = ["//tools/layers:emitters"])
 
@@ -77,4 +77,18 @@ module(
 module(
     name = "to_llvm",
     deps = ["//third_party:mlir"],
+)
+
+module(
+    name = "kernel_cache",
+    deps = [
+        "//compiler:cache",
+        "//runtime:atomic_file",
+        "//third_party:mlir",
+    ],
+)
+
+unit_test(
+    name = "kernel_cache_test",
+    deps = [":kernel_cache"],
 )

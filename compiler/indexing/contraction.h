@@ -16,7 +16,7 @@ namespace modelc {
 // A target that has a dot product of bf16 marks the contractions that use it.
 inline constexpr llvm::StringLiteral kInPairsAttribute = "graph.in_pairs";
 
-// Contraction::step. It is 1 without that mark, unless i8 has another type as Target::PartnerOfI8.
+// Contraction::step. It is 1 without that mark, unless NarrowIntegers has paired i8 with u8 or i16.
 int64_t DepthStep(mlir::Operation* contraction);
 
 class Contraction {

@@ -45,7 +45,9 @@ pytest_files(
     ],
 )
 
-# The CPU's cases once more, on the AArch64 runtime under qemu.
+# The CPU's cases once more, on the AArch64 runtime under qemu. They are those that test kernels. What
+# an operator expands to is the same on every processor, and //tests/differential:aarch64_test covers
+# the ops that it expands to.
 [
     sh_test(
         name = name,
@@ -68,15 +70,9 @@ pytest_files(
             [
                 "bf16",
                 "onnx_attention",
-                "onnx_control",
                 "onnx_microsoft",
                 "onnx_models",
-                "onnx_random",
-                "onnx_shapes",
-                "onnx_traps",
                 "stablehlo_math",
-                "stablehlo_ops",
-                "stablehlo_text",
             ],
             ["slow"],
         ),

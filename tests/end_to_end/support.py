@@ -48,8 +48,9 @@ class Modelc:
         return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
 
     def limited(self, limit, *arguments):
-        """Runs it under one of prlimit's flags."""
-        command = ["prlimit", "--core=0", *limit.split(), MODELC, *map(str, arguments)]
+        """Runs it under one of prlimit's flags. LLVM then compiles every kernel."""
+        command = ["env", "-u", "MODELC_KERNEL_CACHE", "prlimit", "--core=0", *limit.split()]
+        command += [MODELC, *map(str, arguments)]
         return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
 
     def save(self, model, name="model.onnx"):

@@ -172,23 +172,28 @@ def resnet50(modelc, batch):
     return program(modelc, lambda *a: resnet.forward(*a)[0], weights, images), []
 
 
+# In f32, sm_90a has the contractions of sm_90.
+SETTINGS = [*itertools.product(["sm_80", "sm_90"], ["f32", "bf16"]), ("sm_90a", "bf16")]
+
+
 @pytest.mark.skipif(not ptxas.PTXAS, reason="ptxas is not installed")
 @pytest.mark.parametrize(
-    ("arch", "precision"),
-    # In f32, sm_90a has the contractions of sm_90.
-    [*itertools.product(["sm_80", "sm_90"], ["f32", "bf16"]), ("sm_90a", "bf16")],
-)
-@pytest.mark.parametrize(
-    ("make", "what"),
+    ("make", "what", "arch", "precision"),
     [
-        (onnx_model, residual_block),
-        (onnx_model, encoder_layer),
-        (resnet50, 1),
-        (training_step, resnet),
-        (training_step, transformer_xl),
+        *(
+            (onnx_model, build, *setting)
+            for build in (residual_block, encoder_layer)
+            for setting in SETTINGS
+        ),
+        # These have hundreds of kernels, so they share the settings.
+        (resnet50, 1, "sm_80", "f32"),
+        (resnet50, 1, "sm_90a", "bf16"),
+        (training_step, resnet, "sm_90", "f32"),
+        (training_step, resnet, "sm_90a", "bf16"),
+        (training_step, transformer_xl, "sm_80", "bf16"),
     ],
 )
-def test_every_kernel_assembles_and_no_contraction_spills(modelc, make, what, precision, arch):
+def test_every_kernel_assembles_and_no_contraction_spills(modelc, make, what, arch, precision):
     model, inputs = make(modelc, what)
     flags = ("--arch", arch, "--precision", precision, *modelc.input_flags(inputs))
     report = json.loads(modelc("inspect", model, *CUDA, *flags, "--json", "--dump-ir", "ir").stdout)

@@ -1,4 +1,7 @@
-"""The training examples in their small settings, against XLA:CPU."""
+"""The training examples in their small settings, against XLA:CPU.
+
+These follow the first steps closely. tests/jax_plugin/test_workloads.py checks that a long run learns.
+"""
 
 import functools
 import subprocess
@@ -12,7 +15,7 @@ import transformer_xl
 from modelc_runtime import Artifact
 from workload import export
 
-STEPS = 200
+STEPS = 16
 
 pytestmark = pytest.mark.parametrize("example", [resnet, transformer_xl])
 
@@ -58,11 +61,11 @@ def test_the_loss_falls_as_it_does_with_xla(modelc, example, target, first_losse
     batches = (jax.tree.leaves(workload.batch(index)) for index in range(STEPS))
     ours = [float(artifact.run(state + batch)[-1]) for batch in batches]
     theirs = losses_with_xla(example)
-    print(f"from {ours[0]:.3f} to {np.mean(ours[-20:]):.3f}, or {np.mean(theirs[-20:]):.3f} in XLA")
     np.testing.assert_allclose(ours[:3], theirs[:3], rtol=first_losses)
-    fall = theirs[0] - np.mean(theirs[-20:])
-    assert fall > theirs[0] / 3
-    assert ours[0] - np.mean(ours[-20:]) == pytest.approx(fall, rel=0.03)
+    # Rounding soon takes ResNet's single losses apart, but not their mean.
+    fall = theirs[0] - np.mean(theirs[STEPS // 2 :])
+    assert fall > theirs[0] / 10
+    assert ours[0] - np.mean(ours[STEPS // 2 :]) == pytest.approx(fall, rel=0.03)
 
 
 def test_the_script_writes_a_step_that_the_command_runs(modelc, example):

@@ -288,12 +288,10 @@ Functions Sweep(Resource resource, const std::vector<Scenario>& scenarios) {
 }
 
 std::vector<Scenario> ScenariosOn(const Platform& platform) {
-  std::vector<Scenario> scenarios = {{UseEveryWay, platform, "ports"},
-                                     {UseEveryWay, platform, "mix"},
-                                     {UseEveryWay, platform, "countdown"},
-                                     {SubmitTwice, platform, "linear_step"},
-                                     {BeRefused, platform, "lookup"},
-                                     {UseTwoDevices, platform, "pair"}};
+  std::vector<Scenario> scenarios = {
+      {UseEveryWay, platform, "ports"},     {UseEveryWay, platform, "mix"},
+      {UseEveryWay, platform, "countdown"}, {SubmitTwice, platform, "linear_step"},
+      {BeRefused, platform, "lookup"},      {UseTwoDevices, platform, "pair"}};
   if (!platform.emulate) scenarios.push_back({UseOwnMemory, platform, "linear_step"});
   return scenarios;
 }

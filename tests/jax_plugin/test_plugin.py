@@ -244,7 +244,8 @@ def test_compiling_leaves_the_signals_of_the_process_alone():
         signal.signal(signal.SIGUSR1, lambda *_: print("heard"))
         jax.numpy.arange(77)
         signal.raise_signal(signal.SIGUSR1)"""
-    assert python("-c", script, MODELC_COMPILE_CACHE="off").stdout == "heard\n"
+    done = python("-c", script, MODELC_COMPILE_CACHE="off", MODELC_KERNEL_CACHE=None)
+    assert done.stdout == "heard\n"
 
 
 def test_a_second_process_uses_the_cache_and_a_log_says_why_not(tmp_path):

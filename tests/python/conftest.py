@@ -3,7 +3,8 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    """Each test starts with an empty compile cache of its own."""
+    """Each test starts with an empty compile cache of its own, and LLVM compiles every kernel."""
+    monkeypatch.delenv("MODELC_KERNEL_CACHE", raising=False)
     monkeypatch.setenv("MODELC_COMPILE_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
 

@@ -161,7 +161,7 @@ def test_idle_jax_gives_its_memory_back():
         x = step(np.zeros(16 << 20, np.float32))
         small = [jax.device_put(np.ones(25_000, np.float32)) for _ in range(640)]
         last = jax.device_put(np.ones(25_000, np.float32))  # The heap cannot just shrink.
-        x = step(x)
+        x = step(x).block_until_ready()
         stats, resident = device.memory_stats(), resident_bytes()
         assert stats["pool_bytes"] >= stats["bytes_in_use"] + x.nbytes  # The next step's block.
         del x, small

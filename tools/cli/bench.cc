@@ -85,7 +85,7 @@ absl::Status Bench(const Flags& flags) {
   Runner& runner = loaded.runner;
   const auto bench = runner.instance().simulation()        ? BenchSimulator
                      : runner.instance().device().emulated ? BenchEmulator
-                                                : BenchDevice;
+                                                           : BenchDevice;
   ASSIGN_OR_RETURN(Results results, bench(runner, flags));
   if (!runner.instance().reports()) return absl::OkStatus();
   const uint64_t arena = runner.manifest().arena_bytes();

@@ -136,6 +136,7 @@ module(
         ":lld_in_memory",
         "//compiler:out_of_memory",
         "//compiler:target",
+        "//compiler/codegen:kernel_cache",
         "//compiler/codegen:to_llvm",
         "//third_party:llvm_aarch64",
         "//third_party:llvm_x86",

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/codegen/lld_in_memory.h"
 #include "backends/cpu/codegen/select_fence.h"
+#include "compiler/codegen/kernel_cache.h"
 #include "compiler/codegen/to_llvm.h"
 #include "compiler/out_of_memory.h"
 #include "llvm/IR/Module.h"
@@ -74,10 +75,8 @@ llvm::Expected<Image> ImageOf(llvm::ArrayRef<std::string> objects) {
   return image;
 }
 
-}  // namespace
-
-mlir::FailureOr<std::string> CompileKernel(mlir::ModuleOp kernel, const std::string& name,
-                                           const Description& cpu, const CodegenOptions& options) {
+mlir::FailureOr<std::string> ObjectOf(mlir::ModuleOp kernel, const std::string& name,
+                                      const Description& cpu, const CodegenOptions& options) {
   if (options.dump) options.dump(name + ".mlir", TextOf(kernel));
   KeepOrder keep_order;
   llvm::LLVMContext context;
@@ -95,6 +94,20 @@ mlir::FailureOr<std::string> CompileKernel(mlir::ModuleOp kernel, const std::str
                                        llvm::CodeGenFileType::AssemblyFile));
   }
   return EmitFile(*module, *machine, llvm::CodeGenFileType::ObjectFile);
+}
+
+// All that ObjectOf reads of the description.
+std::string MachineKey(const Description& cpu) {
+  return llvm::join_items(' ', std::to_string(static_cast<int>(cpu.family)), cpu.tuning,
+                          std::to_string(cpu.vector_bytes), llvm::join(cpu.features, ","));
+}
+
+}  // namespace
+
+mlir::FailureOr<std::string> CompileKernel(mlir::ModuleOp kernel, const std::string& name,
+                                           const Description& cpu, const CodegenOptions& options) {
+  auto compile = [&] { return ObjectOf(kernel, name, cpu, options); };
+  return options.dump ? compile() : CompileOnce(kernel, MachineKey(cpu), compile);
 }
 
 mlir::FailureOr<Image> Link(llvm::ArrayRef<std::string> objects, mlir::Location location) {

@@ -133,6 +133,7 @@ module(
     name = "ptx",
     deps = [
         ":description",
+        "//compiler/codegen:kernel_cache",
         "//compiler/codegen:to_llvm",
         "//third_party:llvm_nvptx",
     ],

@@ -1,5 +1,6 @@
 #include "backends/cuda/codegen/ptx.h"
 
+#include "compiler/codegen/kernel_cache.h"
 #include "compiler/codegen/to_llvm.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
@@ -59,9 +60,7 @@ class PtxPasses : public llvm::legacy::PassManager {
   }
 };
 
-}  // namespace
-
-mlir::FailureOr<std::string> CompileToPtx(mlir::ModuleOp kernel, const Description& gpu) {
+mlir::FailureOr<std::string> PtxOf(mlir::ModuleOp kernel, const std::string& arch) {
   static const llvm::Triple kTriple("nvptx64-nvidia-cuda");
   static const llvm::Target* const kNvptx = [] {
     LLVMInitializeNVPTXTargetInfo();
@@ -74,7 +73,7 @@ mlir::FailureOr<std::string> CompileToPtx(mlir::ModuleOp kernel, const Descripti
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;  // The math library says where it wants FMA.
   const std::unique_ptr<llvm::TargetMachine> machine(
-      kNvptx->createTargetMachine(kTriple, gpu.arch, "+ptx81", options, std::nullopt));
+      kNvptx->createTargetMachine(kTriple, arch, "+ptx81", options, std::nullopt));
   llvm::LLVMContext context;
   const std::unique_ptr<llvm::Module> module = LowerToLlvm(kernel, context, *machine);
   if (!module) return mlir::failure();
@@ -86,6 +85,12 @@ mlir::FailureOr<std::string> CompileToPtx(mlir::ModuleOp kernel, const Descripti
   if (ptx.str().contains(".extern .func"))
     return kernel.emitError("a kernel calls a library function");
   return std::string(ptx);
+}
+
+}  // namespace
+
+mlir::FailureOr<std::string> CompileToPtx(mlir::ModuleOp kernel, const Description& gpu) {
+  return CompileOnce(kernel, gpu.arch, [&] { return PtxOf(kernel, gpu.arch); });
 }
 
 }  // namespace modelc::cuda
