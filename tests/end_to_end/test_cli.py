@@ -41,7 +41,8 @@ def test_the_runtime_holds_no_compiler(path):
     assert b"mlir" not in contents
 
 
-def test_compiling_is_reproducible(modelc):
+def test_compiling_is_reproducible(modelc, monkeypatch):
+    monkeypatch.delenv("MODELC_KERNEL_CACHE", raising=False)
     modelc("compile", TINY_CNN, "-o", "a.mcx")
     modelc("compile", TINY_CNN, "-o", "b.mcx", "--dump-ir", "ir")
     assert (modelc.folder / "a.mcx").read_bytes() == (modelc.folder / "b.mcx").read_bytes()

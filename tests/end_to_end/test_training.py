@@ -1,6 +1,6 @@
 """The training examples in their small settings, against XLA:CPU.
 
-These follow the first steps closely. tests/jax_plugin/test_workloads.py checks that a long run learns.
+These follow the first steps. tests/jax_plugin/test_workloads.py checks that a long run learns.
 """
 
 import functools
