@@ -188,6 +188,7 @@ unit_test(
     name = "bf16_test",
     size = "large",
     data = ["//tests/aarch64"],
+    tags = ["slow"],
     deps = [
         ":assembly",
         ":expectations",
@@ -201,6 +202,7 @@ unit_test(
     name = "aarch64_test",
     size = "large",
     data = ["//tests/aarch64"],
+    tags = ["slow"],
     deps = [
         ":assembly",
         ":expectations",

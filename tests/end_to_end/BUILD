@@ -83,7 +83,7 @@ pytest_files(
                 "bf16",
                 "onnx_microsoft",
             ],
-            [],
+            ["slow"],
         ),
         (
             "aarch64_operators",

@@ -15,6 +15,8 @@ pytest_files(
         "//tests:mpi",
     ],
     slow = [
+        "test_embedding_checkpoints",
+        "test_embeddings",
         "test_mpi",
         "test_results",
         "test_workloads",
