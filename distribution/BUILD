@@ -23,12 +23,20 @@ LINKED_PACKAGES = [
     "llvm-22",
 ]
 
+LINKED_SOURCES = [
+    "libzip",
+    "nanobind",
+]
+
 # The licences of the libraries that are linked in. The wheel and the release archive ship them.
 genrule(
     name = "licenses",
-    srcs = ["@libzip//:LICENSE"],
-    outs = ["licenses/%s.copyright" % name for name in LINKED_PACKAGES + ["libzip"]],
-    cmd = " && ".join(["cp $< $(RULEDIR)/licenses/libzip.copyright"] + [
+    srcs = ["@%s//:LICENSE" % name for name in LINKED_SOURCES],
+    outs = ["licenses/%s.copyright" % name for name in LINKED_PACKAGES + LINKED_SOURCES],
+    cmd = " && ".join([
+        "cp $(location @{0}//:LICENSE) $(RULEDIR)/licenses/{0}.copyright".format(name)
+        for name in LINKED_SOURCES
+    ] + [
         "cp /usr/share/doc/{0}-dev/copyright $(RULEDIR)/licenses/{0}.copyright".format(name)
         for name in LINKED_PACKAGES
     ]),

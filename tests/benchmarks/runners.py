@@ -116,7 +116,7 @@ class Iree(Compiler):
             if done.returncode != 0:
                 errors = [line for line in done.stderr.splitlines() if "error: " in line]
                 reason = errors[0].split("error: ")[1] if errors else f"status {done.returncode}"
-                raise RuntimeError(f"`{name}` fails: {reason}")
+                raise RuntimeError(f"`{name}` fails: {reason.removesuffix(':')}")
 
         with tempfile.TemporaryDirectory() as scratch:
             static, imported = Path(scratch) / "static.onnx", Path(scratch) / "model.mlir"
