@@ -36,7 +36,7 @@ absl::StatusOr<std::vector<Memory>> Stage(const std::shared_ptr<const Model>& mo
 
 }  // namespace
 
-absl::StatusOr<Instance> Instance::Create(std::shared_ptr<const Model> model,
+absl::StatusOr<Instance> Instance::Create(const std::shared_ptr<const Model>& model,
                                           const Options& options) {
   const bool for_time = options.purpose == Purpose::kTime;
   Instance instance;

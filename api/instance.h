@@ -30,7 +30,7 @@ class Instance {
     QueueOptions queue;
   };
 
-  static absl::StatusOr<Instance> Create(std::shared_ptr<const Model> model,
+  static absl::StatusOr<Instance> Create(const std::shared_ptr<const Model>& model,
                                          const Options& options);
 
   const Model& model() const { return *model_; }

@@ -31,10 +31,9 @@ absl::StatusOr<Runner> Runner::Open(Artifact artifact, const RunOptions& options
                                     size_t variant) {
   format::Manifest manifest = artifact.ManifestOf(variant);
   const DeviceOptions device{.emulate = options.emulate, .spelling = options.spelling};
-  ASSIGN_OR_RETURN(auto model, Model::Load(std::move(artifact), device));
+  ASSIGN_OR_RETURN(const auto model, Model::Load(std::move(artifact), device));
   const QueueOptions queue{.threads = static_cast<int>(options.threads.value_or(0))};
-  ASSIGN_OR_RETURN(Instance instance,
-                   Instance::Create(std::move(model), {variant, purpose, queue}));
+  ASSIGN_OR_RETURN(Instance instance, Instance::Create(model, {variant, purpose, queue}));
   return Runner(std::move(instance), std::move(manifest), options, purpose);
 }
 
