@@ -5,7 +5,6 @@
 
 #include <memory>
 #include <mutex>
-#include <span>
 #include <vector>
 
 #include "api/files_read.h"
@@ -18,8 +17,6 @@ namespace modelc::api {
 
 class Executable {
  public:
-  using Memories = std::span<const Memory>;
-
   // `name` is for messages. The options must have passed their check for the artifact's target.
   Executable(std::string name, Artifact artifact, const RunOptions& options, FilesRead sources)
       : name_(std::move(name)),

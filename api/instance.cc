@@ -8,8 +8,6 @@
 namespace modelc::api {
 namespace {
 
-using Memories = std::span<const Memory>;
-
 std::vector<modelc_buffer> BuffersOf(Memories tensors) {
   std::vector<modelc_buffer> buffers;
   buffers.reserve(tensors.size());
@@ -61,15 +59,18 @@ absl::StatusOr<Instance> Instance::Create(const std::shared_ptr<const Model>& mo
   return instance;
 }
 
+bool Instance::IsAllOnHost() const {
+  return std::ranges::all_of(inputs_, IsOnHost) && std::ranges::all_of(outputs_, IsOnHost);
+}
+
 absl::Status Instance::SetTensors(Memories inputs, Memories outputs) {
   inputs_ = inputs;
   outputs_ = outputs;
   input_buffers_ = BuffersOf(inputs);
   output_buffers_ = BuffersOf(outputs);
-  is_all_on_host_ = std::ranges::all_of(inputs, IsOnHost) && std::ranges::all_of(outputs, IsOnHost);
   if (resident_) return resident_->WriteInputs(input_buffers_);
   if (!ensemble_) return absl::OkStatus();
-  if (!is_all_on_host_)
+  if (!IsAllOnHost())
     return absl::InvalidArgumentError("a model for several devices takes arrays on the host");
   return ensemble_->WriteInputs(input_buffers_);
 }
@@ -80,8 +81,8 @@ absl::Status Instance::Run(Profiler* profiler) {
     return keeps_outputs() ? absl::OkStatus() : ensemble_->ReadOutputs(output_buffers_);
   }
   if (resident_) return context_->RunOnDevice(resident_->inputs(), resident_->outputs(), profiler);
-  return is_all_on_host_ ? context_->Run(input_buffers_, output_buffers_, profiler)
-                         : RunPartlyOnGpu(profiler);
+  return IsAllOnHost() ? context_->Run(input_buffers_, output_buffers_, profiler)
+                       : RunPartlyOnGpu(profiler);
 }
 
 absl::Status Instance::RunPartlyOnGpu(Profiler* profiler) {

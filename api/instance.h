@@ -9,7 +9,6 @@
 
 #include <memory>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "api/memory.h"
@@ -52,10 +51,11 @@ class Instance {
   Context* context() const { return context_.get(); }
 
   // Later runs read and write these tensors, which must live until the last of them has returned.
-  absl::Status SetTensors(std::span<const Memory> inputs, std::span<const Memory> outputs);
+  absl::Status SetTensors(Memories inputs, Memories outputs);
   absl::Status Run(Profiler* profiler = nullptr);
 
  private:
+  bool IsAllOnHost() const;
   // A run with some tensors on a GPU, which copies those that are on the host.
   absl::Status RunPartlyOnGpu(Profiler* profiler);
 
@@ -66,8 +66,7 @@ class Instance {
   std::optional<Ensemble> ensemble_;
   std::optional<PortMemory> resident_;  // Where a GPU that is timed has its inputs and outputs.
   std::vector<bool> needed_inputs_;
-  std::span<const Memory> inputs_, outputs_;
-  bool is_all_on_host_ = true;
+  Memories inputs_, outputs_;
   std::vector<modelc_buffer> input_buffers_, output_buffers_;
 };
 

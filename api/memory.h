@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "runtime/model.h"
 
@@ -44,6 +45,8 @@ struct Memory {
   std::shared_ptr<std::atomic<bool>> is_lent;
   bool writable = true;
 };
+
+using Memories = std::span<const Memory>;
 
 }  // namespace modelc::api
 

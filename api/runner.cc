@@ -46,9 +46,10 @@ absl::StatusOr<HostTensor> Runner::Untouched(const format::Port& port) const {
 }
 
 absl::Status Runner::SetInputs(HostTensors inputs) {
-  for (const format::Port& port : manifest().outputs()) {
-    if (instance_.keeps_outputs()) break;
-    ASSIGN_OR_RETURN(outputs_.emplace_back(), Untouched(port));
+  if (!instance_.keeps_outputs()) {
+    for (const format::Port& port : manifest().outputs()) {
+      ASSIGN_OR_RETURN(outputs_.emplace_back(), Untouched(port));
+    }
   }
   output_memory_ = MemoryOf(outputs_);
   if (instance_.keeps_inputs()) return instance_.SetTensors(MemoryOf(inputs), output_memory_);
