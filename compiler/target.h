@@ -36,6 +36,12 @@ struct Costs {
   bool scans_sums_in_f64 = false;
   // If not, only ops that move elements join their readers.
   bool fuses = true;
+  // A multiplication and its addition in a contraction: of f32, and of operands of 16 bits or less.
+  double per_product = 1, per_narrow_product = 1;
+  // A tensor of at most this size is still in a cache when the next kernel reads it.
+  int64_t cache_bytes = 0;
+  // What a program's inputs, outputs, weights and arena together should fit, if there is a limit.
+  std::optional<int64_t> memory_bytes;
 };
 
 struct OpLayouts {

@@ -13,21 +13,27 @@ module(
         "compensate_scatters.cc",
         "fuse.cc",
         "fuse_attention.cc",
+        "merge_softmax_passes.cc",
         "narrow_integers.cc",
         "overlap_collectives.cc",
         "round_operands.cc",
         "schedule.cc",
+        "select_one_hots.cc",
+        "shrink_to_slices.cc",
         "sibling_reductions.cc",
         "sibling_reductions.h",
         "simplify.cc",
+        "spread_gathers.cc",
         "use_winograd.cc",
     ],
     visibility = ["//tools/layers:above_dialects"],
     deps = [
         ":dependences",
+        ":estimates",
         ":fusion_groups",
         ":rewrites",
         ":storage",
+        ":windows",
         "//compiler:bounded_results",
         "//compiler:chooser",
         "//compiler:combiners",
@@ -73,6 +79,21 @@ module(
         "//compiler:combiners",
         "//dialects:assertion",
     ],
+)
+
+module(
+    name = "estimates",
+    visibility = ["//visibility:private"],
+    deps = [
+        "//compiler:target",
+        "//compiler/indexing:loop_nest",
+    ],
+)
+
+module(
+    name = "windows",
+    visibility = ["//visibility:private"],
+    deps = ["//dialects/graph:ops"],
 )
 
 module(

@@ -28,6 +28,15 @@ using AttentionFilter =
     std::function<bool(mlir::Type element, int64_t key_width, int64_t value_width)>;
 Pass FuseAttention(AttentionFilter can_compute);
 
+Pass ShrinkToSlices(const Costs& costs);
+
+// For a target that fuses.
+Pass SelectOneHots();
+Pass MergeSoftmaxPasses(const Costs& costs);
+
+// For a target on which a reduction with one result runs in one block of threads.
+Pass SpreadGathers(const Costs& costs);
+
 // For a target that loads `alignment` bytes at once, from addresses that are multiples of that.
 Pass AlignDepths(int64_t alignment, const Costs& costs);
 

@@ -138,6 +138,17 @@ unit_test(
 )
 
 unit_test(
+    name = "spared_work_test",
+    size = "medium",
+    deps = [
+        ":every_target",
+        ":expectations",
+        ":random_tensors",
+        "//compiler/passes",
+    ],
+)
+
+unit_test(
     name = "long_sums_test",
     size = "large",
     deps = [

@@ -30,6 +30,9 @@ class CpuTarget : public Target {
     Pipeline passes = {Simplify()};
     if (rounds_) passes.push_back(RoundOperands());
     if (fusion_) passes.push_back(FuseAttention(std::bind_front(&CpuTarget::HasAttention, this)));
+    passes.push_back(ShrinkToSlices(costs()));
+    if (fusion_) passes.push_back(SelectOneHots());
+    if (fusion_) passes.push_back(MergeSoftmaxPasses(costs()));
     if (winograd_) passes.push_back(UseWinograd(costs()));
     passes.push_back(ArrangeReductions(costs()));
     passes.push_back(CompensateScatters());
@@ -98,7 +101,8 @@ class CpuTarget : public Target {
             .longest_row = 8192,
             .longest_column = 1024,
             .scans_sums_in_f64 = true,
-            .fuses = fusion_};
+            .fuses = fusion_,
+            .cache_bytes = cpu_.l3_bytes};
   }
 
   mlir::Type TypeToMultiplyWithI8(mlir::MLIRContext* context, bool is_small) const {

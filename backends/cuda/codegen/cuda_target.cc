@@ -27,6 +27,10 @@ class CudaTarget : public Target {
     Pipeline passes = {Simplify()};
     if (precision_ == "bf16") passes.push_back(RoundOperands());
     if (fusion_) passes.push_back(FuseAttention(std::bind_front(&CudaTarget::HasAttention, this)));
+    passes.push_back(ShrinkToSlices(costs()));
+    if (fusion_) passes.push_back(SelectOneHots());
+    if (fusion_) passes.push_back(MergeSoftmaxPasses(costs()));
+    passes.push_back(SpreadGathers(costs()));
     passes.push_back(AlignDepths(kAlignment, costs()));
     passes.push_back(ArrangeReductions(costs()));
     passes.push_back(CompensateScatters());
@@ -66,6 +70,7 @@ class CudaTarget : public Target {
  private:
   Costs costs() const {
     constexpr int64_t kLongestRow = 64 * kBlockThreads;
+    constexpr int64_t kCacheBytes = 20 << 20;  // The half of L2 that is near a multiprocessor.
     return {.per_byte = settings_.gpu.operations_per_byte,
             .per_launch = 16.0 * kBlockThreads,
             .per_wide_launch = 128.0 * settings_.gpu.WantedThreads(),
@@ -75,7 +80,10 @@ class CudaTarget : public Target {
             .longest_column = 2048,
             .most_reduced = 8.0 * kLongestRow,
             .too_few_for_a_tile = 64,
-            .fuses = fusion_};
+            .fuses = fusion_,
+            .per_product = 0.5,
+            .per_narrow_product = 0.1,
+            .cache_bytes = kCacheBytes};
   }
 
   // Wider values would not fit the registers.

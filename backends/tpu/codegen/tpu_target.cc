@@ -60,8 +60,14 @@ class TpuTarget : public Target {
   std::optional<int64_t> memory_bytes() const override { return HbmBytes(settings_.chip); }
 
   Pipeline Passes() const override {
-    Pipeline passes = {Simplify(), ArrangeReductions(costs()), CompensateScatters(),
-                       NarrowIntegers(), AssignLayouts(AnchorLayouts)};
+    Pipeline passes = {Simplify()};
+    passes.push_back(ShrinkToSlices(costs()));
+    if (fusion_) passes.push_back(SelectOneHots());
+    // MergeSoftmaxPasses would cost the vector units more cycles than a pass over HBM takes.
+    passes.push_back(ArrangeReductions(costs()));
+    passes.push_back(CompensateScatters());
+    passes.push_back(NarrowIntegers());
+    passes.push_back(AssignLayouts(AnchorLayouts));
     llvm::append_range(passes, PlanningPasses(costs()));
     auto scheduler = [this](plan::KernelOp op, Chooser& chooser) {
       return failed(RefuseF64(op)) ? mlir::failure()
@@ -93,13 +99,19 @@ class TpuTarget : public Target {
     const Chip& chip = settings_.chip;
     const double per_cycle = kSublanes * kLanes * chip.vector_alus();
     const int64_t floats = VmemBytes(chip) / sizeof(float) / 16;
+    const double per_pass =
+        per_cycle / (chip.matrix_units() * chip.array_rows() * chip.array_columns());
+    constexpr int kPassesOfF32 = 6;
     return {.per_byte = per_cycle / DmaBytesPerCycle(chip),
             .per_launch = per_cycle * (CyclesIn(chip.launch_ns(), chip) + 2 * DmaLatency(chip)),
             .min_parallelism = static_cast<double>(chip.cores()),
             .longest_row = std::max<int64_t>(floats / kSublanes, 1024),
             .longest_column = std::max<int64_t>(floats / kLanes, 64),
             .most_reduced = static_cast<double>(floats),
-            .fuses = fusion_};
+            .fuses = fusion_,
+            .per_product = per_pass * (settings_.rounds_to_bf16 ? 1 : kPassesOfF32),
+            .per_narrow_product = per_pass,
+            .memory_bytes = memory_bytes()};
   }
 
   mlir::LogicalResult Compile(plan::KernelOp source, const CodegenOptions& options,

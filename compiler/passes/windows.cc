@@ -1,0 +1,155 @@
+#include "compiler/passes/windows.h"
+
+#include <numeric>
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace modelc {
+namespace {
+
+using graph::Shape;
+using graph::ShapeOf;
+using graph::ShapeRef;
+
+// With a stride of 1 if it has a single position, so that equal ranges compare equal.
+Range Between(int64_t first, int64_t last, int64_t stride) {
+  return first == last ? Range{first} : Range{first, (last - first) / stride + 1, stride};
+}
+
+int64_t StepOf(const Range& range) { return range.size == 1 ? 0 : range.stride; }
+
+// Sets the dimensions `dims` of an operand's window to consecutive ranges of the result's.
+void Follow(Window& operand, ShapeRef dims, llvm::ArrayRef<Range> ranges) {
+  for (auto [dim, range] : llvm::zip(dims, ranges)) operand[dim] = range;
+}
+
+// A reshape regroups runs of dimensions that have the same product. This handles one such run, from
+// the sizes `from` to the sizes `to`, none of which is 1. It may widen `result`.
+Window UnreshapeRun(ShapeRef from, ShapeRef to, Window& result) {
+  int64_t first = 0, last = 0, step = 0, long_ranges = 0;
+  for (auto [range, stride] : llvm::zip(result, graph::RowMajorStrides(to))) {
+    first += range.start * stride;
+    last += range.last() * stride;
+    step += StepOf(range) * stride;
+    long_ranges += range.size > 1;
+  }
+  // The last token of each sequence in [batch, tokens] is every so many rows of [batch · tokens].
+  if (from.size() == 1 && long_ranges <= 1) return {Between(first, last, step)};
+
+  // Otherwise only the major dimensions are cut, at places where both shapes start a new line.
+  const int64_t line = std::lcm(graph::Product(from.drop_front()), graph::Product(to.drop_front()));
+  auto lines_of = [&, begin = first / line * line, end = (last / line + 1) * line](ShapeRef sizes) {
+    const int64_t inner = graph::Product(sizes.drop_front());
+    Window window = WholeWindow(sizes);
+    window[0] = Between(begin / inner, end / inner - 1, 1);
+    return window;
+  };
+  result = lines_of(to);
+  return lines_of(from);
+}
+
+Shape LongDims(ShapeRef shape) {
+  return llvm::filter_to_vector<6>(graph::Sequence(0, std::ssize(shape)),
+                                   [&](int64_t dim) { return shape[dim] > 1; });
+}
+
+void Narrow(graph::ReshapeOp reshape, OpWindows& windows) {
+  const ShapeRef from = ShapeOf(reshape.getInput()), to = ShapeOf(reshape);
+  const Shape from_dims = LongDims(from), to_dims = LongDims(to);
+  for (ShapeRef sources = from_dims, targets = to_dims; !sources.empty();) {
+    size_t taken = 1, given = 1;
+    for (int64_t have = from[sources[0]], want = to[targets[0]]; have != want;) {
+      if (have < want) {
+        have *= from[sources[taken++]];
+      } else {
+        want *= to[targets[given++]];
+      }
+    }
+    const ShapeRef source_run = sources.take_front(taken), target_run = targets.take_front(given);
+    Window ranges(graph::Pick(windows.result, target_run));
+    Follow(windows.operands[0], source_run,
+           UnreshapeRun(graph::Pick(from, source_run), graph::Pick(to, target_run), ranges));
+    Follow(windows.result, target_run, ranges);
+    sources = sources.drop_front(taken);
+    targets = targets.drop_front(given);
+  }
+}
+
+void Narrow(graph::Elementwise, OpWindows& windows) {
+  llvm::fill(windows.operands, windows.result);
+}
+
+void Narrow(graph::BroadcastOp broadcast, OpWindows& windows) {
+  for (auto [range, dim] : llvm::zip(windows.operands[0], broadcast.getDims())) {
+    if (range.size > 1) range = windows.result[dim];
+  }
+}
+
+void Narrow(graph::TransposeOp transpose, OpWindows& windows) {
+  Follow(windows.operands[0], transpose.getPermutation(), windows.result);
+}
+
+void Narrow(graph::ConcatOp concat, OpWindows& windows) {
+  const Shape others = graph::OtherDims(graph::RankOf(concat), concat.getDim());
+  windows.result[concat.getDim()] = {.size = ShapeOf(concat)[concat.getDim()]};
+  for (Window& operand : windows.operands)
+    Follow(operand, others, graph::Pick(windows.result, others));
+}
+
+void Narrow(graph::ReduceOp reduce, OpWindows& windows) {
+  const Shape kept = graph::OtherDims(graph::RankOf(reduce.getInputs()[0]), reduce.getDims());
+  for (unsigned input = 0; input < reduce.getNumResults(); ++input)
+    Follow(windows.operands[input], kept, windows.result);
+}
+
+void Narrow(graph::DotOp dot, OpWindows& windows) {
+  const llvm::ArrayRef<Range> result = windows.result;
+  const Shape columns = dot.getRhsFree();
+  Follow(windows.operands[0], graph::Join(dot.getLhsBatch(), dot.getLhsFree()), result);
+  Follow(windows.operands[1], dot.getRhsBatch(), result);
+  Follow(windows.operands[1], columns, result.take_back(columns.size()));
+}
+
+}  // namespace
+
+Window WholeWindow(ShapeRef shape) {
+  return llvm::map_to_vector<4>(shape, [](int64_t size) { return Range{.size = size}; });
+}
+
+Window WindowOf(graph::SliceOp slice) {
+  Window window;
+  for (auto [start, size, stride] :
+       llvm::zip(slice.getStarts(), ShapeOf(slice), slice.getStrides())) {
+    const int64_t end = start + (size - 1) * stride;
+    window.push_back(Between(std::min(start, end), std::max(start, end), std::abs(stride)));
+  }
+  return window;
+}
+
+Shape SizesOf(const Window& window) {
+  return llvm::map_to_vector<6>(window, [](const Range& range) { return range.size; });
+}
+
+Window Cover(const Window& a, const Window& b) {
+  Window both;
+  for (auto [x, y] : llvm::zip_equal(a, b)) {
+    const int64_t stride = std::gcd(std::gcd(StepOf(x), StepOf(y)), x.start - y.start);
+    both.push_back(Between(std::min(x.start, y.start), std::max(x.last(), y.last()), stride));
+  }
+  return both;
+}
+
+std::optional<OpWindows> WindowsFor(mlir::Operation* op, const Window& wanted) {
+  OpWindows windows{.result = wanted};
+  for (mlir::Value operand : op->getOperands())
+    windows.operands.push_back(WholeWindow(ShapeOf(operand)));
+  return llvm::TypeSwitch<mlir::Operation*, std::optional<OpWindows>>(op)
+      .Case<graph::Elementwise, graph::BroadcastOp, graph::TransposeOp, graph::ReshapeOp,
+            graph::ConcatOp, graph::ReduceOp, graph::DotOp>([&](auto typed) {
+        Narrow(typed, windows);
+        return windows;
+      })
+      .Default([](mlir::Operation*) { return std::nullopt; });
+}
+
+}  // namespace modelc
