@@ -14,12 +14,15 @@ module(
         ":block_runner",
         ":instructions",
         ":parser",
+        ":tensor_view",
         "//runtime:text",
         "//runtime:thread_pool",
     ],
 )
 
 module(name = "counters")
+
+module(name = "tensor_view")
 
 module(name = "allocation")
 
@@ -63,6 +66,7 @@ module(
     )
     for name in [
         "control_flow",
+        "ordering",
         "register_assignment",
         "symbols",
     ]
@@ -82,7 +86,7 @@ module(
     deps = [
         ":counters",
         ":global_memory",
-        ":shared_memory",
+        ":mbarrier",
     ],
 )
 
@@ -96,9 +100,24 @@ module(
 )
 
 module(
+    name = "mbarrier",
+    deps = [":shared_memory"],
+)
+
+module(
+    name = "product_registers",
+    deps = [":machine"],
+)
+
+module(
+    name = "barriers",
+    deps = [":machine"],
+)
+
+module(
     name = "shared_memory",
     deps = [
-        ":program",
+        ":ordering",
         "//runtime:text",
     ],
 )
@@ -114,6 +133,7 @@ module(
 module(
     name = "block_runner",
     deps = [
+        ":barriers",
         ":warp_scheduler",
         "//runtime:text",
     ],
@@ -124,6 +144,7 @@ module(
     deps = [
         ":control_flow",
         ":machine",
+        ":product_registers",
         ":register_assignment",
         ":symbols",
         "//runtime:text",
@@ -145,6 +166,7 @@ module(
         ":decoder",
         ":floats",
         ":memory_access",
+        ":tensor_view",
     ],
 )
 
@@ -163,14 +185,17 @@ module(
         deps = [":test_kernel"],
     )
     for name in [
+        "bulk_copy_test",
         "emulator_test",
         "faults_test",
         "instructions_test",
+        "mbarrier_test",
+        "wgmma_test",
     ]
 ]
 
 unit_test(
     name = "nvcc_test",
-    data = ["testdata/programs.cu"],
+    data = glob(["testdata/*.cu"]),
     deps = [":test_kernel"],
 )

@@ -14,6 +14,7 @@ namespace modelc::cuda::emulator {
 inline constexpr uint64_t kWindowSize = uint64_t{1} << 32;
 inline constexpr uint64_t kSharedWindow = uint64_t{0xa0} << 48;
 inline constexpr uint64_t kLocalWindow = uint64_t{0xa1} << 48;
+inline constexpr uint64_t kParameterWindow = uint64_t{0xa2} << 48;
 inline constexpr uint64_t kModuleData = uint64_t{0xb0} << 48;
 inline constexpr uint64_t kHeap = uint64_t{0xc0} << 48;
 

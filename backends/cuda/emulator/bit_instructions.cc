@@ -46,6 +46,7 @@ void DefineMov(Decoder& d) {
   const size_t results = d.Peek().terms.size(), sources = d.Peek(1).terms.size();
   const int parts = results * sources;
   if (parts == 1) {
+    if (d.RegisterBits(1) != 0) d.annotation().role = Annotation::kCopy;
     if (type == kPred) return d.Map([](bool a) { return a; });
     if (type == kF32) return d.Map([](float a) { return a; });
     if (type == kF64) return d.Map([](double a) { return a; });

@@ -1,7 +1,6 @@
 #include "backends/cuda/emulator/block_runner.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "backends/cuda/emulator/warp_scheduler.h"
@@ -9,6 +8,10 @@
 
 namespace modelc::cuda::emulator {
 namespace {
+
+// A thread may test an mbarrier and do something else if it is not ready. Only after so many turns
+// in which nothing else happened is it taken to spin.
+constexpr int kMostFruitlessTurns = 1 << 14;
 
 Extents Position(uint64_t index, const Extents& extents) {
   return {static_cast<uint32_t>(index % extents[0]),
@@ -22,26 +25,6 @@ uint32_t SharedBytes(const Grid& grid) {
              : grid.program.dynamic_shared_offset + grid.dynamic_shared_bytes;
 }
 
-enum BarrierSource { kNumber, kThreadCount, kPredicate };
-
-Slot SlotOf(const Instruction& barrier, BarrierSource source) {
-  return barrier.slots[barrier.results + source];
-}
-
-const Instruction& InstructionOf(const Warp& warp, const Path& path) {
-  return warp.block->program.instructions[path.pc];
-}
-
-uint32_t BarrierValue(const Warp& warp, const Path& path, BarrierSource source) {
-  return warp.Lanes(SlotOf(InstructionOf(warp, path), source))[*LanesOf{path.lanes}];
-}
-
-bool WaitsAt(const Warp& warp, uint32_t number) {
-  return warp.live != 0 && std::ranges::all_of(warp.paths, [&](const Path& path) {
-           return path.state == Path::kAtBarrier && BarrierValue(warp, path, kNumber) == number;
-         });
-}
-
 }  // namespace
 
 BlockRunner::BlockRunner(const Grid& grid)
@@ -50,12 +33,16 @@ BlockRunner::BlockRunner(const Grid& grid)
       block_{grid.program,
              grid.memory,
              grid.parameters,
-             {SharedBytes(grid), grid.program.narrowest_shared_access}},
+             {SharedBytes(grid), grid.program.narrowest_shared_access,
+              (thread_count_ + kLanes - 1) / kLanes}},
       warps_((thread_count_ + kLanes - 1) / kLanes),
+      barriers_(warps_),
       registers_(new Row[warps_.size() * grid.program.register_rows]),
       thread_positions_(warps_.size() * kLanes) {
   const Program& program = grid.program;
   if (grid.count_traffic) block_.traffic.resize(program.memory_instructions.size());
+  block_.warps = warps_.data();
+  block_.warp_count = warps_.size();
   for (size_t i = 0; i < warps_.size(); ++i) {
     Warp& warp = warps_[i];
     warp.banks[0] = reinterpret_cast<char*>(registers_.get() + i * program.register_rows);
@@ -103,7 +90,10 @@ void BlockRunner::StartWarp(Warp& warp) {
   warp.paths.assign(1, {0, warp.live});
   warp.copies.clear();
   warp.committed_groups = {};
-  warp.group_reads.clear();
+  warp.bulk_reads.clear();
+  warp.committed_bulk_groups = {};
+  warp.group = {.registers = std::vector<ProductRegister>(grid_.program.product_registers),
+                .register_limit = grid_.program.register_limit};
   warp.local_written.assign(warp.local.size(), 0);
   // Compilers do read registers that they never wrote. That must not depend on the block before.
   std::memset(warp.banks[0], 0, grid_.program.lasting_rows * sizeof(Row));
@@ -116,99 +106,86 @@ void BlockRunner::StartWarp(Warp& warp) {
 absl::Status BlockRunner::Run(uint64_t block_index) {
   position_ = Position(block_index, grid_.blocks);
   block_.shared.StartBlock();
+  block_.mbarriers.clear();
+  block_.mbarriers_made = 0;
+  block_.spare_registers = 0;
+  barriers_.StartBlock();
+  int fruitless_turns = 0;
   for (bool started = false; block_index < grid_.first_faulty_block; started = true) {
-    bool yielded = false;
-    const Warp* waiting = nullptr;
+    const uint64_t progress = block_.progress;
+    bool yielded = false, polls = false, lives = false;
     for (Warp& warp : warps_) {
       if (!started) StartWarp(warp);
       const WarpState state = RunWarp(warp);
       if (state == WarpState::kFaulted) return Report();
       yielded |= state == WarpState::kYielded;
-      if (!waiting && warp.live != 0) waiting = &warp;
+      polls |= state == WarpState::kPolling;
+      lives |= warp.live != 0;
     }
-    if (!waiting) break;
-    if (!CheckAlignedBarriers()) return Report();
-    if (ReleaseBarriers() || yielded) continue;
-    const Path& path = waiting->paths.front();
-    waiting->Fail(InstructionOf(*waiting, path), *LanesOf{path.lanes},
-                  "deadlock: the threads that it waits for never come");
-    return Report();
+    if (!lives) return CheckEnd() ? absl::OkStatus() : Report();
+    if (!barriers_.Advance()) return Report();
+    if (yielded || block_.progress != progress) {
+      fruitless_turns = 0;
+    } else if (!polls || ++fruitless_turns == kMostFruitlessTurns) {
+      FailForDeadlock();
+      return Report();
+    }
   }
   return absl::OkStatus();
 }
 
-bool BlockRunner::CheckAlignedBarriers() {
+// Another block gets this one's shared memory, so nothing may still be using it.
+bool BlockRunner::CheckEnd() const {
+  const Instruction& end = grid_.program.instructions.back();
   for (const Warp& warp : warps_) {
-    const Instruction* first = nullptr;
-    for (const Path& path : warp.paths) {
-      if (path.state != Path::kAtBarrier) continue;
-      const Instruction& barrier = InstructionOf(warp, path);
-      if (!std::bit_cast<BarrierMode>(barrier.mode).aligned) continue;
-      if (first) {
-        return warp.Fail(
-            barrier, *LanesOf{path.lanes},
-            Format("divergent barrier: others of its warp wait at line %d", first->line));
-      }
-      first = &barrier;
+    if (!warp.bulk_reads.empty()) {
+      const SharedAccess& read = warp.bulk_reads[0].source;
+      return warp.Fail(end, read.issuer,
+                       Format("the bulk store at line %d was not waited for", read.line));
     }
+    if (!warp.group.last) continue;
+    if (!warp.group.reads.empty()) return warp.Fail(*warp.group.last, 0, "it was not waited for");
+    const int first = warp.index / kGroupWarps * kGroupWarps;
+    for (int other = first; other < first + kGroupWarps; ++other) {
+      if (other < block_.warp_count && warps_[other].group.trace == warp.group.trace) continue;
+      return warp.Fail(*warp.group.last, 0,
+                       "the four warps of its warp group did not execute the same wgmma and "
+                       "setmaxnreg instructions, with the same descriptors");
+    }
+  }
+  for (const auto& [offset, mbarrier] : block_.mbarriers) {
+    if (!mbarrier.HasUnseenCopies()) continue;
+    return warps_[0].Fail(end, 0,
+                          Format("a copy on the mbarrier at shared address %#x was not waited for",
+                                 kSharedBase + offset));
   }
   return true;
 }
 
-bool BlockRunner::ReleaseBarriers() {
-  bool released = false;
+// A thread that spins is the likeliest cause, so the report is about one of those if there are any.
+void BlockRunner::FailForDeadlock() const {
+  const Warp* spinner = nullptr;
+  std::string waits;
   for (const Warp& warp : warps_) {
-    if (warp.paths.empty() || warp.paths[0].state != Path::kAtBarrier) continue;
-    released |= ReleaseBarrier(BarrierValue(warp, warp.paths[0], kNumber),
-                               BarrierValue(warp, warp.paths[0], kThreadCount));
+    if (std::ranges::count(warp.paths, Path::kPolling, &Path::state) == 0) continue;
+    const Poll& poll = warp.poll;
+    const auto found =
+        poll.mbarrier ? block_.mbarriers.find(*poll.mbarrier) : block_.mbarriers.end();
+    const std::string wait =
+        found == block_.mbarriers.end()
+            ? Format("; line %d waits for registers that no warp gives up", poll.instruction->line)
+            : Format("; line %d waits for the mbarrier at shared address %#x, whose %s",
+                     poll.instruction->line, kSharedBase + found->first, found->second.Describe());
+    if (waits.find(wait) == std::string::npos) waits += wait;
+    if (!spinner) spinner = &warp;
   }
-  return released;
-}
-
-// Threads that have exited are not waited for. A thread count is in whole warps.
-bool BlockRunner::ReleaseBarrier(uint32_t number, uint32_t thread_count) {
-  uint32_t live_warps = 0, members = 0;
-  for (const Warp& warp : warps_) {
-    live_warps |= uint32_t{warp.live != 0} << warp.index;
-    const bool full =
-        thread_count != 0 && std::popcount(members) * uint32_t{kLanes} >= thread_count;
-    if (!full && WaitsAt(warp, number)) members |= 1u << warp.index;
+  const std::string description = "deadlock: the threads that it waits for never come" + waits;
+  if (spinner) {
+    spinner->Fail(*spinner->poll.instruction, spinner->poll.lane, description);
+    return;
   }
-  if (thread_count == 0 ? members != live_warps
-                        : std::popcount(members) * uint32_t{kLanes} < thread_count)
-    return false;
-
-  ThreadSet threads = {};
-  uint32_t arrivals = 0, votes = 0;
-  for (const int index : LanesOf{members}) {
-    threads[index] = kAllLanes;
-    for (const Path& path : warps_[index].paths) {
-      const Instruction& barrier = InstructionOf(warps_[index], path);
-      if (barrier.results == 0) continue;
-      const LaneMask holds = warps_[index].TrueLanes(SlotOf(barrier, kPredicate));
-      arrivals += std::popcount(path.lanes);
-      votes += std::popcount(path.lanes &
-                             (std::bit_cast<BarrierMode>(barrier.mode).negated ? ~holds : holds));
-    }
-  }
-  for (const int index : LanesOf{members}) {
-    for (Path& path : warps_[index].paths) {
-      const Instruction& barrier = InstructionOf(warps_[index], path);
-      path = {path.pc + 1, path.lanes};
-      if (barrier.results == 0) continue;
-      const BarrierReduction reduction = std::bit_cast<BarrierMode>(barrier.mode).reduction;
-      const uint32_t result = reduction == BarrierReduction::kCount ? votes
-                              : reduction == BarrierReduction::kAll ? votes == arrivals
-                                                                    : votes != 0;
-      for (const int lane : LanesOf{path.lanes}) warps_[index].Set(barrier, 0, lane, result);
-    }
-  }
-  if (members == live_warps) {
-    block_.shared.SynchroniseBlock();
-  } else {
-    block_.shared.Synchronise(threads);
-  }
-  return true;
+  const Warp& warp = *std::ranges::find_if(warps_, [](const Warp& each) { return each.live != 0; });
+  warp.Fail(warp.InstructionOf(warp.paths[0]), *LanesOf{warp.paths[0].lanes}, description);
 }
 
 absl::Status BlockRunner::Report() const {

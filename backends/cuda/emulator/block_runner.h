@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "backends/cuda/emulator/barriers.h"
 #include "backends/cuda/emulator/machine.h"
 
 namespace modelc::cuda::emulator {
@@ -40,15 +41,15 @@ class BlockRunner {
  private:
   void StartWarp(Warp& warp);
   uint32_t SpecialValue(const SpecialRegister& special, uint32_t thread) const;
-  bool ReleaseBarriers();
-  bool ReleaseBarrier(uint32_t number, uint32_t thread_count);
-  bool CheckAlignedBarriers();
+  bool CheckEnd() const;
+  void FailForDeadlock() const;
   absl::Status Report() const;
 
   const Grid& grid_;
   const uint32_t thread_count_;
   Block block_;
   std::vector<Warp> warps_;
+  Barriers barriers_;
   std::unique_ptr<Row[]> registers_;
   std::vector<Extents> thread_positions_;
   Extents position_ = {};

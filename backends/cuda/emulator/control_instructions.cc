@@ -47,11 +47,13 @@ void DefineBarrier(Decoder& d) {
     mode.reduction = static_cast<BarrierReduction>(1 + d.TakeOneOf({"popc", "and", "or"}));
     if (mode.reduction == BarrierReduction::kNone) d.Unsupported();
     d.Result(d.TakeType());
+  } else if (d.Take("arrive")) {
+    mode.only_arrives = true;
   } else if (!d.Take("sync")) {
-    d.Unsupported("any barrier but .sync and .red");
+    d.Unsupported("any barrier but .sync, .arrive and .red");
   }
   d.Source(kB32);
-  if (d.HasOperand(reduces ? 1 : 0)) {
+  if (mode.only_arrives || d.HasOperand(reduces ? 1 : 0)) {
     d.Source(kB32);
   } else {
     d.Constant(0);
@@ -63,11 +65,27 @@ void DefineBarrier(Decoder& d) {
 
 bool DoNothing(Warp&, const Instruction&, LaneMask) { return true; }
 
+bool FenceProxies(Warp& warp, const Instruction&, LaneMask active) {
+  warp.block->shared.ordering().FenceProxies(warp.index, active);
+  return true;
+}
+
+bool FenceMbarriers(Warp& warp, const Instruction&, LaneMask active) {
+  for (auto& [offset, mbarrier] : warp.block->mbarriers)
+    mbarrier.FenceInitialisation(warp.index, active);
+  return true;
+}
+
 void DefineFence(Decoder& d) {
-  if (d.Take("proxy")) {  // All accesses take one path here.
+  if (d.Take("proxy")) {  // Only shared memory's proxies are told apart here.
     d.Require("async");
-    d.TakeSpace();
-    d.instruction().handler = DoNothing;
+    d.Take("shared::cluster");
+    d.instruction().handler = d.TakeSpace() == Space::kGlobal ? DoNothing : FenceProxies;
+    return;
+  }
+  if (d.Take("mbarrier_init")) {
+    for (const char* modifier : {"release", "cluster"}) d.Require(modifier);
+    d.instruction().handler = FenceMbarriers;
     return;
   }
   d.TakeOneOf({"sc", "acq_rel", "acquire", "release"});

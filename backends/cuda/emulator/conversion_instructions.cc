@@ -125,7 +125,7 @@ void DefineCvta(Decoder& d) {
   const bool from_generic = d.Take("to");
   const Space space = d.TakeSpace();
   d.Require("u64");
-  if (space == Space::kGeneric || space == Space::kParameter) return d.Unsupported();
+  if (space == Space::kGeneric) return d.Unsupported();
   d.Result(kB64);
   d.Source(kB64);
   d.Constant(from_generic ? -WindowOf(space) : WindowOf(space), kB64);

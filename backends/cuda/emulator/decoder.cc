@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "backends/cuda/emulator/control_flow.h"
+#include "backends/cuda/emulator/product_registers.h"
 #include "backends/cuda/emulator/register_assignment.h"
 #include "runtime/text.h"
 
@@ -79,12 +80,15 @@ absl::Status Decoder::Decode(const Definitions& definitions) {
     if (!status_.ok()) return status_;
   }
   Begin(Control::kExit);
+  instruction().line = statement_ ? statement_->line : 0;
+  annotation().text = "the kernel's end";
   Slot* slots = program_.slots.data();
   for (Instruction& instruction : program_.instructions) {
     instruction.slots = slots;
     slots += instruction.slot_count;
   }
   AnalyseControlFlow(program_);
+  WatchProductRegisters(register_bits_.size(), program_);
   AssignRegisters(register_bits_, program_);
   return absl::OkStatus();
 }
@@ -222,14 +226,21 @@ bool Decoder::NegatableSource() {
   return term.negated;
 }
 
-void Decoder::Address(Space space, int which) {
+void Decoder::Address(Space space, int which, size_t coordinates) {
   const Operand& operand = Next();
   if (operand.form != Operand::kAddress)
     return Malformed(Format("operand %d should be an address", next_operand_));
+  if (operand.terms.size() != 1 + coordinates)
+    return Malformed(Format("operand %d should have %d coordinates", next_operand_, coordinates));
   const Term& term = operand.terms[0];
   if (term.offset != static_cast<int32_t>(term.offset))
     return Malformed("the offset has more than 32 bits");
   instruction().offsets[which] = term.offset;
+  AddAddress(term, space);
+  for (size_t i = 1; i <= coordinates; ++i) AddSource(operand.terms[i], kB32, kExact);
+}
+
+void Decoder::AddAddress(const Term& term, Space space) {
   if (term.kind == Term::kRegister) return AddRegister(term.value, kB32, kOrWider);
   if (term.kind == Term::kInteger) return Constant(term.value, kB64);
   const Symbol* symbol = FindSymbol(term.name);

@@ -48,6 +48,7 @@ class Decoder {
   absl::Status Decode(const Definitions& definitions);
 
   std::string_view opcode() const { return statement_->opcode; }
+  Annotation& annotation() { return program_.annotations.back(); }
   Instruction& instruction() { return program_.instructions.back(); }
 
   // Modifiers.
@@ -73,7 +74,8 @@ class Decoder {
   void Updated(Type type, size_t count);  // Results that are sources too.
   void ResultAndPredicate(Type type);     // d|p, where p may be left out.
   bool NegatableSource();                 // True for !p.
-  void Address(Space space, int which = 0);
+  // A tensor map's address is followed by `coordinates` more sources.
+  void Address(Space space, int which = 0, size_t coordinates = 0);
   uint64_t Integer();
   void Target();
   void TargetList();
@@ -113,6 +115,7 @@ class Decoder {
   void Begin(Control control);
   const Operand& Next();
   const Operand& NextList(size_t count);
+  void AddAddress(const Term& term, Space space);
   void AddResult(const Term& term, Type type, Fit fit);
   void AddSource(const Term& term, Type type, Fit fit);
   void AddRegister(uint32_t number, Type type, Fit fit);

@@ -135,20 +135,33 @@ TEST_F(FaultsTest, AnAsyncCopyNeedsItsWaitAndOthersABarrierToo) {
               HasSubstr("race: read"));
 }
 
-// Both operands are the 1024 bytes at %s: a stride of 0 repeats their first eight lines.
-TEST_F(FaultsTest, WgmmaReadsSharedMemoryUntilItIsWaitedFor) {
-  std::string sums = "%f0";
-  for (int i = 1; i < 32; ++i) sums += ", %f" + std::to_string(i);
-  const std::string start = R"(.reg .f32 %f<32>;
-      st.shared.u32 [%s4], 0x3c003c00; st.shared.u32 [%s4+512], 0x3c003c00; bar.sync 0;
-      cvt.u64.u32 %d0, %s; shr.u64 %d0, %d0, 4; or.b64 %d0, %d0, 0x4000000000000000;
-      wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {)" +
-                            sums + "}, %d0, %d0, 0, 1, 1, 0, 0; wgmma.commit_group.sync.aligned;";
-  const std::string wait = "wgmma.wait_group.sync.aligned 0;",
-                    refill = "bar.sync 0; cp.async.ca.shared.global [%s4], [%in4], 4;";
-  ASSERT_EQ(RunBody(start + wait + refill + "st.global.f32 [%out4], %f31;", 128), "");
-  EXPECT_EQ(Output<float>(128), std::vector<float>(128, 16));
-  EXPECT_THAT(RunBody(start + refill + wait, 128), HasSubstr("what wgmma reads: race"));
+TEST_F(FaultsTest, ArrivingAtANamedBarrierOrdersOneWay) {
+  const auto pass = [&](const std::string& before, const std::string& after) {
+    return RunBody("st.shared.u32 [%s4], 0; bar.sync 0;" +
+                       In(0, 32, before + "bar.arrive 1, 64;" + after) +
+                       In(32, 64, "bar.sync 1, 64; ld.shared.u32 %r0, [%s];"),
+                   96);
+  };
+  EXPECT_EQ(pass("st.shared.u32 [%s4], 1;", ""), "");
+  EXPECT_THAT(pass("", "st.shared.u32 [%s4], 1;"), HasSubstr("race"));
+  EXPECT_THAT(RunBody("bar.arrive 1, 64; bar.sync 1, 64;"), HasSubstr("already arrived"));
+  EXPECT_THAT(RunBody("bar.arrive 1, 48;"), HasSubstr("whole warps"));
+  EXPECT_THAT(RunBody("bar.sync 16;"), HasSubstr("no barrier 16"));
+  EXPECT_THAT(RunBody(In(0, 32, "bar.arrive 1, 96;") + In(32, 64, "bar.sync 1, 64;"), 64),
+              HasSubstr("another thread count"));
+}
+
+TEST_F(FaultsTest, WarpsThatHaveExitedCountOnlyAtABarrierWithAThreadCount) {
+  const auto exchange = [&](const std::string& barrier) {
+    return RunBody(
+        "bar.sync 0;" + In(32, 96,
+                           "st.shared.u32 [%s4], %t;" + barrier +
+                               "ld.shared.u32 %r0, [%s+380]; st.global.u32 [%out], %r0;" + barrier),
+        128, 2);
+  };
+  ASSERT_EQ(exchange("bar.sync 0;"), "");
+  EXPECT_THAT(Output(1), ElementsAre(95));
+  EXPECT_THAT(exchange("bar.sync 0, 128;"), HasSubstr("deadlock"));
 }
 
 TEST_F(FaultsTest, AnAsyncCopyReadsOnlyItsSourceSize) {

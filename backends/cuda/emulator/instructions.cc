@@ -17,9 +17,9 @@ Definitions Gather() {
     all[name] = shared ? DefineByType : define;
   }
   for (const auto family :
-       {AtomicDefinitions, BitDefinitions, ComparisonDefinitions, ControlDefinitions,
-        ConversionDefinitions, MatrixDefinitions, MemoryDefinitions, WarpDefinitions,
-        WgmmaDefinitions, WmmaDefinitions}) {
+       {AtomicDefinitions, BitDefinitions, BulkCopyDefinitions, ComparisonDefinitions,
+        ControlDefinitions, ConversionDefinitions, MatrixDefinitions, MbarrierDefinitions,
+        MemoryDefinitions, WarpDefinitions, WgmmaDefinitions, WmmaDefinitions}) {
     all.merge(family());
   }
   return all;

@@ -10,17 +10,32 @@ namespace modelc::cuda::emulator {
 const Definitions& AllDefinitions();
 
 Definitions BitDefinitions();
+Definitions BulkCopyDefinitions();
 Definitions ComparisonDefinitions();
 Definitions ControlDefinitions();
 Definitions ConversionDefinitions();
 Definitions FloatDefinitions();
 Definitions IntegerDefinitions();
 Definitions MatrixDefinitions();
+Definitions MbarrierDefinitions();
 Definitions MemoryDefinitions();
 Definitions AtomicDefinitions();
 Definitions WarpDefinitions();
 Definitions WgmmaDefinitions();
 Definitions WmmaDefinitions();
+
+// The rest of cp.async.bulk, and of cp.async.mbarrier.
+void DefineBulkCopy(Decoder& decoder);
+void DefineCopyArrival(Decoder& decoder);
+
+// The mbarrier at a shared address, for a lane that may use it. Null after reporting a fault.
+Mbarrier* MbarrierAt(Warp& warp, const Instruction& instruction, int lane, uint64_t address);
+
+// Reports a misuse, if there is one, and then returns false.
+inline bool Allow(const Warp& warp, const Instruction& instruction, int lane,
+                  const Misuse& misuse) {
+  return !misuse || warp.Fail(instruction, lane, *misuse);
+}
 
 // Calls `define` with a value of the unsigned C++ type as wide as `type`.
 template <typename Define>

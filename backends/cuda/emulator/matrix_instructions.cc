@@ -1,4 +1,4 @@
-// mma and ldmatrix.
+// mma, ldmatrix and stmatrix.
 //
 // Every fragment register holds one block of 8 rows: lane l has row l / 4, and within it word l %
 // 4, which is two 16-bit elements or one tf32. The rows of B's blocks are its columns. A's
@@ -115,10 +115,7 @@ template <bool kTranspose>
                       LowBits(kAllLanes, kBlockRows * blocks), instruction.size);
   CountExecution(warp, instruction);
   ReadAddresses(warp, instruction, blocks, instruction.offsets[0], access);
-  if (access.space == Space::kGeneric) {
-    for (uint64_t& address : access.addresses) address -= kSharedWindow;
-    access.space = Space::kShared;
-  }
+  AssumeShared(access);
   if (!Locate(warp, instruction, access)) return false;
   for (int block = 0; block < blocks; ++block) {
     uint16_t stored[kBlockRows][kBlockRows], loaded[kBlockRows][kBlockRows];
@@ -132,21 +129,58 @@ template <bool kTranspose>
   return true;
 }
 
-void DefineLdmatrix(Decoder& d) {
+// The same the other way. The mode is whether it transposes.
+bool StoreMatrices(Warp& warp, const Instruction& instruction, LaneMask) {
+  const int blocks = instruction.slot_count - 1;
+  MemoryAccess access(Access::kMatrixWrite, instruction.space,
+                      LowBits(kAllLanes, kBlockRows * blocks), instruction.size);
+  CountExecution(warp, instruction);
+  ReadAddresses(warp, instruction, 0, instruction.offsets[0], access);
+  AssumeShared(access);
+  if (!Locate(warp, instruction, access)) return false;
+  for (int block = 0; block < blocks; ++block) {
+    uint16_t held[kBlockRows][kBlockRows];
+    std::memcpy(held, warp.Lanes(instruction.slots[1 + block]), sizeof(held));
+    for (int row = 0; row < kBlockRows; ++row) {
+      uint16_t stored[kBlockRows];
+      for (int i = 0; i < kBlockRows; ++i)
+        stored[i] = instruction.mode ? held[i][row] : held[row][i];
+      std::memcpy(access.pointers[kBlockRows * block + row], stored, sizeof(stored));
+    }
+  }
+  return true;
+}
+
+// Takes what ldmatrix and stmatrix share, and gives the number of blocks.
+int TakeMatrixAccess(Decoder& d) {
   for (const char* modifier : {"sync", "aligned", "m8n8", "b16"}) d.Require(modifier);
   const int count = d.TakeOneOf({"x1", "x2", "x4"});
   const Space space = d.TakeSpace();
-  if (count < 0 || (space != Space::kShared && space != Space::kGeneric)) return d.Unsupported();
+  if (count < 0 || (space != Space::kShared && space != Space::kGeneric)) d.Unsupported();
   d.AccessesMemory(space, kCellSize);
-  d.Results(kB32, 1 << count);
-  d.Address(space);
   d.instruction().control = Control::kWholeWarp;
+  return count < 0 ? 1 : 1 << count;
+}
+
+void DefineLdmatrix(Decoder& d) {
+  d.Results(kB32, TakeMatrixAccess(d));
+  d.Address(d.instruction().space);
   d.instruction().handler =
       d.Take("trans") ? Vectorised<LoadMatrices<true>>() : Vectorised<LoadMatrices<false>>();
 }
 
+void DefineStmatrix(Decoder& d) {
+  const int blocks = TakeMatrixAccess(d);
+  d.Address(d.instruction().space);
+  d.Sources(kB32, blocks);
+  d.instruction().mode = d.Take("trans");
+  d.instruction().handler = StoreMatrices;
+}
+
 }  // namespace
 
-Definitions MatrixDefinitions() { return {{"ldmatrix", DefineLdmatrix}, {"mma", DefineMma}}; }
+Definitions MatrixDefinitions() {
+  return {{"ldmatrix", DefineLdmatrix}, {"mma", DefineMma}, {"stmatrix", DefineStmatrix}};
+}
 
 }  // namespace modelc::cuda::emulator

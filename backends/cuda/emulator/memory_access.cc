@@ -27,14 +27,16 @@ class Locator {
       case Space::kLocal:
         return InLocal(access_.lanes, 0);
       case Space::kParameter:
-        return InParameters();
+        return InParameters(access_.lanes, 0);
       case Space::kGeneric:
         break;
     }
     const LaneMask shared = InWindow(kSharedWindow), local = InWindow(kLocalWindow);
-    const LaneMask global = access_.lanes & ~shared & ~local;
+    const LaneMask parameters = IsRead(access_.kind) ? InWindow(kParameterWindow) : 0;
+    const LaneMask global = access_.lanes & ~shared & ~local & ~parameters;
     return (!shared || InShared(shared, kSharedWindow + kSharedBase)) &&
-           (!local || InLocal(local, kLocalWindow)) && (!global || InGlobal(global));
+           (!local || InLocal(local, kLocalWindow)) && (!global || InGlobal(global)) &&
+           (!parameters || InParameters(parameters, kParameterWindow));
   }
 
  private:
@@ -93,6 +95,7 @@ class Locator {
     if (!CheckBounds(lanes, "shared", base, memory.size())) return false;
     SharedAccess shared;
     shared.kind = access_.kind;
+    shared.issuer = 0;
     shared.warp = warp_.index;
     shared.lanes = lanes;
     shared.size = access_.size;
@@ -112,7 +115,7 @@ class Locator {
     if (access_.kind == Access::kAsyncWrite)
       warp_.copies.push_back({shared, warp_.committed_groups});
     if (access_.kind == Access::kGroupRead)
-      warp_.group_reads.push_back({shared, warp_.committed_products});
+      warp_.group.reads.push_back({shared, warp_.group.committed});
     if (!block_.traffic.empty()) {
       CountWavefronts(shared.offsets, lanes, access_.size, block_.traffic[instruction_.traffic]);
     }
@@ -185,11 +188,12 @@ class Locator {
     return true;
   }
 
-  bool InParameters() {
-    if (!CheckBounds(access_.lanes, "parameter", 0, block_.parameters.size())) return false;
-    for (const int lane : LanesOf{access_.lanes}) {
+  bool InParameters(LaneMask lanes, uint64_t base) {
+    if (!CheckBounds(lanes, "parameter", base, block_.parameters.size())) return false;
+    for (const int lane : LanesOf{lanes}) {
       // The decoder refuses stores to parameters.
-      access_.pointers[lane] = const_cast<char*>(&block_.parameters[access_.addresses[lane]]);
+      access_.pointers[lane] =
+          const_cast<char*>(&block_.parameters[access_.addresses[lane] - base]);
     }
     return true;
   }

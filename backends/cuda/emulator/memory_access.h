@@ -41,6 +41,20 @@ inline void ReadAddresses(const Warp& warp, const Instruction& instruction, int 
   }
 }
 
+// One lane's address in slot `operand`.
+inline uint64_t AddressOf(const Warp& warp, const Instruction& instruction, int operand,
+                          int32_t offset, int lane) {
+  const uint64_t address = warp.Get(instruction, operand, lane) + offset;
+  return instruction.wide >> operand & 1 ? address : static_cast<uint32_t>(address);
+}
+
+// Makes the generic addresses of an instruction that reaches only shared memory into shared ones.
+inline void AssumeShared(MemoryAccess& access) {
+  if (access.space != Space::kGeneric) return;
+  for (uint64_t& address : access.addresses) address -= kSharedWindow;
+  access.space = Space::kShared;
+}
+
 // Fills in the pointers, or reports a fault and returns false. The caller must then make the
 // access.
 bool Locate(Warp& warp, const Instruction& instruction, MemoryAccess& access);

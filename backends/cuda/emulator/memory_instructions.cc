@@ -188,7 +188,7 @@ bool WaitGroup(Warp& warp, const Instruction& instruction, LaneMask active) {
       done |= LaneMask{warp.committed_groups[lane] - copy.groups[lane] > instruction.mode} << lane;
     }
     done &= active & copy.target.lanes;
-    warp.block->shared.Complete(copy.target, done);
+    warp.block->shared.CompleteWrite(copy.target, done);
     copy.target.lanes &= ~done;
   }
   std::erase_if(warp.copies, [](const AsyncCopy& copy) { return copy.target.lanes == 0; });
@@ -222,7 +222,11 @@ void DefineCopy(Decoder& d) {
 
 void DefineCp(Decoder& d) {
   d.Require("async");
-  if (d.Take("commit_group")) {
+  if (d.Take("bulk")) {
+    DefineBulkCopy(d);
+  } else if (d.Take("mbarrier")) {
+    DefineCopyArrival(d);
+  } else if (d.Take("commit_group")) {
     d.instruction().handler = CommitGroup;
   } else if (d.Take("wait_all")) {
     d.instruction().handler = WaitAll;

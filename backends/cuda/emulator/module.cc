@@ -1,5 +1,6 @@
 #include "backends/cuda/emulator/module.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "backends/cuda/emulator/decoder.h"
@@ -11,12 +12,25 @@
 namespace modelc::cuda::emulator {
 namespace {
 
+// A multiprocessor's registers are handed to whole warps, in steps of 8 a thread.
+uint32_t RegisterLimitOf(const KernelSyntax& kernel) {
+  constexpr uint64_t kRegisters = 1 << 16, kMostOfAThread = 256;
+  if (kernel.max_registers != 0) return (kernel.max_registers + 7) / 8 * 8;
+  const auto& extents = kernel.required_threads ? kernel.required_threads : kernel.max_threads;
+  if (!extents || kernel.resident_blocks == 0) return 0;
+  const uint64_t warps =
+      (uint64_t{(*extents)[0]} * (*extents)[1] * (*extents)[2] + kLanes - 1) / kLanes;
+  const uint64_t threads = std::max<uint64_t>(warps, 1) * kLanes * kernel.resident_blocks;
+  return std::min(kRegisters / threads / 8 * 8, kMostOfAThread);
+}
+
 absl::StatusOr<Function> DecodeKernel(const ModuleSyntax& module, const KernelSyntax& kernel,
                                       Symbols symbols, std::shared_ptr<Allocation> data) {
   auto program = std::make_shared<Program>();
   program->module_data = std::move(data);
   program->max_threads = kernel.max_threads;
   program->required_threads = kernel.required_threads;
+  program->register_limit = RegisterLimitOf(kernel);
   RETURN_IF_ERROR(LayOutKernel(module, kernel, symbols, *program));
   RETURN_IF_ERROR(Decoder(kernel, symbols, *program).Decode(AllDefinitions()));
   Function function{std::string(kernel.name), {}, program->static_shared_bytes, program};

@@ -22,7 +22,7 @@ class NvccTest : public KernelTest, public testing::WithParamInterface<std::stri
     if (access(kNvcc, X_OK) != 0) GTEST_SKIP() << kNvcc << " is not installed";
     const std::string path = testing::TempDir() + "/programs_" + GetParam() + ".ptx";
     const std::string command = std::string(kNvcc) + " -ptx -arch=" + GetParam() +
-                                " backends/cuda/emulator/testdata/programs.cu -o " + path;
+                                " backends/cuda/emulator/testdata/" + source_ + " -o " + path;
     // NOLINTNEXTLINE(bugprone-command-processor): the command is all our own.
     if (access(path.c_str(), R_OK) != 0) ASSERT_EQ(std::system(command.c_str()), 0);
     std::ostringstream text;
@@ -56,6 +56,7 @@ class NvccTest : public KernelTest, public testing::WithParamInterface<std::stri
     });
   }
 
+  std::string source_ = "programs.cu";
   std::unique_ptr<Module> module_;
 };
 
@@ -119,6 +120,49 @@ TEST_P(NvccTest, MmaProduct) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Architectures, NvccTest, testing::Values("sm_80", "sm_90"));
+
+class NvccHopperTest : public NvccTest {
+ protected:
+  NvccHopperTest() { source_ = "hopper.cu"; }
+};
+
+TEST_P(NvccHopperTest, BulkCopy) {
+  EXPECT_EQ(
+      Call<uint32_t>("Reverse", {{1, 1, 1}, {64, 1, 1}}, Tabulate(64, [](int i) { return i; }), 64),
+      Tabulate(64, [](int i) { return 63 - i; }));
+}
+
+TEST_P(NvccHopperTest, RaggedGemmWithProducerAndConsumerWarps) {
+  constexpr int kRows = 600, kColumns = 12, kDepth = 140;
+  auto map_of = [](uint64_t address, uint64_t rows, uint64_t columns, uint32_t box_rows,
+                   uint32_t box_columns) {
+    return TensorView{.address = address,
+                      .rank = 2,
+                      .element_bytes = 4,
+                      .swizzle_bytes = box_columns == 32 ? 128u : 0u,
+                      .box = {box_columns, box_rows},
+                      .sizes = {columns, rows},
+                      .strides = {4 * columns}};
+  };
+  const auto left = Tabulate<float>(kRows * kDepth, Small),
+             right = Tabulate<float>(kColumns * kDepth, [](int i) { return Small(i) + i % 3; });
+  output_ = memory_.Allocate(sizeof(float) * kRows * kColumns).value();
+  TensorView a = map_of(Upload(left), kRows, kDepth, 128, 32),
+             b = map_of(Upload(right), kColumns, kDepth, 16, 32),
+             c = map_of(output_, kRows, kColumns, 64, 16);
+  int tiles = 5, steps = 5;
+  void* parameters[] = {&a, &b, &c, &tiles, &steps};
+  ASSERT_EQ(Launch(*module_->Find("Gemm"), {{2, 1, 1}, {384, 1, 1}}, parameters, memory_),
+            absl::OkStatus());
+  EXPECT_EQ(Output<float>(size_t{kRows} * kColumns), Tabulate<float>(kRows * kColumns, [&](int i) {
+              float sum = 0;
+              for (int k = 0; k < kDepth; ++k)
+                sum += left[i / kColumns * kDepth + k] * right[i % kColumns * kDepth + k];
+              return sum;
+            }));
+}
+
+INSTANTIATE_TEST_SUITE_P(Architectures, NvccHopperTest, testing::Values("sm_90a"));
 
 }  // namespace
 

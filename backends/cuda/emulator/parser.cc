@@ -144,8 +144,10 @@ class Parser {
         kernel_.max_threads = ParseExtents();
       } else if (lexer_.Accept(".reqntid")) {
         kernel_.required_threads = ParseExtents();
-      } else if (lexer_.Accept(".minnctapersm") || lexer_.Accept(".maxnreg")) {
-        lexer_.Integer(1024);
+      } else if (lexer_.Accept(".minnctapersm")) {
+        kernel_.resident_blocks = lexer_.Integer(1024);
+      } else if (lexer_.Accept(".maxnreg")) {
+        kernel_.max_registers = lexer_.Integer(1024);
       } else if (!SkipHint()) {
         lexer_.Unsupported(lexer_.Peek());
       }
@@ -250,16 +252,25 @@ class Parser {
     return statement;
   }
 
+  // After its opening brace.
+  void ParseList(std::vector<Term>& terms) {
+    do {
+      terms.push_back(ParseTerm());
+    } while (lexer_.Accept(","));
+    lexer_.Expect("}");
+  }
+
   Operand ParseOperand() {
     Operand operand;
     if (lexer_.Accept("{")) {
       operand.form = Operand::kVector;
-      do {
-        operand.terms.push_back(ParseTerm());
-      } while (lexer_.Accept(","));
-      lexer_.Expect("}");
+      ParseList(operand.terms);
     } else if (lexer_.Accept("[")) {
       operand = {Operand::kAddress, {ParseTerm()}};
+      if (lexer_.Accept(",")) {
+        lexer_.Expect("{");
+        ParseList(operand.terms);
+      }
       lexer_.Expect("]");
     } else {
       operand.terms.push_back(ParseTerm());

@@ -18,6 +18,7 @@
 namespace modelc::cuda::emulator {
 
 inline constexpr int kLanes = 32;
+inline constexpr int kGroupWarps = 4;
 using LaneMask = uint32_t;
 inline constexpr LaneMask kAllLanes = ~LaneMask{0};
 
@@ -68,6 +69,7 @@ enum class Control : uint8_t {
   kWarpBarrier,  // This one and the next wait for the lanes that their last source names.
   kCollective,
   kWholeWarp,
+  kPoll,  // Tests for something that another thread does.
 };
 
 enum class BarrierReduction : uint8_t { kNone, kCount, kAll, kAny };
@@ -76,7 +78,7 @@ struct BarrierMode {
   BarrierReduction reduction;
   bool aligned;
   bool negated;
-  bool unused;
+  bool only_arrives;
 };
 
 struct Instruction {
@@ -92,7 +94,7 @@ struct Instruction {
   uint16_t slot_count = 0;
   uint16_t wide = 0;        // Which of the first 16 slots have 64-bit lanes.
   uint32_t mode = 0;        // The handler's own, or a branch's target.
-  int32_t offsets[2] = {};  // Added to its addresses.
+  int32_t offsets[3] = {};  // Added to its addresses.
   int32_t traffic = -1;     // Its place among the memory instructions.
   int32_t line = 0;
   const LaneFunction* lane_function = nullptr;
@@ -100,11 +102,18 @@ struct Instruction {
 
 // What is seldom needed of an instruction.
 struct Annotation {
+  // What it is to product_registers.h. A product is a wgmma, whose `a` may be in registers.
+  enum Role : uint8_t { kOther, kCopy, kProduct, kProductOfRegisters };
+
   std::string text;
   std::vector<uint32_t> targets;
   std::unique_ptr<LaneFunction> lane_function;
   uint32_t rank = 0;  // Of two paths of a warp, the one at the lower rank runs first.
   bool in_loop = false;
+  Role role = kOther;
+  // If it touches registers that wgmma uses: their numbers among those, and its own handler.
+  std::vector<uint32_t> watched_results, watched_sources;
+  Handler unwatched = nullptr;
 };
 
 struct SpecialRegister {
@@ -125,6 +134,9 @@ struct Program {
 
   uint32_t register_rows = 0;
   uint32_t lasting_rows = 0;  // Only the first so many can be read before they are written.
+  uint32_t product_registers = 0;
+  // The registers that a thread starts with, or 0 if the kernel leaves that to the assembler.
+  uint32_t register_limit = 0;
   std::vector<uint32_t> parameter_offsets;
   uint32_t parameter_bytes = 0;
   uint32_t local_bytes = 0;

@@ -10,177 +10,247 @@ namespace {
 
 constexpr size_t kMaxLoggedReads = 1 << 14;
 
-Hazard NotReady(bool in_flight, int lane) {
-  return {lane,
-          in_flight ? "race with a cp.async that has not been waited for" : "uninitialised read"};
+bool IsBulk(Access kind) { return kind == Access::kBulkRead || kind == Access::kBulkWrite; }
+bool UsesAsyncProxy(Access kind) { return IsBulk(kind) || kind == Access::kGroupRead; }
+bool IsForWarp(Access kind) {
+  return kind == Access::kMatrixRead || kind == Access::kGroupRead || kind == Access::kMatrixWrite;
+}
+
+// The lane of the thread that makes one of the accesses.
+int ThreadLane(const SharedAccess& access, int lane) {
+  return IsBulk(access.kind) ? access.issuer : lane;
 }
 
 }  // namespace
 
-SharedMemory::SharedMemory(uint32_t size, uint32_t granule)
+SharedMemory::SharedMemory(uint32_t size, uint32_t granule, uint32_t warps)
     : data_(size),
       granule_shift_(std::countr_zero(granule)),
+      ordering_(warps),
       cells_(size / kCellSize + 1),
-      writers_(size / granule + 1),
-      readers_(size / granule + 1) {}
+      writers_(size / granule + 1) {}
 
 void SharedMemory::StartBlock() {
   std::fill(cells_.begin(), cells_.end(), Cell());
   SynchroniseBlock();
 }
 
+void SharedMemory::SynchroniseBlock() {
+  ordering_.SynchroniseBlock();
+  read_log_.clear();
+  epoch_has_atomics_ = false;
+}
+
 std::optional<Hazard> SharedMemory::Read(const SharedAccess& access) {
+  if (UsesAsyncProxy(access.kind)) return StartAsyncRead(access);
   const uint32_t now = epoch(), size = access.size;
   Cell* const cells = cells_.data();
   for (const int lane : LanesOf{access.lanes}) {
     Cell& cell = cells[access.offsets[lane] / kCellSize];
-    const uint16_t bytes = CellBytes(access.offsets[lane], size);
-    if (bytes & ~cell.ready) [[unlikely]]
-      return NotReady(cell.in_flight & bytes, lane);
+    if (CellBytes(access.offsets[lane], size) & ~cell.ready) [[unlikely]]
+      return NotReady(cell, access, lane);
     cell.read_in = now;
     if (cell.written_in != now) [[likely]]
       continue;
-    if (const Accessors* writer = Unordered(writers_, access, lane))
-      return Race(*writer, "written", access, lane);
+    if (std::optional<Hazard> hazard = CheckWriters(access, lane)) return hazard;
+    if (!epoch_has_atomics_) continue;
+    if (std::optional<Hazard> hazard = CheckReaders(access, lane)) return hazard;
   }
-  if (read_log_.size() == kMaxLoggedReads) ReplayReads();
-  read_log_.push_back(access);
+  LogRead(access);
   return std::nullopt;
+}
+
+std::optional<Hazard> SharedMemory::StartAsyncRead(const SharedAccess& access) {
+  for (const int lane : LanesOf{access.lanes}) {
+    Cell& cell = cells_[access.offsets[lane] / kCellSize];
+    if (CellBytes(access.offsets[lane], access.size) & ~cell.ready)
+      return NotReady(cell, access, lane);
+    if (std::optional<Hazard> hazard = CheckWriters(access, lane)) return hazard;
+    ++cell.async_readers;
+    if (!epoch_has_atomics_) continue;
+    if (std::optional<Hazard> hazard = CheckReaders(access, lane)) return hazard;
+  }
+  return std::nullopt;
+}
+
+void SharedMemory::CompleteRead(const SharedAccess& access) {
+  for (const int lane : LanesOf{access.lanes}) {
+    Cell& cell = cells_[access.offsets[lane] / kCellSize];
+    --cell.async_readers;
+    cell.read_in = epoch();
+  }
+  LogRead(access);
 }
 
 std::optional<Hazard> SharedMemory::Write(const SharedAccess& access) {
+  const uint64_t now = ordering_.now();
   for (const int lane : LanesOf{access.lanes}) {
-    Cell& cell = cells_[access.offsets[lane] / kCellSize];
-    const uint16_t bytes = CellBytes(access.offsets[lane], access.size);
-    if (cell.in_flight & bytes) return NotReady(true, lane);
+    const uint32_t offset = access.offsets[lane];
+    Cell& cell = cells_[offset / kCellSize];
+    const uint16_t bytes = CellBytes(offset, access.size);
+    if (cell.held & bytes) return NotReady(cell, access, lane);
+    if (cell.async_readers != 0) {
+      return Hazard{ThreadLane(access, lane),
+                    "race with a wgmma or a bulk store that reads it and has not been waited for"};
+    }
     if (cell.read_in == epoch()) {
       ReplayReads();
-      if (const Accessors* reader = Unordered(readers_, access, lane))
-        return Race(*reader, "read", access, lane);
+      if (std::optional<Hazard> hazard = CheckReaders(access, lane)) return hazard;
     }
-    if (cell.written_in == epoch()) {
-      if (const Accessors* writer = Unordered(writers_, access, lane))
-        return Race(*writer, "written", access, lane);
+    if (cell.written_in == epoch() || access.kind == Access::kBulkWrite) {
+      if (std::optional<Hazard> hazard = CheckWriters(access, lane)) return hazard;
     }
-    if (access.kind == Access::kAsyncWrite) {
-      cell.in_flight |= bytes;
-      cell.ready &= ~bytes;
+    if (access.kind == Access::kWrite || access.kind == Access::kMatrixWrite) {
+      RecordWrite(offset, access.size, AccessorOf(access, lane, now));
     } else if (access.kind == Access::kAtomic) {
-      if (bytes & ~cell.ready) return NotReady(false, lane);
-      cell.written_in = epoch();
-      Join(writers_, access, lane);
+      if (bytes & ~cell.ready) return NotReady(cell, access, lane);
+      cell.written_in = cell.read_in = epoch();
+      epoch_has_atomics_ = true;
+      AddReader(offset, AccessorOf(access, lane, now));
     } else {
-      RecordWrite(access, lane);
+      cell.held |= bytes;
+      cell.holder = access.kind;
+      cell.ready &= ~bytes;
     }
   }
   return std::nullopt;
 }
 
-void SharedMemory::Complete(const SharedAccess& access, LaneMask lanes) {
-  for (const int lane : LanesOf{lanes}) RecordWrite(access, lane);
+void SharedMemory::CompleteWrite(const SharedAccess& access, LaneMask lanes) {
+  for (const int lane : LanesOf{lanes})
+    RecordWrite(access.offsets[lane], access.size, AccessorOf(access, lane, ordering_.now()));
 }
 
-void SharedMemory::RecordWrite(const SharedAccess& access, int lane) {
-  const uint32_t offset = access.offsets[lane];
+void SharedMemory::CompleteWrite(const SharedAccess& access, const Event& signal) {
+  for (const int lane : LanesOf{access.lanes}) {
+    Accessor writer = AccessorOf(access, lane, signal.time);
+    writer.warp = signal.warp;
+    writer.lanes = signal.lanes;
+    RecordWrite(access.offsets[lane], access.size, writer);
+  }
+}
+
+void SharedMemory::FreeMbarrier(uint32_t offset) {
+  cells_[offset / kCellSize].held &= ~CellBytes(offset, sizeof(uint64_t));
+}
+
+void SharedMemory::RecordWrite(uint32_t offset, uint32_t size, const Accessor& writer) {
   Cell& cell = cells_[offset / kCellSize];
   cell.written_in = epoch();
-  cell.ready |= CellBytes(offset, access.size);
-  cell.in_flight &= ~cell.ready;
-  std::fill_n(&writers_[offset >> granule_shift_], access.size >> granule_shift_,
-              Accessor(access, lane));
+  cell.ready |= writer.bytes;
+  cell.held &= ~cell.ready;
+  cell.has_one_writer = size == kCellSize;
+  std::fill_n(&writers_[offset >> granule_shift_], size >> granule_shift_, writer);
 }
 
-void SharedMemory::SynchroniseBlock() {
-  epoch_start_ = ++now_;
-  read_log_.clear();
-  partial_barriers_.clear();
+SharedMemory::Accessor SharedMemory::AccessorOf(const SharedAccess& access, int lane,
+                                                uint64_t time) {
+  return {.time = time,
+          .line = static_cast<uint64_t>(access.line),
+          .lanes = IsForWarp(access.kind) ? kAllLanes : 1u << ThreadLane(access, lane),
+          .bytes = CellBytes(access.offsets[lane], access.size),
+          .warp = static_cast<uint16_t>(access.warp),
+          .kind = access.kind};
 }
 
-void SharedMemory::SynchroniseWarp(int warp) {
-  ReplayReads();
-  warp_synchronised_[warp] = ++now_;
-  if (partial_barriers_.empty()) return;
-  partial_barriers_.push_back({now_});
-  partial_barriers_.back().threads[warp] = kAllLanes;
+// A warp waits for its wgmma as one, so any of its lanes can tell others that the read is over.
+bool SharedMemory::Precedes(const Accessor& earlier, const SharedAccess& access, int lane) const {
+  auto precedes = [&](int later) {
+    return earlier.kind == Access::kGroupRead
+               ? ordering_.PrecedesInSomeLane(earlier.event(), access.warp, later)
+               : ordering_.Precedes(earlier.event(), access.warp, later);
+  };
+  return precedes(ThreadLane(access, lane)) && (!IsForWarp(access.kind) || precedes(lane ^ 1));
 }
 
-void SharedMemory::Synchronise(const ThreadSet& threads) {
-  ReplayReads();
-  partial_barriers_.push_back({++now_, threads});
-}
-
-bool SharedMemory::Precede(const Accessors& earlier, int warp, int lane) const {
-  if (earlier.time < epoch_start_) return true;
-  if (earlier.warps == 1u << warp &&
-      (earlier.lanes == 1u << lane || earlier.time < warp_synchronised_[warp])) {
-    return true;
-  }
-  return !partial_barriers_.empty() && PrecedeThroughPartialBarriers(earlier, warp, lane);
-}
-
-bool SharedMemory::PrecedeThroughPartialBarriers(const Accessors& earlier, int warp,
-                                                 int lane) const {
-  ThreadSet heard_from = {};
-  heard_from[warp] = 1u << lane;
-  for (auto barrier = partial_barriers_.rbegin();
-       barrier != partial_barriers_.rend() && barrier->time > earlier.time; ++barrier) {
-    LaneMask common = 0;
-    for (size_t i = 0; i < heard_from.size(); ++i) common |= heard_from[i] & barrier->threads[i];
-    if (common == 0) continue;
-    LaneMask missing = 0;
-    for (size_t i = 0; i < heard_from.size(); ++i) {
-      heard_from[i] |= barrier->threads[i];
-      if (earlier.warps >> i & 1) missing |= earlier.lanes & ~heard_from[i];
+std::optional<Hazard> SharedMemory::CheckWriters(const SharedAccess& access, int lane) const {
+  const uint32_t offset = access.offsets[lane], granule = 1u << granule_shift_;
+  const Cell& cell = cells_[offset / kCellSize];
+  const uint32_t end = offset + (cell.has_one_writer ? granule : access.size);
+  for (uint32_t at = offset; at < end; at += granule) {
+    if (!(cell.ready & CellBytes(at, granule))) continue;
+    const Accessor& writer = writers_[at >> granule_shift_];
+    if (!Precedes(writer, access, lane)) return Race(writer, access, lane);
+    if (UsesAsyncProxy(access.kind) && !UsesAsyncProxy(writer.kind) &&
+        !ordering_.IsFenced(writer.event(), access.warp, ThreadLane(access, lane))) {
+      return Hazard{ThreadLane(access, lane),
+                    Format("missing proxy fence: written at line %d, with no fence.proxy.async "
+                           "between that and this",
+                           int{writer.line})};
     }
-    if (missing == 0) return true;
   }
-  return false;
+  return std::nullopt;
 }
 
-const SharedMemory::Accessors* SharedMemory::Unordered(const std::vector<Accessors>& table,
-                                                       const SharedAccess& access, int lane) const {
-  const Accessors* first = &table[access.offsets[lane] >> granule_shift_];
-  for (const Accessors* earlier = first; earlier != first + (access.size >> granule_shift_);
-       ++earlier) {
-    if (earlier->atomic && access.kind == Access::kAtomic) continue;
-    if (!Precede(*earlier, access.warp, lane)) return earlier;
-    if (ReadsForWarp(access.kind) && !Precede(*earlier, access.warp, lane ^ 1)) return earlier;
+// A write conflicts with reads and atomics, and those two with each other.
+std::optional<Hazard> SharedMemory::CheckReaders(const SharedAccess& access, int lane) const {
+  if (readers_.empty()) return std::nullopt;
+  const uint16_t bytes = CellBytes(access.offsets[lane], access.size);
+  for (const Accessor& reader : readers_[access.offsets[lane] / kCellSize]) {
+    const bool commutes =
+        reader.kind == Access::kAtomic ? access.kind == Access::kAtomic : IsRead(access.kind);
+    if (!commutes && (reader.bytes & bytes) && !Precedes(reader, access, lane))
+      return Race(reader, access, lane);
   }
-  return nullptr;
+  return std::nullopt;
 }
 
-SharedMemory::Accessors SharedMemory::Accessor(const SharedAccess& access, int lane) const {
-  return {now_, access.kind == Access::kAtomic, static_cast<uint64_t>(access.line),
-          1u << access.warp, ReadsForWarp(access.kind) ? kAllLanes : 1u << lane};
+void SharedMemory::LogRead(const SharedAccess& access) {
+  if (read_log_.size() == kMaxLoggedReads) ReplayReads();
+  read_log_.push_back({access, ordering_.now()});
 }
 
-void SharedMemory::Join(std::vector<Accessors>& table, const SharedAccess& access, int lane) {
-  Accessors* first = &table[access.offsets[lane] >> granule_shift_];
-  for (Accessors* entry = first; entry != first + (access.size >> granule_shift_); ++entry) {
-    Accessors joined = Accessor(access, lane);
-    if (!Precede(*entry, access.warp, lane)) {
-      joined.warps |= entry->warps;
-      joined.lanes |= entry->lanes;
+// A thread's read replaces its earlier ones of the same bytes, which keeps the list short.
+void SharedMemory::AddReader(uint32_t offset, const Accessor& reader) {
+  readers_.resize(cells_.size());
+  std::vector<Accessor>& readers = readers_[offset / kCellSize];
+  bool joined = false;
+  for (Accessor& earlier : readers) {
+    if (earlier.warp != reader.warp || earlier.bytes != reader.bytes || earlier.kind != reader.kind)
+      continue;
+    if (earlier.time == reader.time) {
+      earlier.lanes |= reader.lanes;
+      earlier.line = reader.line;
+      joined = true;
+    } else {
+      earlier.lanes &= ~reader.lanes;
     }
-    *entry = joined;
   }
+  std::erase_if(readers, [&](const Accessor& earlier) {
+    return earlier.lanes == 0 || earlier.time < ordering_.epoch_start();
+  });
+  if (!joined) readers.push_back(reader);
 }
 
 void SharedMemory::ReplayReads() {
-  for (const SharedAccess& access : read_log_) {
-    for (const int lane : LanesOf{access.lanes}) Join(readers_, access, lane);
+  for (const auto& [access, time] : read_log_) {
+    for (const int lane : LanesOf{access.lanes})
+      AddReader(access.offsets[lane], AccessorOf(access, lane, time));
   }
   read_log_.clear();
 }
 
-Hazard SharedMemory::Race(const Accessors& earlier, const char* verb, const SharedAccess& access,
-                          int lane) {
-  const std::string who = std::has_single_bit(earlier.warps) && std::has_single_bit(earlier.lanes)
-                              ? Format("thread %d", std::countr_zero(earlier.warps) * kLanes +
-                                                        std::countr_zero(earlier.lanes))
-                              : "several threads, the last";
-  return {lane,
-          Format("race: %s by %s at line %d, with no barrier since", verb, who, int{earlier.line})};
+Hazard SharedMemory::NotReady(const Cell& cell, const SharedAccess& access, int lane) {
+  const char* why = "race with a cp.async that has not been waited for";
+  if (cell.holder == Access::kBulkWrite)
+    why = "race with a bulk load whose mbarrier phase has not been waited for";
+  if (cell.holder == Access::kMbarrier) why = "it holds an mbarrier that has not been invalidated";
+  if (!(cell.held & CellBytes(access.offsets[lane], access.size))) why = "uninitialised read";
+  return {ThreadLane(access, lane), why};
+}
+
+Hazard SharedMemory::Race(const Accessor& earlier, const SharedAccess& access, int lane) const {
+  std::string who = "several threads, the last";
+  if (!ordering_.IsThread(earlier.event())) {
+    who = "the asynchronous copy";
+  } else if (earlier.kind == Access::kGroupRead) {
+    who = Format("the wgmma of warp %d", int{earlier.warp});
+  } else if (std::has_single_bit(earlier.lanes)) {
+    who = Format("thread %d", earlier.warp * kLanes + std::countr_zero(earlier.lanes));
+  }
+  return {ThreadLane(access, lane),
+          Format("race: %s by %s at line %d, with no barrier since",
+                 IsRead(earlier.kind) ? "read" : "written", who, int{earlier.line})};
 }
 
 }  // namespace modelc::cuda::emulator

@@ -1,19 +1,21 @@
 // A block's shared memory, which finds races and reads of bytes that hold nothing yet.
 //
-// The time between two barriers of the whole block is an epoch. For each granule (the kernel's
-// narrowest access) it keeps who last wrote and who has read. Recording readers would be most of a
-// matrix product's time, and is needless unless the same epoch also writes there. So reads only
-// mark their 16-byte cells and go into a log, which is replayed if a write meets such a mark.
+// For each granule (the kernel's narrowest access) it keeps who last wrote, and for each 16-byte
+// cell who has read. Recording readers would be most of a matrix product's time, and is needless
+// unless the same epoch (see ordering.h) also writes there. So reads only mark their cells and go
+// into a log, which is replayed if a write meets such a mark.
+//
+// An asynchronous access moves its bytes at once, but holds them until it is completed.
 
 #ifndef MODELC_BACKENDS_CUDA_EMULATOR_SHARED_MEMORY_H_
 #define MODELC_BACKENDS_CUDA_EMULATOR_SHARED_MEMORY_H_
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "backends/cuda/emulator/ordering.h"
 #include "backends/cuda/emulator/program.h"
 
 namespace modelc::cuda::emulator {
@@ -21,18 +23,22 @@ namespace modelc::cuda::emulator {
 enum class Access : uint8_t {
   kRead,
   kMatrixRead,  // Other lanes receive what a lane points at.
-  kGroupRead,   // The same by wgmma, which goes on until it is waited for.
+  kGroupRead,   // The same by wgmma, which is asynchronous.
+  kBulkRead,    // By cp.async.bulk, of which one thread makes all the lanes' accesses.
   kWrite,
-  kAsyncWrite,
+  kMatrixWrite,
+  kAsyncWrite,  // By cp.async.
+  kBulkWrite,
+  kMbarrier,  // Holds the bytes until the mbarrier is invalidated.
   kAtomic,
 };
 
-inline bool IsRead(Access kind) { return kind <= Access::kGroupRead; }
-inline bool ReadsForWarp(Access kind) { return IsRead(kind) && kind != Access::kRead; }
+inline bool IsRead(Access kind) { return kind <= Access::kBulkRead; }
 
 // One instruction's accesses, in bounds and aligned.
 struct SharedAccess {
   Access kind;
+  uint8_t issuer;  // The lane that asked for a bulk copy.
   int warp;
   LaneMask lanes;
   uint32_t size;
@@ -45,62 +51,71 @@ struct Hazard {
   std::string description;
 };
 
-using ThreadSet = std::array<LaneMask, 32>;  // By warp.
-
 class SharedMemory {
  public:
-  SharedMemory(uint32_t size, uint32_t granule);
+  SharedMemory(uint32_t size, uint32_t granule, uint32_t warps);
 
   char* data() { return data_.data(); }
   uint32_t size() const { return data_.size(); }
+  Ordering& ordering() { return ordering_; }
 
   void StartBlock();
+  void SynchroniseBlock();
   std::optional<Hazard> Read(const SharedAccess& access);
   std::optional<Hazard> Write(const SharedAccess& access);
-  // The copies of an earlier kAsyncWrite have been waited for.
-  void Complete(const SharedAccess& access, LaneMask lanes);
 
-  void SynchroniseBlock();
-  void SynchroniseWarp(int warp);
-  void Synchronise(const ThreadSet& threads);
+  // Its own threads have waited for an earlier kGroupRead or kBulkRead, or for lanes of a
+  // kAsyncWrite.
+  void CompleteRead(const SharedAccess& access);
+  void CompleteWrite(const SharedAccess& access, LaneMask lanes);
+  // An mbarrier has signalled that an earlier kAsyncWrite or kBulkWrite is done.
+  void CompleteWrite(const SharedAccess& access, const Event& signal);
+  void FreeMbarrier(uint32_t offset);
 
  private:
   struct Cell {
     uint32_t written_in = 0, read_in = 0;  // Epochs. A chance match only costs time.
-    uint16_t ready = 0, in_flight = 0;     // A bit a byte.
+    uint16_t ready = 0, held = 0;          // A bit a byte.
+    Access holder = Access::kAsyncWrite;
+    bool has_one_writer = false;
+    uint16_t async_readers = 0;
   };
-  // The given lanes of each of the given warps, no later than `time`.
-  struct Accessors {
-    uint64_t time : 39, atomic : 1, line : 24;
-    uint32_t warps;
+  struct Accessor {
+    Event event() const { return {time, warp, lanes}; }
+
+    uint64_t time : 40, line : 24;
     LaneMask lanes;
+    uint16_t bytes;  // Of its cell.
+    uint16_t warp : 12;
+    Access kind : 4;
   };
-  struct PartialBarrier {
+  struct LoggedRead {
+    SharedAccess access;
     uint64_t time;
-    ThreadSet threads;
   };
 
-  uint32_t epoch() const { return epoch_start_; }
-  bool Precede(const Accessors& earlier, int warp, int lane) const;
-  bool PrecedeThroughPartialBarriers(const Accessors& earlier, int warp, int lane) const;
-  const Accessors* Unordered(const std::vector<Accessors>& table, const SharedAccess& access,
-                             int lane) const;
-  Accessors Accessor(const SharedAccess& access, int lane) const;
-  void Join(std::vector<Accessors>& table, const SharedAccess& access, int lane);
-  void RecordWrite(const SharedAccess& access, int lane);
+  uint32_t epoch() const { return ordering_.epoch_start(); }
+  static Accessor AccessorOf(const SharedAccess& access, int lane, uint64_t time);
+  bool Precedes(const Accessor& earlier, const SharedAccess& access, int lane) const;
+  std::optional<Hazard> CheckWriters(const SharedAccess& access, int lane) const;
+  std::optional<Hazard> CheckReaders(const SharedAccess& access, int lane) const;
+  std::optional<Hazard> StartAsyncRead(const SharedAccess& access);
+  void LogRead(const SharedAccess& access);
+  void AddReader(uint32_t offset, const Accessor& reader);
+  void RecordWrite(uint32_t offset, uint32_t size, const Accessor& writer);
   void ReplayReads();
-  static Hazard Race(const Accessors& earlier, const char* verb, const SharedAccess& access,
-                     int lane);
+  static Hazard NotReady(const Cell& cell, const SharedAccess& access, int lane);
+  Hazard Race(const Accessor& earlier, const SharedAccess& access, int lane) const;
 
   std::vector<char> data_;
   int granule_shift_;
+  Ordering ordering_;
   std::vector<Cell> cells_;
-  std::vector<Accessors> writers_, readers_;
-  std::vector<SharedAccess> read_log_;
-  uint64_t now_ = 0;  // Advances at every barrier of any kind.
-  uint64_t epoch_start_ = 0;
-  std::array<uint64_t, 32> warp_synchronised_ = {};
-  std::vector<PartialBarrier> partial_barriers_;
+  std::vector<Accessor> writers_;
+  // By cell, once there are any. Atomics are among them, since several may be unordered too.
+  std::vector<std::vector<Accessor>> readers_;
+  std::vector<LoggedRead> read_log_;
+  bool epoch_has_atomics_ = false;
 };
 
 }  // namespace modelc::cuda::emulator

@@ -96,6 +96,7 @@ absl::Status LayOutKernel(const ModuleSyntax& module, const KernelSyntax& kernel
 }
 
 uint64_t WindowOf(Space space) {
+  if (space == Space::kParameter) return kParameterWindow;
   return space == Space::kShared ? kSharedWindow : space == Space::kLocal ? kLocalWindow : 0;
 }
 

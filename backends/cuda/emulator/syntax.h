@@ -47,7 +47,7 @@ struct Term {
 };
 
 struct Operand {
-  enum Form { kScalar, kVector, kAddress, kPair };  // a, {a, b}, [a+4], a|b
+  enum Form { kScalar, kVector, kAddress, kPair };  // a, {a, b}, [a+4] or [a, {b}], a|b
 
   Form form = kScalar;
   std::vector<Term> terms;
@@ -79,6 +79,7 @@ struct KernelSyntax {
   std::vector<uint8_t> register_bits;
   std::vector<Statement> statements;
   std::optional<std::array<uint32_t, 3>> max_threads, required_threads;
+  uint32_t max_registers = 0, resident_blocks = 0;  // .maxnreg and .minnctapersm, or 0.
 };
 
 struct ModuleSyntax {

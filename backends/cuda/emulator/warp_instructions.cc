@@ -112,6 +112,24 @@ void DefineRedux(Decoder& d) {
   d.instruction().handler = Reduce;
 }
 
+// The manual promises only that the same mask elects the same lane. This is the first.
+bool Elect(Warp& warp, const Instruction& instruction, LaneMask active) {
+  for (const int lane : LanesOf{active}) {
+    const int leader = *LanesOf{warp.Lanes(instruction.slots[2])[lane] & active};
+    warp.Set(instruction, 0, lane, leader);
+    warp.Set(instruction, 1, lane, lane == leader);
+  }
+  return true;
+}
+
+void DefineElect(Decoder& d) {
+  d.Require("sync");
+  d.ResultAndPredicate(kB32);
+  d.Source(kB32);
+  d.instruction().control = Control::kCollective;
+  d.instruction().handler = Elect;
+}
+
 void DefineActivemask(Decoder& d) {
   d.Require("b32");
   d.Result(kB32);
@@ -126,6 +144,7 @@ void DefineActivemask(Decoder& d) {
 Definitions WarpDefinitions() {
   return {
       {"activemask", DefineActivemask},
+      {"elect", DefineElect},
       {"redux", DefineRedux},
       {"shfl", DefineShfl},
       {"vote", DefineVote},

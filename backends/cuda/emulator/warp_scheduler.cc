@@ -37,13 +37,17 @@ class Scheduler {
   explicit Scheduler(Warp& warp) : warp_(warp), program_(warp.block->program) {}
 
   WarpState Run() {
+    for (Path& path : warp_.paths) {
+      if (path.state == Path::kPolling) path.state = Path::kRunnable;
+    }
     while (TakePath()) {
       if (!RunPath()) return WarpState::kFaulted;
       if (branches_left_ > 0) continue;
       if (starving_ || !TakeStarvedPath()) return WarpState::kYielded;
       return RunPath() ? WarpState::kYielded : WarpState::kFaulted;
     }
-    return WarpState::kStopped;
+    return std::ranges::count(warp_.paths, Path::kPolling, &Path::state) > 0 ? WarpState::kPolling
+                                                                             : WarpState::kStopped;
   }
 
  private:
@@ -56,7 +60,11 @@ class Scheduler {
       if (path.pc != pc || (path.state == Path::kAtBarrier) != (state == Path::kAtBarrier))
         continue;
       path.lanes |= lanes;
-      if (path.state != state || state == Path::kAwaitingLanes) path.state = Path::kRunnable;
+      if (state == Path::kPolling || path.state == Path::kPolling) {
+        path.state = Path::kPolling;
+      } else if (path.state != state || state == Path::kAwaitingLanes) {
+        path.state = Path::kRunnable;
+      }
       return;
     }
     warp_.paths.push_back({pc, lanes, state});
@@ -135,6 +143,11 @@ class Scheduler {
       case Control::kBarrier:
         Leave(pc_, Path::kAtBarrier);
         break;
+      case Control::kPoll:
+        if (!instruction.handler(warp_, instruction, lanes_)) return false;
+        ++pc_;
+        if (std::exchange(warp_.polled, false)) Leave(pc_, Path::kPolling);
+        break;
       default:
         return Converge(instruction);
     }
@@ -179,8 +192,13 @@ class Scheduler {
     }
     ++warp_.block->warp_instructions;
     ++pc_;
-    if (!is_barrier) return instruction.handler(warp_, instruction, lanes_);
-    OrderAccesses(instruction, members);
+    if (is_barrier) {
+      OrderAccesses(instruction, members);
+      return true;
+    }
+    if (!instruction.handler(warp_, instruction, lanes_)) return false;
+    // Unlike a test of an mbarrier, which has a result, it is tried again.
+    if (std::exchange(warp_.polled, false)) Leave(pc_ - 1, Path::kPolling);
     return true;
   }
 
@@ -196,14 +214,9 @@ class Scheduler {
       if (AtWarpBarrier(path) && (path.lanes & members)) path = {path.pc + 1, path.lanes};
     }
     for (LaneMask left = lanes_; left != 0;) {
-      ThreadSet threads = {};
-      const LaneMask meeting = threads[warp_.index] =
-          warp_.Lanes(instruction.slots[0])[*LanesOf{left}];
-      if (warp_.live & ~meeting) {
-        warp_.block->shared.Synchronise(threads);
-      } else {
-        warp_.block->shared.SynchroniseWarp(warp_.index);
-      }
+      const LaneMask meeting = warp_.Lanes(instruction.slots[0])[*LanesOf{left}];
+      warp_.block->shared.ordering().SynchroniseLanes(warp_.index,
+                                                      warp_.live & ~meeting ? meeting : kAllLanes);
       left &= ~meeting;
     }
   }

@@ -10,6 +10,7 @@ namespace modelc::cuda::emulator {
 
 enum class WarpState {
   kStopped,  // Every lane has exited or waits.
+  kPolling,  // The same, but some have only found that another thread is not done, and will go on.
   kYielded,  // It has looped for long, perhaps in wait for another warp.
   kFaulted,
 };
