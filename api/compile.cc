@@ -91,6 +91,8 @@ absl::StatusOr<Toolchain> Toolchain::Create(const CompileOptions& options,
 
   // A chip file may have changed between its digest and the target's reading of it.
   if (toolchain.target_digest_ != Digest(wanted)) return FileChangedError(wanted.arch);
+  // The default architecture depends on the machine's GPU, which nothing else in a key covers.
+  toolchain.target_digest_ = Digest(toolchain.target_digest_ + toolchain.target_->arch());
   if (wanted.arch.empty() || wanted.arch == "host") wanted.arch = toolchain.target_->arch();
   wanted.precision = toolchain.target_->precision();
   wanted.winograd = true;  // Either way, the code runs on the same machine.

@@ -28,6 +28,7 @@ module(
     deps = [
         "//backends/cpu/codegen:cpu_target",
         "//backends/cuda/codegen:cuda_target",
+        "//backends/cuda/device:native_arch",
         "//backends/tpu/codegen:tpu_target",
         "//compiler:target",
     ],

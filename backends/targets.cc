@@ -1,5 +1,6 @@
 #include "backends/cpu/codegen/cpu_target.h"
 #include "backends/cuda/codegen/cuda_target.h"
+#include "backends/cuda/device/native_arch.h"
 #include "backends/tpu/codegen/tpu_target.h"
 #include "compiler/target.h"
 #include "runtime/status_macros.h"
@@ -31,8 +32,9 @@ absl::StatusOr<std::unique_ptr<Target>> CreateTarget(const TargetOptions& option
     return absl::NotFoundError("only the tpu target can do without double buffering");
   if (options.name == cpu::kTargetName) return CreateCpuTarget(options);
   if (options.name == cuda::kTargetName) {
-    ASSIGN_OR_RETURN(cuda::Description gpu,
-                     cuda::Description::Of(options.arch.empty() ? "sm_80" : options.arch));
+    ASSIGN_OR_RETURN(
+        cuda::Description gpu,
+        cuda::Description::Of(options.arch.empty() ? cuda::NativeArch() : options.arch));
     return cuda::CreateTarget(std::move(gpu), options);
   }
   return absl::NotFoundError("there is no target '" + options.name + "': use cpu, cuda or tpu");

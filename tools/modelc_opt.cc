@@ -34,8 +34,10 @@ class Passes : public mlir::OperationPass<mlir::ModuleOp> {
   }
 
   void runOnOperation() override {
+    // Tests of passes must not depend on the machine's GPU.
+    const std::string arch = arch_.empty() && target_ == "cuda" ? "sm_80" : arch_.getValue();
     const auto target = CreateTarget(
-        {.name = target_, .arch = arch_, .precision = precision_, .winograd = winograd_});
+        {.name = target_, .arch = arch, .precision = precision_, .winograd = winograd_});
     if (!target.ok()) {
       mlir::emitError(getOperation().getLoc(), std::string(target.status().message()));
       return signalPassFailure();
@@ -64,7 +66,7 @@ void RegisterPasses(mlir::TypeIDAllocator& ids) {
   // Between them, these pipelines have every pass.
   const TargetOptions fullest[] = {
       {.name = "cpu", .arch = "x86-64-v4+bf16", .precision = "bf16", .winograd = true},
-      {.name = "cuda", .precision = "bf16"},
+      {.name = "cuda", .arch = "sm_80", .precision = "bf16"},
       {.name = "tpu"}};
   std::set<std::string_view> added;
   for (const TargetOptions& options : fullest) {

@@ -77,6 +77,8 @@ TEST(ArtifactTest, HasTheOldestVersionThatExpressesIt) {
   EXPECT_EQ(VersionOf(Write()), 1);
   EXPECT_EQ(VersionOf(Write(Bound)), 2);
   EXPECT_EQ(VersionOf(Write([](format::Manifest& m) { m.add_more_variants(); })), 2);
+  EXPECT_EQ(VersionOf(Write([](format::Manifest& m) { m.add_required_features("tensor_maps"); })),
+            4);
 }
 
 TEST(ArtifactTest, ABoundedOutputHasAShapeThatFits) {

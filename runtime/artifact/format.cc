@@ -21,6 +21,7 @@ uint64_t Checksum(const Header& header) {
 }
 
 uint64_t VersionFor(const Manifest& manifest) {
+  if (std::ranges::count(manifest.required_features(), kTensorMapsFeature) > 0) return 4;
   if (manifest.devices() > 1) return 3;
   const bool has_bounds = OwnOutputCount(manifest) < manifest.outputs_size();
   return has_bounds || !manifest.more_variants().empty() ? 2 : 1;

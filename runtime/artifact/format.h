@@ -20,7 +20,9 @@ namespace modelc::format {
 
 inline constexpr std::string_view kMagic = "\x89MCX\r\n\x1a\n";
 // The newest that this release reads. A file has the oldest that can express it: see VersionFor.
-inline constexpr uint64_t kVersion = 3;
+inline constexpr uint64_t kVersion = 4;
+// The required feature of CUDA code whose kernels take tensor maps. Since version 4.
+inline constexpr std::string_view kTensorMapsFeature = "tensor_maps";
 inline constexpr uint64_t kPageBytes = 4096;
 // Of every buffer in the arena and in the weights: a cache line, and the widest vector.
 inline constexpr uint64_t kBufferAlignment = 64;

@@ -314,8 +314,9 @@ TEST(DriverFaultsTest, EveryCallOfEveryFunctionMayFail) {
   for (const char* model : {"collatz", "echo", "linear_step"})
     scenarios.push_back({UseEveryWay, EmulatedCuda(), model});
 #define MODELC_NAME(name, ...) #name,
-  const Functions all = {MODELC_CUDA_FUNCTIONS(MODELC_NAME)};
+  Functions all = {MODELC_CUDA_FUNCTIONS(MODELC_NAME)};
 #undef MODELC_NAME
+  all.erase("TensorMapEncodeTiled");  // These models have none. tensor_maps_test makes it fail.
   EXPECT_THAT(Sweep(Resource::kDriver, scenarios), testing::ContainerEq(all));
 }
 

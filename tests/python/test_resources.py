@@ -153,6 +153,17 @@ def test_a_gpu_buffer_waits_for_writes_through_a_view():
     run_script(script, LD_LIBRARY_PATH="backends/cuda/device")
 
 
+def test_the_default_architecture_is_the_gpus_own_whatever_the_cache_holds():
+    script = """
+        import modelc, numpy as np
+        from programs import ACCUMULATE
+        print(modelc.compile(ACCUMULATE, [np.zeros(8, "f4")], target="cuda", emulate=True).arch)
+    """
+    mock = {"LD_LIBRARY_PATH": "backends/cuda/device"}
+    assert run_script(script, **mock, MOCK_CUDA_INIT_RESULT="100") == "sm_80\n"
+    assert run_script(script, **mock) == "sm_90a\n"
+
+
 def test_idle_jax_gives_its_memory_back():
     script = """
         import time, jax, numpy as np

@@ -13,6 +13,7 @@ module(
         "//compiler:diagnostics",
         "//compiler:target",
         "//compiler/passes",
+        "//runtime/artifact:format",
     ],
 )
 

@@ -7,9 +7,15 @@
 #include "compiler/constants.h"
 #include "compiler/diagnostics.h"
 #include "compiler/passes/passes.h"
+#include "runtime/artifact/format.h"
 
 namespace modelc::cuda {
 namespace {
+
+bool HasTensorMaps(const Routine& routine) {
+  return llvm::any_of(routine.entries(),
+                      [](const Entry& entry) { return !entry.tensor_maps().empty(); });
+}
 
 class CudaTarget : public Target {
  public:
@@ -63,6 +69,8 @@ class CudaTarget : public Target {
                      code.kernels[index]);
     };
     if (failed(CompileEach(ops, options, compile))) return mlir::failure();
+    if (llvm::any_of(program.routines(), HasTensorMaps))
+      code.required_features.emplace_back(format::kTensorMapsFeature);
     code.image = program.SerializeAsString();
     return code;
   }

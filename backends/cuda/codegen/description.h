@@ -14,19 +14,26 @@ namespace modelc::cuda {
 inline constexpr int kBlockThreads = 256;
 
 struct Description {
-  // `arch` is "sm_80", "sm_90" or "sm_90a".
+  // `arch` is "sm_80", "sm_90", "sm_90a" or "sm_90a+tma".
   static absl::StatusOr<Description> Of(const std::string& arch);
 
   int64_t WantedThreads() const { return wanted_threads_each * multiprocessors; }
 
   std::string arch;
+  std::string ptx_target;  // The architecture without its suffix, as LLVM and ptxas name it.
   int compute_capability;
   int64_t multiprocessors;
   int64_t shared_bytes;  // The most that a block may have on any GPU that runs this code.
+  // Of the GPU that the code is tuned for. Others that run it may have more or less, so this guides
+  // plans and refuses none.
+  int64_t memory_bytes;
   // Whether it has wgmma, which no later GPU does.
   bool has_warp_groups = false;
   // Whether a kernel starts while the one before it ends.
   bool starts_early = false;
+  // Whether kernels may use TMA, mbarriers and warps with separate roles. It is never a default,
+  // because those instructions have run only on the emulator.
+  bool has_tensor_maps = false;
 
   // The threads on each multiprocessor that keep all of memory's bandwidth in use.
   int64_t wanted_threads_each = 1024;

@@ -90,7 +90,7 @@ mlir::FailureOr<std::string> PtxOf(mlir::ModuleOp kernel, const std::string& arc
 }  // namespace
 
 mlir::FailureOr<std::string> CompileToPtx(mlir::ModuleOp kernel, const Description& gpu) {
-  return CompileOnce(kernel, gpu.arch, [&] { return PtxOf(kernel, gpu.arch); });
+  return CompileOnce(kernel, gpu.ptx_target, [&] { return PtxOf(kernel, gpu.ptx_target); });
 }
 
 }  // namespace modelc::cuda

@@ -13,6 +13,8 @@ module(
     deps = [
         ":cuda_queue",
         ":emulated_driver",
+        ":native_arch",
+        ":tensor_maps",
         "//runtime:text",
     ],
 )
@@ -28,6 +30,7 @@ module(
 module(
     name = "kernels",
     deps = [
+        ":batch",
         ":gpu",
         "//backends/cuda:abi",
         "//runtime:text",
@@ -37,8 +40,26 @@ module(
 
 module(
     name = "launcher",
-    hdrs = ["batch.h"],
+    deps = [
+        ":batch",
+        ":tensor_maps",
+    ],
+)
+
+module(
+    name = "batch",
+    deps = [":driver"],
+)
+
+module(
+    name = "tensor_maps",
     deps = [":gpu"],
+)
+
+module(
+    name = "native_arch",
+    visibility = ["//backends:__pkg__"],
+    deps = [":driver"],
 )
 
 module(
@@ -64,6 +85,8 @@ module(
     name = "emulated_driver",
     srcs = [
         "emulated_state.h",
+        "emulated_tensor_map.cc",
+        "emulated_tensor_map.h",
         "emulated_work.cc",
         "emulated_work.h",
     ],
@@ -109,6 +132,7 @@ unit_test(
     name = "driver_test",
     data = [":libcuda.so.1"],
     deps = [
+        ":native_arch",
         ":test_artifact",
         "//backends:devices",
         "//runtime:context",
@@ -127,5 +151,15 @@ unit_test(
         ":emulated_driver",
         ":gpu",
         ":test_artifact",
+    ],
+)
+
+unit_test(
+    name = "tensor_maps_test",
+    deps = [
+        ":launcher",
+        ":test_artifact",
+        "//backends:devices",
+        "//runtime:context",
     ],
 )

@@ -7,15 +7,22 @@
 #include <span>
 #include <vector>
 
+#include "backends/cuda/abi.h"
 #include "backends/cuda/device/driver.h"
 
 namespace modelc::cuda {
 
+// An entry of a routine, ready to launch.
+struct LoadedEntry {
+  KernelNode node;  // Without its parameters.
+  std::vector<TensorMap> tensor_maps;
+};
+
 struct Command {
   bool operator==(const Command&) const = default;
 
-  const KernelNode* launch = nullptr;  // Null for a copy.
-  bool starts_early = false;           // See Program.starts_early.
+  const LoadedEntry* launch = nullptr;  // Null for a copy.
+  bool starts_early = false;            // See Program.starts_early.
   size_t copied_bytes = 0;
   // Among the batch's addresses: a launch's parameters, or a copy's source and destination.
   size_t first_address = 0, address_count = 0;

@@ -4,6 +4,8 @@
 
 #include "backends/cuda/device/cuda_queue.h"
 #include "backends/cuda/device/emulated_driver.h"
+#include "backends/cuda/device/native_arch.h"
+#include "backends/cuda/device/tensor_maps.h"
 #include "runtime/artifact/parsed.h"
 #include "runtime/status_macros.h"
 #include "runtime/text.h"
@@ -11,7 +13,7 @@
 namespace modelc::cuda {
 namespace {
 
-constexpr int kAmpere = 80, kHopper = 90;
+constexpr int kAmpere = 80;
 
 class CudaDevice : public Device {
  public:
@@ -71,19 +73,16 @@ bool EnvironmentAsksToEmulate() {
   return value != nullptr && std::string_view(value) == "1";
 }
 
-std::string BestArch(int capability) {
-  return capability < kHopper ? "sm_80" : capability == kHopper ? "sm_90a" : "sm_90";
-}
-
 absl::Status RequireCapability(const Gpu& gpu, const Program& program, Spelling spelling) {
   const int has = gpu.compute_capability();
   const int64_t needs = program.compute_capability();
   if (program.is_exclusive() ? has == needs : has >= needs) return absl::OkStatus();
-  return CannotRunHere(Format("the code is for sm_%d%s, but %s is sm_%d", needs,
-                              program.is_exclusive() ? "a" : "", gpu.name(), has),
-                       has >= kAmpere ? "compile the model again with " +
-                                            Spell(spelling, Option::kArch, BestArch(has))
-                                      : "use sm_80 or later");
+  return CannotRunHere(
+      Format("the code is for sm_%d%s, but %s is sm_%d", needs, program.is_exclusive() ? "a" : "",
+             gpu.name(), has),
+      has >= kAmpere ? "compile the model again with " +
+                           Spell(spelling, Option::kArch, BestArch(has, gpu.max_shared_bytes()))
+                     : "use sm_80 or later");
 }
 
 absl::StatusOr<std::unique_ptr<Device>> Open(const Artifact& artifact,
@@ -94,6 +93,7 @@ absl::StatusOr<std::unique_ptr<Device>> Open(const Artifact& artifact,
       program.routines_size() != artifact.manifest().kernels_size()) {
     return absl::DataLossError("the artifact's code is not a CUDA program");
   }
+  RETURN_IF_ERROR(CheckTensorMaps(program, artifact.manifest()));
   RETURN_IF_ERROR(ClaimDriver());
   const bool emulated = options.emulate || EnvironmentAsksToEmulate();
   ASSIGN_OR_RETURN(const Driver driver, emulated ? EmulatedDriver() : LoadDriver());

@@ -86,7 +86,7 @@ class CudaQueue : public Queue {
   }
 
   void Launch(uint32_t kernel, std::span<const DeviceAddress> buffers) override {
-    for (const KernelNode& launch : kernels_[kernel].launches) {
+    for (const LoadedEntry& launch : kernels_[kernel].launches) {
       batch_.commands.push_back({.launch = &launch,
                                  .starts_early = kernels_[kernel].starts_early,
                                  .first_address = batch_.addresses.size(),

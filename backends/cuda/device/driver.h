@@ -8,6 +8,7 @@
 #define MODELC_BACKENDS_CUDA_DEVICE_DRIVER_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -42,6 +43,11 @@ enum class DeviceAttribute : unsigned {
 enum class FunctionAttribute : unsigned { kMaxDynamicSharedBytes = 8 };
 enum class JitOption : unsigned { kErrorLog = 5, kErrorLogBytes = 6 };
 enum class MemoryType : unsigned { kDevice = 2 };
+enum class TensorElement : unsigned { kU8 = 0, kU16 = 1, kU32 = 2, kU64 = 4 };
+enum class TensorInterleave : unsigned { kNone = 0 };
+enum class TensorSwizzle : unsigned { kNone = 0, k32Bytes = 1, k64Bytes = 2, k128Bytes = 3 };
+enum class TensorPromotion : unsigned { kNone = 0, k128Bytes = 2, k256Bytes = 3 };  // Into L2.
+enum class TensorFill : unsigned { kZeros = 0 };
 // NOLINTEND(performance-enum-size)
 
 // Such a stream does not wait for the default stream, which is null.
@@ -91,6 +97,11 @@ struct EarlyStartEdge {
   unsigned char from_port = 1, to_port = 0, type = 1, reserved[5] = {};
 };
 
+// CUtensorMap. Toolkits differ in how they align it, and this is the stricter.
+struct alignas(128) EncodedTensorMap {
+  uint64_t opaque[16];
+};
+
 // F(name without "cu", exported symbol, parameters...). Each returns a Result.
 // clang-format off
 #define MODELC_CUDA_FUNCTIONS(F) \
@@ -125,6 +136,9 @@ struct EarlyStartEdge {
   F(ModuleGetFunction, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*) \
   F(ModuleUnload, cuModuleUnload, ModuleHandle) \
   F(FuncSetAttribute, cuFuncSetAttribute, FunctionHandle, FunctionAttribute, int) \
+  F(TensorMapEncodeTiled, cuTensorMapEncodeTiled, EncodedTensorMap*, TensorElement, uint32_t, void*, \
+    const uint64_t*, const uint64_t*, const uint32_t*, const uint32_t*, TensorInterleave, \
+    TensorSwizzle, TensorPromotion, TensorFill) \
   F(LaunchKernel, cuLaunchKernel, FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, \
     unsigned, unsigned, StreamHandle, void**, void**) \
   F(GraphCreate, cuGraphCreate, GraphHandle*, unsigned) \

@@ -38,6 +38,11 @@ STANDS_FOR(DeviceAttribute, CUdevice_attribute);
 STANDS_FOR(FunctionAttribute, CUfunction_attribute);
 STANDS_FOR(JitOption, CUjit_option);
 STANDS_FOR(MemoryType, CUmemorytype);
+STANDS_FOR(TensorElement, CUtensorMapDataType);
+STANDS_FOR(TensorInterleave, CUtensorMapInterleave);
+STANDS_FOR(TensorSwizzle, CUtensorMapSwizzle);
+STANDS_FOR(TensorPromotion, CUtensorMapL2promotion);
+STANDS_FOR(TensorFill, CUtensorMapFloatOOBfill);
 STANDS_FOR(ContextHandle, CUcontext);
 STANDS_FOR(ModuleHandle, CUmodule);
 STANDS_FOR(FunctionHandle, CUfunction);
@@ -49,6 +54,11 @@ STANDS_FOR(ExecutableHandle, CUgraphExec);
 STANDS_FOR(KernelNode, CUDA_KERNEL_NODE_PARAMS);
 STANDS_FOR(CopyNode, CUDA_MEMCPY3D);
 // NOLINTEND(bugprone-macro-parentheses, bugprone-sizeof-expression)
+
+template <>
+struct Translate<EncodedTensorMap> : std::type_identity<CUtensorMap> {};
+static_assert(sizeof(EncodedTensorMap) == sizeof(CUtensorMap) &&
+              alignof(EncodedTensorMap) >= alignof(CUtensorMap));
 
 #define SPELLING(name) #name
 #define EXPANSION(name) SPELLING(name)
@@ -88,6 +98,19 @@ TEST(DriverHeaderTest, Constants) {
   EXPECT_VALUE(JitOption::kErrorLog, CU_JIT_ERROR_LOG_BUFFER);
   EXPECT_VALUE(JitOption::kErrorLogBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
   EXPECT_VALUE(MemoryType::kDevice, CU_MEMORYTYPE_DEVICE);
+  EXPECT_VALUE(TensorElement::kU8, CU_TENSOR_MAP_DATA_TYPE_UINT8);
+  EXPECT_VALUE(TensorElement::kU16, CU_TENSOR_MAP_DATA_TYPE_UINT16);
+  EXPECT_VALUE(TensorElement::kU32, CU_TENSOR_MAP_DATA_TYPE_UINT32);
+  EXPECT_VALUE(TensorElement::kU64, CU_TENSOR_MAP_DATA_TYPE_UINT64);
+  EXPECT_VALUE(TensorInterleave::kNone, CU_TENSOR_MAP_INTERLEAVE_NONE);
+  EXPECT_VALUE(TensorSwizzle::kNone, CU_TENSOR_MAP_SWIZZLE_NONE);
+  EXPECT_VALUE(TensorSwizzle::k32Bytes, CU_TENSOR_MAP_SWIZZLE_32B);
+  EXPECT_VALUE(TensorSwizzle::k64Bytes, CU_TENSOR_MAP_SWIZZLE_64B);
+  EXPECT_VALUE(TensorSwizzle::k128Bytes, CU_TENSOR_MAP_SWIZZLE_128B);
+  EXPECT_VALUE(TensorPromotion::kNone, CU_TENSOR_MAP_L2_PROMOTION_NONE);
+  EXPECT_VALUE(TensorPromotion::k128Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+  EXPECT_VALUE(TensorPromotion::k256Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+  EXPECT_VALUE(TensorFill::kZeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   EXPECT_VALUE(kStreamNonBlocking, CU_STREAM_NON_BLOCKING);
   EXPECT_VALUE(kEventDisableTiming, CU_EVENT_DISABLE_TIMING);
 }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "backends/cuda/device/emulated_driver.h"
+#include "backends/cuda/device/native_arch.h"
 #include "backends/cuda/device/test_artifact.h"
 #include "runtime/context.h"
 
@@ -54,6 +55,25 @@ TEST_F(DriverTest, TheEnvironmentCanAskForEmulation) {
     setenv("MODELC_EMULATE", asks ? "1" : "0", 1);
     EXPECT_EQ(Model::Load(test_.Build()).value()->device().traits().emulated, asks);
   }
+}
+
+TEST_F(DriverTest, TheNativeArchitectureIsTheBestThatEveryGpuRuns) {
+  auto arch_with = [](const char* variable, const char* value) {
+    setenv(variable, value, 1);
+    const std::string arch = NativeArch();
+    unsetenv(variable);
+    return arch;
+  };
+  EXPECT_EQ(NativeArch(), "sm_90a");
+  EXPECT_EQ(arch_with("MOCK_CUDA_MAJOR", "7"), "sm_80");
+  EXPECT_EQ(arch_with("MOCK_CUDA_MAJOR", "8"), "sm_80");
+  EXPECT_EQ(arch_with("MOCK_CUDA_MAJOR", "10"), "sm_90");
+  EXPECT_EQ(arch_with("MOCK_CUDA_SECOND_MAJOR", "7"), "sm_90a");
+  EXPECT_EQ(arch_with("MOCK_CUDA_SECOND_MAJOR", "8"), "sm_80");
+  EXPECT_EQ(arch_with("MOCK_CUDA_SECOND_MAJOR", "10"), "sm_90");
+  EXPECT_EQ(arch_with("MOCK_CUDA_INIT_RESULT", "100"), "sm_80");
+  EXPECT_EQ(arch_with("MOCK_CUDA_VERSION", "11040"), "sm_80");
+  EXPECT_EQ(BestArch(120, 99 << 10), "sm_80");
 }
 
 TEST_F(DriverTest, AnOldDriver) {

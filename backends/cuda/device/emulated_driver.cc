@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "backends/cuda/device/emulated_tensor_map.h"
 #include "backends/cuda/device/emulated_work.h"
 #include "runtime/text.h"
 

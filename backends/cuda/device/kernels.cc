@@ -41,14 +41,16 @@ absl::StatusOr<LoadedKernel> LoadKernel(const Gpu& gpu, const Routine& routine, 
     FunctionHandle function = nullptr;
     RETURN_IF_ERROR(About(entry.name(), CUDA_CALL(gpu, ModuleGetFunction, &function,
                                                   kernel.module.get(), entry.name().c_str())));
-    kernel.launches.push_back({.function = function,
-                               .grid = {entry.blocks(), 1, 1},
-                               .block = {entry.threads(), 1, 1},
-                               .shared_bytes = entry.shared_bytes()});
+    const KernelNode node{.function = function,
+                          .grid = {entry.blocks(), 1, 1},
+                          .block = {entry.threads(), 1, 1},
+                          .shared_bytes = entry.shared_bytes()};
+    kernel.launches.push_back({node, {entry.tensor_maps().begin(), entry.tensor_maps().end()}});
   }
   // Static memory counts towards the 48 KiB that need no opt-in, so any dynamic memory asks. A
   // function that is launched twice keeps its last limit, which must be the larger.
-  std::vector<KernelNode> by_size = kernel.launches;
+  std::vector<KernelNode> by_size(kernel.launches.size());
+  std::ranges::transform(kernel.launches, by_size.begin(), &LoadedEntry::node);
   std::ranges::sort(by_size, {}, &KernelNode::shared_bytes);
   for (const KernelNode& launch : by_size) {
     if (launch.shared_bytes == 0) continue;

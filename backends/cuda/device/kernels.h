@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "backends/cuda/abi.h"
+#include "backends/cuda/device/batch.h"
 #include "backends/cuda/device/gpu.h"
 
 namespace modelc::cuda {
@@ -14,7 +15,7 @@ namespace modelc::cuda {
 // One kernel of the manifest.
 struct LoadedKernel {
   Owned<ModuleHandle> module;
-  std::vector<KernelNode> launches;  // Without their parameters.
+  std::vector<LoadedEntry> launches;
   bool starts_early = false;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cuda/device/tensor_maps.h"
 #include "runtime/status_macros.h"
 
 namespace modelc::cuda {
@@ -67,7 +68,7 @@ absl::StatusOr<Launcher::Graph> Launcher::Build(const Batch& batch) {
     const size_t count = before != nullptr;
     NodeHandle node = nullptr;
     if (command.launch != nullptr) {
-      const KernelNode kernel = KernelNodeOf(batch, command);
+      ASSIGN_OR_RETURN(const KernelNode kernel, KernelNodeOf(batch, command));
       RETURN_IF_ERROR(CUDA_CALL(gpu_, GraphAddKernelNode, &node, source, before, count, &kernel));
     } else {
       const CopyNode copy = CopyNodeOf(batch, command);
@@ -90,7 +91,7 @@ absl::Status Launcher::Update(Graph& graph, const Batch& batch) {
     const Command& command = batch.commands[i];
     if (std::ranges::equal(batch.AddressesOf(command), graph.batch.AddressesOf(command))) continue;
     if (command.launch != nullptr) {
-      const KernelNode kernel = KernelNodeOf(batch, command);
+      ASSIGN_OR_RETURN(const KernelNode kernel, KernelNodeOf(batch, command));
       RETURN_IF_ERROR(CUDA_CALL(gpu_, GraphExecKernelNodeSetParams, graph.executable.get(),
                                 graph.nodes[i], &kernel));
     } else {
@@ -110,19 +111,24 @@ absl::Status Launcher::SubmitAlone(const Batch& batch, const Command& command,
     return CUDA_CALL(gpu_, MemcpyDtoDAsync, copy.destination.device, copy.source.device,
                      copy.width_bytes, stream);
   }
-  const KernelNode node = KernelNodeOf(batch, command);
+  ASSIGN_OR_RETURN(const KernelNode node, KernelNodeOf(batch, command));
   return CUDA_CALL(gpu_, LaunchKernel, node.function, node.grid[0], 1, 1, node.block[0], 1, 1,
                    node.shared_bytes, stream, node.parameters, nullptr);
 }
 
-KernelNode Launcher::KernelNodeOf(const Batch& batch, const Command& command) {
+absl::StatusOr<KernelNode> Launcher::KernelNodeOf(const Batch& batch, const Command& command) {
   parameters_.clear();
   for (const DevicePointer& address : batch.AddressesOf(command)) {
     parameters_.push_back(const_cast<DevicePointer*>(&address));
   }
+  tensor_maps_.clear();
+  for (const TensorMap& map : command.launch->tensor_maps) {
+    ASSIGN_OR_RETURN(tensor_maps_.emplace_back(), Encode(gpu_, map, batch.AddressesOf(command)));
+  }
+  for (EncodedTensorMap& map : tensor_maps_) parameters_.push_back(&map);
   // The driver reads as many as the kernel declares. With too few, it meets this and not garbage.
   parameters_.push_back(nullptr);
-  KernelNode node = *command.launch;
+  KernelNode node = command.launch->node;
   node.parameters = parameters_.data();
   return node;
 }

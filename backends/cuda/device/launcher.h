@@ -45,11 +45,12 @@ class Launcher {
   absl::Status Update(Graph& graph, const Batch& batch);
   absl::Status SubmitAlone(const Batch& batch, const Command& command, StreamHandle stream);
   // Valid until the next call.
-  KernelNode KernelNodeOf(const Batch& batch, const Command& command);
+  absl::StatusOr<KernelNode> KernelNodeOf(const Batch& batch, const Command& command);
 
   const Gpu& gpu_;
   std::list<Graph> graphs_;  // The most recently used first.
   std::vector<void*> parameters_;
+  std::vector<EncodedTensorMap> tensor_maps_;
 };
 
 }  // namespace modelc::cuda

@@ -1,5 +1,6 @@
 // A libcuda.so.1 for tests of the path through dlopen. It exports the emulated driver's functions.
-// The variables MOCK_CUDA_VERSION, MOCK_CUDA_INIT_RESULT and MOCK_CUDA_MAJOR change its answers.
+// The variables MOCK_CUDA_VERSION, MOCK_CUDA_INIT_RESULT and MOCK_CUDA_MAJOR change its answers,
+// and MOCK_CUDA_SECOND_MAJOR those for the second GPU alone.
 
 #include <cstdio>
 #include <cstdlib>
@@ -34,6 +35,8 @@ Driver MockDriver() {
   driver.DeviceGetAttribute = [](int* value, DeviceAttribute attribute, int device) {
     const Result result = EmulatedDriver().DeviceGetAttribute(value, attribute, device);
     if (attribute == DeviceAttribute::kCapabilityMajor) Override("MOCK_CUDA_MAJOR", *value);
+    if (attribute == DeviceAttribute::kCapabilityMajor && device == 1)
+      Override("MOCK_CUDA_SECOND_MAJOR", *value);
     return result;
   };
   return driver;
