@@ -1,6 +1,7 @@
 #include "backends/cuda/emulator/ordering.h"
 
 #include <algorithm>
+#include <span>
 
 namespace modelc::cuda::emulator {
 namespace {
@@ -136,6 +137,10 @@ void Ordering::SynchroniseBlock() {
   for (const std::vector<View>& views : views_) {
     for (const View& view : views) Raise(fenced_for_all_, view.clock.fenced);
   }
+  fenced_warps_.resize(views_.size());
+  for (size_t warp = 0; warp < views_.size(); ++warp)
+    fenced_warps_[warp] =
+        std::ranges::min(std::span(fenced_for_all_).subspan(warp * kLanes, kLanes));
 }
 
 }  // namespace modelc::cuda::emulator

@@ -54,6 +54,11 @@ class Ordering {
   // Whether a proxy fence comes between them too.
   bool IsFenced(const Event& event, uint32_t warp, int lane) const;
 
+  // A quick test, which implies both for every thread. It is what most operands of wgmma pass.
+  bool IsSettled(const Event& event) const {
+    return event.warp < fenced_warps_.size() && event.time < fenced_warps_[event.warp];
+  }
+
   void Release(uint32_t warp, LaneMask lanes, Clock& into);
   void Acquire(uint32_t warp, LaneMask lanes, const Clock& from);
   // Makes an event of the mbarrier with this number, and releases it.
@@ -81,6 +86,7 @@ class Ordering {
   std::vector<std::vector<View>> views_;  // By warp.
   std::vector<uint64_t> own_fences_;      // By thread: when it last fenced.
   std::vector<uint64_t> fenced_for_all_;  // As Clock::fenced, at the start of the epoch.
+  std::vector<uint64_t> fenced_warps_;    // The least of those, for each warp of threads.
   bool epoch_has_fences_ = false;
 };
 

@@ -65,7 +65,10 @@ std::optional<Hazard> SharedMemory::StartAsyncRead(const SharedAccess& access) {
     Cell& cell = cells_[access.offsets[lane] / kCellSize];
     if (CellBytes(access.offsets[lane], access.size) & ~cell.ready)
       return NotReady(cell, access, lane);
-    if (std::optional<Hazard> hazard = CheckWriters(access, lane)) return hazard;
+    const Accessor& writer = writers_[access.offsets[lane] >> granule_shift_];
+    if (!cell.has_one_writer || !ordering_.IsSettled(writer.event())) {
+      if (std::optional<Hazard> hazard = CheckWriters(access, lane)) return hazard;
+    }
     ++cell.async_readers;
     if (!epoch_has_atomics_) continue;
     if (std::optional<Hazard> hazard = CheckReaders(access, lane)) return hazard;
@@ -97,7 +100,7 @@ std::optional<Hazard> SharedMemory::Write(const SharedAccess& access) {
       ReplayReads();
       if (std::optional<Hazard> hazard = CheckReaders(access, lane)) return hazard;
     }
-    if (cell.written_in == epoch() || access.kind == Access::kBulkWrite) {
+    if ((cell.ready & bytes) && (cell.written_in == epoch() || access.kind == Access::kBulkWrite)) {
       if (std::optional<Hazard> hazard = CheckWriters(access, lane)) return hazard;
     }
     if (access.kind == Access::kWrite || access.kind == Access::kMatrixWrite) {
