@@ -16,6 +16,7 @@ module(
         "merge_softmax_passes.cc",
         "narrow_integers.cc",
         "overlap_collectives.cc",
+        "rematerialize.cc",
         "round_operands.cc",
         "schedule.cc",
         "select_one_hots.cc",
@@ -31,6 +32,7 @@ module(
         ":dependences",
         ":estimates",
         ":fusion_groups",
+        ":recomputation",
         ":rewrites",
         ":storage",
         ":windows",
@@ -121,4 +123,32 @@ module(
     name = "dependences",
     visibility = ["//visibility:private"],
     deps = [":storage"],
+)
+
+module(
+    name = "recomputation",
+    visibility = ["//visibility:private"],
+    deps = [
+        ":estimates",
+        ":lifetimes",
+    ],
+)
+
+module(
+    name = "lifetimes",
+    visibility = ["//visibility:private"],
+    deps = [
+        ":range_maximum",
+        ":storage",
+    ],
+)
+
+module(
+    name = "range_maximum",
+    visibility = ["//visibility:private"],
+)
+
+unit_test(
+    name = "range_maximum_test",
+    deps = [":range_maximum"],
 )

@@ -20,9 +20,13 @@ double ProductsOf(Operation* op) {
     return static_cast<double>(CountOf(conv)) *
            graph::Product(ShapeOf(conv.getKernel()).drop_front());
   }
-  if (auto attention = mlir::dyn_cast<graph::AttentionOp>(op)) {
-    const double keys = ShapeOf(attention.getKeys()).drop_back().back();
-    return keys * (CountOf(attention.getQueries()) + CountOf(op->getResult(0)));
+  if (op->getName().stripDialect().starts_with("attention")) {
+    const Value queries = op->getOperand(0), keys = op->getOperand(1), values = op->getOperand(2);
+    const int64_t key_width = ShapeOf(keys).back(), value_width = ShapeOf(values).back();
+    const double scores =
+        static_cast<double>(CountOf(queries)) / key_width * ShapeOf(keys).drop_back().back();
+    // Its gradient has five products where attention has two.
+    return scores * (key_width + value_width) * (mlir::isa<graph::AttentionOp>(op) ? 1 : 2.5);
   }
   return 0;
 }

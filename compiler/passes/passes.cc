@@ -3,7 +3,7 @@
 namespace modelc {
 
 Pipeline PlanningPasses(const Costs& costs) {
-  return {Fuse(costs), OrderKernels(), OverlapCollectives(), AssignBuffers()};
+  return {Fuse(costs), OrderKernels(), Rematerialize(costs), OverlapCollectives(), AssignBuffers()};
 }
 
 void EraseDeadOps(mlir::Block& block) {

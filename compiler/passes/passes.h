@@ -58,10 +58,14 @@ Pass NarrowIntegers(PartnerOfI8 partner = nullptr);
 using LayoutAnchor = std::function<std::optional<OpLayouts>(mlir::Operation* op)>;
 Pass AssignLayouts(LayoutAnchor anchor);
 
-// The four passes below, which turn a graph with layouts into a plan.
+// The five passes below, which turn a graph with layouts into a plan.
 Pipeline PlanningPasses(const Costs& costs);
 Pass Fuse(const Costs& costs);
 Pass OrderKernels();
+// It marks a fusion and its clone with this attribute. Merging them, or moving the clone up, would
+// undo its work.
+inline constexpr llvm::StringLiteral kRecomputedAttribute = "graph.recomputed";
+Pass Rematerialize(const Costs& costs);
 Pass OverlapCollectives();
 Pass AssignBuffers();
 

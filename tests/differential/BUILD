@@ -149,6 +149,17 @@ unit_test(
 )
 
 unit_test(
+    name = "recomputed_test",
+    size = "medium",
+    deps = [
+        ":expectations",
+        ":processors",
+        ":random_tensors",
+        "//compiler/passes",
+    ],
+)
+
+unit_test(
     name = "long_sums_test",
     size = "large",
     deps = [

@@ -201,6 +201,25 @@ def test_a_model_beyond_hbm_gets_the_numbers(modelc):
     assert not (modelc.folder / "big.mcx").exists()
 
 
+def test_a_training_step_recomputes_until_it_fits_and_keeps_its_bits(modelc):
+    def loss(weights, x):
+        for matrix in weights:
+            x = x + jnp.tanh(x @ matrix)
+        return (x * x).mean()
+
+    weights, x = [normal(128, 128) / 16 for _ in range(12)], normal(1024, 128)
+    model = program(modelc, jax.grad(loss), weights, x)
+    roomy = json.loads(modelc("inspect", model, *TPU, "--arch", "v4", "--json").stdout)
+    ports = 2 * sum(matrix.nbytes for matrix in weights) + x.nbytes
+    chip = chip_file(modelc, hbm_gb=(ports + roomy["arena_bytes"] / 2) / 1e9)
+    wanted = modelc.run(model, [*weights, x], *TPU, "--arch", "v4")
+    assert_close(modelc.run(model, [*weights, x], *TPU, "--arch", chip), wanted, 0, 0)
+
+    chip = chip_file(modelc, hbm_gb=(ports + x.nbytes) / 1e9)
+    refused = modelc("inspect", model, *TPU, "--arch", chip, status=UNSUPPORTED)
+    assert "use a smaller batch" in refused.stderr
+
+
 def test_a_row_too_long_to_sort_in_vmem_gets_the_numbers(modelc):
     model = program(modelc, jnp.sort, jax.ShapeDtypeStruct([5_000_000], np.int32))
     refused = modelc("bench", model, *TPU, "--arch", "v4", status=UNSUPPORTED)

@@ -91,7 +91,9 @@ class CudaTarget : public Target {
             .fuses = fusion_,
             .per_product = 0.5,
             .per_narrow_product = 0.1,
-            .cache_bytes = kCacheBytes};
+            .cache_bytes = kCacheBytes,
+            // The driver and the kernels' scratch memory need the rest.
+            .memory_bytes = settings_.gpu.memory_bytes / 16 * 15};
   }
 
   // Wider values would not fit the registers.
