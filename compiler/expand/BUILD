@@ -70,3 +70,8 @@ module(
     name = "convolution",
     deps = [":limits"],
 )
+
+module(
+    name = "pooling",
+    deps = [":expr"],
+)

@@ -30,3 +30,8 @@ unit_test(
     name = "index_test",
     deps = [":index"],
 )
+
+module(
+    name = "sole_reduction",
+    deps = [":access"],
+)

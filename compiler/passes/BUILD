@@ -17,6 +17,7 @@ module(
         "narrow_integers.cc",
         "overlap_collectives.cc",
         "rematerialize.cc",
+        "rewrite_filter_gradients.cc",
         "round_operands.cc",
         "schedule.cc",
         "select_one_hots.cc",

@@ -19,6 +19,10 @@ namespace modelc {
 
 Pass Simplify();
 
+// For a target whose vectors of sums take `lanes` channels, however many a tensor has. It is 1 if
+// they adapt to the tensor.
+Pass RewriteFilterGradients(int64_t lanes);
+
 // For a target that takes the operands of f32 contractions from memory as bf16.
 Pass RoundOperands();
 

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "api/runner.h"
 #include "backends/cuda/codegen/cuda_target.h"
 #include "backends/cuda/device/emulated_driver.h"
 #include "tests/differential/expectations.h"
@@ -108,6 +109,62 @@ TEST(CudaTest, ProductsOfHalvesInEveryOrderAndTile) {
                              {.schedule_seed = ScheduleSeed(seed)});
     ExpectAsInterpreted(model, model.Run(*gpu));
   }
+}
+
+TEST(CudaTest, AProductWithAVectorFillsTheGpuInOneLaunch) {
+  struct Case {
+    int64_t depth, columns, blocks;
+  };
+  // The last two have too few columns to give each of 64 blocks a sector.
+  for (const auto [depth, columns, blocks] :
+       {Case{2048, 8192, 256}, {2048, 2048, 128}, {3072, 768, 96}, {16384, 128, 64}}) {
+    TestModel model;
+    auto zeros = [&](std::vector<int64_t> shape) {
+      return model.AddInput(HostTensor::Zeros({DType::kBF16, std::move(shape)}));
+    };
+    model.Return(
+        model.builder().Dot(zeros({1, depth}), zeros({depth, columns}), {{}, {}, {1}, {0}}));
+    const absl::StatusOr<Artifact> artifact = model.Compile(*GpuWith("sm_90", 132));
+    ASSERT_TRUE(artifact.ok()) << artifact.status();
+    ASSERT_EQ(artifact->manifest().steps_size(), 1);
+    EXPECT_EQ(artifact->manifest().kernels(0).work_items(), blocks) << depth << "x" << columns;
+  }
+}
+
+TEST(CudaTest, TheFilterGradientOfThreeChannelsIsPadded) {
+  TestModel model;
+  Builder& b = model.builder();
+  RandomTensors random(0);
+  auto transposed = [&](ShapeRef shape) {
+    return b.Transpose(model.AddInput(random.RandomTensor(DType::kBF16, shape, /*small=*/true)),
+                       {3, 0, 1, 2});
+  };
+  model.Return(b.Conv(transposed({2, 32, 32, 3}), transposed({2, 16, 16, 32}),
+                      {{1, 1}, {2, 2}, {3, 3}, {2, 2}}, 1, {.widens = true}));
+  const auto gpu = GpuWith("sm_80", 1);
+  ExpectAsInterpreted(model, model.Run(*gpu));
+  EXPECT_EQ(model.Compile(*gpu)->manifest().kernels(0).name(), "pad_0");
+}
+
+// A convolution that is cheap may be computed in two kernels, one of them in strips.
+TEST(CudaTest, StripsGiveTheBitsOfLoops) {
+  TestModel model;
+  Builder& b = model.builder();
+  auto input = [&](std::vector<int64_t> shape, ShapeRef order) {
+    const HostTensor tensor = api::RandomTensor({DType::kF32, std::move(shape)}, /*seed=*/0);
+    return b.Transpose(model.AddInput(tensor), order);
+  };
+  const Value image = input({2, 11, 19, 8}, {0, 3, 1, 2}),
+              filter = input({5, 5, 1, 8}, {3, 2, 0, 1});
+  const Value sums = b.Conv(image, filter, {{1, 1}, {1, 1}, {2, 2}, {2, 2}}, 8);
+  model.Return(b.Transpose(b.Mul(sums, 3.0), {0, 2, 3, 1}));
+  auto run = [&](int64_t multiprocessors, const std::string& method) {
+    const auto gpu = GpuWith("sm_80", multiprocessors);
+    EXPECT_TRUE(llvm::any_of(model.Compile(*gpu)->manifest().kernels(0).schedule(),
+                             [&](const auto& choice) { return choice.word() == method; }));
+    return std::string(model.Run(*gpu)->at(0).bytes());
+  };
+  EXPECT_EQ(run(1, "strips"), run(108, "loops"));
 }
 
 // Hides the keys that are more than `ahead` after their query, in one of four spellings.

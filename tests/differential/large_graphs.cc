@@ -48,6 +48,10 @@ class LargeOps : public RandomTensors {
     Return(x);
   }
 
+  Value ChannelsLast(Value x) {
+    return b().Transpose(x, Join(0, graph::Sequence(2, graph::RankOf(x)), 1));
+  }
+
   void Return(Value result) { model_.Return(result); }
 
   graph::Builder& b() { return model_.builder(); }
@@ -105,8 +109,25 @@ void Depthwise(uint32_t seed, TestModel& model) {
   const DType dtype = ops.OneOf(std::array{DType::kF32, DType::kF32, DType::kF16, DType::kI32});
   const Value input = ops.Operand(image, dtype);
   const Value kernel = ops.Operand(Join(channels, 1, each(1, dims == 3 ? 3 : 5)), dtype);
-  ops.ReturnWithEpilogue(
-      ops.b().Conv(input, kernel, {each(1, 3), each(1, 2), each(0, 9), each(0, 4)}, channels));
+  const Value result =
+      ops.b().Conv(input, kernel, {each(1, 3), each(1, 2), each(0, 9), each(0, 4)}, channels);
+  ops.ReturnWithEpilogue(seed % 3 == 0 ? result : ops.ChannelsLast(result));
+}
+
+// The gradient of a depthwise convolution's filter. One in four sums more terms than kSumBlock.
+void DepthwiseGradient(uint32_t seed, TestModel& model) {
+  LargeOps ops(seed, model);
+  const bool is_long = seed % 4 == 1;
+  const int64_t channels = is_long ? 4 : ops.OneOf(std::array{3, 8, 20, 36, 64, 128}),
+                images = ops.Between(1, 3), stride = ops.Between(1, 2), taps = ops.Between(2, 5);
+  const Shape pixels = {is_long ? 36 : ops.Between(6, 9), is_long ? 32 : ops.Between(6, 17)};
+  const DType dtype = ops.OneOf(std::array{DType::kF32, DType::kBF16});
+  const Value input =
+      ops.Operand({1, channels * images, pixels[0] * stride, pixels[1] * stride}, dtype);
+  const Value gradient = ops.Operand(Join(channels, images, pixels), dtype);
+  const Shape low(2, taps / 2), high(2, (taps - 1) / 2);
+  ops.Return(ops.ChannelsLast(ops.b().Conv(input, gradient, {{1, 1}, {stride, stride}, low, high},
+                                           channels, {.widens = dtype != DType::kF32})));
 }
 
 void Table(uint32_t seed, TestModel& model) {
@@ -153,6 +174,7 @@ constexpr LargeGraph kGraphs[] = {{"Product", 80, Product},
                                   {"Convolution", 60, Convolution},
                                   {"FewRows", 20, FewRows},
                                   {"Depthwise", 40, Depthwise},
+                                  {"DepthwiseGradient", 24, DepthwiseGradient},
                                   {"Table", 30, Table},
                                   {"LongRows", 40, LongRows},
                                   {"WideColumns", 30, WideColumns}};

@@ -177,6 +177,44 @@ def test_convolution_and_its_gradients(modelc, seed):
     check(modelc, function, normal(6, 6, *each(8, 12)), kernel, forms=["pretty"], atol=2e-4)
 
 
+def pool_gradient(window, strides, padding):
+    def pool(x):
+        return lax.reduce_window(x, -np.inf, lax.max, window, strides, padding)
+
+    def gradient(x):
+        y, pull_back = jax.vjp(pool, jnp.round(x))  # Rounding makes ties.
+        return pull_back(jnp.arange(y.size, dtype=y.dtype).reshape(y.shape))[0]
+
+    return gradient
+
+
+@pytest.mark.parametrize(
+    ("shape", "window", "strides", "padding"),
+    [
+        ((2, 9, 12, 5), (1, 3, 3, 1), (1, 2, 2, 1), "SAME"),
+        ((2, 3, 7, 7), (1, 1, 2, 2), (1, 1, 2, 2), "VALID"),
+        ((11, 10), (2, 2), (3, 4), ((3, 1), (0, 5))),  # Gaps, and windows of padding alone.
+        ((6, 128), (3, 3), (1, 1), "SAME"),  # One byte cannot tell the rows apart.
+        ((5, 2), (3, 3), (1, 1), "SAME"),  # The window is wider than a row.
+        ((4, 5, 6), (3, 3, 3), (2, 1, 2), "SAME"),
+        ((9, 9), (6, 6), (2, 2), "SAME"),  # So many taps are scattered.
+    ],
+)
+def test_the_gradient_of_max_pooling(modelc, shape, window, strides, padding):
+    check(modelc, pool_gradient(window, strides, padding), normal(*shape), forms=["bytecode"])
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda", "tpu"])
+def test_the_gradient_of_max_pooling_stores_a_byte_for_each_window(modelc, target):
+    function = pool_gradient((1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+    model = modelc.write(xla.export(function, normal(8, 64, 64, 128)).mlir_module())
+    kernels = json.loads(modelc("inspect", model, "--target", target, "--json").stdout)["kernels"]
+    stored = [output for kernel in kernels for output in kernel["outputs"]]
+    assert "u8[8x32x32x128]" in stored
+    assert stored.count("f32[8x64x64x128]") == 1
+    assert not any("scatter" in kernel["ops"] for kernel in kernels)
+
+
 def test_a_strided_convolutions_gradients_multiply_no_zeros(modelc):
     def flops(function):
         exported = xla.export(function, normal(4, 16, 16, 16), normal(16, 16, 3, 3))

@@ -88,6 +88,7 @@ module(
         "//compiler:chooser",
         "//compiler/codegen:accumulator",
         "//compiler/indexing:loop_nest",
+        "//compiler/indexing:sole_reduction",
     ],
 )
 

@@ -27,7 +27,8 @@ class CpuTarget : public Target {
   std::string precision() const override { return rounds_ ? "bf16" : "f32"; }
 
   Pipeline Passes() const override {
-    Pipeline passes = {Simplify()};
+    // A loop keeps four registers of sums.
+    Pipeline passes = {Simplify(), RewriteFilterGradients(4 * cpu_.LoopLanes(sizeof(float)))};
     if (rounds_) passes.push_back(RoundOperands());
     if (fusion_) passes.push_back(FuseAttention(std::bind_front(&CpuTarget::HasAttention, this)));
     passes.push_back(ShrinkToSlices(costs()));

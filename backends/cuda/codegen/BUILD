@@ -77,8 +77,10 @@ module(
         ":description",
         "//backends/cuda:abi",
         "//compiler:chooser",
+        "//compiler:combiners",
         "//compiler:constants",
         "//compiler/indexing:loop_nest",
+        "//compiler/indexing:sole_reduction",
     ],
 )
 
@@ -109,6 +111,10 @@ module(
         "shared_tile.cc",
         "shared_tile.h",
         "sort_emitter.cc",
+        "strip_emitter.cc",
+        "strip_emitter.h",
+        "team.cc",
+        "team.h",
         "thread_product.cc",
         "tile_product.cc",
         "tile_product.h",

@@ -30,7 +30,7 @@ class CudaTarget : public Target {
   std::string precision() const override { return precision_; }
 
   Pipeline Passes() const override {
-    Pipeline passes = {Simplify()};
+    Pipeline passes = {Simplify(), RewriteFilterGradients(/*lanes=*/1)};
     if (precision_ == "bf16") passes.push_back(RoundOperands());
     if (fusion_) passes.push_back(FuseAttention(std::bind_front(&CudaTarget::HasAttention, this)));
     passes.push_back(ShrinkToSlices(costs()));

@@ -4,6 +4,8 @@
 // block, where a whole team is together, they share it. Anywhere deeper, each thread does its own.
 
 #include "backends/cuda/codegen/kernel.h"
+#include "backends/cuda/codegen/strip_emitter.h"
+#include "backends/cuda/codegen/team.h"
 #include "compiler/codegen/accumulator.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/indexing/loop_nest.h"
@@ -16,21 +18,20 @@ using graph::Shape;
 
 class TeamElements : public PointerElements {
  public:
-  TeamElements(Kernel& kernel, Function& function, Team team, bool unrolls)
+  TeamElements(Kernel& kernel, Function& function, const LoopSchedule& schedule, bool unrolls)
       : PointerElements(function.indices(), function.memory(), 1),
         kernel_(kernel),
         function_(function),
         builder_(function.builder()),
-        team_(team),
+        team_(schedule.team),
+        rounds_at_once_(schedule.rounds_at_once),
         unrolls_(unrolls),
-        member_(function.thread() / team.stride % team.size) {}
+        member_(MemberOf(function, team_)) {}
 
   // Shares 0 to size - 1 between the team. A short row is unrolled, with the same indices each
   // time, so that what one pass over it has loaded or computed is still in registers for the next.
   Vals ForOwn(int64_t size, Vals sums, IndexEmitter::Body body) {
-    constexpr int64_t kMostUnrolled = 8;
-    if (!unrolls_ || size > kMostUnrolled * team_.size)
-      return function_.ForShare(member_, team_.size, size, sums, body);
+    if (!Unrolls(size)) return function_.ForShare(member_, team_.size, size, sums, body);
     for (int64_t first = 0; first < size; first += team_.size) {
       const Index own = member_ + first;
       if (own.max() < size) {
@@ -49,6 +50,27 @@ class TeamElements : public PointerElements {
   }
 
  private:
+  bool Unrolls(int64_t size) const {
+    constexpr int64_t kMostUnrolled = 8;
+    return unrolls_ && size <= kMostUnrolled * team_.size;
+  }
+
+  // As ForOwn, for a body that stores nothing. The range is cut into equal parts, and each trip of
+  // the loop takes a round of every part. A second loop takes what is left.
+  Vals ForOwnAtOnce(int64_t size, Vals sums, IndexEmitter::Body body) {
+    const int64_t parts = std::min(rounds_at_once_, size / team_.size);
+    if (parts < 2 || Unrolls(size)) return ForOwn(size, sums, body);
+    const int64_t length = size / (parts * team_.size) * team_.size, done = parts * length;
+    sums = function_.ForShare(member_, team_.size, length, sums, [&](const Index& at, Vals next) {
+      for (int64_t part = 0; part < parts; ++part) next = body(at + part * length, next);
+      return next;
+    });
+    if (done == size) return sums;
+    return function_.ForShare(
+        member_, team_.size, size - done, sums,
+        [&](const Index& at, const Vals& next) { return body(at + done, next); });
+  }
+
   Vals Reduce(graph::ReduceOp reduce, PointRef point) override {
     const mlir::RankedTensorType type = graph::TypeOf(reduce.getInputs()[0]);
     const Shape order = ReducedOrder(reduce);
@@ -66,51 +88,17 @@ class TeamElements : public PointerElements {
       return accumulator.Add(partial, EvaluateAll(reduce.getInputs(), inner, 1));
     };
     const Vals start = accumulator.Start(EvaluateAll(reduce.getInits(), {}, lanes));
-    const Vals sums = accumulator.Finish(ForOwn(run.size / width, start, add));
-    return CombineTeam(reduce.getCombiner(), CombineLanes(reduce.getCombiner(), sums, width));
-  }
-
-  // Within a warp by shuffles, and between warps through shared memory.
-  Vals CombineTeam(mlir::Region& combiner, Vals sums) {
-    const int64_t span = team_.size * team_.stride,
-                  apart = std::max<int64_t>(team_.stride, kWarpSize);
-    for (int distance = team_.stride; distance < std::min(span, apart); distance *= 2) {
-      const Vals others = llvm::map_to_vector<2>(
-          sums, [&](Val sum) { return builder_.ExchangeWith(sum, distance); });
-      sums = EmitCombiner(combiner, sums, others);
-    }
-    if (span <= apart) return sums;
-
-    IndexEmitter& indices = function_.indices();
-    const Index& thread = function_.thread();
-    function_.ReuseShared();
-    const auto cells = llvm::map_to_vector(sums, [&](Val sum) {
-      return function_.AllocateShared(sum.dtype, kBlockThreads * sum.lanes());
-    });
-    auto offset = [&](const Index& of, Val like) {
-      return of * like.lanes() + indices.Lane(like.lanes());
-    };
-    for (auto [memory, sum] : llvm::zip(cells, sums))
-      indices.Store(memory, offset(thread, sum), sum);
-    builder_.Barrier();
-    auto part = [&](int64_t warp) {
-      Vals parts;
-      const Index from = thread / span * span + thread % team_.stride + warp * apart;
-      for (auto [memory, sum] : llvm::zip(cells, sums))
-        parts.push_back(indices.Load(memory, offset(from, sum)));
-      return parts;
-    };
-    Vals total = part(0);
-    for (int64_t warp = 1; warp < span / apart; ++warp)
-      total = EmitCombiner(combiner, total, part(warp));
-    builder_.Barrier();
-    return total;
+    const Vals sums = accumulator.Finish(ForOwnAtOnce(run.size / width, start, add));
+    return CombineTeam(
+        function_, team_, CombineLanes(reduce.getCombiner(), sums, width),
+        [&](const Vals& a, const Vals& b) { return EmitCombiner(reduce.getCombiner(), a, b); });
   }
 
   Kernel& kernel_;
   Function& function_;
   Builder& builder_;
   Team team_;
+  int64_t rounds_at_once_;
   bool unrolls_;
   Index member_;
   llvm::DenseMap<std::pair<int64_t, int64_t>, Index> limited_;
@@ -136,18 +124,20 @@ bool SharesEveryReduction(mlir::Block& body, const LoopRun& items) {
 }  // namespace
 
 void Emit(Kernel& kernel, const LoopSchedule& schedule) {
+  if (schedule.strips) return EmitStrips(kernel, *schedule.strips);
   const graph::ShapeRef shape = graph::ShapeOf(DomainOf(kernel.body()));
-  const auto& [outer, inner, item_lanes, inner_lanes, team] = schedule;
+  const auto& [outer, inner, item_lanes, inner_lanes, team, rounds_at_once, strips] = schedule;
   const int64_t items = schedule.Items();
   const int64_t teams = kBlockThreads / team.size;
 
   Function& function = kernel.AddFunction(llvm::divideCeil(items, teams));
+  // Otherwise ptxas saves registers by waiting for each load before it starts the next.
+  if (rounds_at_once > 1) function.builder().ExpectResidentBlocks(1);
   IndexEmitter& indices = function.indices();
-  TeamElements elements(kernel, function, team,
+  TeamElements elements(kernel, function, schedule,
                         inner.size > 1 && SharesEveryReduction(kernel.body(), outer));
   // A team beyond the last item repeats that one, since shuffles and barriers need every thread.
-  const Index item = function.block() * teams +
-                     (team.stride == 1 ? function.thread() / team.size : function.thread() % teams);
+  const Index item = ItemOf(function, team);
   Point point(shape.size());
   PlaceRun(outer, function.Limited(item, items) * item_lanes + indices.Lane(item_lanes), shape,
            point);

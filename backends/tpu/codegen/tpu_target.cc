@@ -60,7 +60,7 @@ class TpuTarget : public Target {
   std::optional<int64_t> memory_bytes() const override { return HbmBytes(settings_.chip); }
 
   Pipeline Passes() const override {
-    Pipeline passes = {Simplify()};
+    Pipeline passes = {Simplify(), RewriteFilterGradients(kLanes)};
     passes.push_back(ShrinkToSlices(costs()));
     if (fusion_) passes.push_back(SelectOneHots());
     // MergeSoftmaxPasses would cost the vector units more cycles than a pass over HBM takes.

@@ -47,6 +47,7 @@ module(
         "//compiler/expand:convolution",
         "//compiler/expand:exact",
         "//compiler/expand:fft",
+        "//compiler/expand:pooling",
         "//compiler/expand:random_bits",
         "//compiler/expand:solvers",
         "//compiler/frontend:known_values",

@@ -1,5 +1,6 @@
 // Reductions over dimensions and over windows, and batch norm.
 
+#include "compiler/expand/pooling.h"
 #include "compiler/frontend/stablehlo/combiners.h"
 #include "compiler/frontend/stablehlo/op.h"
 #include "compiler/frontend/stablehlo/ordered_reductions.h"
@@ -163,7 +164,16 @@ Values ReduceWindow(Op& op) {
   return directed(ScanInOrder(op, inputs, terms.inits, directed({is_term})[0], *dim, reversed));
 }
 
-// Finds the position of each window's chosen element, and scatters the source there.
+// Whether a select_and_scatter adds its source to zeros, as the gradient of pooling does.
+bool AddsToZeros(Op& op, Expr source, Expr init) {
+  mlir::Region& scatter = op.source->getRegion(1);
+  return source.is_float() && init.rank() == 0 && init.dtype() == source.dtype() &&
+         IsIdentity(op.builder, init, Opcode::kAdd) && SoleOpcode(scatter) == Opcode::kAdd &&
+         llvm::all_of(scatter.getArgumentTypes(),
+                      [&](mlir::Type type) { return type == init.value.getType(); });
+}
+
+// Finds the position of each window's chosen element, and takes the source there.
 Values SelectAndScatter(Op& op) {
   Builder& builder = op.builder;
   const Expr x = op.Real(0), source = op.Real(1), init = op.Real(2);
@@ -197,6 +207,15 @@ Values SelectAndScatter(Op& op) {
   };
   const Values none = {builder.Splat(0, ElementOf(x)), builder.Splat(-1, ElementOf(numbers))};
   Expr position = x.With(builder.ReduceWindow(inputs, none, window, sliding, choose)[1]);
+  if (!op.ok()) return {};
+
+  expand::Windows windows{Shape(x.shape()), window, sliding, Shape(x.rank(), 0)};
+  for (auto [i, dim] : llvm::enumerate(windowed))
+    windows.pitches[dim] = graph::Product(ShapeRef(sizes).drop_front(i + 1));
+  if (position.shape() == source.shape() && AddsToZeros(op, source, init) &&
+      expand::CanAddToChosen(windows)) {
+    return {expand::AddToChosen(windows, position, source)};
+  }
   Values starts(sizes.size());
   for (size_t i = sizes.size(); i-- > 1; position = position / sizes[i])
     starts[i] = position % sizes[i];
