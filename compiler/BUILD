@@ -95,9 +95,12 @@ module(
     ],
 )
 
+module(name = "estimate")
+
 module(
     name = "chooser",
     deps = [
+        ":estimate",
         ":legal_values",
         "//dialects:assertion",
         "//dialects/graph:ops",
@@ -107,6 +110,21 @@ module(
 unit_test(
     name = "chooser_test",
     deps = [":chooser"],
+)
+
+module(
+    name = "schedule_search",
+    deps = [
+        ":chooser",
+        ":diagnostics",
+        ":pass",
+        "//dialects:assertion",
+    ],
+)
+
+unit_test(
+    name = "schedule_search_test",
+    deps = [":schedule_search"],
 )
 
 module(
@@ -181,6 +199,15 @@ unit_test(
     deps = [
         ":cache",
         "//runtime/artifact:writer",
+    ],
+)
+
+module(
+    name = "lone_kernel",
+    deps = [
+        ":diagnostics",
+        ":serialize",
+        "//compiler/indexing:access",
     ],
 )
 

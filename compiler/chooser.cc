@@ -1,6 +1,7 @@
 #include "compiler/chooser.h"
 
 #include <bit>
+#include <set>
 
 #include "dialects/assertion.h"
 #include "llvm/ADT/StringExtras.h"
@@ -11,6 +12,7 @@ namespace {
 using graph::Shape;
 using graph::ShapeRef;
 using mlir::Attribute;
+using Attributes = llvm::SmallVector<Attribute>;
 
 // One draw in this many keeps the best value, so that usual and unusual choices meet.
 constexpr int64_t kDrawsForEachBest = 4;
@@ -39,6 +41,24 @@ std::string TextOf(Attribute value) {
   // Any other type is shown, since it may be what is wrong.
   value.print(stream, /*elideType=*/AsNumber(value).has_value());
   return text;
+}
+
+// The steps below and above `value`, as Chooser::Decision describes them.
+Shape NeighboursOf(int64_t value, const LegalValues& legal, int64_t best) {
+  constexpr int64_t kLongestWholeRange = 8;
+  const int64_t most = legal[legal.size() - 1];
+  std::set<int64_t> steps = {legal[0], legal.RoundDown(best), value, most};
+  if (legal.size() <= kLongestWholeRange) {
+    for (int64_t index = 0; index < legal.size(); ++index) steps.insert(legal[index]);
+  } else {
+    for (int64_t power = std::bit_floor<uint64_t>(most); power > 0; power /= 2)
+      steps.insert(legal.RoundDown(power));
+  }
+  const auto own = steps.find(value);
+  Shape neighbours;
+  if (own != steps.begin()) neighbours.push_back(*std::prev(own));
+  if (value != most) neighbours.push_back(*std::next(own));
+  return neighbours;
 }
 
 }  // namespace
@@ -70,6 +90,8 @@ Attribute Chooser::Decide(llvm::StringRef name, const Options& options) {
     value = options.draw();
   }
   chosen_.push_back(builder_.getNamedAttr(name, value));
+  if (keeps_decisions_)
+    decisions_.push_back({chosen_.back(), value == options.best, options.neighbours(value)});
   return value;
 }
 
@@ -90,8 +112,14 @@ int64_t Chooser::Number(llvm::StringRef name, const LegalValues& legal, int64_t 
   auto draw = [&]() -> Attribute { return builder_.getI64IntegerAttr(Draw(legal)); };
   auto is_legal = [&](Attribute pin) { return AsNumber(pin) && legal.Contains(*AsNumber(pin)); };
   auto describe = [&] { return legal.ToString(); };
-  return *AsNumber(
-      Decide(name, {builder_.getI64IntegerAttr(Legalized(legal, best)), draw, is_legal, describe}));
+  auto neighbours = [&](Attribute value) {
+    Attributes near;
+    for (int64_t number : NeighboursOf(*AsNumber(value), legal, best))
+      near.push_back(builder_.getI64IntegerAttr(number));
+    return near;
+  };
+  return *AsNumber(Decide(name, {builder_.getI64IntegerAttr(Legalized(legal, best)), draw, is_legal,
+                                 describe, neighbours}));
 }
 
 Shape Chooser::Numbers(llvm::StringRef name, llvm::ArrayRef<LegalValues> legal, ShapeRef best) {
@@ -111,7 +139,19 @@ Shape Chooser::Numbers(llvm::StringRef name, llvm::ArrayRef<LegalValues> legal, 
     auto each = llvm::map_range(legal, [](const LegalValues& values) { return values.ToString(); });
     return "[" + llvm::join(each, "; ") + "]";
   };
-  return *AsNumbers(Decide(name, {builder_.getI64ArrayAttr(legalized), draw, is_legal, describe}));
+  auto neighbours = [&](Attribute value) {
+    Attributes near;
+    for (auto [index, values] : llvm::enumerate(legal)) {
+      Shape numbers = *AsNumbers(value);
+      for (int64_t number : NeighboursOf(numbers[index], values, best[index])) {
+        numbers[index] = number;
+        near.push_back(builder_.getI64ArrayAttr(numbers));
+      }
+    }
+    return near;
+  };
+  return *AsNumbers(
+      Decide(name, {builder_.getI64ArrayAttr(legalized), draw, is_legal, describe, neighbours}));
 }
 
 Shape Chooser::Subset(llvm::StringRef name, ShapeRef candidates, ShapeRef best) {
@@ -130,7 +170,18 @@ Shape Chooser::Subset(llvm::StringRef name, ShapeRef candidates, ShapeRef best) 
   auto describe = [&] {
     return "a list of any of " + TextOf(builder_.getI64ArrayAttr(candidates)) + ", in that order";
   };
-  return *AsNumbers(Decide(name, {builder_.getI64ArrayAttr(best), draw, is_legal, describe}));
+  auto neighbours = [&](Attribute value) {
+    const Shape taken = *AsNumbers(value);
+    Attributes near;
+    for (int64_t toggled : candidates) {
+      near.push_back(builder_.getI64ArrayAttr(llvm::filter_to_vector(candidates, [&](int64_t each) {
+        return llvm::is_contained(taken, each) != (each == toggled);
+      })));
+    }
+    return near;
+  };
+  return *AsNumbers(
+      Decide(name, {builder_.getI64ArrayAttr(best), draw, is_legal, describe, neighbours}));
 }
 
 bool Chooser::Flag(llvm::StringRef name, bool is_free, bool best) {
@@ -142,7 +193,11 @@ bool Chooser::Flag(llvm::StringRef name, bool is_free, bool best) {
     return is_free ? mlir::isa<mlir::BoolAttr>(pin) : pin == best_value;
   };
   auto describe = [&] { return is_free ? "true or false" : TextOf(best_value); };
-  return mlir::cast<mlir::BoolAttr>(Decide(name, {best_value, draw, is_legal, describe}))
+  auto neighbours = [&](Attribute value) {
+    return Attributes(is_free ? 1 : 0, builder_.getBoolAttr(value != builder_.getBoolAttr(true)));
+  };
+  return mlir::cast<mlir::BoolAttr>(
+             Decide(name, {best_value, draw, is_legal, describe, neighbours}))
       .getValue();
 }
 
@@ -158,8 +213,14 @@ llvm::StringRef Chooser::Word(llvm::StringRef name, llvm::ArrayRef<llvm::StringR
     return JoinAlternatives(
         llvm::map_to_vector(legal, [](llvm::StringRef word) { return '"' + word.str() + '"'; }));
   };
+  auto neighbours = [&](Attribute value) {
+    Attributes near;
+    for (const llvm::StringRef word : legal) near.push_back(builder_.getStringAttr(word));
+    llvm::erase(near, value);
+    return near;
+  };
   return mlir::cast<mlir::StringAttr>(
-             Decide(name, {builder_.getStringAttr(best), draw, is_legal, describe}))
+             Decide(name, {builder_.getStringAttr(best), draw, is_legal, describe, neighbours}))
       .getValue();
 }
 

@@ -17,7 +17,9 @@
 #include <optional>
 #include <random>
 #include <string>
+#include <utility>
 
+#include "compiler/estimate.h"
 #include "compiler/legal_values.h"
 #include "dialects/graph/ops.h"
 
@@ -25,6 +27,15 @@ namespace modelc {
 
 class Chooser {
  public:
+  // A choice as it was made, for a search among the schedules.
+  struct Decision {
+    mlir::NamedAttribute choice;
+    bool is_best;
+    // The legal values that are one step away. A long range of numbers has steps only at its ends,
+    // at the best value and at the powers of two.
+    llvm::SmallVector<mlir::Attribute> neighbours;
+  };
+
   // `pins` may be null. With `random`, it draws the choices that are not pinned.
   Chooser(mlir::MLIRContext* context, mlir::DictionaryAttr pins, std::mt19937_64* random = nullptr);
   // Answers from a schedule that the same function has made for the same kernel.
@@ -46,7 +57,18 @@ class Chooser {
   // happen to the best ones. `reason` is a clause, such as "its blocks do not fit".
   void Refuse(const std::string& reason);
   // Forgets the choices so far, for a target that finds out by trial what fits.
-  void Restart() { chosen_.clear(); }
+  void Restart() {
+    chosen_.clear();
+    decisions_.clear();
+  }
+
+  // A target whose best values come from a cost model says what that expects of the chosen ones.
+  void SetEstimate(Estimate estimate) { estimate_ = std::move(estimate); }
+  const Estimate& estimate() const { return estimate_; }
+
+  // Call this before the first choice.
+  void KeepDecisions() { keeps_decisions_ = true; }
+  llvm::ArrayRef<Decision> decisions() const { return decisions_; }
 
   bool is_reading() const { return is_reading_; }
   bool is_drawing() const { return random_ != nullptr; }
@@ -63,6 +85,7 @@ class Chooser {
     llvm::function_ref<mlir::Attribute()> draw;
     llvm::function_ref<bool(mlir::Attribute)> is_legal;
     llvm::function_ref<std::string()> describe;  // The legal values.
+    llvm::function_ref<llvm::SmallVector<mlir::Attribute>(mlir::Attribute)> neighbours;
   };
 
   mlir::Attribute Decide(llvm::StringRef name, const Options& options);
@@ -76,6 +99,9 @@ class Chooser {
   bool is_reading_ = false;
   llvm::SmallVector<mlir::NamedAttribute> chosen_;  // In the order in which they were made.
   std::optional<std::string> refusal_;              // The first.
+  Estimate estimate_;
+  bool keeps_decisions_ = false;
+  llvm::SmallVector<Decision, 0> decisions_;
 };
 
 }  // namespace modelc

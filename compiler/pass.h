@@ -15,6 +15,12 @@
 
 namespace modelc {
 
+class Chooser;
+
+// Puts each of a kernel's choices to the chooser. It is called for several kernels at once, and
+// fails only after a diagnostic about a kernel that no schedule suits.
+using Scheduler = std::function<mlir::LogicalResult(plan::KernelOp kernel, Chooser& chooser)>;
+
 struct Pass {
   // Checks that `module` holds one function of graph ops, and calls `run` with that. For a pass
   // that has `run_on_kernels` instead, checks that it holds a plan.
@@ -25,6 +31,8 @@ struct Pass {
   std::function<mlir::LogicalResult(mlir::func::FuncOp)> run;
   // For a pass that comes after plan-assign-buffers. It may work on several threads.
   std::function<mlir::LogicalResult(llvm::ArrayRef<plan::KernelOp>)> run_on_kernels;
+  // Only for plan-choose-schedules: the target's choices, for a search among them.
+  Scheduler scheduler;
 };
 
 // In the order in which they run.

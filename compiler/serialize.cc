@@ -29,6 +29,8 @@ std::string TypeText(mlir::Type type) {
   return text + "{" + llvm::join(parts, ", ") + "}";
 }
 
+}  // namespace
+
 double FlopsOf(mlir::Operation* op) {
   if (auto attention = mlir::dyn_cast<graph::AttentionOp>(op)) {
     const graph::ShapeRef keys = graph::ShapeOf(attention.getKeys()).take_back(2);
@@ -42,6 +44,8 @@ double FlopsOf(mlir::Operation* op) {
   }
   return depth == 0 ? 0 : 2 * depth * graph::CountOf(op->getResult(0));
 }
+
+namespace {
 
 void Describe(mlir::NamedAttribute chosen, format::Choice& choice) {
   const mlir::Attribute value = chosen.getValue();

@@ -2,7 +2,10 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
 package(default_visibility = ["//tools/layers:all_but_python"])
 
-exports_files(["test_wheel"])
+exports_files([
+    "fit_costs.py",
+    "test_wheel",
+])
 
 # Libraries, since //tools/archive links both programs once more.
 cc_library(

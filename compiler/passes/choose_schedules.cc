@@ -46,14 +46,15 @@ mlir::LogicalResult Schedule(plan::KernelOp kernel, const Scheduler& scheduler,
 
 Pass ChooseSchedules(Scheduler scheduler, std::optional<uint32_t> seed,
                      void (*load_dialects)(mlir::MLIRContext*)) {
-  auto run = [=, scheduler = std::move(scheduler)](llvm::ArrayRef<plan::KernelOp> kernels) {
+  auto run = [=](llvm::ArrayRef<plan::KernelOp> kernels) {
     if (load_dialects && !kernels.empty()) load_dialects(kernels[0]->getContext());
     return CompileEach(kernels, {},
                        [&](size_t index) { return Schedule(kernels[index], scheduler, seed); });
   };
   return {.name = "plan-choose-schedules",
           .summary = "Chooses each kernel's tiles, stages, splits and work items",
-          .run_on_kernels = std::move(run)};
+          .run_on_kernels = std::move(run),
+          .scheduler = std::move(scheduler)};
 }
 
 }  // namespace modelc

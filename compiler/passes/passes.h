@@ -73,9 +73,6 @@ Pass Rematerialize(const Costs& costs);
 Pass OverlapCollectives();
 Pass AssignBuffers();
 
-// Puts each of a kernel's choices to the chooser. It is called for several kernels at once, and
-// fails only after a diagnostic about a kernel that no schedule suits.
-using Scheduler = std::function<mlir::LogicalResult(plan::KernelOp kernel, Chooser& chooser)>;
 // `seed` is TargetOptions::schedule_seed. A scheduler that builds ops of its own gives
 // `load_dialects`, since no dialect can be loaded once there are several threads.
 Pass ChooseSchedules(Scheduler scheduler, std::optional<uint32_t> seed,

@@ -195,6 +195,18 @@ unit_test(
 )
 
 unit_test(
+    name = "candidates_test",
+    size = "medium",
+    tags = ["slow"],
+    deps = [
+        ":expectations",
+        ":random_tensors",
+        "//backends/cuda/codegen:cuda_target",
+        "//compiler:schedule_search",
+    ],
+)
+
+unit_test(
     name = "integer_test",
     size = "medium",
     data = ["//tests/aarch64"],

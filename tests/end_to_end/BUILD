@@ -37,6 +37,7 @@ pytest_files(
         "//tests:mpi",
         "//tests:ptxas.py",
         "//tests/benchmarks:tested_sources",
+        "//tools:fit_costs.py",
     ],
     slow = [
         "test_cuda",

@@ -244,7 +244,9 @@ def test_a_value_that_decides_a_shape_is_checked(modelc):
     )
 
 
-@pytest.mark.parametrize("command", ["compile", "run", "bench", "profile", "check", "inspect"])
+@pytest.mark.parametrize(
+    "command", ["compile", "run", "bench", "profile", "sweep", "check", "inspect"]
+)
 def test_help(modelc, command):
     assert command in modelc("--help").stdout
     assert f"Example:\n  modelc {command} " in modelc(command, "--help").stdout

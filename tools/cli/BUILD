@@ -15,11 +15,14 @@ module(
         "inspect.cc",
         "library.cc",
         "run.cc",
+        "sweep.cc",
         "version.h",
     ],
     deps = [
         ":comparison",
         ":loading",
+        ":sweep_table",
+        ":trials",
         "//api/profiling:table",
         "//compiler/interpreter",
         "//tools/cli/linking:c_header",
@@ -72,7 +75,25 @@ module(
     name = "comparison",
     deps = [
         "//compiler:host_tensor",
+        "//compiler/indexing:access",
         "//third_party:abseil",
+    ],
+)
+
+module(
+    name = "trials",
+    deps = [
+        ":comparison",
+        ":loading",
+        "//compiler:lone_kernel",
+    ],
+)
+
+module(
+    name = "sweep_table",
+    deps = [
+        "//compiler:schedule_search",
+        "//runtime/artifact:format",
     ],
 )
 

@@ -5,7 +5,6 @@
 #include "absl/strings/str_format.h"
 #include "api/printable.h"
 #include "compiler/diagnostics.h"
-#include "compiler/indexing/access.h"
 #include "compiler/interpreter/interpreter.h"
 #include "llvm/ADT/SetVector.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -24,20 +23,6 @@ using mlir::func::FuncOp;
 using Ops = llvm::SetVector<mlir::Operation*>;
 
 FuncOp FunctionOf(mlir::ModuleOp module) { return *module.getOps<FuncOp>().begin(); }
-
-// A result is only as exact as the narrowest float on its way.
-double ToleranceOf(mlir::ModuleOp module, const Target& target) {
-  double tolerance = 1e-9;
-  module.walk([&](graph::Primitive op) {
-    const mlir::Type element = graph::ElementOf(op->getResult(0));
-    const bool may_round = element.isF32() && IsContraction(op) && !AsksForHighest(op);
-    const bool is_bf16 = element.isBF16() || (may_round && target.precision() == "bf16");
-    // tf32 has the significand of f16.
-    const bool is_f16 = element.isF16() || (may_round && target.precision() == "tf32");
-    tolerance = std::max(tolerance, is_bf16 ? 5e-2 : is_f16 ? 1e-2 : element.isF32() ? 1e-3 : 0);
-  });
-  return tolerance;
-}
 
 // The op, and all that it depends on.
 Ops Ancestry(mlir::Operation* op) {
@@ -58,7 +43,7 @@ class Checker {
         loader_(loader),
         compilation_(compilation),
         module_(module),
-        tolerance_(ToleranceOf(module, loader.target())) {}
+        tolerance_(ToleranceOf(module, loader.target().precision())) {}
 
   absl::Status Run() {
     ASSIGN_OR_RETURN(const std::vector<Comparison> comparisons, Compare(module_.clone()));

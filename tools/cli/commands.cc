@@ -33,6 +33,11 @@ constexpr Command kCommands[] = {
     {"profile", "MODEL|OUT.mcx", "time each of its kernels",
      "Lists the kernels from the slowest down, with the model's nodes that each computes.",
      "resnet50.mcx -o report.html --trace trace.json", Profile},
+    {"sweep", "MODEL", "time other schedules for its kernels",
+     "Runs each kernel by itself under other legal schedules, and checks their results against "
+     "the\n"
+     "default's. The slowest kernels get most of the time. It changes nothing about compiling.",
+     "resnet50.onnx --dim batch_size=32 --target cuda --seconds 300 -o table.json", Sweep},
     {"check", "MODEL", "compare the compiled code with the reference interpreter",
      "If an output differs, this searches for the first op that does, names it, and exits with 1.",
      "encoder.onnx --input tokens.npz", Check},

@@ -18,6 +18,7 @@ absl::Status CompileLibrary(const Flags& flags);  // With --header.
 absl::Status Run(const Flags& flags);
 absl::Status Bench(const Flags& flags);
 absl::Status Profile(const Flags& flags);
+absl::Status Sweep(const Flags& flags);
 absl::Status Check(const Flags& flags);
 absl::Status Inspect(const Flags& flags);
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "compiler/host_tensor.h"
+#include "mlir/IR/Operation.h"
 
 namespace modelc::cli {
 
@@ -16,6 +17,9 @@ struct Comparison {
   // The worst element, if any is off by more than the tolerance.
   std::optional<std::string> mismatch;
 };
+
+// For the results of the ops within `root`, at the target's `precision`.
+double ToleranceOf(mlir::Operation* root, const std::string& precision);
 
 // Integers, infinities and NaN must match exactly.
 Comparison Compare(const HostTensor& got, const HostTensor& wanted, double tolerance);

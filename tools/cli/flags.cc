@@ -25,6 +25,7 @@ enum CommandBit : unsigned {
   kProfile = DefaultVis << 4,
   kCheck = DefaultVis << 5,
   kInspect = DefaultVis << 6,
+  kSweep = DefaultVis << 7,
 };
 
 Visibility VisibilityOf(StringRef command) {
@@ -33,6 +34,7 @@ Visibility VisibilityOf(StringRef command) {
                              .Case("run", kRun)
                              .Case("bench", kBench)
                              .Case("profile", kProfile)
+                             .Case("sweep", kSweep)
                              .Case("check", kCheck)
                              .Case("inspect", kInspect);
   return Visibility(own | unsigned{DefaultVis});
@@ -122,6 +124,7 @@ bool Apply(const Arg& flag, StringRef command, Flags& flags) {
     case OPT_Threads: return llvm::to_integer(value, flags.run.threads.emplace(), 10);
     case OPT_Emulate: flags.run.emulate = true; break;
     case OPT_Runs: return llvm::to_integer(value, flags.profile.runs.emplace(), 10);
+    case OPT_Seconds: return llvm::to_float(value, flags.sweep_seconds) && flags.sweep_seconds > 0;
     case OPT_Output: (command == "profile" ? flags.profile.report : flags.output) = value; break;
     case OPT_Header: flags.header = value; break;
     case OPT_OutputDir: flags.output_dir = value; break;

@@ -21,6 +21,7 @@ struct Flags {
   api::ProfileOptions profile;
   std::vector<std::string> input_files;
   std::string output, header, output_dir;
+  double sweep_seconds = 60;
   bool json = false, help = false;
 };
 

@@ -7,6 +7,7 @@ def kCompile : OptionVisibility;
 def kRun : OptionVisibility;
 def kBench : OptionVisibility;
 def kProfile : OptionVisibility;
+def kSweep : OptionVisibility;
 def kCheck : OptionVisibility;
 def kInspect : OptionVisibility;
 
@@ -61,17 +62,21 @@ defm DumpIr : WithValue<"dump-ir", "DIR",
 defm Threads : WithValue<"threads", "N",
   "CPU threads for a run (default: one for each available CPU)">;
 def Emulate : Switch<"emulate", "run cuda kernels without a GPU, as MODELC_EMULATE=1 does">,
-  Visibility<[kRun, kBench, kCheck, kProfile]>;
+  Visibility<[kRun, kBench, kCheck, kProfile, kSweep]>;
 defm Runs : WithValue<"runs", "N",
   "how many runs to time (default: about 3 seconds' worth)\n"
   "A simulator or an emulator runs once">,
   Visibility<[kBench, kProfile]>;
+defm Seconds : WithValue<"seconds", "N", "how many seconds to try schedules for (default: 60)">,
+  Visibility<[kSweep]>;
 
 // What to write.
 
 defm Output : WithValue<"o", "FILE", "where to write the artifact", "-">,
-  HelpTextForVariants<[kProfile], "write an HTML report with a timeline, a roofline and memory use">,
-  Visibility<[kCompile, kProfile]>;
+  HelpTextForVariants<[kProfile, kSweep],
+    "for profile, write an HTML report with a timeline, a roofline and memory use\n"
+    "For sweep, write the table of all the schedules that it tried, as JSON">,
+  Visibility<[kCompile, kProfile, kSweep]>;
 defm Header : WithValue<"header", "NAME.h",
   "write a C header for the model, and make -o a static library that holds it">,
   Visibility<[kCompile]>;

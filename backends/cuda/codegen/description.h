@@ -43,7 +43,7 @@ struct Description {
   // The simple operations that it does in the time that one byte takes from memory.
   double operations_per_byte = 10;
   // The multiplications that a block of a contraction does while it fetches one element.
-  int64_t products_per_fetch = 64;
+  double products_per_fetch = 64;
 };
 
 struct Settings {

@@ -85,9 +85,10 @@ llvm::SmallVector<GemmTile> CandidateTiles(const Gemm& gemm, Units units) {
 // Larger tiles fetch less for each multiplication, but waste more at the edges of the result, and
 // leave more multiprocessors idle in the last wave. The estimate is only good for comparing tiles
 // of the same product: it leaves out the depth, and has no unit.
-double EstimateTime(const Gemm& gemm, const GemmTile& tile, const Description& gpu) {
+Estimate EstimateTime(const Gemm& gemm, const GemmTile& tile, const Description& gpu) {
   const double waves = divideCeil(TileCount(gemm, tile), gpu.multiprocessors);
-  return waves * (tile.rows * tile.columns + gpu.products_per_fetch * (tile.rows + tile.columns));
+  return {{{"products", 1, waves * tile.rows * tile.columns},
+           {"products_per_fetch", gpu.products_per_fetch, waves * (tile.rows + tile.columns)}}};
 }
 
 GemmTile ChooseTile(const Gemm& gemm, Units units, const Description& gpu, Chooser& chooser) {
@@ -96,7 +97,7 @@ GemmTile ChooseTile(const Gemm& gemm, Units units, const Description& gpu, Choos
   auto choose = [&](llvm::StringRef name, int64_t GemmTile::* side) {
     const GemmTile fastest =
         *llvm::min_element(candidates, [&](const GemmTile& a, const GemmTile& b) {
-          return EstimateTime(gemm, a, gpu) < EstimateTime(gemm, b, gpu);
+          return EstimateTime(gemm, a, gpu).Total() < EstimateTime(gemm, b, gpu).Total();
         });
     const graph::Shape legal =
         llvm::map_to_vector<6>(candidates, [&](const GemmTile& tile) { return tile.*side; });
@@ -105,6 +106,7 @@ GemmTile ChooseTile(const Gemm& gemm, Units units, const Description& gpu, Choos
   };
   choose("tile_rows", &GemmTile::rows);
   choose("tile_columns", &GemmTile::columns);
+  chooser.SetEstimate(EstimateTime(gemm, candidates.front(), gpu));
   return candidates.front();
 }
 
