@@ -43,6 +43,7 @@ sealed_library(
 cc_binary(
     name = "libmodelc_runtime.so",
     linkopts = [
+        "-Wl,--discard-all",  # The names of local functions would be a tenth of the file.
         "-Wl,--no-undefined",
         "-Wl,--version-script=$(location //runtime:exports.lds)",
         "-Wl,-soname,libmodelc_runtime.so",

@@ -73,7 +73,9 @@ Chooser Chooser::Reading(mlir::DictionaryAttr schedule) {
   return chooser;
 }
 
-Attribute Chooser::Decide(llvm::StringRef name, const Options& options) {
+Attribute Chooser::Decide(llvm::StringRef own_name, const Options& options) {
+  const std::string prefixed = prefix_ + own_name.str();
+  const llvm::StringRef name = prefixed;
   const Attribute pin = pins_ ? pins_.get(name) : nullptr;
   if (is_reading_) {
     MODELC_ASSERT(pin && "a schedule has a value for each of its choices");

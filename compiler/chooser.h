@@ -56,6 +56,9 @@ class Chooser {
   // Declares that the choices are illegal together, although each is legal alone. That must not
   // happen to the best ones. `reason` is a clause, such as "its blocks do not fit".
   void Refuse(const std::string& reason);
+  // Until the next call, every choice has this before its name. It keeps a kernel's parts apart.
+  void SetPrefix(std::string prefix) { prefix_ = std::move(prefix); }
+
   // Forgets the choices so far, for a target that finds out by trial what fits.
   void Restart() {
     chosen_.clear();
@@ -88,7 +91,7 @@ class Chooser {
     llvm::function_ref<llvm::SmallVector<mlir::Attribute>(mlir::Attribute)> neighbours;
   };
 
-  mlir::Attribute Decide(llvm::StringRef name, const Options& options);
+  mlir::Attribute Decide(llvm::StringRef own_name, const Options& options);
   int64_t Legalized(const LegalValues& legal, int64_t best) const;
   int64_t DrawBelow(int64_t count) { return (*random_)() % count; }
   int64_t Draw(const LegalValues& legal);
@@ -97,6 +100,7 @@ class Chooser {
   mlir::DictionaryAttr pins_;
   std::mt19937_64* random_;
   bool is_reading_ = false;
+  std::string prefix_;
   llvm::SmallVector<mlir::NamedAttribute> chosen_;  // In the order in which they were made.
   std::optional<std::string> refusal_;              // The first.
   Estimate estimate_;

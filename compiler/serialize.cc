@@ -29,23 +29,17 @@ std::string TypeText(mlir::Type type) {
   return text + "{" + llvm::join(parts, ", ") + "}";
 }
 
-}  // namespace
-
-double FlopsOf(mlir::Operation* op) {
-  if (auto attention = mlir::dyn_cast<graph::AttentionOp>(op)) {
-    const graph::ShapeRef keys = graph::ShapeOf(attention.getKeys()).take_back(2);
-    return 2.0 * keys[0] * (graph::CountOf(attention.getQueries()) + graph::CountOf(attention));
+// Those of a bundle are the ops of its parts.
+void AddOps(mlir::Block& body, format::Kernel& kernel) {
+  for (mlir::Operation& op : body.without_terminator()) {
+    if (auto part = mlir::dyn_cast<graph::FusionOp>(op)) {
+      AddOps(part.getBody().front(), kernel);
+    } else if (!mlir::isa<graph::ConstantOp>(op)) {
+      kernel.add_ops(op.getName().stripDialect().str());
+      kernel.set_flops(kernel.flops() + FlopsOf(&op));
+    }
   }
-  double depth = 0;
-  if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) {
-    depth = graph::Product(graph::Pick(graph::ShapeOf(dot.getLhs()), dot.getLhsContracting()));
-  } else if (auto conv = mlir::dyn_cast<graph::ConvOp>(op)) {
-    depth = graph::Product(graph::ShapeOf(conv.getKernel()).drop_front());
-  }
-  return depth == 0 ? 0 : 2 * depth * graph::CountOf(op->getResult(0));
 }
-
-namespace {
 
 void Describe(mlir::NamedAttribute chosen, format::Choice& choice) {
   const mlir::Attribute value = chosen.getValue();
@@ -76,10 +70,7 @@ void Describe(plan::KernelOp op, const Code::Kernel& code, format::Kernel& kerne
     const std::string place = modelc::Describe(assertion.getLoc());
     kernel.set_assertion((place.empty() ? "" : place + ": ") + assertion.getMessage().str());
   }
-  for (mlir::Operation& inner : op.getBlock().without_terminator()) {
-    if (!mlir::isa<graph::ConstantOp>(inner)) kernel.add_ops(inner.getName().stripDialect().str());
-    kernel.set_flops(kernel.flops() + FlopsOf(&inner));
-  }
+  AddOps(op.getBlock(), kernel);
   for (mlir::Type type : op.getBlock().getArgumentTypes()) kernel.add_input_types(TypeText(type));
   for (mlir::Type type : op.getYielded().getTypes()) kernel.add_output_types(TypeText(type));
 }

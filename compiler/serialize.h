@@ -23,9 +23,6 @@ struct Plan {
   mlir::ModuleOp module;
 };
 
-// Those of a contraction or of attention, with two for each multiply-add. Other ops count as 0.
-double FlopsOf(mlir::Operation* op);
-
 // `code` has the kernels of all the plans, in order. Throws std::bad_alloc.
 mlir::FailureOr<CompiledModel> Serialize(llvm::ArrayRef<Plan> plans, const Target& target,
                                          Code code);

@@ -40,6 +40,19 @@ graph::Layout KeptOr(mlir::Value operand, graph::ShapeRef minors, const graph::L
              : wanted;
 }
 
+OpLayouts WithAttentionResults(mlir::Operation* op, OpLayouts layouts) {
+  auto gradient = mlir::dyn_cast<graph::AttentionGradientOp>(op);
+  const graph::Shape followed = gradient ? graph::Shape(gradient.getOf()) : graph::Shape{0};
+  layouts.result = layouts.operands[followed[0]];
+  for (mlir::OpResult result : op->getResults().drop_front()) {
+    const size_t number = result.getResultNumber();
+    layouts.further_results.push_back(number < followed.size()
+                                          ? layouts.operands[followed[number]]
+                                          : graph::Layout::RowMajor(graph::RankOf(result)));
+  }
+  return layouts;
+}
+
 std::string TextOf(mlir::Operation* op) {
   std::string text;
   llvm::raw_string_ostream(text) << *op << '\n';

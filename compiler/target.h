@@ -34,6 +34,13 @@ struct Costs {
   int64_t too_few_for_a_tile = 0;
   // If so, a cumulative sum of f32 is accurate at any length, and needs no second stage.
   bool scans_sums_in_f64 = false;
+  // If not 0, a contraction can compute its operands as it loads them. It then computes each
+  // element of one operand once for every so many lines of the other.
+  int64_t prologue_lines = 0;
+  // Whether a contraction's kernel can have summaries, and a second contraction beside the first.
+  bool has_summaries = false, pairs_contractions = false;
+  // Whether a kernel can have results of several shapes, and whether it can be a bundle.
+  bool merges_fusions = false, bundles = false;
   // If not, only ops that move elements join their readers.
   bool fuses = true;
   // A multiplication and its addition in a contraction: of f32, and of operands of 16 bits or less.
@@ -47,11 +54,17 @@ struct Costs {
 struct OpLayouts {
   llvm::SmallVector<graph::Layout, 2> operands;
   graph::Layout result;
+  // For an op whose results differ in shape: the layouts of those after the first.
+  llvm::SmallVector<graph::Layout, 2> further_results;
 };
 
 // The operand's own layout if one of `minors` is its minor dimension. Otherwise, and for a
 // constant, which is packed for free, `wanted`.
 graph::Layout KeptOr(mlir::Value operand, graph::ShapeRef minors, const graph::Layout& wanted);
+
+// Adds the results of attention or its gradient to the layouts of its matrices. An output lies as
+// the queries do, a gradient as its operand does, and the rest are row-major.
+OpLayouts WithAttentionResults(mlir::Operation* op, OpLayouts layouts);
 
 struct CodegenOptions {
   // If set, receives files of intermediate code. It may be called from several threads.

@@ -52,9 +52,13 @@ void PointerElements::Finish(PointRef point) {
     return;
   }
   // A result may overwrite an argument, so all are computed before any is stored.
-  const Vals values = EvaluateAll(yield.getOperands(), point, 1);
-  for (auto [index, result] : llvm::enumerate(yield.getOperands()))
-    Store(index, OffsetOf(graph::TypeOf(result), point), values[index]);
+  const mlir::RankedTensorType domain = graph::TypeOf(DomainOf(*memory_.body));
+  llvm::SmallVector<std::pair<size_t, Val>> computed;
+  for (auto [index, result] : llvm::enumerate(yield.getOperands())) {
+    if (IsSummary(result)) continue;  // The contraction's emitter takes care of it.
+    computed.emplace_back(index, Evaluate(result, SamePlace(domain, point, graph::TypeOf(result))));
+  }
+  for (const auto& [index, value] : computed) Store(index, OffsetOf(domain, point), value);
 }
 
 void PointerElements::FinishEpilogue(mlir::Operation* source, PointRef point,

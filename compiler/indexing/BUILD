@@ -8,8 +8,17 @@ module(
 )
 
 module(
+    name = "attention",
+    deps = [
+        ":index",
+        "//dialects/graph:ops",
+    ],
+)
+
+module(
     name = "access",
     deps = [
+        ":attention",
         ":index",
         "//compiler:constants",
         "//dialects/graph:ops",
@@ -24,6 +33,11 @@ module(
 module(
     name = "loop_nest",
     deps = [":access"],
+)
+
+module(
+    name = "summary",
+    deps = [":contraction"],
 )
 
 unit_test(

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "compiler/constants.h"
+#include "compiler/indexing/attention.h"
 #include "dialects/graph/layout.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -80,13 +81,21 @@ class Reader {
 
   Accesses Read(graph::ScanOp scan) { return Combined(scan, Point(point_)); }
 
-  // Only the extras. Each score serves a whole row of the result.
-  Accesses Read(graph::AttentionOp attention) {
-    Point score(point_.drop_back());
-    trips_ = TripsOf(score);
-    score.push_back(Loop(ShapeOf(attention.getKeys()).drop_back().back()));
-    return llvm::map_to_vector(attention.getExtras(),
-                               [&](Value extra) { return Access{extra, score}; });
+  // All but the matrices. It has loops of its own. A gradient also takes the queries past each key,
+  // so what depends only on the query is computed again for every score.
+  Accesses Read(const Attention& attention) {
+    trips_ = 1;
+    auto loop = [&](int64_t size) { return Loop(size); };
+    Point query = llvm::map_to_vector<4>(attention.batch, loop);
+    Index key = attention.is_gradient() ? Loop(attention.key_count) : Index();
+    query.append(llvm::map_to_vector<4>(attention.rows, loop));
+    if (!attention.is_gradient()) key = Loop(attention.key_count);
+    Accesses accesses;
+    for (Value end : attention.visible) accesses.push_back({end, query});
+    if (attention.largest) accesses.push_back({attention.largest, query});
+    query.push_back(key);
+    for (Value extra : attention.extras) accesses.push_back({extra, query});
+    return accesses;
   }
 
   // Its points are those of the updates.
@@ -126,8 +135,8 @@ class Reader {
 };
 
 // Run by run of equal products, so that a coordinate beyond its dimension disturbs no other run.
-Point Reshaped(PointRef point, Value from, Value to) {
-  ShapeRef source = ShapeOf(from), target = ShapeOf(to);
+Point Reshaped(PointRef point, ShapeRef source, ShapeRef target) {
+  const size_t rank = target.size();
   Point moved;
   while (!source.empty() && !target.empty()) {
     // A dimension of size 1 is a run by itself.
@@ -141,8 +150,15 @@ Point Reshaped(PointRef point, Value from, Value to) {
     source = source.drop_front(taken);
     target = target.drop_front(given);
   }
-  moved.resize(graph::RankOf(to));
+  moved.resize(rank);
   return moved;
+}
+
+// In a bundle, the part that computes a result, and which of that part's own results it is.
+std::pair<graph::FusionOp, unsigned> PartThatGives(mlir::Block& body, unsigned result) {
+  const Value value = body.back().getOperand(result);
+  auto part = value.getDefiningOp<graph::FusionOp>();
+  return {part, part ? mlir::cast<mlir::OpResult>(value).getResultNumber() : 0};
 }
 
 bool VariesAlong(mlir::Value index, int64_t dim) {
@@ -164,6 +180,19 @@ Index OffsetOf(mlir::RankedTensorType type, PointRef point) {
   return Linearize(physical, graph::PhysicalShape(type));
 }
 
+Point SamePlace(mlir::RankedTensorType from, PointRef point, mlir::RankedTensorType to) {
+  if (graph::BoolsLike(from) == graph::BoolsLike(to)) return Point(point);
+  const Shape from_order = graph::IterationOrder(from);
+  const Shape to_order = graph::IterationOrder(to);
+  Point moved(to.getRank());
+  for (auto [dim, index] : llvm::zip(to_order, Reshaped(graph::Pick(point, from_order),
+                                                        graph::Pick(from.getShape(), from_order),
+                                                        graph::Pick(to.getShape(), to_order)))) {
+    moved[dim] = index;
+  }
+  return moved;
+}
+
 bool IsDepthwise(graph::ConvOp conv) {
   return conv.getGroups() > 1 && ShapeOf(conv.getKernel())[1] == 1;
 }
@@ -171,6 +200,21 @@ bool IsDepthwise(graph::ConvOp conv) {
 bool IsContraction(mlir::Operation* op) {
   auto conv = mlir::dyn_cast<graph::ConvOp>(op);
   return conv ? !IsDepthwise(conv) : mlir::isa<graph::DotOp>(op);
+}
+
+double FlopsOf(mlir::Operation* op) {
+  if (graph::IsAttention(op)) return Attention(op).Flops();
+  double depth = 0;
+  if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) {
+    depth = graph::Product(graph::Pick(ShapeOf(dot.getLhs()), dot.getLhsContracting()));
+  } else if (auto conv = mlir::dyn_cast<graph::ConvOp>(op)) {
+    depth = graph::Product(ShapeOf(conv.getKernel()).drop_front());
+  }
+  return depth == 0 ? 0 : 2 * depth * graph::CountOf(op->getResult(0));
+}
+
+llvm::SmallVector<mlir::Operation*, 2> ContractionsIn(mlir::Block& body) {
+  return llvm::filter_to_vector<2>(llvm::make_pointer_range(body), IsContraction);
 }
 
 mlir::Operation* ContractionIn(mlir::Block& body) {
@@ -186,14 +230,15 @@ bool TakesEpilogue(mlir::Operation* op) { return IsContraction(op) || IsTileTran
 bool AsksForHighest(mlir::Operation* contraction) { return contraction->hasAttr("highest"); }
 
 bool IsAlwaysRoot(mlir::Operation* op) {
-  return mlir::isa<graph::ScanOp, graph::ScatterOp, graph::SortOp, graph::AttentionOp,
-                   graph::AssertOp>(op);
+  return mlir::isa<graph::ScanOp, graph::ScatterOp, graph::SortOp, graph::AssertOp>(op) ||
+         graph::IsAttention(op);
 }
 
 bool IsReadFromMemory(mlir::OpOperand& operand) {
-  constexpr unsigned kMatrices = 3;
-  if (mlir::isa<graph::AttentionOp>(operand.getOwner()))
-    return operand.getOperandNumber() < kMatrices;
+  // The queries, the keys and the values, and then the gradient of the output.
+  if (mlir::isa<graph::AttentionOp>(operand.getOwner())) return operand.getOperandNumber() < 3;
+  if (mlir::isa<graph::AttentionGradientOp>(operand.getOwner()))
+    return operand.getOperandNumber() < 4;
   return TakesEpilogue(operand.getOwner()) || mlir::isa<graph::SortOp>(operand.getOwner()) ||
          IsUpdatedInPlace(operand);
 }
@@ -227,7 +272,7 @@ Point MovedFrom(mlir::Operation* move, PointRef point) {
       index = index * stride + start;
     }
   } else if (mlir::isa<graph::ReshapeOp>(move)) {
-    inner = Reshaped(point, move->getResult(0), input);
+    inner = Reshaped(point, ShapeOf(move->getResult(0)), ShapeOf(input));
   }
   return inner;
 }
@@ -259,7 +304,7 @@ Point MovedTo(mlir::Operation* one_to_one, PointRef point) {
     return graph::Pick(point, transpose.getPermutation());
   }
   auto reshape = mlir::dyn_cast<graph::ReshapeOp>(one_to_one);
-  return reshape ? Reshaped(point, reshape.getInput(), reshape) : Point(point);
+  return reshape ? Reshaped(point, ShapeOf(reshape.getInput()), ShapeOf(reshape)) : Point(point);
 }
 
 Point WindowPoint(ShapeRef window, PointRef point) {
@@ -308,9 +353,10 @@ Accesses OperandAccesses(mlir::Operation* op, PointRef point, IndexSpace& space)
   }
   Reader reader(point, space);
   if (IsContraction(op)) return reader.ReadAll(op);
+  if (graph::IsAttention(op)) return reader.Read(Attention(op));
   return llvm::TypeSwitch<mlir::Operation*, Accesses>(op)
       .Case<graph::PadOp, graph::ConcatOp, graph::GatherOp, graph::ReduceOp, graph::ReduceWindowOp,
-            graph::ConvOp, graph::ScanOp, graph::ScatterOp, graph::AttentionOp>(
+            graph::ConvOp, graph::ScanOp, graph::ScatterOp>(
           [&](auto typed) { return reader.Read(typed); })
       .Default([&](mlir::Operation*) { return reader.ReadAll(op); });
 }
@@ -335,6 +381,11 @@ Point EpiloguePoint(Value source, PointRef point) {
   return moved;
 }
 
+bool IsSummary(Value result) {
+  return result.getDefiningOp<graph::ReduceOp>() &&
+         llvm::any_of(llvm::make_pointer_range(*result.getParentBlock()), IsContraction);
+}
+
 std::vector<Access> TraceAccesses(mlir::Block& body, PointRef point, IndexSpace& space) {
   std::vector<Access> accesses;
   std::unordered_set<Access, AccessHash> seen;
@@ -344,7 +395,19 @@ std::vector<Access> TraceAccesses(mlir::Block& body, PointRef point, IndexSpace&
     if (seen.insert(access).second) accesses.push_back(std::move(access));
   };
   add({DomainOf(body), Point(point)});
-  for (Value result : body.back().getOperands()) add({result, Point(point)});
+  const mlir::RankedTensorType domain = graph::TypeOf(DomainOf(body));
+  auto add_beside = [&](Value value) {
+    add({value, SamePlace(domain, point, graph::TypeOf(value))});
+  };
+  for (Value result : body.back().getOperands()) {
+    if (result.getDefiningOp() == body.back().getPrevNode()) {
+      add({result, Point(point)});
+    } else if (IsSummary(result)) {
+      llvm::for_each(result.getDefiningOp<graph::ReduceOp>().getInputs(), add_beside);
+    } else {
+      add_beside(result);
+    }
+  }
   for (size_t i = 0; i < accesses.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows.
     if (mlir::Operation* op = accesses[i].value.getDefiningOp()) {
       llvm::for_each(OperandAccesses(op, accesses[i].point, space), add);
@@ -354,6 +417,11 @@ std::vector<Access> TraceAccesses(mlir::Block& body, PointRef point, IndexSpace&
 }
 
 std::optional<unsigned> InitialValueOf(mlir::Block& body, unsigned result) {
+  if (auto [part, own] = PartThatGives(body, result); part) {
+    const std::optional<unsigned> initial = InitialValueOf(part.getBody().front(), own);
+    if (!initial) return std::nullopt;
+    return mlir::cast<mlir::BlockArgument>(part.getInputs()[*initial]).getArgNumber();
+  }
   auto scatter = mlir::dyn_cast<graph::ScatterOp>(body.back().getPrevNode());
   if (!scatter) return std::nullopt;
   return mlir::cast<mlir::BlockArgument>(scatter.getInputs()[result]).getArgNumber();
@@ -361,14 +429,22 @@ std::optional<unsigned> InitialValueOf(mlir::Block& body, unsigned result) {
 
 bool MayOverwrite(mlir::Block& body, unsigned argument, unsigned result) {
   if (const auto initial = InitialValueOf(body, result)) return argument == *initial;
-  if (mlir::isa<graph::SortOp, graph::AttentionOp>(body.back().getPrevNode())) return false;
   const Value old = body.getArgument(argument), fresh = body.back().getOperand(result);
-  if (graph::ElementBytes(graph::ElementOf(old)) != graph::ElementBytes(graph::ElementOf(fresh))) {
+  // Other parts of a bundle run at the same time, so they must not read the argument at all.
+  if (auto [part, own] = PartThatGives(body, result); part) {
+    return llvm::all_of(old.getUses(), [&](mlir::OpOperand& use) {
+      return use.getOwner() == part &&
+             MayOverwrite(use.getOwner()->getRegion(0).front(), use.getOperandNumber(), own);
+    });
+  }
+  mlir::Operation* root = body.back().getPrevNode();
+  if (mlir::isa<graph::SortOp>(root) || graph::IsAttention(root) || IsSummary(fresh) ||
+      graph::ElementBytes(graph::ElementOf(old)) != graph::ElementBytes(graph::ElementOf(fresh))) {
     return false;
   }
   IndexSpace space;
-  const Point point = LoopPoint(graph::TypeOf(fresh), space);
-  const Index written = OffsetOf({fresh, point});
+  const Point point = LoopPoint(graph::TypeOf(DomainOf(body)), space);
+  const Index written = OffsetOf({DomainOf(body), point});
   return llvm::all_of(TraceAccesses(body, point, space), [&](const Access& access) {
     return access.value != old || OffsetOf(access) == written;
   });

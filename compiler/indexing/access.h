@@ -30,11 +30,19 @@ inline Index OffsetOf(const Access& access) {
   return OffsetOf(graph::TypeOf(access.value), access.point);
 }
 
+// The point of `to` that lies at the same place in memory as `point` of `from`. The two types must
+// fill the same places.
+Point SamePlace(mlir::RankedTensorType from, PointRef point, mlir::RankedTensorType to);
+
 // A convolution that mixes no channels is a window op like pooling, not a matrix product.
 bool IsDepthwise(graph::ConvOp conv);
 bool IsContraction(mlir::Operation* op);
-// The one in the body of a contraction fusion.
+// Those in the body of a contraction fusion, and the first of them. If there are several, they
+// differ only in one operand.
+llvm::SmallVector<mlir::Operation*, 2> ContractionsIn(mlir::Block& body);
 mlir::Operation* ContractionIn(mlir::Block& body);
+// The operations of a dot, a convolution or attention. Other ops count as 0.
+double FlopsOf(mlir::Operation* op);
 bool IsTileTransform(mlir::Operation* op);
 // Whether the op is one of those two, whose emitters compute blocks of it from memory. The rest of
 // its fusion is then an epilogue.
@@ -45,7 +53,8 @@ bool AsksForHighest(mlir::Operation* contraction);
 // Whether the op decides in which order its kernel works, so that it is always a fusion's root.
 bool IsAlwaysRoot(mlir::Operation* op);
 
-// Whether an emitter reads the operand from memory, so that its producer cannot be fused.
+// Whether an emitter reads the operand from memory, so that graph-fuse does not fuse its
+// producer. graph-merge-fusions may still make that the prologue of a contraction.
 bool IsReadFromMemory(mlir::OpOperand& operand);
 
 // Whether the operand is an input of a scatter, whose result starts as the same memory.
@@ -101,6 +110,9 @@ mlir::Value DomainOf(mlir::Block& body);
 std::optional<llvm::SmallVector<mlir::Operation*>> EpiloguePath(mlir::Value source);
 // The point of a fusion's domain that the element at `point` of `source` becomes in an epilogue.
 Point EpiloguePoint(mlir::Value source, PointRef point);
+
+// Whether a result of a fusion's body is one of summary.h's.
+bool IsSummary(mlir::Value result);
 
 // Every distinct access that a fusion's body makes for one point of its domain.
 std::vector<Access> TraceAccesses(mlir::Block& body, PointRef point, IndexSpace& space);

@@ -9,10 +9,13 @@ module(
         "arrange_reductions.cc",
         "assign_buffers.cc",
         "assign_layouts.cc",
+        "bundle_launches.cc",
         "choose_schedules.cc",
         "compensate_scatters.cc",
+        "expand_thin_dots.cc",
         "fuse.cc",
         "fuse_attention.cc",
+        "merge_fusions.cc",
         "merge_softmax_passes.cc",
         "narrow_integers.cc",
         "overlap_collectives.cc",
@@ -45,7 +48,16 @@ module(
         "//compiler:target",
         "//compiler:weights",
         "//compiler/indexing:loop_nest",
+        "//compiler/indexing:summary",
+        "//compiler/passes/attention:rewrite",
+        "//compiler/passes/merging:joining",
     ],
+)
+
+module(
+    name = "block_order",
+    visibility = ["//compiler/passes:__subpackages__"],
+    deps = ["//dialects/graph:ops"],
 )
 
 module(
@@ -80,13 +92,14 @@ module(
     deps = [
         ":fusion_cost",
         "//compiler:combiners",
+        "//compiler/indexing:summary",
         "//dialects:assertion",
     ],
 )
 
 module(
     name = "estimates",
-    visibility = ["//visibility:private"],
+    visibility = ["//compiler/passes:__subpackages__"],
     deps = [
         "//compiler:target",
         "//compiler/indexing:loop_nest",
@@ -101,7 +114,7 @@ module(
 
 module(
     name = "storage",
-    visibility = ["//visibility:private"],
+    visibility = ["//compiler/passes:__subpackages__"],
     deps = [
         ":arena",
         "//compiler/indexing:access",

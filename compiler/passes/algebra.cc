@@ -89,6 +89,61 @@ Replacement ApplyIdentities(mlir::Operation* op, Builder& builder) {
   }
 }
 
+Replacement RemoveUnitReduction(mlir::Operation* op, Builder& builder) {
+  auto reduce = mlir::dyn_cast<graph::ReduceOp>(op);
+  mlir::Operation* combiner = reduce ? graph::SoleCombinerOp(reduce.getCombiner()) : nullptr;
+  if (!combiner || CountOf(reduce.getInputs()[0]) != CountOf(reduce.getResult(0)))
+    return std::nullopt;
+  const graph::ShapeRef shape = ShapeOf(reduce.getResult(0));
+  const Value init = builder.BroadcastTo(reduce.getInits()[0], shape);
+  const Value element = builder.Reshape(reduce.getInputs()[0], shape);
+  mlir::Operation* combined = builder.op_builder().clone(*combiner);
+  combined->setLoc(op->getLoc());
+  combined->setOperands({init, element});
+  combined->getResult(0).setType(element.getType());
+  return ReplaceWith(combined->getResult(0));
+}
+
+Replacement CompareAfterRelu(mlir::Operation* op, Builder& builder) {
+  auto compare = mlir::dyn_cast<graph::CompareOp>(op);
+  if (!compare || compare.getPredicate() != graph::Predicate::kGt ||
+      !IsSplatOf(op->getOperand(1), 0)) {
+    return std::nullopt;
+  }
+  const Value input = op->getOperand(0);
+  for (mlir::Operation* user : input.getUsers()) {
+    if (mlir::isa<graph::MaxOp>(user) && user->getOperand(0) == input &&
+        IsSplatOf(user->getOperand(1), 0) && !user->use_empty() &&
+        user->getBlock() == op->getBlock() && user->isBeforeInBlock(op)) {
+      return ReplaceWith(
+          builder.Compare(graph::Predicate::kGt, user->getResult(0), op->getOperand(1)));
+    }
+  }
+  return std::nullopt;
+}
+
+Replacement UndoWidening(mlir::Operation* op, Builder& builder) {
+  if (!mlir::isa<graph::ConvertOp>(op)) return std::nullopt;
+  llvm::SmallVector<mlir::Operation*> moves;
+  Value value = op->getOperand(0);
+  while (mlir::isa_and_present<graph::ReshapeOp, graph::TransposeOp>(value.getDefiningOp()))
+    value = moves.emplace_back(value.getDefiningOp())->getOperand(0);
+  const mlir::Type narrow = graph::ElementOf(op->getResult(0));
+  auto widening = value.getDefiningOp<graph::ConvertOp>();
+  if (!widening || graph::ElementOf(widening.getInput()) != narrow || !narrow.isFloat() ||
+      !graph::IsFloat(value) ||
+      graph::ElementBytes(graph::ElementOf(value)) <= graph::ElementBytes(narrow)) {
+    return std::nullopt;
+  }
+  value = widening.getInput();
+  for (mlir::Operation* move : llvm::reverse(moves)) {
+    auto transpose = mlir::dyn_cast<graph::TransposeOp>(move);
+    value = transpose ? builder.Transpose(value, transpose.getPermutation())
+                      : builder.Reshape(value, ShapeOf(move->getResult(0)));
+  }
+  return ReplaceWith(value);
+}
+
 Replacement SinkBroadcast(mlir::Operation* op, Builder& builder) {
   if (!mlir::isa<graph::Elementwise>(op)) return std::nullopt;
   graph::BroadcastOp model;

@@ -7,12 +7,16 @@
 //
 //   [8, 56, 56, 64] over [2]  →  [8, 56, 64] over [0, 1]  →  [64]
 //
+// A reduction that may become the summary of a contraction is only marked. If it does not become
+// one, graph-merge-fusions splits it.
+//
 // A long scan is split too, since its rounding errors would add up. Each block is scanned by
 // itself, and then combined with a scan of the totals of the blocks before it:
 //
 //   [1 1 1 | 1 1 1]  →  [1 2 3 | 1 2 3] + [0 | 3]  →  [1 2 3 | 4 5 6]
 
 #include "compiler/combiners.h"
+#include "compiler/indexing/summary.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrites.h"
 #include "compiler/passes/sibling_reductions.h"
@@ -164,15 +168,62 @@ void Split(graph::ScanOp scan, int64_t longest, const Costs& costs) {
   Split(before, kSumBlock, costs);  // It is small, so a further stage costs little.
 }
 
+// With few rows, the reduction is better fused with its readers.
+bool MayBeSummary(graph::ReduceOp reduce) {
+  constexpr int64_t kLeastRows = 128;
+  constexpr unsigned kMostResults = 4;
+  return reduce.getNumResults() <= kMostResults && graph::CountOf(reduce.getResult(0)) > 1 &&
+         graph::CountOf(reduce.getInputs()[0]) >=
+             kLeastRows * graph::CountOf(reduce.getResult(0)) &&
+         FollowsContraction(reduce);
+}
+
 mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
   function.walk([&](graph::DotOp dot) { ExpandIfTiny(dot, costs); });
   graph::ForEachBlock(function.front(), MergeSiblingReductions);
-  function.walk([&](graph::ReduceOp reduce) { Split(reduce, costs); });
+  function.walk([&](graph::ReduceOp reduce) {
+    if (costs.has_summaries && MayBeSummary(reduce)) {
+      reduce->setAttr(kSummaryAttribute, mlir::UnitAttr::get(reduce.getContext()));
+    } else {
+      Split(reduce, costs);
+    }
+  });
   function.walk([&](graph::ScanOp scan) { Split(scan, kLongestWholeSum, costs); });
   return mlir::success();
 }
 
 }  // namespace
+
+void SplitWithLayouts(graph::ReduceOp reduce, const Costs& costs) {
+  mlir::OpBuilder op_builder(reduce);
+  Builder builder(op_builder, reduce.getLoc());
+  // It works on views that have their dimensions in the order of memory, and so need no layouts.
+  const Shape order = graph::LayoutOf(graph::TypeOf(reduce.getInputs()[0])).order;
+  Builder::Values inputs;
+  for (Value input : reduce.getInputs()) {
+    const auto plain =
+        mlir::RankedTensorType::get(graph::Pick(ShapeOf(input), order), graph::ElementOf(input));
+    inputs.push_back(graph::TransposeOp::create(op_builder, reduce.getLoc(), plain, input, order));
+  }
+  Shape dims, kept;
+  for (auto [place, dim] : llvm::enumerate(order)) {
+    if (llvm::is_contained(reduce.getDims(), dim)) {
+      dims.push_back(place);
+    } else {
+      kept.push_back(dim);
+    }
+  }
+  graph::ReduceOp plain = ReduceLike(reduce, inputs, dims, op_builder);
+  Shape back = graph::Sequence(0, std::ssize(kept));
+  llvm::sort(back, [&](int64_t a, int64_t b) { return kept[a] < kept[b]; });
+  for (auto [old, result] : llvm::zip(reduce.getResults(), plain.getResults())) {
+    result.setType(graph::TypeOf(result).dropEncoding());
+    old.replaceAllUsesWith(
+        graph::TransposeOp::create(op_builder, reduce.getLoc(), old.getType(), result, back));
+  }
+  reduce.erase();
+  Split(plain, costs);
+}
 
 Pass ArrangeReductions(const Costs& costs) {
   return {"graph-arrange-reductions",

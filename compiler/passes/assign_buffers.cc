@@ -11,9 +11,6 @@ namespace {
 
 using mlir::Value;
 
-// The choices of its schedule that a fusion pins, as a dictionary. They pass to its kernel.
-constexpr llvm::StringLiteral kPinsAttribute = "plan.schedule";
-
 // Makes one kernel for all fusions that compute the same and pin the same choices.
 class KernelTable {
  public:
@@ -50,9 +47,12 @@ class KernelTable {
     mlir::Block& body = fusion.getBody().front();
     mlir::Operation* dominant = body.back().getPrevNode();
     for (mlir::Operation& op : body) {
-      if (TakesEpilogue(&op) || IsInlineReduction(&op)) dominant = &op;
+      if (TakesEpilogue(&op) || (IsInlineReduction(&op) && !TakesEpilogue(dominant)))
+        dominant = &op;
     }
-    return (dominant->getName().stripDialect() + "_" + llvm::Twine(count_++)).str();
+    const llvm::StringRef name =
+        mlir::isa<graph::FusionOp>(dominant) ? "bundle" : dominant->getName().stripDialect();
+    return (name + "_" + llvm::Twine(count_++)).str();
   }
 
   mlir::OpBuilder builder_;

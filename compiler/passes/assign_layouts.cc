@@ -69,8 +69,11 @@ class LayoutAssigner {
     for (auto [operand, layout] : llvm::zip(op->getOpOperands(), layouts.operands)) {
       Require(operand, layout);
     }
-    for (Value result : op->getResults()) {
-      result.setType(graph::WithLayout(TypeOf(result), layouts.result));
+    for (mlir::OpResult result : op->getResults()) {
+      const size_t number = result.getResultNumber();
+      const bool has_own = number > 0 && !layouts.further_results.empty();
+      result.setType(graph::WithLayout(
+          TypeOf(result), has_own ? layouts.further_results[number - 1] : layouts.result));
       const int64_t most = 2 * graph::CountOf(result);
       weights_[result] = anchor ? most : std::min(WeightOf(leader), most);
     }

@@ -165,19 +165,19 @@ Replacement FoldAffineIntoWeights(mlir::Operation* op, Builder& builder) {
   return FoldAffine(op, rhs, lhs, builder);
 }
 
-Replacement ExpandThinDot(mlir::Operation* op, Builder& builder) {
+Replacement ExpandOuterProduct(mlir::Operation* op, Builder& builder) {
   auto dot = mlir::dyn_cast<graph::DotOp>(op);
-  if (!dot) return std::nullopt;
-  const Value lhs = dot.getLhs(), rhs = dot.getRhs();
-  const Shape depth = graph::Pick(ShapeOf(lhs), dot.getLhsContracting());
-  const int64_t rows = graph::Product(graph::Pick(ShapeOf(lhs), dot.getLhsFree()));
-  const int64_t columns = graph::Product(graph::Pick(ShapeOf(rhs), dot.getRhsFree()));
-  auto is_packed_early = [](Value matrix) { return matrix.getDefiningOp<graph::ConstantOp>(); };
-  if (graph::Product(depth) > 1 && (rows > 1 || (columns > 1 && is_packed_early(rhs))) &&
-      (columns > 1 || (rows > 1 && is_packed_early(lhs)))) {
+  if (!dot || graph::Product(graph::Pick(ShapeOf(dot.getLhs()), dot.getLhsContracting())) > 1)
     return std::nullopt;
-  }
   return ReplaceWith(AsSumOfProducts(dot, builder));
+}
+
+bool IsThin(graph::DotOp dot) {
+  const int64_t rows = graph::Product(graph::Pick(ShapeOf(dot.getLhs()), dot.getLhsFree()));
+  const int64_t columns = graph::Product(graph::Pick(ShapeOf(dot.getRhs()), dot.getRhsFree()));
+  auto is_packed_early = [](Value matrix) { return matrix.getDefiningOp<graph::ConstantOp>(); };
+  return (rows == 1 && (columns == 1 || !is_packed_early(dot.getRhs()))) ||
+         (columns == 1 && (rows == 1 || !is_packed_early(dot.getLhs())));
 }
 
 Value AsSumOfProducts(graph::DotOp dot, Builder& builder) {

@@ -6,30 +6,8 @@ namespace modelc {
 namespace {
 
 using graph::CountOf;
-using graph::ShapeOf;
 using mlir::Operation;
 using mlir::Value;
-
-// The multiplications of a contraction or of attention, and 0 for any other op.
-double ProductsOf(Operation* op) {
-  if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) {
-    return static_cast<double>(CountOf(dot)) *
-           graph::Product(graph::Pick(ShapeOf(dot.getLhs()), dot.getLhsContracting()));
-  }
-  if (auto conv = mlir::dyn_cast<graph::ConvOp>(op); conv && IsContraction(op)) {
-    return static_cast<double>(CountOf(conv)) *
-           graph::Product(ShapeOf(conv.getKernel()).drop_front());
-  }
-  if (op->getName().stripDialect().starts_with("attention")) {
-    const Value queries = op->getOperand(0), keys = op->getOperand(1), values = op->getOperand(2);
-    const int64_t key_width = ShapeOf(keys).back(), value_width = ShapeOf(values).back();
-    const double scores =
-        static_cast<double>(CountOf(queries)) / key_width * ShapeOf(keys).drop_back().back();
-    // Its gradient has five products where attention has two.
-    return scores * (key_width + value_width) * (mlir::isa<graph::AttentionOp>(op) ? 1 : 2.5);
-  }
-  return 0;
-}
 
 // What a fusion touches of an argument or a result. A lookup in a large table, or an update of one,
 // touches only a part of it.
@@ -49,7 +27,8 @@ int64_t TouchedBytes(Value value) {
 }  // namespace
 
 double CostOfArithmetic(Operation* op, const Costs& costs) {
-  if (const double products = ProductsOf(op); products > 0) {
+  if (IsContraction(op) || graph::IsAttention(op)) {
+    const double products = FlopsOf(op) / 2;
     const bool is_narrow = graph::ElementBytes(graph::ElementOf(op->getOperand(0))) < 4;
     return products * (is_narrow ? costs.per_narrow_product : costs.per_product);
   }

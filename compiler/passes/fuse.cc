@@ -63,20 +63,6 @@ void CopyFreeOpsInto(mlir::Block& block) {
   }
 }
 
-void FuseBlock(mlir::Block& block, const Costs& costs) {
-  CopyFreeOpsInto(block);
-  const std::vector<FusionGroup> groups = FindFusionGroups(block, costs);
-  const auto fusions = llvm::map_to_vector(groups, Outline);
-  for (auto [group, fusion] : llvm::zip(groups, fusions)) {
-    for (auto [original, result] : llvm::zip(group.results, fusion->getResults())) {
-      Value(original).replaceAllUsesWith(result);
-    }
-  }
-  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (mlir::isa<graph::Primitive, graph::AssertOp>(op) && op.use_empty()) op.erase();
-  }
-}
-
 mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
   auto is_empty = [](Value value) { return graph::CountOf(value) == 0; };
   const mlir::WalkResult checked = function.walk([&](mlir::Operation* op) -> mlir::WalkResult {
@@ -95,6 +81,20 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
 }
 
 }  // namespace
+
+void FuseBlock(mlir::Block& block, const Costs& costs) {
+  CopyFreeOpsInto(block);
+  const std::vector<FusionGroup> groups = FindFusionGroups(block, costs);
+  const auto fusions = llvm::map_to_vector(groups, Outline);
+  for (auto [group, fusion] : llvm::zip(groups, fusions)) {
+    for (auto [original, result] : llvm::zip(group.results, fusion->getResults())) {
+      Value(original).replaceAllUsesWith(result);
+    }
+  }
+  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    if (mlir::isa<graph::Primitive, graph::AssertOp>(op) && op.use_empty()) op.erase();
+  }
+}
 
 Pass Fuse(const Costs& costs) {
   return {"graph-fuse", "Groups ops into kernels",

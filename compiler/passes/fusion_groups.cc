@@ -4,6 +4,7 @@
 
 #include "compiler/combiners.h"
 #include "compiler/indexing/loop_nest.h"
+#include "compiler/indexing/summary.h"
 #include "compiler/passes/fusion_cost.h"
 #include "dialects/assertion.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -100,6 +101,27 @@ double ElementsCombined(Operation* op, const Read& read) {
   return ElementCost(op) * (IsNested(read) ? CountOf(op->getResult(0)) : 1);
 }
 
+// Whether the op only widens its operand, which is then the better one to store. Under a broadcast,
+// it is better done once.
+bool IsWideningOnce(Operation* op, double evaluations, double kernels) {
+  constexpr double kMostPasses = 4;
+  return mlir::isa<graph::ConvertOp>(op) && evaluations <= kMostPasses * kernels &&
+         graph::StorageBytes(TypeOf(op->getOperand(0))) <
+             graph::StorageBytes(TypeOf(op->getResult(0)));
+}
+
+// Whether the op takes a few rows from a large table, for several kernels. Each would have to wait
+// for the indices before it could load the rows, from pages all over the table.
+bool IsSharedLookup(Operation* op, llvm::ArrayRef<Read> reads) {
+  constexpr int64_t kLargeTable = 1 << 20;
+  auto gather = mlir::dyn_cast<graph::GatherOp>(op);
+  auto is_elsewhere = [&](const Read& read) { return read.group != reads[0].group; };
+  return gather && CountOf(gather.getInput()) > std::max(kLargeTable, 2 * CountOf(gather)) &&
+         gather.getIndexed().size() == 1 &&
+         gather.getWindow()[gather.getIndexed()[0]] == graph::kNoDim &&
+         llvm::any_of(reads, is_elsewhere);
+}
+
 class Grouper {
  public:
   Grouper(mlir::Block& block, const Costs& costs)
@@ -147,7 +169,9 @@ class Grouper {
       RequireInMemory(op->getOperand(0),
                       demand.reason ? demand.reason : "a view of it is not fused", op);
     } else if (Group* group = costs_.fuses ? GroupThatCanStore(op, demand) : nullptr) {
-      Join(op, {group, group->point});
+      for (const Read& read : demand.reads) {
+        if (read.group == group) Join(op, read);
+      }
       group->results.push_back(op->getResult(0));
     } else {
       StartGroup(op, refusal);
@@ -161,6 +185,8 @@ class Grouper {
     const bool is_move = IsMove(op);
     if (!is_move && !costs_.fuses) return "fusion is turned off";
     if (TakesEpilogue(op)) return ContractionRefusal(op, reads);
+    if (op->hasAttr(kSummaryAttribute)) return "it sums the columns of a contraction";
+    if (IsSharedLookup(op, reads)) return "several kernels would look up the same rows";
     if (!is_move && reads.size() > kMaxCopiesOfAnOp) return "it is read in too many places";
     const double count = CountOf(op->getResult(0));
     // A read's share is how many times it computes each element, on average. `evaluations` adds up
@@ -182,7 +208,8 @@ class Grouper {
       kernels += std::min(share, std::max(1 - shares[read.group], 0.0));
       shares[read.group] += share;
     }
-    if (!cost_model_.FavoursFusing(op, evaluations, kernels))
+    if (!IsWideningOnce(op, evaluations, kernels) &&
+        !cost_model_.FavoursFusing(op, evaluations, kernels))
       return llvm::formatv("computing it {0:F1} times costs more than storing it", evaluations);
     return MightGetTwoResults(op, reads) ? "computing it again might round it differently" : "";
   }
@@ -233,21 +260,23 @@ class Grouper {
   }
 
   // A group that can store the op as a further result, which saves it a kernel of its own. That is
-  // the first of its readers to run, if it reads the op only at its own point, and if nothing needs
-  // the op in memory sooner. Null if there is none.
-  static Group* GroupThatCanStore(Operation* op, const Demand& demand) {
-    if (demand.reads.empty() || !mlir::isa<graph::Elementwise>(op)) return nullptr;
+  // the first of its readers to run, if it reads the op at its own point, and if nothing needs the
+  // op in memory sooner. A lookup may be read by its reductions too. Null if there is none.
+  Group* GroupThatCanStore(Operation* op, const Demand& demand) const {
+    if (demand.reads.empty() || !mlir::isa<graph::Elementwise, graph::GatherOp>(op)) return nullptr;
     Group* first = llvm::min_element(demand.reads, [](const Read& a, const Read& b) {
                      return a.group->root()->isBeforeInBlock(b.group->root());
                    })->group;
+    const bool is_lookup = mlir::isa<graph::GatherOp>(op);
     auto reads_elsewhere = [&](const Read& read) {
-      return read.group == first && read.point != first->point;
+      return read.group == first && read.point != first->point && !(is_lookup && IsNested(read));
     };
     const bool fits =
-        !IsAlwaysRoot(first->root()) && !first->has_contraction && !first->has_reduction &&
-        first->evaluations < kMaxEvaluationsPerKernel &&
+        !IsAlwaysRoot(first->root()) && !first->has_contraction &&
+        (is_lookup || !first->has_reduction) && first->evaluations < kMaxEvaluationsPerKernel &&
         graph::BoolsLike(first->domain.getType()) == graph::BoolsLike(op->getResultTypes()[0]) &&
-        llvm::none_of(demand.reads, reads_elsewhere) &&
+        llvm::is_contained(demand.reads, Read{first, first->point}) &&
+        llvm::none_of(demand.reads, reads_elsewhere) && !WouldForceCopy(op, *first) &&
         (!demand.needed_by || first->root()->isBeforeInBlock(demand.needed_by));
     return fits ? first : nullptr;
   }

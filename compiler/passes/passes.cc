@@ -3,7 +3,14 @@
 namespace modelc {
 
 Pipeline PlanningPasses(const Costs& costs) {
-  return {Fuse(costs), OrderKernels(), Rematerialize(costs), OverlapCollectives(), AssignBuffers()};
+  Pipeline passes = {Fuse(costs)};
+  if (costs.merges_fusions) passes.push_back(MergeFusions(costs));
+  passes.push_back(OrderKernels());
+  passes.push_back(Rematerialize(costs));
+  if (costs.bundles) passes.push_back(BundleLaunches(costs));
+  passes.push_back(OverlapCollectives());
+  passes.push_back(AssignBuffers());
+  return passes;
 }
 
 void EraseDeadOps(mlir::Block& block) {

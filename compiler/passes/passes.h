@@ -2,8 +2,8 @@
 // pass. A pass knows of a target only what it is given here.
 //
 // They are declared in the order in which they must run. Every pipeline needs Simplify,
-// ArrangeReductions, CompensateScatters, NarrowIntegers, AssignLayouts, PlanningPasses and
-// ChooseSchedules.
+// ExpandThinDots, ArrangeReductions, CompensateScatters, NarrowIntegers, AssignLayouts,
+// PlanningPasses and ChooseSchedules.
 
 #ifndef MODELC_COMPILER_PASSES_PASSES_H_
 #define MODELC_COMPILER_PASSES_PASSES_H_
@@ -17,6 +17,9 @@
 
 namespace modelc {
 
+// The choices of its schedule that a fusion pins, as a dictionary. They pass to its kernel.
+inline constexpr llvm::StringLiteral kPinsAttribute = "plan.schedule";
+
 Pass Simplify();
 
 // For a target whose vectors of sums take `lanes` channels, however many a tensor has. It is 1 if
@@ -26,13 +29,18 @@ Pass RewriteFilterGradients(int64_t lanes);
 // For a target that takes the operands of f32 contractions from memory as bf16.
 Pass RoundOperands();
 
-// Whether the target can compute graph.attention with keys and values of this type and these
-// widths.
-using AttentionFilter =
-    std::function<bool(mlir::Type element, int64_t key_width, int64_t value_width)>;
+// What a target needs to know of attention to say whether it can compute it, and should.
+struct AttentionSizes {
+  mlir::Type element;  // Of the queries, the keys and the values.
+  int64_t key_width, value_width;
+  int64_t queries;  // That share their keys.
+  bool has_gradient;
+};
+using AttentionFilter = std::function<bool(const AttentionSizes&)>;
 Pass FuseAttention(AttentionFilter can_compute);
 
 Pass ShrinkToSlices(const Costs& costs);
+Pass ExpandThinDots();
 
 // For a target that fuses.
 Pass SelectOneHots();
@@ -62,14 +70,16 @@ Pass NarrowIntegers(PartnerOfI8 partner = nullptr);
 using LayoutAnchor = std::function<std::optional<OpLayouts>(mlir::Operation* op)>;
 Pass AssignLayouts(LayoutAnchor anchor);
 
-// The five passes below, which turn a graph with layouts into a plan.
+// The passes below, which turn a graph with layouts into a plan.
 Pipeline PlanningPasses(const Costs& costs);
 Pass Fuse(const Costs& costs);
+Pass MergeFusions(const Costs& costs);
 Pass OrderKernels();
 // It marks a fusion and its clone with this attribute. Merging them, or moving the clone up, would
 // undo its work.
 inline constexpr llvm::StringLiteral kRecomputedAttribute = "graph.recomputed";
 Pass Rematerialize(const Costs& costs);
+Pass BundleLaunches(const Costs& costs);
 Pass OverlapCollectives();
 Pass AssignBuffers();
 
@@ -83,6 +93,12 @@ Pass ChooseSchedules(Scheduler scheduler, std::optional<uint32_t> seed,
 // Simplify, except that it merges no equal ops: later, the barriers against that are gone.
 mlir::LogicalResult ApplyRewrites(mlir::func::FuncOp function);
 void EraseDeadOps(mlir::Block& block);
+
+// What graph-fuse does, to the ops of a block that are in no fusion yet.
+void FuseBlock(mlir::Block& block, const Costs& costs);
+
+// What graph-arrange-reductions does to a long reduction, once tensors have layouts without tiles.
+void SplitWithLayouts(graph::ReduceOp reduce, const Costs& costs);
 
 }  // namespace modelc
 

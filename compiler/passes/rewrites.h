@@ -29,6 +29,15 @@ Replacement FoldConstants(mlir::Operation* op, graph::Builder& builder);
 // x·1, x^2 and the like.
 Replacement ApplyIdentities(mlir::Operation* op, graph::Builder& builder);
 
+// A sum or a maximum of one element is one element-wise op.
+Replacement RemoveUnitReduction(mlir::Operation* op, graph::Builder& builder);
+
+// x > 0 → max(x, 0) > 0, if that maximum exists anyway. The gradient of ReLU then keeps no x.
+Replacement CompareAfterRelu(mlir::Operation* op, graph::Builder& builder);
+
+// narrow(move(widen(x))) → move(x)
+Replacement UndoWidening(mlir::Operation* op, graph::Builder& builder);
+
 // op(broadcast(x)) → broadcast(op(x))
 Replacement SinkBroadcast(mlir::Operation* op, graph::Builder& builder);
 
@@ -43,9 +52,14 @@ bool IsLeftToDots(mlir::Operation* op);
 // (conv(x, w) + b)·s → conv(x, w·s) + b·s, and likewise for a dot. This folds batch norm.
 Replacement FoldAffineIntoWeights(mlir::Operation* op, graph::Builder& builder);
 
-// A dot that reuses no element is bound by memory, so packing an operand would double its time.
-Replacement ExpandThinDot(mlir::Operation* op, graph::Builder& builder);
-// What it becomes: a reduction of element-wise products.
+// A dot that sums over one element is a multiplication.
+Replacement ExpandOuterProduct(mlir::Operation* op, graph::Builder& builder);
+
+// Whether a dot reuses no element. It is bound by memory, so packing an operand would double its
+// time.
+bool IsThin(graph::DotOp dot);
+
+// A dot as a reduction of element-wise products.
 mlir::Value AsSumOfProducts(graph::DotOp dot, graph::Builder& builder);
 
 }  // namespace modelc

@@ -5,6 +5,7 @@
 
 #include "compiler/indexing/access.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/rewrites.h"
 #include "dialects/graph/builder.h"
 
 namespace modelc {
@@ -30,6 +31,7 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
   function.walk([&](mlir::Operation* op) {
     if (!IsContraction(op) || AsksForHighest(op) || !graph::ElementOf(op->getOperand(0)).isF32())
       return;
+    if (auto dot = mlir::dyn_cast<graph::DotOp>(op); dot && IsThin(dot)) return;
     for (mlir::OpOperand& operand : op->getOpOperands())
       operand.set(Rounded(operand.get(), rounded));
   });

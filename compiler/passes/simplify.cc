@@ -12,8 +12,9 @@ namespace {
 
 // In order of priority.
 constexpr Replacement (*kRewrites[])(mlir::Operation*, graph::Builder&) = {
-    RemoveEmpty,     FoldConstants,        ApplyIdentities,       SinkBroadcast,
-    FoldPadIntoConv, FoldTransposeIntoDot, FoldAffineIntoWeights, ExpandThinDot,
+    RemoveEmpty,          FoldConstants,         ApplyIdentities,    RemoveUnitReduction,
+    CompareAfterRelu,     UndoWidening,          SinkBroadcast,      FoldPadIntoConv,
+    FoldTransposeIntoDot, FoldAffineIntoWeights, ExpandOuterProduct,
 };
 
 class Rewrite : public mlir::OpInterfaceRewritePattern<graph::Primitive> {
@@ -48,12 +49,17 @@ mlir::LogicalResult RemoveTrueAssertion(graph::AssertOp op, mlir::PatternRewrite
 mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
   constexpr int kMaxRounds = 4;
   mlir::IRRewriter rewriter(function.getContext());
-  bool merged = true;
-  for (int round = 0; merged && round < kMaxRounds; ++round) {
-    if (failed(ApplyRewrites(function))) return mlir::failure();
+  auto merge = [&] {
     mlir::DominanceInfo dominance;
-    merged = false;
+    bool merged = false;
     mlir::eliminateCommonSubExpressions(rewriter, dominance, function, &merged);
+    return merged;
+  };
+  // Equal ops are merged before they are folded too, since large constants are never compared.
+  merge();
+  for (int round = 0; round < kMaxRounds; ++round) {
+    if (failed(ApplyRewrites(function))) return mlir::failure();
+    if (!merge()) break;
   }
   function.walk([&](graph::BarrierOp barrier) { rewriter.replaceOp(barrier, barrier.getInput()); });
   return mlir::success();

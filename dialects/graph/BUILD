@@ -29,6 +29,7 @@ tablegen(
         "ops.h.inc": "-gen-op-decls",
     },
     includes = [
+        "attention_ops.td",
         "base.td",
         "collective_ops.td",
         "elementwise_ops.td",
@@ -38,6 +39,7 @@ tablegen(
 module(
     name = "definitions",
     srcs = [
+        "attention.cc",
         "collectives.cc",
         "folders.cc",
         "layout.cc",

@@ -63,7 +63,7 @@ def Graph_FusionKind : I32EnumAttr<"FusionKind", "the emitter of a fusion", [
   I32EnumAttrCase<"kTranspose", 2, "transpose">, I32EnumAttrCase<"kContraction", 3, "contraction">,
   I32EnumAttrCase<"kScan", 4, "scan">, I32EnumAttrCase<"kScatter", 5, "scatter">,
   I32EnumAttrCase<"kSort", 6, "sort">, I32EnumAttrCase<"kAttention", 7, "attention">,
-  I32EnumAttrCase<"kTiles", 8, "tiles">,
+  I32EnumAttrCase<"kTiles", 8, "tiles">, I32EnumAttrCase<"kBundle", 9, "bundle">,
 ]> { let cppNamespace = "::modelc::graph"; }
 
 // The numbers are those of the artifact.
@@ -78,7 +78,10 @@ def Graph_CollectiveKind : I32EnumAttr<"CollectiveKind", "what devices exchange"
 
 def Graph_Primitive : OpInterface<"Primitive"> {
   let cppNamespace = "::modelc::graph";
-  let description = "An op whose results share one shape, which the builder and verifier derive.";
+  let description = [{
+    An op whose results share one shape, which the builder and verifier derive. Only attention and
+    its gradient have further results of other shapes.
+  }];
   let methods = [
     InterfaceMethod<"Checks the operands and attributes, and returns the results' shape.",
                     "::mlir::FailureOr<::modelc::graph::Shape>", "inferShape">,

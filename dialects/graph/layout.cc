@@ -103,6 +103,12 @@ Layout TransposedLayout(mlir::RankedTensorType type, ShapeRef permutation) {
   return {Pick(inverse, layout.order), Pick(inverse, layout.tiled_dims), layout.tile_sizes};
 }
 
+bool FillSamePlaces(mlir::RankedTensorType a, mlir::RankedTensorType b) {
+  return BoolsLike(a) == BoolsLike(b) ||
+         (a.getNumElements() == b.getNumElements() && LayoutOf(a).tiled_dims.empty() &&
+          LayoutOf(b).tiled_dims.empty());
+}
+
 bool IsView(mlir::Operation* op) {
   if (!mlir::isa<ReshapeOp, TransposeOp, RelayoutOp>(op)) return false;
   const mlir::RankedTensorType from = TypeOf(op->getOperand(0)), to = TypeOf(op->getResult(0));

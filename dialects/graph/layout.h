@@ -46,6 +46,9 @@ std::optional<Layout> ReshapedLayout(mlir::RankedTensorType type, ShapeRef shape
 // The layout under which transposing moves nothing.
 Layout TransposedLayout(mlir::RankedTensorType type, ShapeRef permutation);
 
+// Whether each place in memory that holds an element of one type holds an element of the other.
+bool FillSamePlaces(mlir::RankedTensorType a, mlir::RankedTensorType b);
+
 // Whether the op's result is its operand's bytes, unmoved.
 bool IsView(mlir::Operation* op);
 

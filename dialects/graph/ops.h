@@ -37,6 +37,8 @@ inline constexpr llvm::StringLiteral kDevicesAttribute = "graph.devices";
 // Of the program that `op` is, or is in.
 int64_t DeviceCountOf(mlir::Operation* op);
 
+enum class FusionKind : uint32_t;
+
 // Who takes part in a collective, as graph.start describes it.
 struct DeviceGroups {
   bool operator==(const DeviceGroups&) const = default;
@@ -58,8 +60,13 @@ mlir::FailureOr<Shape> InferElementwiseShape(mlir::Operation* op);
 mlir::LogicalResult VerifyBody(mlir::Operation* op, mlir::Block& body, mlir::TypeRange arguments,
                                mlir::TypeRange results);
 
-// Checks that a block yields the results of its last op, then only tensors like them.
-mlir::LogicalResult VerifyRoot(mlir::Operation* op, mlir::Block& body);
+// Checks that a block has only element-wise ops and constants, all on scalars.
+mlir::LogicalResult VerifyScalarOps(mlir::Block& body);
+// Checks what graph.fusion says of its body.
+mlir::LogicalResult VerifyKernelBody(mlir::Operation* op, FusionKind kind, mlir::Block& body);
+
+// Whether the op is attention or its gradient.
+bool IsAttention(mlir::Operation* op);
 
 // The op of a combiner that only applies one binary op to its two arguments, or null.
 mlir::Operation* SoleCombinerOp(mlir::Region& combiner);

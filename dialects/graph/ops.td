@@ -1,6 +1,7 @@
 // The graph dialect's structural ops. They are defined on indices, so their operands and results
 // may have any layouts.
 
+include "dialects/graph/attention_ops.td"
 include "dialects/graph/base.td"
 include "dialects/graph/collective_ops.td"
 include "dialects/graph/elementwise_ops.td"
@@ -211,25 +212,6 @@ def Graph_ConvOp : Graph_ContractionOp<"conv",
   }];
 }
 
-def Graph_AttentionOp : Graph_PrimitiveOp<"attention", [IsolatedFromAbove,
-    AllElementTypesMatch<["queries", "keys", "values"]>]> {
-  let summary = "softmax(score(queries · keysᵀ, extras...)) · values, without the scores in memory";
-  let description = [{
-    The queries are [batch..., Q, D], the keys [batch..., K, D], the values [batch..., K, V], and
-    the extras [batch..., Q, K]. `score` takes one product and an element of each extra, all
-    scalars. Only graph-fuse-attention makes this op, for a target that asks for it.
-  }];
-  let arguments = (ins Graph_FloatTensor:$queries, Graph_FloatTensor:$keys, Graph_FloatTensor:$values,
-                       Variadic<Graph_Tensor>:$extras, UnitAttr:$highest);
-  let results = (outs Graph_FloatTensor:$result);
-  let regions = (region SizedRegion<1>:$score);
-  let assemblyFormat = [{
-    $queries `,` $keys `,` $values `with` `(` $extras `)` (`highest` $highest^)? attr-dict
-    `:` functional-type(operands, $result) `by` $score
-  }];
-  let hasRegionVerifier = 1;
-}
-
 class Graph_TilesOp<string mnemonic, dag attributes, string syntax>
     : Graph_PrimitiveOp<mnemonic, [SameOperandsAndResultElementType]> {
   let arguments = !con((ins Graph_TensorOf<[F32], "f32">:$input, F64ElementsAttr:$matrix),
@@ -288,8 +270,13 @@ def Graph_CaseOp : Graph_Op<"case", [RecursiveMemoryEffects]> {
 def Graph_FusionOp : Graph_Op<"fusion", [IsolatedFromAbove, RecursiveMemoryEffects]> {
   let summary = "Ops that become one kernel";
   let description = [{
-    The last op of the body is the root, whose results are yielded first. Any further results have
-    their shape and layout. `refusal` says why the root was not fused into its users.
+    The last op of the body is the root, whose results are yielded first. A further result has its
+    elements at the same places in memory as the root's first, or else is a *summary*: the result
+    of a reduce in the epilogue of a contraction. `refusal` says why the root was not fused into its
+    users.
+
+    The body of a `bundle` is other fusions, its *parts*, and views. They share one launch, and run
+    side by side. Only a *prelude*, whose results the bundle does not yield, is read by other parts.
   }];
   let arguments = (ins Graph_FusionKind:$kind, Variadic<Graph_Tensor>:$inputs,
                        OptionalAttr<StrAttr>:$refusal);

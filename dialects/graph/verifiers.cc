@@ -88,16 +88,30 @@ mlir::Type ScalarBool(mlir::Operation* op) {
   return mlir::RankedTensorType::get({}, mlir::IntegerType::get(op->getContext(), 1));
 }
 
-// Checks a region of scalar ops that takes an element of each of `inputs`, twice.
-LogicalResult VerifyScalarOps(mlir::Block& body) {
+LogicalResult VerifyBundle(mlir::Operation* op, mlir::Block& body) {
+  auto is_part = [](mlir::Operation* inner) {
+    auto part = mlir::dyn_cast_if_present<FusionOp>(inner);
+    return part && part.getKind() != FusionKind::kBundle && part->getNumResults() > 0;
+  };
+  if (body.empty() || body.back().getNumOperands() == 0 ||
+      !llvm::all_of(body.back().getOperands(),
+                    [&](mlir::Value result) { return is_part(result.getDefiningOp()); })) {
+    return op->emitOpError("must yield results of its parts");
+  }
   for (mlir::Operation& inner : body.without_terminator()) {
-    if (!mlir::isa<Elementwise, ConstantOp>(inner) || RankOf(inner.getResult(0)) != 0) {
-      return inner.emitOpError("is not a scalar op, so it cannot be in a combiner or a comparator");
+    if (!is_part(&inner) && !IsView(&inner))
+      return inner.emitOpError("cannot be in a bundle, which takes views and fusions with results");
+    if (llvm::is_contained(inner.getUsers(), &body.back()) &&
+        !llvm::all_of(inner.getResults(), [&](mlir::Value result) {
+          return result.hasOneUse() && *result.user_begin() == &body.back();
+        })) {
+      return inner.emitOpError("must give all its results either to other parts or to the bundle");
     }
   }
   return success();
 }
 
+// Checks a region of scalar ops that takes an element of each of `inputs`, twice.
 LogicalResult VerifyScalarRegion(mlir::Operation* op, mlir::ValueRange inputs,
                                  mlir::TypeRange results) {
   llvm::SmallVector<mlir::Type> arguments = ScalarsLike(inputs);
@@ -186,7 +200,8 @@ LogicalResult VerifyPrimitive(mlir::Operation* op) {
   }
   const FailureOr<Shape> shape = mlir::cast<Primitive>(op).inferShape();
   if (failed(shape)) return failure();
-  for (mlir::Value result : op->getResults()) {
+  for (mlir::Value result :
+       op->getResults().take_front(IsAttention(op) ? 1 : op->getNumResults())) {
     if (ShapeOf(result) != ShapeRef(*shape)) {
       return op->emitOpError() << "gives shape " << Show(*shape) << ", not "
                                << Show(ShapeOf(result));
@@ -211,16 +226,26 @@ LogicalResult VerifyBody(mlir::Operation* op, mlir::Block& body, mlir::TypeRange
   return success();
 }
 
-LogicalResult VerifyRoot(mlir::Operation* op, mlir::Block& body) {
+LogicalResult VerifyScalarOps(mlir::Block& body) {
+  for (mlir::Operation& inner : body.without_terminator()) {
+    if (!mlir::isa<Elementwise, ConstantOp>(inner) || RankOf(inner.getResult(0)) != 0) {
+      return inner.emitOpError("is not a scalar op, so it cannot be in a combiner or a comparator");
+    }
+  }
+  return success();
+}
+
+LogicalResult VerifyKernelBody(mlir::Operation* op, FusionKind kind, mlir::Block& body) {
+  if (kind == FusionKind::kBundle) return VerifyBundle(op, body);
   mlir::Operation* root = body.empty() ? nullptr : body.back().getPrevNode();
   if (!root || !llvm::equal(root->getResults(),
                             body.back().getOperands().take_front(root->getNumResults()))) {
     return op->emitOpError("must first yield the results of its last op");
   }
-  for (mlir::Type type : body.back().getOperandTypes()) {
-    if (BoolsLike(type) != BoolsLike(body.back().getOperand(0).getType())) {
-      return op->emitOpError("has results that differ in shape or layout");
-    }
+  for (mlir::Value further : body.back().getOperands().drop_front(root->getNumResults())) {
+    const bool is_summary = kind == FusionKind::kContraction && further.getDefiningOp<ReduceOp>();
+    if (!is_summary && !FillSamePlaces(TypeOf(further), TypeOf(body.back().getOperand(0))))
+      return op->emitOpError("has results that differ in size or in their tiles");
   }
   return success();
 }
@@ -466,39 +491,6 @@ FailureOr<Shape> FromTilesOp::inferShape() {
   return Shape(result);
 }
 
-FailureOr<Shape> AttentionOp::inferShape() {
-  const ShapeRef queries = ShapeOf(getQueries()), keys = ShapeOf(getKeys()),
-                 values = ShapeOf(getValues());
-  if (queries.size() < 2 || keys.size() != queries.size() || values.size() != queries.size() ||
-      queries.drop_back(2) != keys.drop_back(2) || queries.back() != keys.back() ||
-      keys.drop_back() != values.drop_back()) {
-    return emitOpError() << "cannot attend with " << Show(queries) << " to " << Show(keys)
-                         << " and " << Show(values);
-  }
-  const Shape scores = Join(queries.drop_back(), keys.drop_back().back());
-  for (mlir::Value extra : getExtras()) {
-    if (ShapeOf(extra) != ShapeRef(scores))
-      return emitOpError() << "has scores of " << Show(scores) << ", but an extra of "
-                           << Show(ShapeOf(extra));
-  }
-  return Join(queries.drop_back(), values.back());
-}
-
-LogicalResult AttentionOp::verifyRegions() {
-  mlir::Block& body = getScore().front();
-  auto is_one_float = [](mlir::TypeRange types) {
-    auto scalar = types.size() == 1 ? mlir::dyn_cast<mlir::RankedTensorType>(types[0]) : nullptr;
-    return scalar && scalar.getRank() == 0 && scalar.getElementType().isFloat();
-  };
-  const mlir::TypeRange arguments = body.getArgumentTypes();
-  if (!is_one_float(arguments.take_front(1)) ||
-      !llvm::equal(arguments.drop_front(), ScalarsLike(getExtras())) ||
-      !mlir::isa<YieldOp>(body.back()) || !is_one_float(body.back().getOperandTypes())) {
-    return emitOpError("needs a score from a float and its extras to a float");
-  }
-  return VerifyScalarOps(body);
-}
-
 LogicalResult WhileOp::verifyRegions() {
   if (!llvm::equal(getOperandTypes(), getResultTypes()))
     return emitOpError("cannot change its state's types");
@@ -517,7 +509,7 @@ LogicalResult CaseOp::verifyRegions() {
 LogicalResult FusionOp::verifyRegions() {
   mlir::Block& body = getBody().front();
   if (failed(VerifyBody(*this, body, getOperandTypes(), getResultTypes()))) return failure();
-  return VerifyRoot(*this, body);
+  return VerifyKernelBody(*this, getKind(), body);
 }
 
 }  // namespace modelc::graph

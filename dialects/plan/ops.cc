@@ -63,7 +63,7 @@ LogicalResult KernelOp::verifyRegions() {
   if (!llvm::all_of(getBlock().getArgumentTypes(), llvm::IsaPred<mlir::RankedTensorType>)) {
     return emitOpError("can only take tensors");
   }
-  return graph::VerifyRoot(*this, getBlock());
+  return graph::VerifyKernelBody(*this, getKind(), getBlock());
 }
 
 LogicalResult SliceOp::verify() {

@@ -160,6 +160,29 @@ unit_test(
 )
 
 unit_test(
+    name = "attention_test",
+    size = "medium",
+    deps = [
+        ":expectations",
+        ":random_tensors",
+        "//backends:targets",
+        "//backends/cuda/codegen:cuda_target",
+        "//backends/cuda/device:emulated_driver",
+    ],
+)
+
+unit_test(
+    name = "merged_test",
+    size = "medium",
+    deps = [
+        ":expectations",
+        ":random_tensors",
+        "//backends:targets",
+        "//backends/cuda/codegen:cuda_target",
+    ],
+)
+
+unit_test(
     name = "long_sums_test",
     size = "large",
     deps = [

@@ -240,8 +240,9 @@ TEST(CountersTest, CausalAttentionSkipsTheKeysThatNoQuerySees) {
     Attention{DType::kBF16, 256, 256, 64, 64, hidden}.Build(random, model);
     const cuda::LaunchRecorder recorder;
     EXPECT_TRUE(model.Run(*GpuWith("sm_80", 108)).ok());
-    EXPECT_EQ(recorder.launches.size(), 1);
-    return recorder.launches.at(0).counters.mma_instructions;
+    int64_t count = 0;
+    for (const auto& launch : recorder.launches) count += launch.counters.mma_instructions;
+    return count;
   };
   const int64_t all = products(std::nullopt);
   EXPECT_EQ(products(-INFINITY), all * 10 / 16);

@@ -40,6 +40,7 @@ pytest_files(
         "//tools:fit_costs.py",
     ],
     slow = [
+        "test_attention",
         "test_cuda",
         "test_onnx_operators",
         "test_training",

@@ -131,7 +131,9 @@ def test_attention_is_one_kernel(modelc, attend, dtype, precision, keys, width, 
     model = program(modelc, attend, *inputs)
     kinds = emitters(modelc, model, "--precision", precision)
     assert kinds.count("attention") == 1
-    assert not {"contraction", "reduction"} & set(kinds)
+    # One reduction finds the keys that each query sees, for a mask that is too large to fold.
+    assert "contraction" not in kinds
+    assert kinds.count("reduction") <= (attend is causal)
     [got] = modelc.run(model, inputs, *EMULATED, "--precision", precision)
     wanted = attend(*(np.float32(x) for x in inputs))
     np.testing.assert_allclose(np.float32(got), wanted, rtol=0, atol=error)

@@ -106,12 +106,39 @@ func.func @keeps_other_padding_and_a_scale_along_the_image(%x: tensor<1x1x1xf32>
 
 // -----
 
-// CHECK-LABEL: @a_matrix_times_a_vector_is_a_reduction
-// CHECK-NOT: graph.dot
-// CHECK: graph.reduce {{.*}} over [1]
-func.func @a_matrix_times_a_vector_is_a_reduction(%m: tensor<8x9xf32>, %v: tensor<9xf32>) -> tensor<8xf32> {
-  %0 = graph.dot %m, %v batch [] x [] contract [1] x [0] : tensor<8x9xf32>, tensor<9xf32> -> tensor<8xf32>
-  return %0 : tensor<8xf32>
+// CHECK-LABEL: @a_sum_of_one_element
+// CHECK-NOT: graph.reduce
+// CHECK: graph.add
+func.func @a_sum_of_one_element(%x: tensor<1x9xf32>) -> tensor<9xf32> {
+  %zero = graph.constant dense<0.0> : tensor<f32>
+  %0 = graph.reduce %x from %zero over [0] : tensor<1x9xf32> -> tensor<9xf32> by add
+  return %0 : tensor<9xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @the_mask_of_a_relu
+// CHECK: %[[RELU:.*]] = graph.max
+// CHECK: graph.compare {{.*}}%[[RELU]]
+// CHECK: graph.compare {{.*}}%arg0
+func.func @the_mask_of_a_relu(%x: tensor<9xf32>) -> (tensor<9xf32>, tensor<9xi1>, tensor<9xi1>) {
+  %zeros = graph.constant dense<0.0> : tensor<9xf32>
+  %0 = graph.max %x, %zeros : tensor<9xf32>
+  %1 = graph.compare gt %x, %zeros : tensor<9xf32>
+  %2 = graph.compare ge %x, %zeros : tensor<9xf32>
+  return %0, %1, %2 : tensor<9xf32>, tensor<9xi1>, tensor<9xi1>
+}
+
+// -----
+
+// CHECK-LABEL: @widened_and_narrowed
+// CHECK-NEXT: graph.transpose %arg0
+// CHECK-NEXT: return
+func.func @widened_and_narrowed(%x: tensor<2x3xbf16>) -> tensor<3x2xbf16> {
+  %0 = graph.convert %x : tensor<2x3xbf16> -> tensor<2x3xf32>
+  %1 = graph.transpose %0 dims [1, 0] : tensor<2x3xf32> -> tensor<3x2xf32>
+  %2 = graph.convert %1 : tensor<3x2xf32> -> tensor<3x2xbf16>
+  return %2 : tensor<3x2xbf16>
 }
 
 // -----

@@ -166,6 +166,49 @@ func.func @attention(%q: tensor<2x3xf32>, %k: tensor<4x5xf32>) {
 
 // -----
 
+!m = tensor<2x3xf32>
+
+func.func @attention_gradient(%x: !m, %largest: tensor<2xf32>) {
+  // expected-error @+1 {{needs a result for each of some of its first three operands, in order, but has 2 for [2, 1]}}
+  %0:2 = graph.attention_gradient of [2, 1] at %x, %x, %x given %x largest %largest with () : (!m, !m, !m, !m, tensor<2xf32>) -> (!m, !m) by {
+  ^bb0(%product: tensor<f32>):
+    graph.yield %product : tensor<f32>
+  } and {
+  ^bb0(%product: tensor<f32>, %share: tensor<f32>, %gradient: tensor<f32>):
+    graph.yield %share, %gradient : tensor<f32>, tensor<f32>
+  }
+  return
+}
+
+// -----
+
+!m = tensor<2x3xf32>
+
+func.func @visible_keys(%x: !m, %first: tensor<3xi32>) {
+  // expected-error @+1 {{needs visible keys of [2], not [3]}}
+  %0 = graph.attention %x, %x, %x sees %first, %first else -1.0e30 with () : (!m, !m, !m, tensor<3xi32>, tensor<3xi32>) -> !m by {
+  ^bb0(%product: tensor<f32>):
+    graph.yield %product : tensor<f32>
+  }
+  return
+}
+
+// -----
+
+!v = tensor<4xf32>
+
+func.func @bundle(%x: !v) {
+  // expected-error @+1 {{must yield results of its parts}}
+  %0 = graph.fusion bundle(%x) : (!v) -> !v {
+  ^bb0(%inner: !v):
+    %1 = graph.neg %inner : !v
+    graph.yield %1 : !v
+  }
+  return
+}
+
+// -----
+
 func.func @to_tiles(%x: tensor<1x4x4x8xf32>) {
   // expected-error @+1 {{needs 2 counts, but has [2]}}
   %0 = graph.to_tiles %x step 2 low [0, 0] counts [2] by dense<1.0> : tensor<4x4xf64> : tensor<1x4x4x8xf32> -> tensor<16x2x8xf32>

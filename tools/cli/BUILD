@@ -86,6 +86,7 @@ module(
         ":comparison",
         ":loading",
         "//compiler:lone_kernel",
+        "//compiler/indexing:access",
     ],
 )
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "api/printable.h"
 #include "compiler/constants.h"
+#include "compiler/indexing/access.h"
 #include "runtime/profiler.h"
 #include "runtime/status_macros.h"
 #include "tools/cli/comparison.h"

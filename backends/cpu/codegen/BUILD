@@ -42,10 +42,13 @@ module(
     name = "kernel",
     srcs = [
         "attention_emitter.cc",
+        "attention_gradient_emitter.cc",
         "column_emitter.cc",
         "contraction_emitter.cc",
         "depthwise_emitter.cc",
         "loop_emitter.cc",
+        "query_block.cc",
+        "query_block.h",
         "scan_emitter.cc",
         "scatter_emitter.cc",
         "sort_emitter.cc",
@@ -150,6 +153,7 @@ module(
         ":description",
         "//backends/cpu:abi",
         "//compiler:chooser",
+        "//compiler/indexing:attention",
     ],
 )
 

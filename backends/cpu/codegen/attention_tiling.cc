@@ -3,12 +3,18 @@
 #include <algorithm>
 
 #include "backends/cpu/abi.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace modelc::cpu {
 namespace {
 
 constexpr int kMostRows = 12;
 constexpr int64_t kMostKeys = 128;
+// Wide heads take fewer queries at once, so that a block still has kFewestKeys.
+constexpr int kFewestQueries = 8;  // Of the gradient. Attention itself takes whole vectors.
+constexpr int64_t kFewestKeys = 24;
+// One for each operand, and for each of the few that graph-fuse-attention may store.
+constexpr int64_t kMostTerms = 5;
 
 // The totals are running sums with one term for each block of keys. Up to this many, they do not
 // drift.
@@ -16,7 +22,7 @@ constexpr int64_t kMostBlocks = 2048;
 
 // The sums of a tile, one row of vectors and one broadcast element have to fit the registers.
 int MostRows(int queries, const Description& cpu) {
-  const int vectors = queries / cpu.LoopLanes(sizeof(float));
+  const int vectors = llvm::divideCeil(queries, cpu.LoopLanes(sizeof(float)));
   return std::min((cpu.vector_registers - 1) / vectors - 1, kMostRows);
 }
 
@@ -26,10 +32,31 @@ int64_t BestKeys(int queries, int rows, int64_t value_width, const Description& 
   return std::clamp<int64_t>(floats_in_l1 / (value_width + queries), 4 * rows, kMostKeys);
 }
 
-// For each query, the stack holds the query, its result, and a score for each key of a block. A
-// block is rounded up to whole tiles, which may add `rows` more.
-int64_t KeysThatFitStack(int queries, int rows, int64_t key_width, int64_t value_width) {
-  return kMaxScratchBytes / int64_t{sizeof(float)} / queries - key_width - value_width - rows;
+// How many floats the stack has for each query.
+int64_t StackFloats(int queries) { return kMaxScratchBytes / int64_t{sizeof(float)} / queries; }
+
+// For each query, the stack holds the query, its result, two statistics, and a score for each key
+// of a block.
+int64_t KeysThatFitStack(int queries, int64_t key_width, int64_t value_width) {
+  return std::min(StackFloats(queries) - key_width - value_width - 2, kMostKeys);
+}
+
+// The gradient holds the query and the output's gradient twice, and the query's own gradient.
+int64_t KeysThatFitGradient(int queries, int64_t key_width, int64_t value_width, int64_t terms) {
+  return std::min((StackFloats(queries) - 3 * key_width - 2 * value_width) / terms, kMostKeys);
+}
+
+// Blocks of at most `most` keys, which are about equally long, and whole tiles if that fits.
+int64_t EvenKeys(int64_t keys, int64_t most, int rows) {
+  const int64_t whole_tiles = std::max<int64_t>(most / rows * rows, std::min<int64_t>(most, rows));
+  const int64_t even = llvm::divideCeil(keys, llvm::divideCeil(keys, whole_tiles));
+  return std::min<int64_t>(llvm::alignTo(even, rows), whole_tiles);
+}
+
+int ChooseKeys(int64_t keys, int64_t best, int64_t most, int rows, Chooser& chooser) {
+  best = EvenKeys(keys, std::min(best, most), rows);
+  const int64_t least = std::min(llvm::divideCeilSigned(keys, kMostBlocks), best);
+  return chooser.Number("block_keys", LegalValues::Range(least, most), best);
 }
 
 }  // namespace
@@ -38,32 +65,57 @@ int MostAttentionQueries(const Description& cpu) {
   return std::max(2 * cpu.LoopLanes(sizeof(float)), 16);
 }
 
-bool AttentionFitsStack(int64_t key_width, int64_t value_width, const Description& cpu) {
-  const int queries = MostAttentionQueries(cpu);
-  const int rows = MostRows(queries, cpu);
-  return BestKeys(queries, rows, value_width, cpu) <=
-         KeysThatFitStack(queries, rows, key_width, value_width);
+bool AttentionFitsStack(int64_t key_width, int64_t value_width, bool has_gradient,
+                        const Description& cpu) {
+  return KeysThatFitStack(cpu.LoopLanes(sizeof(float)), key_width, value_width) >= kFewestKeys &&
+         (!has_gradient ||
+          KeysThatFitGradient(kFewestQueries, key_width, value_width, kMostTerms) >= kFewestKeys);
 }
 
-AttentionTiling ChooseAttentionTiling(graph::AttentionOp op, const Description& cpu,
-                                      Chooser& chooser) {
-  const graph::ShapeRef keys = graph::ShapeOf(op.getKeys());
-  const int64_t value_width = graph::ShapeOf(op).back();
-  const int lanes = cpu.LoopLanes(sizeof(float));
-  const int most_queries = MostAttentionQueries(cpu);
+llvm::SmallVector<mlir::Value> DistinctTerms(graph::AttentionGradientOp op) {
+  const mlir::ValueRange terms = op.getTerms().front().back().getOperands();
+  return llvm::to_vector(llvm::SmallSetVector<mlir::Value, 4>(terms.begin(), terms.end()));
+}
 
+AttentionTiling ChooseAttentionTiling(const Attention& attention, const Description& cpu,
+                                      Chooser& chooser) {
+  const int lanes = cpu.LoopLanes(sizeof(float));
+  int most_queries = MostAttentionQueries(cpu);
+  while (KeysThatFitStack(most_queries, attention.key_width, attention.value_width) < kFewestKeys)
+    most_queries -= lanes;
   AttentionTiling tiling;
   tiling.queries =
       chooser.Number("item_queries", LegalValues::Range(lanes, most_queries, lanes), most_queries);
   const int most_rows = MostRows(tiling.queries, cpu);
   tiling.rows = chooser.Number("tile_rows", LegalValues::Range(1, most_rows), most_rows);
+  tiling.keys = ChooseKeys(
+      attention.key_count, BestKeys(tiling.queries, tiling.rows, attention.value_width, cpu),
+      KeysThatFitStack(tiling.queries, attention.key_width, attention.value_width), tiling.rows,
+      chooser);
+  return tiling;
+}
 
-  const int64_t best_keys = BestKeys(tiling.queries, tiling.rows, value_width, cpu);
-  const int64_t least_keys =
-      std::min(llvm::divideCeilSigned(keys.drop_back().back(), kMostBlocks), best_keys);
-  const int64_t most_keys =
-      std::min(KeysThatFitStack(tiling.queries, tiling.rows, keys.back(), value_width), kMostKeys);
-  tiling.keys = chooser.Number("block_keys", LegalValues::Range(least_keys, most_keys), best_keys);
+AttentionGradientTiling ChooseAttentionGradientTiling(const Attention& attention,
+                                                      const Description& cpu, Chooser& chooser) {
+  const int64_t terms = std::max<int64_t>(
+      std::ssize(DistinctTerms(mlir::cast<graph::AttentionGradientOp>(attention.op))), 2);
+  auto keys_that_fit = [&](int queries) {
+    return KeysThatFitGradient(queries, attention.key_width, attention.value_width, terms);
+  };
+  int most_queries = MostAttentionQueries(cpu);
+  while (most_queries > kFewestQueries && keys_that_fit(most_queries) < kFewestKeys)
+    most_queries /= 2;
+
+  AttentionGradientTiling tiling;
+  tiling.queries = chooser.Number(
+      "item_queries", LegalValues::Doublings(kFewestQueries, most_queries), most_queries);
+  const int most_rows = MostRows(tiling.queries, cpu);
+  tiling.rows = chooser.Number("tile_rows", LegalValues::Range(1, most_rows), most_rows);
+  // A block's keys and values and their gradients pass through L1 beside its terms.
+  tiling.keys = ChooseKeys(attention.key_count, 4 * most_rows, keys_that_fit(tiling.queries),
+                           tiling.rows, chooser);
+  tiling.in_one_pass =
+      chooser.Flag("in_one_pass", /*is_free=*/true, attention.batch_count() >= cpu.min_parallelism);
   return tiling;
 }
 

@@ -5,23 +5,35 @@
 
 #include "backends/cpu/codegen/description.h"
 #include "compiler/chooser.h"
+#include "compiler/indexing/attention.h"
 
 namespace modelc::cpu {
 
 struct AttentionTiling {
   int queries = 0;  // Of a work item. They are the lanes of a register tile, in whole vectors.
   int rows = 0;     // Of a register tile.
-  int keys = 0;     // About how many make a block.
+  int keys = 0;     // Of a block. The last may have fewer.
+};
+
+struct AttentionGradientTiling : AttentionTiling {
+  // Whether each member of the batch is one work item, which computes all the gradients.
+  bool in_one_pass = false;
 };
 
 // The most queries that a work item may have, which is also the best number.
 int MostAttentionQueries(const Description& cpu);
 
-// Whether the arrays of a work item fit the stack, with the best tiling.
-bool AttentionFitsStack(int64_t key_width, int64_t value_width, const Description& cpu);
+// Whether the arrays of a work item fit the stack, with a good tiling.
+bool AttentionFitsStack(int64_t key_width, int64_t value_width, bool has_gradient,
+                        const Description& cpu);
 
-AttentionTiling ChooseAttentionTiling(graph::AttentionOp op, const Description& cpu,
+// The values that the gradient's region yields, each once. Each takes an array.
+llvm::SmallVector<mlir::Value> DistinctTerms(graph::AttentionGradientOp op);
+
+AttentionTiling ChooseAttentionTiling(const Attention& attention, const Description& cpu,
                                       Chooser& chooser);
+AttentionGradientTiling ChooseAttentionGradientTiling(const Attention& attention,
+                                                      const Description& cpu, Chooser& chooser);
 
 }  // namespace modelc::cpu
 

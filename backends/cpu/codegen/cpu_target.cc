@@ -32,6 +32,7 @@ class CpuTarget : public Target {
     if (rounds_) passes.push_back(RoundOperands());
     if (fusion_) passes.push_back(FuseAttention(std::bind_front(&CpuTarget::HasAttention, this)));
     passes.push_back(ShrinkToSlices(costs()));
+    passes.push_back(ExpandThinDots());
     if (fusion_) passes.push_back(SelectOneHots());
     if (fusion_) passes.push_back(MergeSoftmaxPasses(costs()));
     if (winograd_) passes.push_back(UseWinograd(costs()));
@@ -102,6 +103,7 @@ class CpuTarget : public Target {
             .longest_row = 8192,
             .longest_column = 1024,
             .scans_sums_in_f64 = true,
+            .merges_fusions = fusion_,
             .fuses = fusion_,
             .cache_bytes = cpu_.l3_bytes};
   }
@@ -112,8 +114,10 @@ class CpuTarget : public Target {
     return ElementType(context, takes_bytes ? DType::kU8 : DType::kI16);
   }
 
-  bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const {
-    return element.isF32() && AttentionFitsStack(key_width, value_width, cpu_);
+  // The queries lie in the lanes, so a single one is better off with reductions.
+  bool HasAttention(const AttentionSizes& sizes) const {
+    return sizes.element.isF32() && sizes.queries > 1 &&
+           AttentionFitsStack(sizes.key_width, sizes.value_width, sizes.has_gradient, cpu_);
   }
 
   // With all the features that the kernel uses.

@@ -54,8 +54,8 @@ void Kernel::PrefetchEpilogue(mlir::Value source, PointRef point) {
   for (const Access& access : TraceAccesses(body(), moved, indices_.space())) {
     if (!access.value.getDefiningOp()) prefetch(MemoryOf(access.value), access);
   }
-  for (auto [result, memory, streams] : llvm::zip(op_.getYielded(), results(), streams_)) {
-    if (!streams) prefetch(memory, {result, moved});
+  for (auto [memory, streams] : llvm::zip(results(), streams_)) {
+    if (!streams) prefetch(memory, {DomainOf(body()), moved});
   }
 }
 

@@ -148,21 +148,28 @@ std::optional<OpLayouts> Anchor(graph::ConvOp conv, const Description& cpu) {
       channels_last};
 }
 
-// The result lies as the queries do, so that joining the heads again moves nothing. Keys and values
-// that many work items read must lie together, or they would crowd a few sets of the cache.
-OpLayouts Anchor(graph::AttentionOp attention, const Description& cpu) {
-  const int64_t rank = RankOf(attention), query = rank - 2, key = rank - 1;
+// Keys and values that many work items read must lie together, or they would crowd a few sets of
+// the cache. The rest may have their heads in any order, so that splitting and joining them moves
+// nothing.
+OpLayouts Anchor(const Attention& attention, const Description& cpu) {
   const int64_t width = MostAttentionQueries(cpu);
-  const Layout plain = Layout::RowMajor(rank);
-  OpLayouts layouts{{{KeptOr(attention.getQueries(), rank - 1, plain).order}}};
-  layouts.result = layouts.operands[0];
-  for (Value matrix : {attention.getKeys(), attention.getValues()}) {
-    layouts.operands.push_back(
-        ShapeOf(attention)[query] > width ? plain : Layout{KeptOr(matrix, rank - 1, plain).order});
+  OpLayouts layouts;
+  for (mlir::OpOperand& operand : attention.op->getOpOperands()) {
+    const Value tensor = operand.get();
+    const int64_t rank = RankOf(tensor), number = operand.getOperandNumber();
+    const Layout plain = Layout::RowMajor(rank);
+    if (number == Attention::kKeys || number == Attention::kValues) {
+      layouts.operands.push_back(
+          attention.query_count > width ? plain : Layout{KeptOr(tensor, rank - 1, plain).order});
+    } else if (IsReadFromMemory(operand)) {
+      layouts.operands.push_back({KeptOr(tensor, rank - 1, plain).order});
+    } else if (rank == RankOf(attention.queries)) {
+      layouts.operands.push_back(Panels(tensor, rank - 2, rank - 1, width));  // An extra.
+    } else {
+      layouts.operands.push_back(graph::LayoutOf(graph::TypeOf(tensor)));
+    }
   }
-  for (Value extra : attention.getExtras())
-    layouts.operands.push_back(Panels(extra, query, key, width));
-  return layouts;
+  return WithAttentionResults(attention.op, layouts);
 }
 
 // Where the tiles outweigh the kernel, each lies whole, and the threads share them out from one
@@ -185,7 +192,7 @@ OpLayouts AnchorTiles(mlir::Operation* op) {
 std::optional<OpLayouts> AnchorLayouts(mlir::Operation* op, const Description& cpu) {
   if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) return Anchor(dot, cpu);
   if (auto conv = mlir::dyn_cast<graph::ConvOp>(op)) return Anchor(conv, cpu);
-  if (auto attention = mlir::dyn_cast<graph::AttentionOp>(op)) return Anchor(attention, cpu);
+  if (graph::IsAttention(op)) return Anchor(Attention(op), cpu);
   return IsTileTransform(op) ? std::optional(AnchorTiles(op)) : std::nullopt;
 }
 

@@ -44,7 +44,9 @@ Schedule::Method ChooseMethod(plan::KernelOp op, const Description& cpu, Chooser
     case graph::FusionKind::kContraction:
       return ChooseTiling(Contraction(ContractionIn(body)), cpu, chooser);
     case graph::FusionKind::kAttention:
-      return ChooseAttentionTiling(mlir::cast<graph::AttentionOp>(op.getRoot()), cpu, chooser);
+      if (mlir::isa<graph::AttentionOp>(op.getRoot()))
+        return ChooseAttentionTiling(Attention(op.getRoot()), cpu, chooser);
+      return ChooseAttentionGradientTiling(Attention(op.getRoot()), cpu, chooser);
     case graph::FusionKind::kTiles:
       return ChooseForTiles(body, chooser);
     case graph::FusionKind::kScan:
@@ -55,6 +57,8 @@ Schedule::Method ChooseMethod(plan::KernelOp op, const Description& cpu, Chooser
                               chooser);
     case graph::FusionKind::kSort:
       return SortSchedule{};
+    case graph::FusionKind::kBundle:
+      llvm_unreachable("this target does not ask for it");
   }
 }
 

@@ -33,9 +33,9 @@ struct ScatterSchedule {
 struct SortSchedule {};
 
 struct Schedule {
-  using Method =
-      std::variant<LoopSchedule, TransposeSchedule, DepthwiseSchedule, ColumnSchedule, Tiling,
-                   AttentionTiling, TilesSchedule, ScanSchedule, ScatterSchedule, SortSchedule>;
+  using Method = std::variant<LoopSchedule, TransposeSchedule, DepthwiseSchedule, ColumnSchedule,
+                              Tiling, AttentionTiling, AttentionGradientTiling, TilesSchedule,
+                              ScanSchedule, ScatterSchedule, SortSchedule>;
 
   Method method;
   // The results that are stored past the caches, where their place allows.

@@ -68,6 +68,7 @@ module(
         ":units",
         "//backends/cuda:abi",
         "//compiler:constants",
+        "//compiler/indexing:attention",
     ],
 )
 
@@ -101,11 +102,15 @@ module(
 module(
     name = "kernel",
     srcs = [
+        "attention_block.cc",
+        "attention_block.h",
         "attention_emitter.cc",
+        "attention_gradient_emitter.cc",
+        "bundle_emitter.cc",
         "contraction_emitter.cc",
+        "gemm_epilogue.cc",
+        "gemm_epilogue.h",
         "loop_emitter.cc",
-        "mask.cc",
-        "mask.h",
         "scan_emitter.cc",
         "scatter_emitter.cc",
         "shared_tile.cc",
@@ -118,6 +123,8 @@ module(
         "thread_product.cc",
         "tile_product.cc",
         "tile_product.h",
+        "tiled_gemm.cc",
+        "tiled_gemm.h",
         "transpose_emitter.cc",
         "warp_group_product.cc",
         "warp_product.cc",
@@ -130,6 +137,7 @@ module(
         ":units",
         "//compiler/codegen:pointer_elements",
         "//compiler/indexing:contraction",
+        "//compiler/indexing:summary",
         "//dialects:assertion",
         "//dialects/plan:ops",
         "//runtime:device",

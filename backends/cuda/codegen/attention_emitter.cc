@@ -2,25 +2,20 @@
 //
 // Each row keeps the largest score so far, m, and the sum of exp(score - m). When m grows, that sum
 // and the row's weighted values shrink by the same factor, so the scores never leave the registers.
-// A step's keys and values arrive during the step before.
 //
-// A step has two products. *Scoring* multiplies the queries by the step's keys. A key's *share* is
-// exp(score - m), and *mixing* multiplies the shares by the step's values.
+// The steps that the queries see come first. The others follow only if some query has not met a
+// score far above theirs, as when a mask of large numbers hides all its keys. Splits take the steps
+// in turn, so they share the visible ones evenly, however few those are.
 
-#include <cmath>
 #include <numbers>
 #include <numeric>
 
-#include "backends/cuda/codegen/mask.h"
-#include "backends/cuda/codegen/tile_product.h"
+#include "backends/cuda/codegen/attention_block.h"
 #include "compiler/codegen/arithmetic.h"
-#include "compiler/combiners.h"
 #include "compiler/constants.h"
 
 namespace modelc::cuda {
 namespace {
-
-constexpr int64_t kStages = AttentionTiling::kStages;
 
 // The state of the online softmax for the rows that a thread has a part of. The loop over the steps
 // carries it, packed into one list.
@@ -30,6 +25,7 @@ struct SoftmaxState {
     return {Vals(values.take_front(rows)), Vals(values.slice(rows, rows)),
             Vals(values.drop_front(2 * rows))};
   }
+
   Vals Pack() const {
     return llvm::to_vector_of<Val, 2>(llvm::concat<const Val>(largest, totals, sums));
   }
@@ -39,253 +35,258 @@ struct SoftmaxState {
   Vals sums;     // Of weighted values, row after row.
 };
 
+// While all of a row is masked, its shares are 0, and not the NaN of ∞ - ∞.
+Val ShiftFor(Val largest) { return Select(Equal(largest, -INFINITY), 0, largest); }
+
+// What the splits leave in scratch memory: for each split and each query, its sums. After all those
+// come the largest scores, and then the totals.
+struct Parts {
+  Index Row(const Index& split, const Index& query) const { return split * queries + query; }
+  Index Sums(const Index& row, const Index& columns) const { return row * width + columns; }
+  Index Largest(const Index& row) const { return row + splits * queries * width; }
+  Index Total(const Index& row) const { return Largest(row) + splits * queries; }
+  int64_t Bytes() const { return splits * queries * (width + 2) * sizeof(float); }
+
+  int64_t splits;
+  int64_t queries;  // Of the whole batch.
+  int64_t width;
+};
+
+void StoreStatistics(Function& function, graph::AttentionOp op, PointRef query, Val largest,
+                     Val total) {
+  if (op.getStatistics().empty()) return;
+  const Vals statistics = {largest, Select(Equal(largest, -INFINITY), NAN, total)};
+  for (auto [result, value] : llvm::zip(op.getStatistics(), statistics)) {
+    function.indices().Store(function.memory().results[result.getResultNumber()],
+                             OffsetOf({result, Point(query)}), value);
+  }
+}
+
 class AttentionEmitter {
  public:
-  AttentionEmitter(Kernel& kernel, graph::AttentionOp op, const AttentionTiling& tiling,
-                   Function& function)
-      : kernel_(kernel),
-        op_(op),
-        tiling_(tiling),
-        function_(function),
+  AttentionEmitter(Function& function, const Attention& attention, const AttentionTiling& tiling,
+                   const Parts& parts)
+      : function_(function),
         builder_(function.builder()),
         indices_(function.indices()),
-        shape_(graph::ShapeOf(op)),
-        query_count_(shape_.drop_back().back()),
-        key_count_(graph::ShapeOf(op.getKeys()).drop_back().back()),
-        steps_(llvm::divideCeil(key_count_, tiling.keys)),
-        mask_(TrailingMask::Of(op)),
-        queries_(function, tiling.dtype, tiling.queries, tiling.depth, true),
-        keys_(function, tiling.dtype, tiling.keys, tiling.depth, true, kStages),
-        values_(function, tiling.dtype, tiling.columns, tiling.keys, false, kStages),
-        scoring_(ProductOf(tiling.keys, keys_)),
-        mixing_(ProductOf(tiling.columns, values_)) {
-    // With a causal mask, the last queries see the most keys. Their blocks start first, so that the
-    // kernel does not end with a few long ones.
-    const int64_t query_blocks = llvm::divideCeil(query_count_, tiling.queries);
-    batch_ = Delinearize(function.block() / query_blocks, shape_.drop_back(2));
-    first_query_ = (Index(query_blocks - 1) - function.block() % query_blocks) * tiling.queries;
+        attention_(attention),
+        op_(mlir::cast<graph::AttentionOp>(attention.op)),
+        parts_(parts),
+        split_(function.block() % parts.splits),
+        block_(function, attention, tiling, /*owns_keys=*/false, function.block() / parts.splits),
+        visible_(block_.VisibleSteps()),
+        queries_(block_.FetchOwn(attention.queries)),
+        keys_(block_.AllocateStages(attention.keys, /*is_scored=*/true)),
+        values_(block_.AllocateStages(attention.values, /*is_scored=*/false)),
+        mixing_(block_.CreateMixing(queries_, values_)),
+        rows_(mixing_->rows().size()) {
+    block_.CreateScoring(queries_, keys_);
   }
 
   void Emit() {
-    builder_.ExpectResidentBlocks(tiling_.resident_blocks);
-    const size_t rows = mixing_->rows().size();
-    queries_.Fetch(MatrixOf(op_.getQueries(), false), first_query_, 0);
-    Fetch(0);
-    AwaitTiles();
-    builder_.Barrier();
-    Vals state = SoftmaxState{Vals(rows, builder_.Float(-INFINITY, DType::kF32)),
-                              Vals(rows, builder_.Zero(DType::kF32)), mixing_->Zeros()}
+    const int64_t steps = block_.step_count();
+    // Queries that see nothing take all the keys.
+    const Val visible = Select(visible_.count > 0, visible_.count, steps);
+    // A split with no visible step would have to take all its hidden ones, so it takes none.
+    const Val active = Min(visible, parts_.splits);
+    const Val split = indices_.Emit(split_, DType::kI32);
+    const Val begin = Select(split < active, split, steps);
+
+    Vals state = SoftmaxState{Vals(rows_, builder_.Float(-INFINITY, DType::kF32)),
+                              Vals(rows_, builder_.Zero(DType::kF32)), mixing_->Zeros()}
                      .Pack();
-    // The number of the step comes last. It is carried because a mask may end the loop early.
-    state.push_back(builder_.Integer(0, DType::kI32));
+    if (attention_.hidden_score.value_or(-INFINITY) == -INFINITY)
+      return EmitResults(
+          SoftmaxState::Unpack(EmitSteps(begin, visible, active, state).first, rows_));
+
+    // This runs once for the visible steps, and perhaps again for the rest. It carries the state,
+    // the next position and the end of the positions, which is 0 when it is done.
+    state.append({begin, visible});
     state = builder_.While(
-        state, [&](const Vals& now) { return now.back() < steps_; },
+        state, [&](const Vals& now) { return now.back() > 0; },
         [&](Vals now) {
-          const Val step = now.pop_back_val();
-          const SoftmaxState softmax =
-              EmitStep(indices_.Bind(step, steps_), SoftmaxState::Unpack(now, rows));
-          now = softmax.Pack();
-          now.push_back(EndStep(step, softmax));
-          return now;
+          const Val end = now.pop_back_val();
+          const Val position = now.pop_back_val();
+          auto [next_state, next] = EmitSteps(position, end, active, now);
+          Val is_settled = builder_.Integer(1, DType::kBool);
+          for (const Val largest : SoftmaxState::Unpack(next_state, rows_).largest)
+            is_settled = is_settled & (largest > attention_.SettlingScore());
+          const Val goes_on = builder_.BarrierAny(~is_settled) & (next < steps);
+          next_state.append({next, Select(goes_on, end.Like(steps), 0)});
+          return next_state;
         });
-    state.pop_back();
-    EmitResults(SoftmaxState::Unpack(state, rows));
+    state.pop_back_n(2);
+    EmitResults(SoftmaxState::Unpack(state, rows_));
   }
 
  private:
-  std::unique_ptr<TileProduct> ProductOf(int64_t columns, const SharedTile& b) const {
-    return TileProduct::Create(function_,
-                               {tiling_.units, tiling_.queries, columns, /*keeps_rows_whole=*/true},
-                               queries_, b);
+  // A position counts the steps from the first visible one, round and round.
+  Index StepAt(Val position) {
+    const int64_t steps = block_.step_count();
+    const Val step = visible_.first + position;
+    return indices_.Bind(Select(step < steps, step, step - steps), steps);
   }
 
-  Point At(const Index& row, const Index& column) const {
-    Point point = batch_;
-    point.append({row, column});
-    return point;
-  }
-
-  // A Matrix has lines, which run along the depth of its product. Those of the queries and the keys
-  // are their rows. Mixing sums over the keys, so the lines of the values are their columns.
-  Matrix MatrixOf(mlir::Value tensor, bool by_columns) const {
-    const graph::ShapeRef sizes = graph::ShapeOf(tensor).take_back(2);
-    auto locate = [=, this](const Index& line, const Index& depth) {
-      return Matrix::Place{OffsetOf({tensor, by_columns ? At(depth, line) : At(line, depth)})};
+  std::pair<Vals, Val> EmitSteps(Val begin, Val end, Val stride, const Vals& state) {
+    auto fetch = [&](Val position, const Index& stage) {
+      const Index step = StepAt(position);
+      block_.FetchStep(keys_.Stage(stage), attention_.keys, step);
+      block_.FetchStep(values_.Stage(stage), attention_.values, step);
     };
-    return {function_.memory().Of(tensor), sizes[by_columns], sizes[!by_columns], locate};
+    auto body = [&](Val position, const Index& stage, const Vals& now,
+                    llvm::function_ref<void()> prefetch) {
+      const Vals products =
+          block_.scoring().Multiply(queries_, keys_.Stage(stage).WithDepth(attention_.key_width));
+      prefetch();
+      return EmitStep(StepAt(position), block_.scoring().Await(products), values_.Stage(stage),
+                      SoftmaxState::Unpack(now, rows_))
+          .Pack();
+    };
+    return block_.ForSteps(begin, end, stride, state, fetch, body);
   }
 
-  // Starts copying a step's keys and values into its stage, unless it is beyond the last.
-  void Fetch(const Index& step) {
-    function_.IfBelow(step, steps_, [&](const Index& own) {
-      keys_.Stage(own % kStages).Fetch(MatrixOf(op_.getKeys(), false), own * tiling_.keys, 0);
-      values_.Stage(own % kStages).Fetch(MatrixOf(op_.getValues(), true), 0, own * tiling_.keys);
+  SoftmaxState EmitStep(const Index& step, const Vals& products, const SharedTile& values,
+                        SoftmaxState softmax) {
+    auto run_region = [&](const AttentionBlock::Cells& cells) {
+      return EmitCombiner(op_.getScore(), {cells.Of(products)},
+                          block_.elements().EvaluateAll(attention_.extras, cells.of_score, 1));
+    };
+    Vals shares(products.size());
+    Vals factors(op_.getScore().front().back().getNumOperands() > 1 ? products.size() : 0);
+    block_.ForCells(step, [&](const AttentionBlock::Cells& cells) {
+      const Vals yielded = run_region(cells);
+      cells.Put(Select(cells.columns_exist, Convert(yielded[0], DType::kF32), -INFINITY), shares);
+      if (!factors.empty()) cells.Put(Convert(yielded[1], DType::kF32), factors);
     });
-    builder_.CommitCopies();
-  }
 
-  void AwaitTiles() {
-    builder_.WaitForCopies(0);
-    scoring_->PublishTiles();
-  }
-
-  SoftmaxState EmitStep(const Index& step, SoftmaxState softmax) {
-    const Vals products = scoring_->Multiply(queries_, keys_.Stage(step % kStages));
-    Fetch(step + 1);
-    Vals shares = Scores(scoring_->Await(products), step * tiling_.keys);
-    const size_t keys = scoring_->columns().size(), columns = mixing_->columns().size();
+    const size_t keys = shares.size() / rows_, columns = mixing_->columns().size();
     for (auto [row, largest, total] : llvm::enumerate(softmax.largest, softmax.totals)) {
       const auto own = llvm::MutableArrayRef(shares).slice(row * keys, keys);
       auto larger = [](Val a, Val b) { return Max(a, b); };
       const Val next = AcrossRow(std::accumulate(own.begin(), own.end(), largest, larger), larger);
-      // While all of a row is masked, its shares are 0, and not the NaN of ∞ - ∞.
-      const Val shift = Select(Equal(next, -INFINITY), 0, next);
-      auto share_of = [&](Val score) {
-        return builder_.FastExp2((score - shift) * std::numbers::log2e);
-      };
-      const Val factor = share_of(largest);
+      const Val shift = ShiftFor(next);
+      const Val fade = block_.ShareOf(largest, shift);
       largest = next;
-      for (Val& share : own) share = share_of(share);
-      total = Fma(total, factor, std::accumulate(own.begin() + 1, own.end(), own.front()));
+      for (Val& share : own) share = block_.ShareOf(share, shift);
+      total = Fma(total, fade, std::accumulate(own.begin() + 1, own.end(), own.front()));
       for (Val& sum : llvm::MutableArrayRef(softmax.sums).slice(row * columns, columns))
-        sum = sum * factor;
+        sum = sum * fade;
     }
-    // With many keys, a step is summed by itself first, which takes more registers. Tensor cores
-    // add many products at once, and round the shares by more than their sum drifts.
-    const bool sums_apart = tiling_.units == Units::kThreads && key_count_ > kSumBlock;
-    const Vals mixed = mixing_->Await(
-        Mix(sums_apart ? mixing_->Zeros() : softmax.sums, shares, values_.Stage(step % kStages)));
-    for (auto [sum, own] : llvm::zip(softmax.sums, mixed)) sum = sums_apart ? sum + own : own;
+    for (auto [share, factor] : llvm::zip(shares, factors)) share = share * factor;
+    softmax.sums = block_.Mix(*mixing_, softmax.sums, shares, values);
     return softmax;
-  }
-
-  // Waits for the next step's tiles, and gives its number. Gives `steps_` instead, which ends the
-  // loop, once all the remaining keys are masked and would get shares of 0 in every row of the
-  // block.
-  Val EndStep(Val step, const SoftmaxState& softmax) {
-    constexpr double kVanishing = 128;  // In f32, exp(-128) is 0.
-    AwaitTiles();
-    if (!mask_) {
-      builder_.Barrier();
-      return step + 1;
-    }
-    // The last query sees the most keys. Test whether it sees the first key of the next step.
-    const Index last_query = first_query_ + (tiling_.queries - 1);
-    Val matters = Cast(step + 1, DType::kI64) * (tiling_.keys * mask_->per_key) <=
-                  indices_.Emit(last_query * mask_->per_query + mask_->offset);
-    // A mask with a finite score hides a key only from rows that have met a far larger score.
-    if (mask_->score != -INFINITY) {
-      for (const Val largest : softmax.largest)
-        matters = matters | ~(largest - mask_->score > kVanishing);
-    }
-    return Select(builder_.BarrierAny(matters), step + 1, steps_);
-  }
-
-  // Turns this thread's products into scores, by the op's own region. The last step may reach
-  // beyond the last key, and those scores are -∞.
-  Vals Scores(const Vals& products, const Index& first_key) {
-    const PointRef rows = scoring_->rows(), columns = scoring_->columns();
-    const int lanes = std::gcd<int64_t>(scoring_->run(), key_count_);
-    const DType product_type = DTypeOf(op_.getScore().getArgument(0));
-    const auto queries = llvm::map_to_vector(rows, [&](const Index& row) {
-      return function_.Limited(first_query_ + row, query_count_);
-    });
-    PointerElements elements = function_.NewElementEmitter();
-    Vals scores(products.size());
-    for (size_t column = 0; column < columns.size(); column += lanes) {
-      const Index vector = (first_key + columns[column]) / lanes;
-      const Index key =
-          function_.Limited(vector, key_count_ / lanes) * lanes + indices_.Lane(lanes);
-      for (auto [row, query] : llvm::enumerate(queries)) {
-        const size_t first = row * columns.size() + column;
-        const Val product = FromLanes(llvm::ArrayRef(products).slice(first, lanes));
-        const Vals extras = elements.EvaluateAll(op_.getExtras(), At(query, key), 1);
-        Val score = Convert(
-            EmitCombiner(op_.getScore(), {Convert(product, product_type)}, extras)[0], DType::kF32);
-        if (vector.max() >= key_count_ / lanes)
-          score = Select(indices_.EmitNarrow(vector) < key_count_ / lanes, score, -INFINITY);
-        for (int lane = 0; lane < lanes; ++lane)
-          scores[first + lane] = LanesOf(Splat(score, lanes), lane, 1);
-      }
-    }
-    return scores;
-  }
-
-  // Starts sums + shares · values. With 16-bit types, the registers in which scoring left its
-  // results are laid out as the tensor cores take their left operand. Other shares pass through
-  // shared memory.
-  Vals Mix(const Vals& sums, const Vals& shares, const SharedTile& values) {
-    if (SizeOf(tiling_.dtype) == 2) {
-      Vals pairs;
-      for (size_t i = 0; i < shares.size(); i += 2)
-        pairs.push_back(
-            builder_.Pair(Convert(FromLanes({shares[i], shares[i + 1]}), tiling_.dtype)));
-      return mixing_->AccumulatePairs(sums, pairs, values);
-    }
-    const SharedTile tile(function_, tiling_.dtype, tiling_.queries, tiling_.keys, true);
-    scoring_->ForRuns(shares, [&](const Index& row, const Index& keys, Val vector) {
-      tile.Store(row, keys, vector);
-    });
-    builder_.Barrier();
-    return mixing_->Accumulate(sums, tile, values);
   }
 
   // Combines the values of the threads that share a row. Each of them gets the result.
   Val AcrossRow(Val value, llvm::function_ref<Val(Val, Val)> combine) {
-    for (int distance = 1; distance < scoring_->row_threads(); distance *= 2)
+    for (int distance = 1; distance < mixing_->row_threads(); distance *= 2)
       value = combine(value, builder_.ExchangeWith(value, distance));
     return value;
   }
 
-  // Divides by the totals, and stores the rows by way of shared memory, so that neighbouring
-  // threads write neighbouring vectors.
+  Index PartRow(const Index& query) {
+    const Index member = Linearize(block_.member(), attention_.batch);
+    return parts_.Row(split_, member * attention_.query_count + query);
+  }
+
   void EmitResults(SoftmaxState softmax) {
+    const bool is_whole = parts_.splits == 1;
     const size_t columns = mixing_->columns().size();
-    for (auto [row, total] : llvm::enumerate(softmax.totals)) {
-      const Val inverse = 1 / AcrossRow(total, [](Val a, Val b) { return a + b; });
+    const Val leads_row =
+        Equal(indices_.EmitNarrow(function_.thread() % mixing_->row_threads()), 0);
+    for (size_t row = 0; row < rows_; ++row) {
+      const Val total = AcrossRow(softmax.totals[row], [](Val a, Val b) { return a + b; });
+      auto store = [&](const Index& query) {
+        if (is_whole) {
+          return StoreStatistics(function_, op_, attention_.OfQuery(block_.member(), query),
+                                 softmax.largest[row], total);
+        }
+        const Pointer scratch = function_.Scratch(DType::kF32);
+        indices_.Store(scratch, parts_.Largest(PartRow(query)), softmax.largest[row]);
+        indices_.Store(scratch, parts_.Total(PartRow(query)), total);
+      };
+      builder_.When(leads_row, [&] {
+        function_.IfBelow(block_.first_line() + mixing_->rows()[row], attention_.query_count,
+                          store);
+      });
+      if (!is_whole) continue;
+      const Val inverse = 1 / total;
       for (Val& sum : llvm::MutableArrayRef(softmax.sums).slice(row * columns, columns))
         sum = sum * inverse;
     }
-    const int64_t pitch = TileProduct::PitchFor(tiling_.columns);
-    function_.ReuseShared();
-    const Pointer mixed = function_.AllocateShared(DTypeOf(op_), tiling_.queries * pitch);
-    mixing_->Store(softmax.sums, mixed, pitch);
-    builder_.Barrier();
-    const int lanes = LanesFor(kernel_.body(), shape_.back(),
-                               llvm::to_vector_of<mlir::Value>(kernel_.body().getArguments()));
-    const int64_t across = shape_.back() / lanes;
-    function_.ForShare(tiling_.queries * across, [&](const Index& vector) {
-      const Index y = vector / across, x = vector % across * lanes + indices_.Lane(lanes);
-      function_.IfBelow(first_query_ + y, query_count_, [&](const Index& query) {
-        indices_.Store(function_.memory().results[0], OffsetOf({op_, At(query, x)}),
-                       indices_.Load(mixed, y * pitch + x));
-      });
-    });
+
+    if (is_whole) return block_.StoreResult(*mixing_, softmax.sums, op_->getResult(0));
+    block_.StoreSums(*mixing_, softmax.sums, attention_.value_width, DType::kF32,
+                     [&](const Index& query, const Index& own_columns, Val vector) {
+                       indices_.Store(function_.Scratch(DType::kF32),
+                                      parts_.Sums(PartRow(query), own_columns), vector);
+                     });
   }
 
-  Kernel& kernel_;
-  graph::AttentionOp op_;
-  const AttentionTiling tiling_;
   Function& function_;
   Builder& builder_;
   IndexEmitter& indices_;
-  graph::ShapeRef shape_;  // Of the result.
-  int64_t query_count_, key_count_, steps_;
-  std::optional<TrailingMask> mask_;
-  SharedTile queries_, keys_, values_;
-  std::unique_ptr<TileProduct> scoring_, mixing_;
-  Point batch_;
-  Index first_query_;  // The block's first query.
+  const Attention& attention_;
+  graph::AttentionOp op_;
+  const Parts parts_;
+  const Index split_;
+  AttentionBlock block_;
+  const AttentionBlock::Steps visible_;
+  const SharedTile queries_, keys_, values_;
+  const std::unique_ptr<TileProduct> mixing_;
+  const size_t rows_;  // Of each thread.
 };
+
+// The second function. Each thread joins the parts of one element of the output, in order.
+void EmitJoin(Kernel& kernel, const Attention& attention, const Parts& parts) {
+  const int64_t count = parts.queries * parts.width;
+  Function& function = kernel.AddFunction(llvm::divideCeil(count, kBlockThreads));
+  Builder& builder = function.builder();
+  IndexEmitter& indices = function.indices();
+  auto op = mlir::cast<graph::AttentionOp>(attention.op);
+  auto load = [&](const Index& offset) {
+    return indices.Load(function.Scratch(DType::kF32), offset);
+  };
+
+  function.IfBelow(
+      function.block() * kBlockThreads + function.thread(), count, [&](const Index& element) {
+        const Index query = element / parts.width, column = element % parts.width;
+        const Val zero = builder.Zero(DType::kF32);
+        const Val largest = indices.For(
+            parts.splits, {zero.Like(-INFINITY)}, [&](const Index& split, const Vals& most) {
+              return Vals{Max(most[0], load(parts.Largest(parts.Row(split, query))))};
+            })[0];
+        const Vals sums =
+            indices.For(parts.splits, {zero, zero}, [&](const Index& split, const Vals& so_far) {
+              const Index row = parts.Row(split, query);
+              const Val fade = builder.FastExp2((load(parts.Largest(row)) - ShiftFor(largest)) *
+                                                std::numbers::log2e);
+              return Vals{Fma(load(parts.Sums(row, column)), fade, so_far[0]),
+                          Fma(load(parts.Total(row)), fade, so_far[1])};
+            });
+
+        Point point = Delinearize(query, graph::ShapeOf(op.getOutput()).drop_back());
+        builder.When(Equal(indices.EmitNarrow(column), 0),
+                     [&] { StoreStatistics(function, op, point, largest, sums[1]); });
+        point.push_back(column);
+        indices.Store(function.memory().results[0], OffsetOf({op.getOutput(), point}),
+                      Convert(sums[0] / sums[1], DTypeOf(op.getOutput())));
+      });
+}
 
 }  // namespace
 
-void Emit(Kernel& kernel, const AttentionTiling& tiling) {
-  auto op = mlir::cast<graph::AttentionOp>(kernel.root());
-  const graph::ShapeRef shape = graph::ShapeOf(op).drop_back();
+void Emit(Kernel& kernel, const AttentionSchedule& schedule) {
+  const Attention attention(kernel.root());
+  const Parts parts{schedule.splits, attention.batch_count() * attention.query_count,
+                    attention.value_width};
+  if (parts.splits > 1) kernel.NeedScratch(parts.Bytes());
   const int64_t blocks =
-      graph::Product(shape.drop_back()) * llvm::divideCeil(shape.back(), tiling.queries);
-  AttentionEmitter(kernel, op, tiling, kernel.AddFunction(blocks, tiling.threads)).Emit();
+      AttentionBlock::BlockCount(attention, schedule.tiling, /*owns_keys=*/false);
+  AttentionEmitter(kernel.AddFunction(blocks * parts.splits, schedule.tiling.threads), attention,
+                   schedule.tiling, parts)
+      .Emit();
+  if (parts.splits > 1) EmitJoin(kernel, attention, parts);
 }
 
 }  // namespace modelc::cuda

@@ -11,8 +11,11 @@ namespace ir = mlir::LLVM;
 namespace nvvm = mlir::NVVM;
 
 constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
-constexpr unsigned kSharedAlignment = 1024;  // wgmma's swizzle repeats after so many bytes.
 constexpr char kSharedName[] = "shared_memory";
+
+mlir::ModuleOp ModuleOf(Builder& builder) {
+  return builder.entry()->getParentOp()->getParentOfType<mlir::ModuleOp>();
+}
 
 mlir::Type StructureOf(mlir::Type member, int count) {
   return ir::LLVMStructType::getLiteral(member.getContext(),
@@ -20,6 +23,24 @@ mlir::Type StructureOf(mlir::Type member, int count) {
 }
 
 }  // namespace
+
+void MoveGlobals(mlir::ModuleOp from, mlir::ModuleOp to) {
+  for (ir::GlobalOp global : llvm::make_early_inc_range(from.getOps<ir::GlobalOp>())) {
+    if (global.getSymName() != kSharedName) {
+      const auto name = mlir::StringAttr::get(
+          to.getContext(), "table_" + llvm::Twine(to.getBody()->getOperations().size()));
+      from.walk([&](ir::AddressOfOp address) {
+        if (address.getGlobalName() == global.getSymName()) address.setGlobalName(name);
+      });
+      global.setSymNameAttr(name);
+    }
+    if (to.lookupSymbol(global.getSymName())) {
+      global.erase();
+    } else {
+      global->moveBefore(to.getBody(), to.getBody()->begin());
+    }
+  }
+}
 
 void Builder::LoadDialects(mlir::MLIRContext* context) {
   KernelBuilder::LoadDialects(context);
@@ -40,6 +61,25 @@ Builder::Builder(mlir::MLIRContext* context, llvm::StringRef name, size_t pointe
 void Builder::ExpectResidentBlocks(int blocks) {
   entry()->getParentOp()->setAttr(nvvm::NVVMDialect::getMinctasmAttrName(),
                                   ops().getI32IntegerAttr(blocks));
+}
+
+void Builder::Inline(Builder& other, const Vals& parameters, Val block) {
+  for (auto [parameter, value] : llvm::zip_equal(other.entry()->getArguments(), parameters))
+    parameter.replaceAllUsesWith(value.value);
+  for (auto id : llvm::make_early_inc_range(other.entry()->getOps<nvvm::BlockIdXOp>())) {
+    id.replaceAllUsesWith(block.value);
+    id.erase();
+  }
+  MoveGlobals(ModuleOf(other), ModuleOf(*this));
+  this->block()->getOperations().splice(ops().getInsertionPoint(), other.entry()->getOperations());
+
+  // The part that needs the most registers decides.
+  const llvm::StringRef name = nvvm::NVVMDialect::getMinctasmAttrName();
+  const auto theirs = other.entry()->getParentOp()->getAttrOfType<mlir::IntegerAttr>(name);
+  const auto ours = entry()->getParentOp()->getAttrOfType<mlir::IntegerAttr>(name);
+  if (!theirs) return;
+  const int64_t blocks = std::max<int64_t>(theirs.getInt() * other.threads_ / threads_, 1);
+  ExpectResidentBlocks(ours ? std::min(ours.getInt(), blocks) : blocks);
 }
 
 std::optional<Val> Builder::Native(graph::Opcode opcode, const Vals& operands, DType dtype) {
@@ -110,7 +150,7 @@ Val Builder::Exchange(Val value, bool by_bits, int distance) {
 
 Pointer Builder::Shared(DType dtype, int64_t byte) {
   const Hoist hoist(*this, entry());
-  if (!std::exchange(has_shared_, true)) {
+  if (!ModuleOf(*this).lookupSymbol(kSharedName)) {
     mlir::OpBuilder globals(entry()->getParentOp());
     ir::GlobalOp::create(globals, location(), ir::LLVMArrayType::get(ops().getI8Type(), 0),
                          /*isConstant=*/false, ir::Linkage::External, kSharedName,
@@ -119,6 +159,12 @@ Pointer Builder::Shared(DType dtype, int64_t byte) {
   const mlir::Value start = ir::AddressOfOp::create(
       ops(), location(), ir::LLVMPointerType::get(context(), kSharedSpace), kSharedName);
   return {Advance({start, DType::kU8}, Integer(byte, DType::kI32)).address, dtype, kAlignment};
+}
+
+Pointer Builder::Generic(Pointer shared) {
+  shared.address = ir::AddrSpaceCastOp::create(ops(), location(),
+                                               ir::LLVMPointerType::get(context()), shared.address);
+  return shared;
 }
 
 void Builder::CopyAsync(Pointer shared, Pointer global, int bytes, Val reads) {

@@ -8,6 +8,12 @@
 
 namespace modelc::cuda {
 
+// wgmma's swizzle repeats after so many bytes.
+inline constexpr int64_t kSharedAlignment = 1024;
+
+// Moves the globals of one module to another. They all share the one that is shared memory.
+void MoveGlobals(mlir::ModuleOp from, mlir::ModuleOp to);
+
 class Builder : public KernelBuilder {
  public:
   // Call this before entries are built in parallel.
@@ -19,6 +25,9 @@ class Builder : public KernelBuilder {
 
   // Gives ptxas a budget of registers. Without one it spills a few, to fit one more block.
   void ExpectResidentBlocks(int blocks);
+
+  // Moves the code of another entry here, with these for its parameters and its block's number.
+  void Inline(Builder& other, const Vals& parameters, Val block);
 
   Val ThreadId();
   Val BlockId();
@@ -34,6 +43,8 @@ class Builder : public KernelBuilder {
 
   // The block's shared memory, from this byte on.
   Pointer Shared(DType dtype, int64_t byte);
+  // The same address, of the kind that a parameter has.
+  Pointer Generic(Pointer shared);
 
   // Starts a copy of 4, 8 or 16 bytes to shared memory. Unless `reads`, it writes zeros.
   void CopyAsync(Pointer shared, Pointer global, int bytes, Val reads);
@@ -63,7 +74,6 @@ class Builder : public KernelBuilder {
   Vals Members(mlir::Value structure, DType dtype, int64_t count = 4);
 
   int threads_;
-  bool has_shared_ = false;
 };
 
 }  // namespace modelc::cuda

@@ -34,6 +34,7 @@ class CudaTarget : public Target {
     if (precision_ == "bf16") passes.push_back(RoundOperands());
     if (fusion_) passes.push_back(FuseAttention(std::bind_front(&CudaTarget::HasAttention, this)));
     passes.push_back(ShrinkToSlices(costs()));
+    passes.push_back(ExpandThinDots());
     if (fusion_) passes.push_back(SelectOneHots());
     if (fusion_) passes.push_back(MergeSoftmaxPasses(costs()));
     passes.push_back(SpreadGathers(costs()));
@@ -88,6 +89,11 @@ class CudaTarget : public Target {
             .longest_column = 2048,
             .most_reduced = 8.0 * kLongestRow,
             .too_few_for_a_tile = 64,
+            .prologue_lines = 128,
+            .has_summaries = fusion_,
+            .pairs_contractions = true,
+            .merges_fusions = fusion_,
+            .bundles = fusion_,
             .fuses = fusion_,
             .per_product = 0.5,
             .per_narrow_product = 0.1,
@@ -96,12 +102,11 @@ class CudaTarget : public Target {
             .memory_bytes = settings_.gpu.memory_bytes / 16 * 15};
   }
 
-  // Wider values would not fit the registers.
-  bool HasAttention(mlir::Type element, int64_t key_width, int64_t value_width) const {
-    constexpr int64_t kWidestValues = 128;
-    return !element.isF64() && value_width <= kWidestValues &&
-           AttentionTiling::Smallest(DTypeOf(element), key_width, value_width).SharedBytes() <=
-               settings_.gpu.shared_bytes;
+  // Without tensor cores, the empty rows of a single query's tile would take longer than its keys.
+  bool HasAttention(const AttentionSizes& sizes) const {
+    return !sizes.element.isF64() && (sizes.queries > 1 || !sizes.element.isF32()) &&
+           AttentionFits(DTypeOf(sizes.element), sizes.key_width, sizes.value_width,
+                         sizes.has_gradient, settings_.gpu);
   }
 
   mlir::LogicalResult Compile(plan::KernelOp op, size_t index, const CodegenOptions& options,
@@ -119,8 +124,10 @@ class CudaTarget : public Target {
                << "this needs more blocks or more buffers than a CUDA kernel can have";
       }
       *routine.add_entries() = function.entry();
+      const mlir::OwningOpRef<mlir::ModuleOp> own = function.builder().Finish();
+      MoveGlobals(*own, *module);
       auto& all = module->getBody()->getOperations();
-      all.splice(all.end(), function.builder().Finish()->getBody()->getOperations());
+      all.splice(all.end(), own.get().getBody()->getOperations());
     }
     if (options.dump) options.dump(op.getSymName().str() + ".mlir", TextOf(*module));
     mlir::FailureOr<std::string> ptx = CompileToPtx(*module, settings_.gpu);

@@ -32,6 +32,7 @@ constexpr int64_t kTallestBand = 8;
 
 // Each round that is under way holds its loads in registers.
 constexpr int64_t kMostRoundsAtOnce = 4;
+constexpr int64_t kMostLanes = 8;
 
 // How far one step along each axis moves through a tensor. It is 0 for an axis of size 1.
 graph::Shape StridesOf(mlir::Value tensor, PointRef point, PointRef axes) {
@@ -64,7 +65,7 @@ int64_t SplitCount(const Gemm& gemm, int64_t steps_per_split) {
 
 int64_t TileCount(const Gemm& gemm, const GemmTile& tile) {
   return gemm.batch.size * divideCeil(gemm.rows.size, tile.rows) *
-         divideCeil(gemm.columns.size, tile.columns);
+         divideCeil(gemm.columns.size * gemm.products, tile.columns);
 }
 
 // The tiles whose sums fit the registers of a block, by rows and then by columns.
@@ -79,6 +80,11 @@ llvm::SmallVector<GemmTile> CandidateTiles(const Gemm& gemm, Units units) {
     for (int64_t columns = kSmallSide; columns <= widest; columns *= 2)
       tiles.push_back({rows, columns});
   }
+  // A prologue holds its loads in registers, and waits for them. So a tile has few of the lines
+  // that are computed, which leaves room for other blocks to hide that.
+  llvm::erase_if(tiles, [&](const GemmTile& tile) {
+    return gemm.computes_a ? tile.rows > kSmallSide : gemm.computes_b && tile.columns > kSmallSide;
+  });
   return tiles;
 }
 
@@ -181,8 +187,13 @@ int ThreadCount(Units units, const GemmTile& tile) {
 
 }  // namespace
 
-Gemm Gemm::Of(const Contraction& contraction) {
-  Gemm gemm{.dtype = DTypeOf(contraction.a)};
+Gemm Gemm::Of(mlir::Block& body) {
+  const Contraction contraction(ContractionIn(body));
+  Gemm gemm{.dtype = DTypeOf(contraction.a),
+            .computes_a = contraction.a.getDefiningOp() != nullptr,
+            .products = std::ssize(ContractionsIn(body))};
+  for (mlir::Operation* op : ContractionsIn(body))
+    gemm.computes_b |= Contraction(op).b.getDefiningOp() != nullptr;
   IndexSpace space;
   const auto [axes, points] = contraction.Symbolic(space);
   for (auto [axis, size] : llvm::enumerate(contraction.sizes)) {
@@ -211,10 +222,11 @@ Gemm Gemm::Of(const Contraction& contraction) {
   return gemm;
 }
 
-GemmSchedule ChooseGemmSchedule(mlir::Operation* op, const Settings& settings, Chooser& chooser) {
+GemmSchedule ChooseGemmSchedule(mlir::Block& body, const Settings& settings, Chooser& chooser) {
   const Description& gpu = settings.gpu;
+  mlir::Operation* op = ContractionIn(body);
   const Contraction contraction(op);
-  const Gemm gemm = Gemm::Of(contraction);
+  const Gemm gemm = Gemm::Of(body);
   GemmSchedule schedule;
   schedule.units = ChooseUnits(gemm.dtype, settings.uses_tf32 && !AsksForHighest(op), gpu, chooser);
   schedule.tile = ChooseTile(gemm, schedule.units, gpu, chooser);
@@ -238,6 +250,10 @@ GemmSchedule ChooseGemmSchedule(mlir::Operation* op, const Settings& settings, C
   const int64_t most_rounds = splits == 1 ? kMostRoundsAtOnce : 1;
   schedule.rounds_at_once = chooser.Number("rounds_at_once", LegalValues::Doublings(1, most_rounds),
                                            EpilogueReadsMuch(contraction) ? most_rounds : 1);
+  int64_t summed = 0;
+  for (graph::ReduceOp summary : body.getOps<graph::ReduceOp>()) summed += summary.getNumResults();
+  schedule.epilogue_lanes = chooser.Number("epilogue_lanes", LegalValues::Doublings(1, kMostLanes),
+                                           summed > 2 ? kMostLanes / 2 : kMostLanes);
   return schedule;
 }
 

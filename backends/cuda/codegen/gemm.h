@@ -25,13 +25,18 @@ namespace modelc::cuda {
 
 // What is to be computed.
 struct Gemm {
-  static Gemm Of(const Contraction& contraction);
+  // `body` is that of a contraction fusion.
+  static Gemm Of(mlir::Block& body);
 
   DType dtype;  // Of the operands.
   LoopRun batch, rows, columns, depth;
   // Whether each operand is read along the depth, rather than along its rows or columns. It is read
   // the way that it is contiguous, if it is.
   bool a_by_depth = false, b_by_depth = false;
+  // Whether a prologue computes the operand. Its threads then load it, and store it in the stage.
+  bool computes_a = false, computes_b = false;
+  // How many contractions share `a`. A tile has the same columns of each, side by side.
+  int64_t products = 1;
 };
 
 // The part of the result that one block computes. Both sides are multiples of 64.
@@ -56,6 +61,8 @@ struct GemmSchedule {
   // In each *round* of the epilogue, every thread takes one vector. Up to this many rounds have
   // their loads under way at once.
   int64_t rounds_at_once = 1;
+  // The most lanes of those vectors. Each lane holds a partial result of every summary.
+  int64_t epilogue_lanes = 1;
 };
 
 // What follows from a schedule.
@@ -67,8 +74,7 @@ struct GemmLaunch {
   int64_t steps_ahead = 0;
 };
 
-// `op` is the contraction of a fusion.
-GemmSchedule ChooseGemmSchedule(mlir::Operation* op, const Settings& settings, Chooser& chooser);
+GemmSchedule ChooseGemmSchedule(mlir::Block& body, const Settings& settings, Chooser& chooser);
 
 GemmLaunch LaunchOf(const Gemm& gemm, const GemmSchedule& schedule);
 

@@ -5,19 +5,32 @@
 
 namespace modelc::cuda {
 
-Function::Function(plan::KernelOp op, uint32_t failure, const std::string& name, int64_t blocks,
-                   int threads, bool has_scratch)
-    : builder_(op.getContext(), name,
-               op.getBlock().getNumArguments() + op.getYielded().size() + has_scratch + 1, threads),
+Function::Function(mlir::Block& body, uint32_t failure, const std::string& name, int64_t blocks,
+                   int threads, bool has_scratch, int64_t first_shared_byte)
+    : builder_(body.getParent()->getContext(), name,
+               body.getNumArguments() + body.back().getNumOperands() + has_scratch + 1, threads),
       indices_(builder_, /*narrows_scalars=*/true),
       memory_(
-          op.getBlock(), [&](size_t slot, DType dtype) { return Parameter(slot, dtype); },
+          body, [&](size_t slot, DType dtype) { return Parameter(slot, dtype); },
           builder_.PointerParameter(builder_.entry()->getNumArguments() - 1, DType::kU32), failure),
       thread_(indices_.Bind(builder_.ThreadId(), threads)),
-      block_(indices_.Bind(builder_.BlockId(), blocks)) {
+      block_(indices_.Bind(builder_.BlockId(), blocks)),
+      first_shared_byte_(first_shared_byte),
+      shared_mark_(first_shared_byte) {
   entry_.set_name(name);
   entry_.set_blocks(std::min<int64_t>(blocks, UINT32_MAX));
   entry_.set_threads(threads);
+  entry_.set_shared_bytes(first_shared_byte);
+}
+
+Pointer Function::Scratch(DType dtype, int64_t byte) {
+  const Pointer start = Parameter(memory_.arguments.size() + memory_.results.size(), DType::kU8);
+  return {indices_.Advance(start, byte).address, dtype, kAlignment};
+}
+
+void Function::Inline(Function& part, const Vals& parameters, Val block) {
+  builder_.Inline(part.builder_, parameters, block);
+  entry_.set_shared_bytes(std::max(entry_.shared_bytes(), part.entry_.shared_bytes()));
 }
 
 Pointer Function::AllocateShared(DType dtype, int64_t count) {
@@ -64,10 +77,11 @@ Index Function::Limited(const Index& index, int64_t size) {
 }
 
 Function& Kernel::AddFunction(int64_t blocks, int threads) {
-  const std::string name = op_.getSymName().str() + (functions_.empty() ? "" : "_then");
-  Function& function = functions_.emplace_back(op_, AssertionStatus(index_), name, blocks, threads,
-                                               scratch_bytes_ > 0);
-  if (gpu_.starts_early) function.builder().AwaitEarlierLaunch();
+  std::string name = name_;
+  for (size_t earlier = 0; earlier < functions_.size(); ++earlier) name += "_then";
+  Function& function = functions_.emplace_back(body_, AssertionStatus(index_), name, blocks,
+                                               threads, scratch_bytes_ > 0, first_shared_byte_);
+  if (starts_early_) function.builder().AwaitEarlierLaunch();
   return function;
 }
 

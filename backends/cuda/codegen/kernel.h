@@ -15,17 +15,16 @@ namespace modelc::cuda {
 
 class Function {
  public:
-  Function(plan::KernelOp op, uint32_t failure, const std::string& name, int64_t blocks,
-           int threads, bool has_scratch);
+  // Its shared memory starts at `first_shared_byte`.
+  Function(mlir::Block& body, uint32_t failure, const std::string& name, int64_t blocks,
+           int threads, bool has_scratch, int64_t first_shared_byte);
 
   const Entry& entry() const { return entry_; }
   Builder& builder() { return builder_; }
   IndexEmitter& indices() { return indices_; }
   const KernelMemory& memory() const { return memory_; }
-  Pointer Scratch(DType dtype) {
-    return Parameter(memory_.arguments.size() + memory_.results.size(), dtype);
-  }
-
+  // From this byte on, which is a multiple of kAlignment.
+  Pointer Scratch(DType dtype, int64_t byte = 0);
   // An emitter that moves no code out of the current block.
   PointerElements NewElementEmitter() { return {indices_, memory_, 1}; }
 
@@ -35,7 +34,13 @@ class Function {
 
   // Shared memory. What is allocated after a call of ReuseShared overlays what was before.
   Pointer AllocateShared(DType dtype, int64_t count);
-  void ReuseShared() { shared_mark_ = 0; }
+  void ReuseShared() { ReuseShared(first_shared_byte_); }
+  // The same for only what was allocated after a call of SharedMark.
+  int64_t SharedMark() const { return shared_mark_; }
+  void ReuseShared(int64_t mark) { shared_mark_ = mark; }
+
+  // Moves the code of a function of a bundle's part here, as Builder::Inline does.
+  void Inline(Function& part, const Vals& parameters, Val block);
 
   // Shares 0 to size - 1 between `members` threads, of which this is `member`, in turn. Threads
   // may diverge in `body`, so it is always a block of its own.
@@ -63,16 +68,25 @@ class Function {
   IndexEmitter indices_;
   KernelMemory memory_;
   Index thread_, block_;
-  int64_t shared_mark_ = 0;
+  int64_t first_shared_byte_, shared_mark_;
 };
 
 class Kernel {
  public:
   Kernel(plan::KernelOp op, uint32_t index, const Description& gpu)
-      : op_(op), index_(index), gpu_(gpu) {}
+      : body_(op.getBlock()),
+        name_(op.getSymName()),
+        index_(index),
+        starts_early_(gpu.starts_early) {}
+  // For a part of a bundle, whose shared memory starts at this byte.
+  Kernel(const Kernel& bundle, mlir::Block& body, int64_t first_shared_byte)
+      : body_(body),
+        name_(bundle.name_),
+        index_(bundle.index_),
+        first_shared_byte_(first_shared_byte) {}
 
-  mlir::Block& body() { return op_.getBlock(); }
-  mlir::Operation* root() { return op_.getRoot(); }
+  mlir::Block& body() { return body_; }
+  mlir::Operation* root() { return body_.back().getPrevNode(); }
 
   // Memory for the functions to pass on to each other. Ask for it before adding any.
   void NeedScratch(int64_t bytes) { scratch_bytes_ = bytes; }
@@ -81,9 +95,11 @@ class Kernel {
   std::deque<Function>& functions() { return functions_; }
 
  private:
-  plan::KernelOp op_;
+  mlir::Block& body_;
+  std::string name_;
   uint32_t index_;
-  const Description& gpu_;
+  bool starts_early_ = false;
+  int64_t first_shared_byte_ = 0;
   int64_t scratch_bytes_ = 0;
   std::deque<Function> functions_;
 };
@@ -92,10 +108,12 @@ class Kernel {
 void Emit(Kernel& kernel, const LoopSchedule& schedule);
 void Emit(Kernel& kernel, const TransposeSchedule& schedule);
 void Emit(Kernel& kernel, const GemmSchedule& schedule);
-void Emit(Kernel& kernel, const AttentionTiling& tiling);
+void Emit(Kernel& kernel, const AttentionSchedule& schedule);
+void Emit(Kernel& kernel, const AttentionGradientSchedule& schedule);
 void Emit(Kernel& kernel, const ScanSchedule& schedule);
 void Emit(Kernel& kernel, const ScatterSchedule& schedule);
 void Emit(Kernel& kernel, const SortSchedule& schedule);
+void Emit(Kernel& kernel, const BundleSchedule& schedule);
 
 }  // namespace modelc::cuda
 

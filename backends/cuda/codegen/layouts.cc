@@ -2,6 +2,7 @@
 
 #include "backends/cuda/abi.h"
 #include "compiler/indexing/access.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace modelc::cuda {
 namespace {
@@ -25,13 +26,44 @@ Layout Packed(Value operand, ShapeRef lines, ShapeRef depth) {
                                               : Join(others, depth, lines)};
 }
 
+// Whether element-wise ops take the value to a result of the program, or to other devices.
+bool ReachesResult(Value value) {
+  constexpr size_t kMostVisits = 32;
+  llvm::SetVector<mlir::Operation*> found(value.user_begin(), value.user_end());
+  for (size_t i = 0; i < found.size() && i < kMostVisits; ++i) {
+    if (!mlir::isa<graph::Primitive>(found[i])) return true;
+    if (mlir::isa<graph::Elementwise>(found[i])) found.insert_range(found[i]->getUsers());
+  }
+  return false;
+}
+
+// The gradient of a weight is often transposed and then added to the weight, which is row-major. If
+// the product is written that way, the whole update can be its epilogue. One of `minors` must be
+// the minor dimension.
+Layout ResultLayout(Value result, ShapeRef minors, const Layout& otherwise) {
+  Value moved = result;
+  while (moved.hasOneUse() && mlir::isa<graph::ConvertOp>(*moved.user_begin()))
+    moved = moved.user_begin()->getResult(0);
+  auto transpose =
+      moved.hasOneUse() ? mlir::dyn_cast<graph::TransposeOp>(*moved.user_begin()) : nullptr;
+  if (!transpose || !llvm::is_contained(minors, transpose.getPermutation().back()) ||
+      graph::ShapeOf(transpose).back() * graph::ElementBytes(graph::ElementOf(result)) %
+              kAlignment !=
+          0 ||
+      !ReachesResult(transpose)) {
+    return otherwise;
+  }
+  return {Shape(transpose.getPermutation())};
+}
+
 OpLayouts Anchor(graph::DotOp dot) {
   auto side = [](Value operand, ShapeRef lines, ShapeRef depth) {
     return KeptOr(operand, Join(lines, depth), Packed(operand, lines, depth));
   };
   return {{side(dot.getLhs(), dot.getLhsFree(), dot.getLhsContracting()),
            side(dot.getRhs(), dot.getRhsFree(), dot.getRhsContracting())},
-          Layout::RowMajor(RankOf(dot))};
+          ResultLayout(dot, graph::Sequence(std::ssize(dot.getLhsBatch()), RankOf(dot)),
+                       Layout::RowMajor(RankOf(dot)))};
 }
 
 OpLayouts Anchor(graph::ConvOp conv) {
@@ -42,18 +74,18 @@ OpLayouts Anchor(graph::ConvOp conv) {
   const Shape depth = Join(graph::Sequence(2, rank), 1);
   return {{KeptOr(conv.getInput(), {0, 1}, channels_last),
            KeptOr(conv.getKernel(), {0, 1}, Packed(conv.getKernel(), 0, depth))},
-          channels_last};
+          ResultLayout(conv, 1, channels_last)};
 }
 
-// The result lies as the queries do, so that joining the heads again moves nothing.
-OpLayouts Anchor(graph::AttentionOp attention) {
-  const int64_t rank = RankOf(attention);
+// Any order of the heads will do, so that splitting and joining them moves nothing.
+OpLayouts AnchorAttention(mlir::Operation* op) {
   OpLayouts layouts;
-  for (Value matrix : {attention.getQueries(), attention.getKeys(), attention.getValues()}) {
-    layouts.operands.push_back(KeptOr(matrix, rank - 1, Layout::RowMajor(rank)));
+  for (mlir::OpOperand& operand : op->getOpOperands()) {
+    if (!IsReadFromMemory(operand)) break;
+    const int64_t rank = RankOf(operand.get());
+    layouts.operands.push_back(KeptOr(operand.get(), rank - 1, Layout::RowMajor(rank)));
   }
-  layouts.result = layouts.operands[0];
-  return layouts;
+  return WithAttentionResults(op, layouts);
 }
 
 }  // namespace
@@ -61,7 +93,7 @@ OpLayouts Anchor(graph::AttentionOp attention) {
 std::optional<OpLayouts> AnchorLayouts(mlir::Operation* op) {
   if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) return Anchor(dot);
   if (auto conv = mlir::dyn_cast<graph::ConvOp>(op)) return Anchor(conv);
-  if (auto attention = mlir::dyn_cast<graph::AttentionOp>(op)) return Anchor(attention);
+  if (graph::IsAttention(op)) return AnchorAttention(op);
   return std::nullopt;
 }
 

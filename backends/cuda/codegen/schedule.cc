@@ -71,29 +71,80 @@ SortSchedule ChooseForSort(graph::SortOp sort, const Description& gpu, Chooser& 
   return schedule;
 }
 
-}  // namespace
+Schedule ChooseForBody(graph::FusionKind kind, mlir::Block& body, const Settings& settings,
+                       Chooser& chooser);
 
-Schedule ChooseSchedule(plan::KernelOp op, const Settings& settings, Chooser& chooser) {
-  mlir::Block& body = op.getBlock();
-  switch (op.getKind()) {
+// Its products, or else the bytes of its operands.
+double WorkOf(mlir::Operation* fusion) {
+  double flops = 0, bytes = 0;
+  for (mlir::Operation* op : ContractionsIn(fusion->getRegion(0).front())) flops += FlopsOf(op);
+  for (mlir::Value operand : fusion->getOperands())
+    bytes += graph::StorageBytes(graph::TypeOf(operand));
+  return flops > 0 ? flops : std::max(bytes, 1.0);
+}
+
+// Each part is scheduled for a share of the multiprocessors that matches its share of the work.
+// Sibling products then get the tiles that would suit a single product of all their columns.
+BundleSchedule ChooseForBundle(mlir::Block& body, const Settings& settings, Chooser& chooser) {
+  BundleSchedule schedule;
+  double work = 0;
+  for (graph::FusionOp fusion : body.getOps<graph::FusionOp>()) {
+    const bool is_prelude = !llvm::is_contained(fusion->getUsers(), &body.back());
+    auto same = llvm::find_if(schedule.parts, [&](const BundleSchedule::Part& part) {
+      return !is_prelude && !part.is_prelude &&
+             mlir::OperationEquivalence::isRegionEquivalentTo(
+                 &part.instances[0]->getRegion(0), &fusion.getBody(),
+                 mlir::OperationEquivalence::IgnoreLocations);
+    });
+    if (same == schedule.parts.end())
+      same = schedule.parts.insert(same, {.is_prelude = is_prelude});
+    same->instances.push_back(fusion);
+    if (!is_prelude) work += WorkOf(fusion);
+  }
+  for (auto [number, part] : llvm::enumerate(schedule.parts)) {
+    auto fusion = mlir::cast<graph::FusionOp>(part.instances[0]);
+    Settings own = settings;
+    own.gpu.multiprocessors =
+        part.is_prelude ? 1 : std::ceil(settings.gpu.multiprocessors * (WorkOf(fusion) / work));
+    chooser.SetPrefix("part" + std::to_string(number) + ".");
+    part.schedule = ChooseForBody(fusion.getKind(), fusion.getBody().front(), own, chooser);
+  }
+  chooser.SetPrefix("");
+  return schedule;
+}
+
+Schedule ChooseForBody(graph::FusionKind kind, mlir::Block& body, const Settings& settings,
+                       Chooser& chooser) {
+  mlir::Operation* root = body.back().getPrevNode();
+  switch (kind) {
     case graph::FusionKind::kLoop:
     case graph::FusionKind::kReduction:
       return ChooseLoopSchedule(body, settings.gpu, chooser);
     case graph::FusionKind::kTranspose:
       return ChooseForTranspose(body, settings.gpu, chooser);
     case graph::FusionKind::kContraction:
-      return ChooseGemmSchedule(ContractionIn(body), settings, chooser);
+      return ChooseGemmSchedule(body, settings, chooser);
     case graph::FusionKind::kAttention:
-      return ChooseAttentionTiling(mlir::cast<graph::AttentionOp>(op.getRoot()), settings, chooser);
+      if (mlir::isa<graph::AttentionOp>(root))
+        return ChooseAttentionSchedule(Attention(root), settings, chooser);
+      return ChooseAttentionGradientSchedule(Attention(root), settings, chooser);
     case graph::FusionKind::kTiles:
       llvm_unreachable("this target does not ask for it");
     case graph::FusionKind::kScan:
-      return ChooseForScan(mlir::cast<graph::ScanOp>(op.getRoot()), chooser);
+      return ChooseForScan(mlir::cast<graph::ScanOp>(root), chooser);
     case graph::FusionKind::kScatter:
-      return ChooseForScatter(mlir::cast<graph::ScatterOp>(op.getRoot()), settings.gpu, chooser);
+      return ChooseForScatter(mlir::cast<graph::ScatterOp>(root), settings.gpu, chooser);
     case graph::FusionKind::kSort:
-      return ChooseForSort(mlir::cast<graph::SortOp>(op.getRoot()), settings.gpu, chooser);
+      return ChooseForSort(mlir::cast<graph::SortOp>(root), settings.gpu, chooser);
+    case graph::FusionKind::kBundle:
+      return ChooseForBundle(body, settings, chooser);
   }
+}
+
+}  // namespace
+
+Schedule ChooseSchedule(plan::KernelOp op, const Settings& settings, Chooser& chooser) {
+  return ChooseForBody(op.getKind(), op.getBlock(), settings, chooser);
 }
 
 }  // namespace modelc::cuda

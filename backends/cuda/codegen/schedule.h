@@ -39,8 +39,23 @@ struct SortSchedule {
   bool in_shared_memory = false;
 };
 
-using Schedule = std::variant<LoopSchedule, TransposeSchedule, GemmSchedule, AttentionTiling,
-                              ScanSchedule, ScatterSchedule, SortSchedule>;
+struct BundleSchedule {
+  struct Part;
+
+  std::vector<Part> parts;
+};
+
+using Schedule = std::variant<LoopSchedule, TransposeSchedule, GemmSchedule, AttentionSchedule,
+                              AttentionGradientSchedule, ScanSchedule, ScatterSchedule,
+                              SortSchedule, BundleSchedule>;
+
+// The fusions of a bundle that compute the same. The choices of the first such set have names that
+// start with "part0.", and so on.
+struct BundleSchedule::Part {
+  llvm::SmallVector<mlir::Operation*> instances;
+  bool is_prelude = false;
+  Schedule schedule;
+};
 
 Schedule ChooseSchedule(plan::KernelOp op, const Settings& settings, Chooser& chooser);
 

@@ -8,7 +8,24 @@ SharedTile::SharedTile(Function& function, DType dtype, int64_t lines, int64_t d
       memory_(function.AllocateShared(dtype, stages * lines * depth)),
       lines_(lines),
       depth_(depth),
-      depth_is_minor_(depth_is_minor) {}
+      used_depth_(depth),
+      depth_is_minor_(depth_is_minor),
+      swizzles_by_pairs_(SizeOf(dtype) == sizeof(float) && !depth_is_minor) {}
+
+SharedTile SharedTile::Transposed() const {
+  SharedTile tile = *this;
+  tile.lines_ = depth_;
+  tile.depth_ = tile.used_depth_ = lines_;
+  tile.depth_is_minor_ = !depth_is_minor_;
+  return tile;
+}
+
+SharedTile SharedTile::WithDepth(int64_t depth) const {
+  constexpr int64_t kDeepestInstruction = 16;
+  SharedTile tile = *this;
+  tile.used_depth_ = llvm::alignTo(depth, kDeepestInstruction);
+  return tile;
+}
 
 SharedTile SharedTile::Stage(const Index& stage) const {
   SharedTile tile = *this;
@@ -21,9 +38,7 @@ Index SharedTile::OffsetOf(const Index& line, const Index& depth) const {
   const Index &row = depth_is_minor_ ? line : depth, &column = depth_is_minor_ ? depth : line;
   const int64_t width = depth_is_minor_ ? depth_ : lines_, chunk = kAlignment / SizeOf(dtype());
   if (width < kChunks * chunk) return start_ + row * width + column;
-  // ldmatrix cannot transpose words, so those are read four rows by two chunks at a time.
-  const Index key =
-      SizeOf(dtype()) == sizeof(float) && !depth_is_minor_ ? row % 4 * 2 : row % kChunks;
+  const Index key = swizzles_by_pairs_ ? row % 4 * 2 : row % kChunks;
   IndexEmitter& indices = function_->indices();
   const Val swizzled =
       indices.Emit(column / chunk % kChunks, DType::kI32) ^ indices.Emit(key, DType::kI32);
@@ -71,14 +86,19 @@ int SharedTile::CopyLanes(const Matrix& matrix) const {
   return lanes;
 }
 
-void SharedTile::Fetch(const Matrix& matrix, const Index& first_line,
-                       const Index& first_depth) const {
+void SharedTile::FetchLines(int64_t own_line, int64_t count, const Matrix& matrix,
+                            const Index& first_line, const Index& first_depth) const {
   constexpr int64_t kMostUnrolled = 8;
   Builder& builder = function_->builder();
   IndexEmitter& indices = function_->indices();
   const int lanes = CopyLanes(matrix), bytes = lanes * SizeOf(dtype());
-  const int64_t width = (depth_is_minor_ ? depth_ : lines_) / lanes,
-                copies = lines_ * depth_ / lanes;
+  const int64_t width = (depth_is_minor_ ? depth_ : count) / lanes, copies = count * depth_ / lanes;
+  PointerElements elements = function_->NewElementEmitter();
+  // A coordinate that is within the matrix. It is a vector if it runs along the tile's rows.
+  auto limited = [&](const Index& first, int64_t size, bool is_minor) {
+    const int own = is_minor ? lanes : 1;
+    return function_->Limited(first / own, size / own) * own + indices.Lane(own);
+  };
   auto copy = [&](const Index& number) {
     const Index row = number / width, column = number % width * lanes;
     const Index &line = depth_is_minor_ ? row : column, &depth = depth_is_minor_ ? column : row;
@@ -91,12 +111,19 @@ void SharedTile::Fetch(const Matrix& matrix, const Index& first_line,
           size <= INT32_MAX ? indices.EmitNarrow(coordinate) : indices.Emit(coordinate);
       exists = exists & (Bitcast(value, UnsignedLike(value.dtype)) < size);
     }
+    const Pointer destination = At(line + own_line, depth);
+    if (matrix.compute) {
+      const Index own = limited(first_line + line, matrix.lines, !depth_is_minor_);
+      const Val vector = matrix.compute(
+          elements, own, limited(first_depth + depth, matrix.depth, depth_is_minor_));
+      return builder.Store(destination, Select(exists, vector, builder.Zero(dtype(), lanes)));
+    }
     // Even a copy of nothing is given an address that exists.
     const Pointer source =
         builder.Advance(matrix.memory, Select(exists, indices.EmitNarrow(place.offset), 0));
-    if (bytes >= 4) return builder.CopyAsync(At(line, depth), source, bytes, exists);
+    if (bytes >= 4) return builder.CopyAsync(destination, source, bytes, exists);
     const Val zero = builder.Zero(dtype(), lanes);
-    builder.Store(At(line, depth),
+    builder.Store(destination,
                   builder.If(exists, [&] { return Vals{builder.Load(source, lanes)}; }, {zero})[0]);
   };
   const int64_t threads = function_->threads();

@@ -27,6 +27,9 @@ struct Matrix {
   Pointer memory;
   int64_t lines, depth;
   std::function<Place(const Index& line, const Index& depth)> locate;
+  // If it is set, the matrix is not in `memory`, and this gives its elements. `locate` then says
+  // only which of them exist, and which are neighbours.
+  std::function<Val(ElementEmitter& elements, const Index& line, const Index& depth)> compute;
 };
 
 class SharedTile {
@@ -36,9 +39,14 @@ class SharedTile {
              int64_t stages = 1);
 
   SharedTile Stage(const Index& stage) const;
+  // The same memory, with its depth as the lines.
+  SharedTile Transposed() const;
+  // The same, for products that leave out what is only zeros after this much of the depth.
+  SharedTile WithDepth(int64_t depth) const;
 
   DType dtype() const { return memory_.dtype; }
-  int64_t depth() const { return depth_; }
+  int64_t lines() const { return lines_; }
+  int64_t depth() const { return used_depth_; }
   bool depth_is_minor() const { return depth_is_minor_; }
 
   // An element's lanes have to lie in one chunk.
@@ -54,7 +62,12 @@ class SharedTile {
   Val Descriptor(const Index& first_line, int64_t first_depth) const;
 
   // All threads start copying a part of the matrix, with zeros for what it lacks.
-  void Fetch(const Matrix& matrix, const Index& first_line, const Index& first_depth) const;
+  void Fetch(const Matrix& matrix, const Index& first_line, const Index& first_depth) const {
+    FetchLines(0, lines_, matrix, first_line, first_depth);
+  }
+  // The same into `count` of the tile's lines, from `own_line` on.
+  void FetchLines(int64_t own_line, int64_t count, const Matrix& matrix, const Index& first_line,
+                  const Index& first_depth) const;
 
  private:
   Index OffsetOf(const Index& line, const Index& depth) const;
@@ -64,8 +77,10 @@ class SharedTile {
 
   Function* function_;
   Pointer memory_;
-  int64_t lines_, depth_;
+  int64_t lines_, depth_, used_depth_;
   bool depth_is_minor_;
+  // ldmatrix cannot transpose words, so those are read four rows by two chunks at a time.
+  bool swizzles_by_pairs_;
   Index start_;
 };
 

@@ -62,6 +62,7 @@ class TpuTarget : public Target {
   Pipeline Passes() const override {
     Pipeline passes = {Simplify(), RewriteFilterGradients(kLanes)};
     passes.push_back(ShrinkToSlices(costs()));
+    passes.push_back(ExpandThinDots());
     if (fusion_) passes.push_back(SelectOneHots());
     // MergeSoftmaxPasses would cost the vector units more cycles than a pass over HBM takes.
     passes.push_back(ArrangeReductions(costs()));

@@ -1,0 +1,79 @@
+#include "backends/cuda/codegen/tiled_gemm.h"
+
+namespace modelc::cuda {
+namespace {
+
+// `point_at` gives the operand's point for a line and a depth. Along `borders`, that may lie in the
+// padding. An operand that is not in memory is computed by the kernel's prologue.
+Matrix MatrixOf(Function& function, mlir::Value operand, int64_t lines, int64_t depth,
+                llvm::ArrayRef<Contraction::Border> borders,
+                const std::function<Point(const Index&, const Index&)>& point_at) {
+  const graph::ShapeRef shape = graph::ShapeOf(operand);
+  Matrix matrix{.lines = lines, .depth = depth};
+  matrix.locate = [=](const Index& line, const Index& along) {
+    const Point point = point_at(line, along);
+    Matrix::Place place{OffsetOf({operand, point})};
+    for (const Contraction::Border& border : borders)
+      place.bounds.emplace_back(point[border.dim], shape[border.dim]);
+    return place;
+  };
+  if (mlir::isa<mlir::BlockArgument>(operand)) {
+    matrix.memory = function.memory().Of(operand);
+    return matrix;
+  }
+  IndexEmitter* indices = &function.indices();
+  matrix.compute = [=](ElementEmitter& elements, const Index& line, const Index& along) {
+    Point point = point_at(line, along);
+    for (const Contraction::Border& border : borders) {
+      point[border.dim] =
+          indices->BindClamped(indices->EmitNarrow(point[border.dim]), shape[border.dim]);
+    }
+    return elements.Evaluate(operand, point);
+  };
+  return matrix;
+}
+
+}  // namespace
+
+TiledGemm::TiledGemm(mlir::Block& body, const GemmSchedule& schedule)
+    : gemm(Gemm::Of(body)), schedule(schedule), launch(LaunchOf(gemm, schedule)) {
+  for (mlir::Operation* op : ContractionsIn(body)) contractions.emplace_back(op);
+}
+
+Contraction::Points TiledGemm::At(const Index& batch, const Index& row, const Index& column,
+                                  const Index& depth) const {
+  const graph::ShapeRef sizes = contractions[0].sizes;
+  Point axes(sizes.size());
+  PlaceRun(gemm.batch, batch, sizes, axes);
+  PlaceRun(gemm.rows, row, sizes, axes);
+  PlaceRun(gemm.columns, column, sizes, axes);
+  PlaceRun(gemm.depth, depth, sizes, axes);
+  return contractions[0].At(axes);
+}
+
+Matrix TiledGemm::A(Function& function, const Index& batch) const {
+  return MatrixOf(
+      function, contractions[0].a, gemm.rows.size, gemm.depth.size, contractions[0].borders,
+      [=, this](const Index& row, const Index& depth) { return At(batch, row, 0, depth).a; });
+}
+
+Matrix TiledGemm::B(Function& function, const Index& batch, size_t product) const {
+  return MatrixOf(
+      function, contractions[product].b, gemm.columns.size, gemm.depth.size, {},
+      [=, this](const Index& column, const Index& depth) { return At(batch, 0, column, depth).b; });
+}
+
+graph::Shape TiledGemm::Grid() const {
+  return {launch.splits, gemm.batch.size, TilesDown() / schedule.band,
+          llvm::divideCeilSigned(gemm.columns.size, TileColumns()), schedule.band};
+}
+
+int64_t TiledGemm::TileCount() const { return graph::Product(Grid()); }
+
+TiledGemm::Tile TiledGemm::TileAt(const Index& number) const {
+  const Point place = Delinearize(number, Grid());
+  return {place[0], place[1], (place[2] * schedule.band + place[4]) * schedule.tile.rows,
+          place[3] * TileColumns()};
+}
+
+}  // namespace modelc::cuda

@@ -1,0 +1,19 @@
+// Restores the order of a block after a value has been given users that come before it.
+
+#ifndef MODELC_COMPILER_PASSES_BLOCK_ORDER_H_
+#define MODELC_COMPILER_PASSES_BLOCK_ORDER_H_
+
+#include "dialects/graph/ops.h"
+
+namespace modelc {
+
+// The ops before `end` in its block that depend on any of the values, in order.
+llvm::SmallVector<mlir::Operation*> DependentsBefore(mlir::ValueRange values, mlir::Operation* end);
+
+// Moves the ops that depend on an op's result, but come before it, to just after it. The op must
+// not depend on them.
+void MoveUsersAfter(mlir::Value result);
+
+}  // namespace modelc
+
+#endif  // MODELC_COMPILER_PASSES_BLOCK_ORDER_H_
