@@ -26,6 +26,11 @@ module(
 )
 
 module(
+    name = "accuracy",
+    deps = [":access"],
+)
+
+module(
     name = "contraction",
     deps = [":access"],
 )

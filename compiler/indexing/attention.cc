@@ -10,7 +10,6 @@ Attention::Attention(mlir::Operation* op) : op(op) {
     visible = typed.getVisible();
     extras = typed.getExtras();
     if (typed.getHiddenScore()) hidden_score = typed.getHiddenScoreAttr().getValueAsDouble();
-    highest = typed.getHighest();
   };
   if (auto gradient = mlir::dyn_cast<graph::AttentionGradientOp>(op)) {
     read(gradient);

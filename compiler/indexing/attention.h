@@ -42,7 +42,6 @@ struct Attention {
   mlir::Value output_gradient, largest;  // Null unless it is a gradient.
   mlir::ValueRange visible, extras;
   std::optional<double> hidden_score;
-  bool highest = false;
   graph::Shape batch, rows;
   int64_t query_count = 0, key_count = 0, key_width = 0, value_width = 0;
 };

@@ -71,6 +71,7 @@ module(
     deps = [
         "//compiler:constants",
         "//compiler/indexing:access",
+        "//compiler/indexing:accuracy",
         "//compiler/interpreter",
         "//dialects/graph:builder",
     ],

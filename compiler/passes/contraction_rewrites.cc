@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/constants.h"
+#include "compiler/indexing/accuracy.h"
 #include "compiler/passes/rewrites.h"
 
 namespace modelc {
@@ -104,6 +105,13 @@ Replacement FoldAffine(mlir::Operation* op, Value x, Value c, Builder& builder) 
       builder.Add(product, builder.Broadcast(shift, ShapeOf(x), layer->channel_dim)));
 }
 
+// `made` is a new contraction, unless it has folded away.
+Replacement ReplaceContraction(mlir::Operation* old, Value made) {
+  if (mlir::isa_and_present<graph::DotOp, graph::ConvOp>(made.getDefiningOp()))
+    AskFor(AccuracyOf(old), made.getDefiningOp());
+  return ReplaceWith(made);
+}
+
 }  // namespace
 
 Replacement FoldPadIntoConv(mlir::Operation* op, Builder& builder) {
@@ -118,9 +126,9 @@ Replacement FoldPadIntoConv(mlir::Operation* op, Builder& builder) {
     sliding.low.push_back(conv.getLow()[dim] + pad.getLow()[dim + 2]);
     sliding.high.push_back(conv.getHigh()[dim] + pad.getHigh()[dim + 2]);
   }
-  return ReplaceWith(builder.Conv(
-      pad.getInput(), conv.getKernel(), sliding, conv.getGroups(),
-      {.highest = conv.getHighest(), .widens = graph::ElementOf(conv) != graph::ElementOf(pad)}));
+  return ReplaceContraction(
+      op, builder.Conv(pad.getInput(), conv.getKernel(), sliding, conv.getGroups(),
+                       {.widens = graph::ElementOf(conv) != graph::ElementOf(pad)}));
 }
 
 bool IsLeftToDots(mlir::Operation* op) {
@@ -150,9 +158,8 @@ Replacement FoldTransposeIntoDot(mlir::Operation* op, Builder& builder) {
       !absorb(rhs, dims.rhs_batch, dims.rhs_contracting)) {
     return std::nullopt;
   }
-  return ReplaceWith(builder.Dot(
-      lhs, rhs, dims,
-      {.highest = dot.getHighest(), .widens = graph::ElementOf(dot) != graph::ElementOf(lhs)}));
+  return ReplaceContraction(
+      op, builder.Dot(lhs, rhs, dims, {.widens = graph::ElementOf(dot) != graph::ElementOf(lhs)}));
 }
 
 Replacement FoldAffineIntoWeights(mlir::Operation* op, Builder& builder) {

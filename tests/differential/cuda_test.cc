@@ -287,10 +287,11 @@ class Counted {
 };
 
 TEST(CountersTest, TheMainLoopOfAProductHasNoBankConflicts) {
-  for (auto [dtype, precision] : {std::pair(DType::kBF16, "f32"),
-                                  {DType::kF16, "f32"},
-                                  {DType::kF32, "tf32"},
-                                  {DType::kF32, "f32"}}) {
+  for (auto [dtype, precision, highest] : {std::tuple(DType::kBF16, "f32", false),
+                                           {DType::kF16, "f32", false},
+                                           {DType::kF32, "tf32", false},
+                                           {DType::kF32, "f32", false},
+                                           {DType::kF32, "f32", true}}) {
     for (int variant = 0; variant < 8; ++variant) {
       const int64_t a_depth = variant % 2, b_depth = variant / 2 % 2, side = 256;
       SCOPED_TRACE(testing::Message()
@@ -298,11 +299,11 @@ TEST(CountersTest, TheMainLoopOfAProductHasNoBankConflicts) {
       Counted test;
       const Value a = test.Input(dtype, {side, side}), b = test.Input(dtype, {side, side});
       // The tiles are 128 or 64 a side.
-      const auto counters = test.Run(
-          test.b().Dot(a, b, {{}, {}, {a_depth}, {b_depth}}, {.widens = dtype != DType::kF32}),
-          variant < 4 ? 1 : 16, precision);
-      EXPECT_EQ(counters.mma_instructions > 0,
-                dtype != DType::kF32 || precision == std::string("tf32"));
+      const auto counters =
+          test.Run(test.b().Dot(a, b, {{}, {}, {a_depth}, {b_depth}},
+                                {.highest = highest, .widens = dtype != DType::kF32}),
+                   variant < 4 ? 1 : 16, precision);
+      EXPECT_EQ(counters.mma_instructions > 0, !highest);
       int64_t in_main_loop = 0;
       for (const auto& instruction : counters.memory_instructions) {
         if (!instruction.in_loop) continue;

@@ -181,7 +181,7 @@ def cuda(arch):
     return (*TARGETS["cuda"], "--arch", arch)
 
 
-DEVICES = {"cpu": ((), np.float32), "fma": (cuda("sm_80"), np.float32)} | {
+DEVICES = {"cpu": ((), np.float32), "split_mma": (cuda("sm_80"), np.float32)} | {
     "mma": (cuda("sm_90"), np.float16),
     "wgmma": (cuda("sm_90a"), BF16),
 }
@@ -200,7 +200,7 @@ def test_gradients_match_f64(modelc, kind, device):
 @pytest.mark.parametrize(("width", "value_width"), [(16, 16), (128, 72), (256, 256)])
 def test_heads_of_any_width(modelc, width, value_width, device):
     flags, dtype = DEVICES[device]
-    if device == "fma":
+    if device == "split_mma":
         flags = cuda("sm_90")  # Wide heads of f32 do not fit the shared memory of all sm_80.
     inputs = operands(dtype, width, value_width, queries=70, keys=130, batch=1, heads=1)
     check(modelc, with_gradients(causal), inputs, *flags)
@@ -223,6 +223,28 @@ def test_the_attention_of_jax(modelc, device):
     check(modelc, with_gradients(kind), operands(dtype, queries=130, keys=130, heads=4), *flags)
 
 
+@pytest.mark.parametrize(
+    ("precision", "units", "error"),
+    [
+        (None, "split_mma", None),
+        ("highest", "fma", None),
+        ("tensorfloat32", "mma", ERRORS[np.float16]),
+        ("TF32_TF32_F32", "mma", ERRORS[np.float16]),
+        ("TF32_TF32_F32_X3", "split_mma", None),
+        ("BF16_BF16_F32", "mma", ERRORS[BF16]),
+    ],
+)
+def test_the_precision_of_its_products_is_honoured(modelc, precision, units, error):
+    def kind(q, k, v, extra):
+        is_reference = q.dtype == np.float64
+        with jax.default_matmul_precision(None if is_reference else precision):
+            return causal(q, k, v, extra)
+
+    check(modelc, with_gradients(kind), operands(np.float32), *cuda("sm_80"), error=error)
+    fused = [k for k in kernels(modelc, "model", *cuda("sm_80")) if k["emitter"] == "attention"]
+    assert [kernel["schedule"]["units"] for kernel in fused] == [units, units]
+
+
 def test_a_gradient_through_the_maximum_keeps_its_scores(modelc):
     def softmax(scores):
         powers = jnp.exp(scores - scores.max(-1, keepdims=True))
@@ -242,7 +264,7 @@ def test_a_loss_on_the_weights_keeps_them(modelc):
     check(modelc, with_gradients(kind), operands(np.float32), fused=())
 
 
-@pytest.mark.parametrize("device", ["cpu", "fma"])
+@pytest.mark.parametrize("device", ["cpu", "split_mma"])
 def test_the_statistics_of_the_softmax_can_be_read(modelc, device):
     def both(q, k, v, *_):
         scores = jnp.einsum("bihd,bjhd->bhij", q, k)
@@ -284,13 +306,16 @@ def test_one_query_splits_its_keys(modelc, kind, arch):
 
 
 @pytest.mark.skipif(not ptxas.PTXAS, reason="needs ptxas")
-@pytest.mark.parametrize("arch", ptxas.ARCHITECTURES)
-def test_no_width_spills(modelc, arch):
+@pytest.mark.parametrize(
+    ("arch", "dtype"), [*((arch, BF16) for arch in ptxas.ARCHITECTURES), ("sm_90", np.float32)]
+)
+def test_no_width_spills(modelc, arch, dtype):
     def every_width(*groups):
         return [with_gradients(causal)(*group) for group in groups]
 
     shapes = functools.partial(jax.tree.map, lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype))
-    groups = [shapes(operands(BF16, width, width, 512, 512, 1, 1)) for width in (64, 128, 256)]
+    groups = [shapes(operands(dtype, width, width, 512, 512, 1, 1)) for width in (64, 128, 256)]
     model = modelc.write(xla.export(every_width, *groups).mlir_module())
     done = modelc("inspect", model, "--json", "--target=cuda", "--arch", arch, "--dump-ir", "ir")
-    assert not list(ptxas.faults(json.loads(done.stdout), modelc.folder / "ir", arch, "bf16"))
+    precision = "bf16" if dtype is BF16 else "f32"
+    assert not list(ptxas.faults(json.loads(done.stdout), modelc.folder / "ir", arch, precision))

@@ -74,6 +74,49 @@ def test_precision_drops_only_on_request(modelc, precision, least, most):
     assert highest <= 1e-6
 
 
+# For each request, the units that multiply, and the least and the most error.
+REQUESTS = {
+    "BF16_BF16_F32": ("mma", 1e-3, 1e-2),
+    "tensorfloat32": ("mma", 1e-5, 1e-3),
+    "TF32_TF32_F32": ("mma", 1e-5, 1e-3),
+    "TF32_TF32_F32_X3": ("split_mma", 0, 1e-6),
+    "BF16_BF16_F32_X3": ("split_mma", 0, 1e-6),
+    "BF16_BF16_F32_X6": ("fma", 0, 1e-6),
+    "F32_F32_F32": ("fma", 0, 1e-6),
+    "float32": ("fma", 0, 1e-6),
+}
+
+
+def units_of(modelc, model, *flags):
+    report = json.loads(modelc("inspect", model, *CUDA, "--json", *flags).stdout)
+    return [k["schedule"]["units"] for k in report["kernels"] if k["emitter"] == "contraction"]
+
+
+@pytest.mark.parametrize("asked", REQUESTS)
+def test_a_model_gets_the_precision_that_it_asks_for(modelc, asked):
+    a, b = normal(130, 200), normal(200, 140)
+    exact = np.float64(a) @ b
+    with jax.default_matmul_precision(asked):
+        model = program(modelc, lambda a, b: a @ b, a, b)
+    units, least, most = REQUESTS[asked]
+    for precision in ["f32", "bf16"]:
+        assert units_of(modelc, model, "--precision", precision) == [units]
+        [got] = modelc.run(model, [a, b], *EMULATED, "--precision", precision)
+        assert least <= np.abs(got - exact).max() / np.abs(exact).max() <= most
+    [on_cpu] = modelc.run(model, [a, b], "--precision", "bf16")
+    assert np.abs(on_cpu - exact).max() / np.abs(exact).max() <= most
+    modelc("check", model, *EMULATED)
+
+
+def test_a_padded_convolution_and_its_gradient_keep_their_precision(modelc):
+    def loss(image, kernel):
+        padded = jnp.pad(image, [(0, 0), (0, 0), (1, 1), (1, 1)])
+        return (jax.lax.conv(padded, kernel, (2, 2), "VALID", precision="high") ** 2).sum()
+
+    model = program(modelc, jax.grad(loss), normal(2, 16, 12, 12), normal(24, 16, 3, 3))
+    assert set(units_of(modelc, model)) == {"mma"}
+
+
 def test_a_skinny_product_splits_its_depth(modelc):
     a, b = normal(20, 5003), normal(5003, 30)
     got = modelc.run(program(modelc, jnp.matmul, a, b), [a, b], *EMULATED, "--dump-ir", "ir")

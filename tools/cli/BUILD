@@ -75,7 +75,9 @@ module(
     name = "comparison",
     deps = [
         "//compiler:host_tensor",
+        "//compiler:target",
         "//compiler/indexing:access",
+        "//compiler/indexing:accuracy",
         "//third_party:abseil",
     ],
 )

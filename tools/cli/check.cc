@@ -43,7 +43,7 @@ class Checker {
         loader_(loader),
         compilation_(compilation),
         module_(module),
-        tolerance_(ToleranceOf(module, loader.target().precision())) {}
+        tolerance_(ToleranceOf(module, loader.target())) {}
 
   absl::Status Run() {
     ASSIGN_OR_RETURN(const std::vector<Comparison> comparisons, Compare(module_.clone()));

@@ -4,18 +4,22 @@
 
 #include "absl/strings/str_format.h"
 #include "compiler/indexing/access.h"
+#include "compiler/indexing/accuracy.h"
 
 namespace modelc::cli {
 
 // A result is only as exact as the narrowest float on its way.
-double ToleranceOf(mlir::Operation* root, const std::string& precision) {
+double ToleranceOf(mlir::Operation* root, const Target& target) {
+  const std::string precision = target.precision();
   double tolerance = 1e-9;
   root->walk([&](graph::Primitive op) {
     const mlir::Type element = graph::ElementOf(op->getResult(0));
     const bool may_round = element.isF32() && IsContraction(op) && !AsksForHighest(op);
     const bool is_bf16 = element.isBF16() || (may_round && precision == "bf16");
     // tf32 has the significand of f16.
-    const bool is_f16 = element.isF16() || (may_round && precision == "tf32");
+    const bool asks_for_tf32 = element.isF32() && AccuracyOf(op) == Accuracy::kTf32;
+    const bool is_f16 = element.isF16() || (may_round && precision == "tf32") ||
+                        (asks_for_tf32 && target.name() == "cuda");
     tolerance = std::max(tolerance, is_bf16 ? 5e-2 : is_f16 ? 1e-2 : element.isF32() ? 1e-3 : 0);
   });
   return tolerance;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "compiler/host_tensor.h"
+#include "compiler/target.h"
 #include "mlir/IR/Operation.h"
 
 namespace modelc::cli {
@@ -18,8 +19,8 @@ struct Comparison {
   std::optional<std::string> mismatch;
 };
 
-// For the results of the ops within `root`, at the target's `precision`.
-double ToleranceOf(mlir::Operation* root, const std::string& precision);
+// For the results of the ops within `root`, on this target.
+double ToleranceOf(mlir::Operation* root, const Target& target);
 
 // Integers, infinities and NaN must match exactly.
 Comparison Compare(const HostTensor& got, const HostTensor& wanted, double tolerance);

@@ -125,7 +125,7 @@ absl::StatusOr<Trial> Trials::Run(mlir::DictionaryAttr schedule) {
 }
 
 std::optional<std::string> Trials::Mismatch(const Trial& got, const Trial& wanted) const {
-  const double tolerance = ToleranceOf(kernel_, loader_.target().precision());
+  const double tolerance = ToleranceOf(kernel_, loader_.target());
   for (auto [index, own, expected] : llvm::enumerate(got.results, wanted.results)) {
     if (own.bytes() == expected.bytes()) continue;
     if (const auto mismatch = Compare(own, expected, tolerance).mismatch)

@@ -10,6 +10,7 @@ module(
         ":kernel",
         ":layouts",
         ":ptx",
+        ":tf32_operands",
         "//compiler:diagnostics",
         "//compiler:target",
         "//compiler/passes",
@@ -32,6 +33,14 @@ module(
 )
 
 module(
+    name = "tf32_operands",
+    deps = [
+        "//compiler:pass",
+        "//compiler/indexing:accuracy",
+    ],
+)
+
+module(
     name = "builder",
     deps = [
         "//backends/cuda:abi",
@@ -47,6 +56,7 @@ module(
         ":description",
         "//compiler:chooser",
         "//compiler/codegen:arithmetic",
+        "//compiler/indexing:accuracy",
     ],
 )
 
@@ -116,6 +126,7 @@ module(
         "shared_tile.cc",
         "shared_tile.h",
         "sort_emitter.cc",
+        "split_product.cc",
         "strip_emitter.cc",
         "strip_emitter.h",
         "team.cc",

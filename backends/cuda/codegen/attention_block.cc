@@ -76,9 +76,10 @@ void AttentionBlock::FetchStep(const SharedTile& stage, mlir::Value matrix,
 }
 
 void AttentionBlock::CreateScoring(const SharedTile& own, const SharedTile& other) {
-  scoring_ = TileProduct::Create(
-      function_, {tiling_.units, tiling_.lines, tiling_.step, /*keeps_rows_whole=*/true}, own,
-      other);
+  scoring_ = TileProduct::Create(function_,
+                                 {tiling_.units, tiling_.lines, tiling_.step,
+                                  /*keeps_rows_whole=*/true, /*is_transposed=*/owns_keys_},
+                                 own, other);
   for (const Index& row : scoring_->rows())
     own_lines_.push_back(function_.Limited(first_line_ + row, own_count_));
 }
@@ -232,8 +233,8 @@ Vals AttentionBlock::Mix(const TileProduct& mixing, Vals sums, const Vals& weigh
     tile.Store(row, columns, vector);
   });
   builder_.Barrier();
-  // With many lines, a step is summed by itself first. Tensor cores add many products at once, and
-  // round the weights by more than their sum drifts.
+  // With many lines, a step is summed by itself first. A split product always does that, and
+  // tf32 rounds the weights by more than their sum drifts.
   if (tiling_.units != Units::kThreads || other_count_ <= kSumBlock)
     return mixing.Await(mixing.Accumulate(sums, tile, lines.Transposed()));
   const Vals of_step = mixing.Multiply(tile, lines.Transposed());

@@ -69,9 +69,17 @@ AttentionTiling Smallest(int64_t key_width, int64_t value_width, Units units) {
 
 AttentionTiling ChooseSmallest(const Attention& attention, const Settings& settings,
                                Chooser& chooser) {
-  const Units units = ChooseUnits(DTypeOf(attention.queries),
-                                  settings.uses_tf32 && !attention.highest, settings.gpu, chooser);
-  return Smallest(attention.key_width, attention.value_width, units);
+  // The gradient is weighed as attention itself is, so that it gets the same units and scores.
+  const DType dtype = DTypeOf(attention.queries);
+  const double widths =
+      1.0 * attention.batch_count() * (attention.key_width + attention.value_width);
+  const Products products{
+      .dtype = dtype,
+      .accuracy = AccuracyOf(attention.op),
+      .count = widths * llvm::alignTo(attention.query_count, kSide) * attention.key_count,
+      .bytes = widths * (attention.query_count + attention.key_count) * SizeOf(dtype)};
+  return Smallest(attention.key_width, attention.value_width,
+                  ChooseUnits(products, settings, chooser));
 }
 
 // Grows the smallest tiling. Each of `members` has `lines` for blocks to own. The names of the

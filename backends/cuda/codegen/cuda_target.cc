@@ -3,6 +3,7 @@
 #include "backends/cuda/codegen/kernel.h"
 #include "backends/cuda/codegen/layouts.h"
 #include "backends/cuda/codegen/ptx.h"
+#include "backends/cuda/codegen/tf32_operands.h"
 #include "compiler/codegen/to_llvm.h"
 #include "compiler/constants.h"
 #include "compiler/diagnostics.h"
@@ -30,7 +31,7 @@ class CudaTarget : public Target {
   std::string precision() const override { return precision_; }
 
   Pipeline Passes() const override {
-    Pipeline passes = {Simplify(), RewriteFilterGradients(/*lanes=*/1)};
+    Pipeline passes = {UnroundTf32Operands(), Simplify(), RewriteFilterGradients(/*lanes=*/1)};
     if (precision_ == "bf16") passes.push_back(RoundOperands());
     if (fusion_) passes.push_back(FuseAttention(std::bind_front(&CudaTarget::HasAttention, this)));
     passes.push_back(ShrinkToSlices(costs()));

@@ -68,6 +68,18 @@ int64_t TileCount(const Gemm& gemm, const GemmTile& tile) {
          divideCeil(gemm.columns.size * gemm.products, tile.columns);
 }
 
+Products ProductsOf(mlir::Block& body, const Gemm& gemm) {
+  Products products{.dtype = gemm.dtype,
+                    .accuracy = JointAccuracy(ContractionsIn(body)),
+                    .count = 1.0 * TileCount(gemm, {kSmallSide, kSmallSide}) * kSmallSide *
+                             kSmallSide * gemm.depth.size};
+  for (mlir::Operation* op : ContractionsIn(body)) {
+    for (mlir::Value tensor : {op->getOperand(0), op->getOperand(1), mlir::Value(op->getResult(0))})
+      products.bytes += graph::CountOf(tensor) * SizeOf(gemm.dtype);
+  }
+  return products;
+}
+
 // The tiles whose sums fit the registers of a block, by rows and then by columns.
 llvm::SmallVector<GemmTile> CandidateTiles(const Gemm& gemm, Units units) {
   // A sum of 64 bits takes two registers.
@@ -118,7 +130,7 @@ GemmTile ChooseTile(const Gemm& gemm, Units units, const Description& gpu, Choos
 
 // The most of the depth that one block may sum, if its running sums are not to drift.
 int64_t LongestSplit(const Gemm& gemm, Units units) {
-  // A tensor core adds at least this many products to a sum at once, with a single rounding.
+  // With tensor cores, at least this many products are added to a sum at once.
   const int64_t at_once = units == Units::kThreads ? 1 : 4;
   if (!IsFloat(gemm.dtype) || gemm.depth.size <= at_once * kLongestWholeSum) return gemm.depth.size;
   // Shorter splits are more accurate, but each stores rows · columns sums. At this depth, those are
@@ -146,8 +158,10 @@ int64_t ChooseStepsPerSplit(const Gemm& gemm, Units units, int64_t tiles, const 
 
 int ChooseResidentBlocks(Units units, const GemmTile& tile, int64_t blocks, const Description& gpu,
                          Chooser& chooser) {
-  // The widest tile leaves no registers for a second block, and with few blocks there is no second.
-  const int most = tile.columns > kLargeSide ? 1 : 2;
+  // The widest tile leaves no registers for a second block, and nor do the partial sums of a
+  // large split product. With few blocks there is no second.
+  const bool is_large = tile.rows == kLargeSide && tile.columns == kLargeSide;
+  const int most = tile.columns > kLargeSide || (units == Units::kSplitWarps && is_large) ? 1 : 2;
   const bool is_alone =
       units == Units::kThreads || (units == Units::kWarpGroups && blocks <= gpu.multiprocessors);
   return chooser.Number("resident_blocks", LegalValues::Range(1, most), is_alone ? 1 : most);
@@ -182,7 +196,7 @@ int ThreadCount(Units units, const GemmTile& tile) {
   // A warp group has 128 threads, and takes 64 rows.
   if (units == Units::kWarpGroups) return 2 * tile.rows;
   const bool is_small = tile.rows * tile.columns < kLargeSide * kLargeSide;
-  return units == Units::kWarps && is_small ? kBlockThreads / 2 : kBlockThreads;
+  return units != Units::kThreads && is_small ? kBlockThreads / 2 : kBlockThreads;
 }
 
 }  // namespace
@@ -224,11 +238,10 @@ Gemm Gemm::Of(mlir::Block& body) {
 
 GemmSchedule ChooseGemmSchedule(mlir::Block& body, const Settings& settings, Chooser& chooser) {
   const Description& gpu = settings.gpu;
-  mlir::Operation* op = ContractionIn(body);
-  const Contraction contraction(op);
+  const Contraction contraction(ContractionIn(body));
   const Gemm gemm = Gemm::Of(body);
   GemmSchedule schedule;
-  schedule.units = ChooseUnits(gemm.dtype, settings.uses_tf32 && !AsksForHighest(op), gpu, chooser);
+  schedule.units = ChooseUnits(ProductsOf(body, gemm), settings, chooser);
   schedule.tile = ChooseTile(gemm, schedule.units, gpu, chooser);
   const int64_t tiles = TileCount(gemm, schedule.tile);
   schedule.steps = ChooseStepsPerSplit(gemm, schedule.units, tiles, gpu, chooser);

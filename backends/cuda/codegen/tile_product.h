@@ -17,6 +17,8 @@ class TileProduct {
     int64_t rows, columns;  // Multiples of 64.
     // Whether each row must lie within one warp.
     bool keeps_rows_whole = false;
+    // Whether its sums must have the bits that another product gets from `b` and `a`.
+    bool is_transposed = false;
   };
 
   // The tiles only lend their type and their order.
@@ -60,18 +62,28 @@ class TileProduct {
 
   // Gives this thread its sums of a warp's rectangle, as the tensor cores lay them out.
   void PlaceFragments(const Index& top, int64_t height, const Index& left, int64_t width);
+  // The same for a block whose warps each take a rectangle, from `top_` and `left_`.
+  void PlaceWarps(const Plan& plan);
+  // Four words of the fragments of 16 lines: two halves of the lines by two halves of the depth.
+  // Those of f32 have that type.
+  Vals LoadFragment(const SharedTile& tile, const Index& first_line,
+                    const Index& first_depth) const;
+  // The same as tensor cores take it, with f32 rounded to tf32.
+  Vals LoadOperand(const SharedTile& tile, const Index& first_line, const Index& first_depth) const;
   // The four words of `a`'s pairs that make the fragment of 16 rows and 16 of the depth.
   Vals FragmentOf(const Vals& a, size_t row, int64_t depth) const;
 
   Function& function_;
   DType dtype_;  // Of the operands.
   Point rows_, columns_;
+  Index top_, left_;  // Of what this thread's warp, or warp group, multiplies.
   int row_threads_ = 1;
 };
 
 // Each is in a file of its own.
 std::unique_ptr<TileProduct> ProductByThreads(Function& function, const TileProduct::Plan& plan,
                                               const SharedTile& a, const SharedTile& b);
+std::unique_ptr<TileProduct> ProductBySplitting(Function& function, const TileProduct::Plan& plan);
 std::unique_ptr<TileProduct> ProductByWarps(Function& function, const TileProduct::Plan& plan,
                                             DType dtype);
 std::unique_ptr<TileProduct> ProductByWarpGroups(Function& function, const TileProduct::Plan& plan,

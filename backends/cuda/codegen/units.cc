@@ -3,17 +3,37 @@
 #include "compiler/codegen/arithmetic.h"
 
 namespace modelc::cuda {
+namespace {
 
-Units ChooseUnits(DType dtype, bool allows_tf32, const Description& gpu, Chooser& chooser) {
-  // In the order of the enumeration, which is from the slowest to the fastest.
-  constexpr llvm::StringRef kWords[] = {"fma", "mma", "wgmma"};
-  const llvm::ArrayRef<llvm::StringRef> all = kWords;
+// From the slowest to the fastest.
+llvm::SmallVector<Units> LegalUnits(const Products& products, const Settings& settings) {
+  if (ComputeType(products.dtype) != products.dtype) {
+    if (settings.gpu.has_warp_groups) return {Units::kWarps, Units::kWarpGroups};
+    return {Units::kWarps};
+  }
+  if (products.dtype != DType::kF32 || products.accuracy == Accuracy::kHighest)
+    return {Units::kThreads};
+  const bool allows_tf32 = products.accuracy == Accuracy::kTf32 ||
+                           (products.accuracy == Accuracy::kDefault && settings.uses_tf32);
+  if (!allows_tf32) return {Units::kThreads, Units::kSplitWarps};
   // wgmma would cut tf32 short instead of rounding it, and cannot transpose it.
-  const llvm::ArrayRef<llvm::StringRef> legal =
-      ComputeType(dtype) != dtype ? all.slice(1, gpu.has_warp_groups ? 2 : 1)
-                                  : all.take_front(dtype == DType::kF32 && allows_tf32 ? 2 : 1);
-  return static_cast<Units>(llvm::find(all, chooser.Word("units", legal, legal.back())) -
-                            all.begin());
+  return {Units::kThreads, Units::kSplitWarps, Units::kWarps};
+}
+
+}  // namespace
+
+Units ChooseUnits(const Products& products, const Settings& settings, Chooser& chooser) {
+  // In the order of the enumeration.
+  static constexpr llvm::StringRef kWords[] = {"fma", "split_mma", "mma", "wgmma"};
+  auto word_of = [](Units units) { return kWords[static_cast<size_t>(units)]; };
+  const llvm::SmallVector<Units> legal = LegalUnits(products, settings);
+  // If FMA keeps up with memory, splitting gains nothing, and FMA is a little more accurate.
+  const bool fma_keeps_up = products.count <= products.bytes * settings.gpu.operations_per_byte;
+  const Units best =
+      legal.back() == Units::kSplitWarps && fma_keeps_up ? Units::kThreads : legal.back();
+  const llvm::StringRef chosen =
+      chooser.Word("units", llvm::map_to_vector(legal, word_of), word_of(best));
+  return static_cast<Units>(llvm::find(kWords, chosen) - std::begin(kWords));
 }
 
 }  // namespace modelc::cuda

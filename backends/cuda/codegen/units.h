@@ -5,6 +5,7 @@
 
 #include "backends/cuda/codegen/description.h"
 #include "compiler/chooser.h"
+#include "compiler/indexing/accuracy.h"
 #include "runtime/tensor_spec.h"
 
 namespace modelc::cuda {
@@ -14,12 +15,20 @@ inline constexpr int64_t kRowBytes = 128;
 
 enum class Units {
   kThreads,     // By FMA, but not for f16 or bf16. Each has up to 8×8 sums.
+  kSplitWarps,  // By three mma of tf32 for each of f32, as split_product.cc explains.
   kWarps,       // By mma, for f16, bf16 and tf32, on fragments that they load with ldmatrix.
   kWarpGroups,  // By wgmma, for f16 and bf16, straight from shared memory. Each has 64 rows.
 };
 
-// For operands of this type.
-Units ChooseUnits(DType dtype, bool allows_tf32, const Description& gpu, Chooser& chooser);
+// What a kernel has to multiply.
+struct Products {
+  DType dtype;  // Of the operands.
+  Accuracy accuracy;
+  double count;  // Of multiplications, with those that only fill the smallest tiles.
+  double bytes;  // Of the operands and the results.
+};
+
+Units ChooseUnits(const Products& products, const Settings& settings, Chooser& chooser);
 
 }  // namespace modelc::cuda
 

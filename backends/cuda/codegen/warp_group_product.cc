@@ -77,7 +77,6 @@ class WarpGroupProduct : public TileProduct {
   }
 
   Builder& builder_;
-  Index top_;  // Of this group's rows.
 };
 
 }  // namespace

@@ -24,6 +24,8 @@ module(name = "counters")
 
 module(name = "tensor_view")
 
+module(name = "tensor_core_sums")
+
 module(name = "allocation")
 
 module(
@@ -166,6 +168,7 @@ module(
         ":decoder",
         ":floats",
         ":memory_access",
+        ":tensor_core_sums",
         ":tensor_view",
     ],
 )

@@ -170,6 +170,29 @@ Place PlaceInB(bool tf32, int lane, int i) {
   return {tf32 ? lane % 4 + i * 4 : lane % 4 * 2 + i % 2 + (i < 2 ? 0 : 8), lane / 4};
 }
 
+TEST_F(InstructionsTest, MmaTruncatesSumsOfTf32) {
+  struct Case {
+    float old_sum, product, sum;  // The sum takes four such products.
+  };
+  // The third one's products are all below the last bit that is kept.
+  for (const auto [old_sum, product, sum] : {Case{1, 0x1p-24, 1 + 0x1p-22},
+                                             {-1, -0x1.cp-24, -1 - 0x1p-22},
+                                             {1, 0x1.cp-25, 1},
+                                             {0x1.000006p0, 0.25, 0x1.000002p1},
+                                             {0, 0x1p-130, 0x1p-128},
+                                             {1, 0x1p127, INFINITY}}) {
+    const std::string code = absl::Substitute(
+        R"(
+        mov.b32 %r0, $0; mov.b32 %r4, $1; mov.b32 %r5, 0x3f800000;
+        mma.sync.aligned.m16n8k4.row.col.f32.tf32.tf32.f32
+            {%r6, %r7, %r8, %r9}, {%r4, %r4}, {%r5}, {%r0, %r0, %r0, %r0};
+        st.b32 [%out], %r6;)",
+        std::bit_cast<uint32_t>(old_sum), std::bit_cast<uint32_t>(product));
+    ASSERT_EQ(RunBody(code), "");
+    EXPECT_EQ(Output<float>(1)[0], sum) << old_sum << " and " << product;
+  }
+}
+
 TEST_F(InstructionsTest, MmaFollowsTheManualsLayouts) {
   const auto a = [](Place p) { return (p.row * 37 + p.column * 11) % 61 - 30; };
   const auto b = [](Place p) { return (p.row * 5 + p.column * 23) % 59 - 29; };

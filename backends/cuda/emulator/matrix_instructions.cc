@@ -11,6 +11,7 @@
 #include "backends/cuda/emulator/floats.h"
 #include "backends/cuda/emulator/instructions.h"
 #include "backends/cuda/emulator/memory_access.h"
+#include "backends/cuda/emulator/tensor_core_sums.h"
 
 namespace modelc::cuda::emulator {
 namespace {
@@ -26,7 +27,8 @@ float ElementOf(uint32_t word, int index) {
                                 : HalfToFloat(word >> 16 * index);
 }
 
-// The manual fixes neither the order nor the rounding of the sums. These are in order of K.
+// The manual fixes neither the order nor the rounding of the sums. These are in order of K. Those
+// of tf32 are truncated, and the others round to nearest.
 template <Type::Kind kKind, int kBlocksInK>
 [[gnu::always_inline]] inline bool MultiplyAccumulate(Warp& warp, const Instruction& instruction,
                                                       LaneMask) {
@@ -36,8 +38,7 @@ template <Type::Kind kKind, int kBlocksInK>
   const Slot* const c_slots = b_slots + kBlocksInK;
 
   // Vectors are eight lanes, that is two rows of a block, so sums never leave their layout.
-  using Eight = float __attribute__((ext_vector_type(8)));
-  Eight sums[4][kLanes / 8];
+  EightFloats sums[4][kLanes / 8];
   for (int i = 0; i < 4; ++i) std::memcpy(sums[i], warp.Lanes(c_slots[i]), sizeof(Row));
   for (int block = 0; block < kBlocksInK; ++block) {
     float a[2][kPerWord][kLanes], b[kPerWord][kLanes];
@@ -51,21 +52,31 @@ template <Type::Kind kKind, int kBlocksInK>
         b[index][lane] = ElementOf<kKind>(right[lane], index);
       }
     }
-    for (int k = 0; k < kWordsInRow * kPerWord; ++k) {
-      const int word = k / kPerWord, index = k % kPerWord;
-      Eight columns[2];  // The even ones and the odd ones.
+    constexpr int kDepth = kWordsInRow * kPerWord;
+    EightFloats columns[2][kDepth];  // The even ones and the odd ones.
+    for (int k = 0; k < kDepth; ++k) {
       for (int i = 0; i < 8; ++i) {
-        columns[0][i] = b[index][(2 * (i % 4)) * kWordsInRow + word];
-        columns[1][i] = b[index][(2 * (i % 4) + 1) * kWordsInRow + word];
+        columns[0][k][i] = b[k % kPerWord][(2 * (i % 4)) * kWordsInRow + k / kPerWord];
+        columns[1][k][i] = b[k % kPerWord][(2 * (i % 4) + 1) * kWordsInRow + k / kPerWord];
       }
-      for (int half = 0; half < 2; ++half) {
-        for (int pair = 0; pair < kBlockRows / 2; ++pair) {
-          const float first = a[half][index][8 * pair + word],
-                      second = a[half][index][8 * pair + kWordsInRow + word];
-          const Eight rows = {first, first, first, first, second, second, second, second};
-          for (int parity = 0; parity < 2; ++parity) {
-            Eight& sum = sums[2 * half + parity][pair];
-            sum = __builtin_elementwise_fma(rows, columns[parity], sum);
+    }
+    for (int half = 0; half < 2; ++half) {
+      for (int pair = 0; pair < kBlockRows / 2; ++pair) {
+        EightFloats rows[kDepth];
+        for (int k = 0; k < kDepth; ++k) {
+          const float* words = &a[half][k % kPerWord][8 * pair + k / kPerWord];
+          const float first = words[0], second = words[kWordsInRow];
+          rows[k] = EightFloats{first, first, first, first, second, second, second, second};
+        }
+        for (int parity = 0; parity < 2; ++parity) {
+          EightFloats& sum = sums[2 * half + parity][pair];
+          if constexpr (kKind == Type::kTf32) {
+            EightFloats products[kDepth];
+            for (int k = 0; k < kDepth; ++k) products[k] = rows[k] * columns[parity][k];
+            AddTruncating(sum, products);
+          } else {
+            for (int k = 0; k < kDepth; ++k)
+              sum = __builtin_elementwise_fma(rows[k], columns[parity][k], sum);
           }
         }
       }

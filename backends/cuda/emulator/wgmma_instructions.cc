@@ -10,6 +10,7 @@
 #include "backends/cuda/emulator/floats.h"
 #include "backends/cuda/emulator/instructions.h"
 #include "backends/cuda/emulator/memory_access.h"
+#include "backends/cuda/emulator/tensor_core_sums.h"
 #include "backends/cuda/emulator/tensor_view.h"
 #include "runtime/text.h"
 
@@ -96,6 +97,22 @@ template <Type::Kind kKind>
   return true;
 }
 
+// Adds one block of the depth of tf32 matrices to the sums of a row.
+[[gnu::always_inline]] inline void AddBlock(const float (*a)[kMostColumns], int row,
+                                            const float (*b)[kMostColumns], int columns,
+                                            float* sums) {
+  for (int column = 0; column < columns; column += 8) {
+    EightFloats sum, products[kTf32Block];
+    std::memcpy(&sum, sums + column, sizeof(sum));
+    for (int k = 0; k < kTf32Block; ++k) {
+      std::memcpy(&products[k], b[k] + column, sizeof(sum));
+      products[k] *= a[k][row];
+    }
+    AddTruncating(sum, products);
+    std::memcpy(sums + column, &sum, sizeof(sum));
+  }
+}
+
 // The slots are the new sums, the old ones, `a`, `b` and whether to add.
 template <Type::Kind kKind>
 [[gnu::always_inline]] inline bool Multiply(Warp& warp, const Instruction& instruction, LaneMask) {
@@ -127,9 +144,13 @@ template <Type::Kind kKind>
       sum_of(number, lane) = adds ? std::bit_cast<float>(old[lane]) : 0;
   }
   for (int row = 0; row < kWarpRows; ++row) {
-    for (int k = 0; k < kDepth; ++k) {
-      for (int column = 0; column < columns; ++column)
-        sums[row][column] = __builtin_fmaf(a[k][row], b[k][column], sums[row][column]);
+    if constexpr (kKind == Type::kTf32) {
+      for (int k = 0; k < kDepth; k += kTf32Block) AddBlock(a + k, row, b + k, columns, sums[row]);
+    } else {
+      for (int k = 0; k < kDepth; ++k) {
+        for (int column = 0; column < columns; ++column)
+          sums[row][column] = __builtin_fmaf(a[k][row], b[k][column], sums[row][column]);
+      }
     }
   }
   for (int number = 0; number < registers; ++number) {

@@ -54,6 +54,7 @@ module(
         "//compiler/frontend:op_budget",
         "//compiler/frontend:unread",
         "//compiler/frontend/embedding:programs",
+        "//compiler/indexing:accuracy",
         "//dialects/stablehlo:dialects",
         "//runtime/artifact:format",
     ],

@@ -5,23 +5,40 @@
 #include "compiler/expand/fft.h"
 #include "compiler/expand/solvers.h"
 #include "compiler/frontend/stablehlo/op.h"
+#include "compiler/indexing/accuracy.h"
 
 namespace modelc::stablehlo {
 namespace {
 
-// Full precision serves any request beyond the default.
-bool AsksForPrecision(Op& op) {
+// Of the operand that asks for more. HIGH is what JAX also calls "tensorfloat32".
+Accuracy AccuracyByConfig(Op& op) {
   const mlir::Attribute config = op.Find("precision_config");
-  if (!config) return false;
+  Accuracy accuracy = Accuracy::kDefault;
+  if (!config) return accuracy;
   auto levels = mlir::dyn_cast<mlir::ArrayAttr>(config);
-  bool asks = false;
   for (const mlir::Attribute level : levels ? levels.getValue() : llvm::ArrayRef(config)) {
     auto name = mlir::dyn_cast<mlir::StringAttr>(level);
     if (!name || (name != "DEFAULT" && name != "HIGH" && name != "HIGHEST"))
       op.Unsupported("a precision other than DEFAULT, HIGH and HIGHEST");
-    asks |= name && name != "DEFAULT";
+    if (name && name != "DEFAULT")
+      accuracy = std::max(accuracy, name == "HIGH" ? Accuracy::kTf32 : Accuracy::kHighest);
   }
-  return asks;
+  return accuracy;
+}
+
+// The product of real or complex tensors. Every contraction that it takes asks for this accuracy.
+Tensor Multiply(const Tensor& lhs, const Tensor& rhs, Accuracy accuracy,
+                llvm::function_ref<Value(Expr, Expr)> product) {
+  const mlir::OpBuilder& ops = lhs.re.builder->op_builder();
+  const mlir::Block::iterator end = ops.getInsertionPoint();
+  mlir::Block* block = ops.getInsertionBlock();
+  mlir::Operation* earlier = end == block->begin() ? nullptr : &*std::prev(end);
+  const Tensor result = Bilinear(lhs, rhs, product);
+  for (mlir::Operation& made :
+       llvm::make_range(earlier ? std::next(earlier->getIterator()) : block->begin(), end)) {
+    if (mlir::isa<graph::DotOp, graph::ConvOp>(made)) AskFor(accuracy, &made);
+  }
+  return result;
 }
 
 Tensor Converted(const Tensor& tensor, DType dtype) {
@@ -38,13 +55,13 @@ Values Contract(Op& op, llvm::function_ref<Value(Expr, Expr, graph::Summing)> pr
       common = operand == DType::kF64 || common == DType::kF64 ? DType::kF64 : DType::kF32;
   }
   const DType given = op.Operand(0).re.dtype();
-  const graph::Summing summing{.highest = AsksForPrecision(op),
-                               .widens = common == DType::kF32 &&
+  const graph::Summing summing{.widens = common == DType::kF32 &&
                                          given == op.Operand(1).re.dtype() &&
                                          (given == DType::kF16 || given == DType::kBF16)};
   if (summing.widens) common = given;
   const Tensor lhs = Converted(op.Operand(0), common), rhs = Converted(op.Operand(1), common);
-  return Converted(Bilinear(lhs, rhs, [&](Expr a, Expr b) { return product(a, b, summing); }),
+  return Converted(Multiply(lhs, rhs, AccuracyByConfig(op),
+                            [&](Expr a, Expr b) { return product(a, b, summing); }),
                    result)
       .parts();
 }
@@ -65,6 +82,15 @@ mlir::Type AlgorithmType(Op& op, StringRef name) {
   return op.builder.op_builder().getF32Type();
 }
 
+// What an algorithm asks of products whose operands are f32 or f64.
+Accuracy AccuracyByAlgorithm(llvm::ArrayRef<mlir::Type> types, int64_t passes) {
+  constexpr int64_t kPassesOfSplit = 3;
+  if (passes > kPassesOfSplit ||
+      llvm::any_of(types, llvm::IsaPred<mlir::Float32Type, mlir::Float64Type>))
+    return Accuracy::kHighest;
+  return passes == 1 ? Accuracy::kTf32 : Accuracy::kSplitTf32;
+}
+
 // An algorithm of one pass rounds its operands as it says. One of several passes approximates a
 // product of unrounded operands, and that product takes its place. Sums are in f32 or f64, and
 // round to the accumulation type at their end.
@@ -81,19 +107,30 @@ Values DotByAlgorithm(Op& op, const graph::DotDims& dims) {
                          (passes > 1 && op.Operand(0).re.dtype() == DType::kF64);
   const bool widens =
       !needs_f64 && passes == 1 && types[0] == types[1] && (types[0].isBF16() || types[0].isF16());
-  auto rounded = [](const Tensor& tensor, mlir::Type type) {
+  const Accuracy accuracy = widens      ? Accuracy::kDefault
+                            : needs_f64 ? Accuracy::kHighest
+                                        : AccuracyByAlgorithm(types, passes);
+  auto rounded = [&](const Tensor& tensor, mlir::Type type, bool is_operand) {
     if (!type.isTF32()) return Converted(tensor, DTypeOf(type));
-    return tensor.Map([](Expr part) { return ReducePrecision(part.To(DType::kF32), 8, 10); });
+    return tensor.Map([&](Expr part) {
+      const Expr whole = part.To(DType::kF32), cut = ReducePrecision(whole, 8, 10);
+      auto select = cut.value.getDefiningOp<graph::SelectOp>();
+      if (is_operand && accuracy == Accuracy::kTf32 && select &&
+          select->getOperand(1) == whole.value)
+        select->setAttr(kTf32OperandAttribute, op.builder.op_builder().getUnitAttr());
+      return cut;
+    });
   };
   auto operand = [&](size_t index) {
-    const Tensor x = passes > 1 ? op.Operand(index) : rounded(op.Operand(index), types[index]);
+    const Tensor x = passes > 1 ? op.Operand(index)
+                                : rounded(op.Operand(index), types[index], /*is_operand=*/true);
     return widens ? x : Converted(x, needs_f64 ? DType::kF64 : DType::kF32);
   };
   const Tensor lhs = operand(0), rhs = operand(1);
-  const Tensor sums = Bilinear(lhs, rhs, [&](Expr a, Expr b) {
-    return op.builder.Dot(a, b, dims, {.highest = !widens, .widens = widens});
+  const Tensor sums = Multiply(lhs, rhs, accuracy, [&](Expr a, Expr b) {
+    return op.builder.Dot(a, b, dims, {.widens = widens});
   });
-  return Converted(rounded(sums, accumulation), op.ResultDType()).parts();
+  return Converted(rounded(sums, accumulation, /*is_operand=*/false), op.ResultDType()).parts();
 }
 
 Values DotGeneral(Op& op) {

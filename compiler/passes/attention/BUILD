@@ -23,6 +23,7 @@ module(
     deps = [
         "//compiler:constants",
         "//compiler/indexing:access",
+        "//compiler/indexing:accuracy",
         "//compiler/indexing:attention",
         "//compiler/passes:block_order",
         "//dialects/graph:builder",

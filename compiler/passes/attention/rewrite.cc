@@ -1,5 +1,6 @@
 #include "compiler/passes/attention/rewrite.h"
 
+#include "compiler/indexing/accuracy.h"
 #include "compiler/indexing/attention.h"
 #include "compiler/passes/attention/regions.h"
 #include "compiler/passes/block_order.h"
@@ -102,9 +103,11 @@ class Rewriter {
         llvm::map_to_vector(llvm::reverse(found), [](Value value) { return value.getLoc(); })));
   }
 
-  bool AnyAsksForHighest(llvm::ArrayRef<Value> dots) const {
-    return AsksForHighest(forward_.products.value.getDefiningOp()) ||
-           llvm::any_of(dots, [](Value dot) { return AsksForHighest(dot.getDefiningOp()); });
+  // That of the scores' product and these dots.
+  Accuracy AccuracyWith(llvm::ArrayRef<Value> dots) const {
+    llvm::SmallVector<Operation*> ops = {forward_.products.value.getDefiningOp()};
+    for (Value dot : dots) ops.push_back(dot.getDefiningOp());
+    return JointAccuracy(ops);
   }
 
   void BuildAttention() {
@@ -134,7 +137,8 @@ class Rewriter {
     attention_ = graph::AttentionOp::create(
         op_builder_, builder_.location(), graph::TypeOf(output).clone(JoinColumns(of_queries_)),
         mlir::TypeRange{statistic, statistic}, queries, keys, values, visible, regions.extras(),
-        hidden_score, AnyAsksForHighest(output));
+        hidden_score, /*highest=*/false);
+    AskFor(AccuracyWith(output), attention_);
     regions.MoveInto(attention_);
     output_ = ZeroWhereNothingIsKept(attention_.getOutput());
 
@@ -238,7 +242,8 @@ class Rewriter {
         attention_.getValues(), output_gradient, attention_.getStatistics()[0], of,
         skips ? mlir::ValueRange(attention_.getVisible()) : mlir::ValueRange(), extras,
         skips ? attention_.getHiddenScoreAttr() : nullptr,
-        AnyAsksForHighest(llvm::ArrayRef(ends).take_front(of.size())));
+        /*highest=*/false);
+    AskFor(AccuracyWith(llvm::ArrayRef(ends).take_front(of.size())), gradient);
     regions.MoveInto(gradient);
     for (auto [old, result, own] : llvm::zip_equal(replaced, gradient.getResults(), variables))
       Replace(old, result, own);
