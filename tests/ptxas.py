@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-ARCHITECTURES = ("sm_80", "sm_90", "sm_90a")
+ARCHITECTURES = ("sm_80", "sm_90", "sm_90a", "sm_90a+tma")
 PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
 
 
@@ -26,7 +26,8 @@ def disassemble(cubin: Path) -> dict[str, str]:
 
 
 def assemble(files: list[Path], arch: str, cubin: Path) -> subprocess.CompletedProcess[str]:
-    command = [str(PTXAS), f"-arch={arch}", "--verbose", *map(str, files), "-o", str(cubin)]
+    target = arch.partition("+")[0]
+    command = [str(PTXAS), f"-arch={target}", "--verbose", *map(str, files), "-o", str(cubin)]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
@@ -34,7 +35,7 @@ def product_faults(
     files: list[Path], log: str, cubin: Path, arch: str, precision: str
 ) -> Iterator[str]:
     yield from re.findall(r".*Potential Performance Loss.*", log)
-    product = r"HGMMA\.64x\d+x16\.F32\.BF16" if arch == "sm_90a" else r"HMMA\.16816\.F32\.BF16"
+    product = r"HGMMA\.64x\d+x16\.F32\.BF16" if "sm_90a" in arch else r"HMMA\.16816\.F32\.BF16"
     logs = sections(log, r"Compiling entry function '(\w+)'")
     code = disassemble(cubin) if precision == "bf16" else None
     for file in files:

@@ -65,6 +65,19 @@ TARGETS = {
     for target, flags in TARGETS.items()
 ]
 
+# Only Hopper runs it, so it is not among the others.
+genrule(
+    name = "boxes",
+    srcs = [
+        "models/boxes.mlir",
+        "//tools:modelc",
+    ],
+    outs = ["boxes.cuda.mcx"],
+    cmd = "$(location //tools:modelc) compile $(location models/boxes.mlir) --target cuda " +
+          "--arch sm_90a+tma -o $@",
+    visibility = ["//tests/faults:__pkg__"],
+)
+
 filegroup(
     name = "programs",
     srcs = [model for model in MODELS.values() if model.endswith(".mlir")],

@@ -193,6 +193,16 @@ unit_test(
 )
 
 unit_test(
+    name = "tma_test",
+    size = "medium",
+    deps = [
+        ":expectations",
+        ":random_tensors",
+        "//backends/cuda/codegen:cuda_target",
+    ],
+)
+
+unit_test(
     name = "long_sums_test",
     size = "large",
     deps = [

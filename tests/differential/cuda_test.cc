@@ -17,9 +17,9 @@ using graph::Builder;
 using graph::ShapeRef;
 using mlir::Value;
 
-constexpr std::array kArchs = {"sm_80", "sm_90", "sm_90a"};
+constexpr std::array kArchs = {"sm_80", "sm_90", "sm_90a", "sm_90a+tma"};
 
-std::unique_ptr<Target> GpuWith(const char* arch, int64_t multiprocessors,
+std::unique_ptr<Target> GpuWith(const std::string& arch, int64_t multiprocessors,
                                 const TargetOptions& options = {}) {
   cuda::Description gpu = *cuda::Description::Of(arch);
   gpu.multiprocessors = multiprocessors;
@@ -219,10 +219,14 @@ TEST(CudaTest, AttentionIsOneKernelAndNearTheInterpreter) {
       attention.ahead = random.OneOf(std::array<int64_t, 5>{
           0, 1, 63, 64, *attention.hidden == -INFINITY ? 0 : -attention.queries / 2});
     }
+    const llvm::StringRef arch = kArchs[seed % kArchs.size()];
+    // TMA needs aligned rows.
+    for (int64_t* width : {&attention.width, &attention.value_width})
+      *width = llvm::alignTo(*width, arch.ends_with("+tma") ? 8 : 1);
     TestModel model;
     attention.Build(random, model);
-    const auto gpu = GpuWith(kArchs[seed % 3], random.Chance(0.5) ? 1 : 108,
-                             {.schedule_seed = ScheduleSeed(seed)});
+    const auto gpu =
+        GpuWith(arch.str(), random.Chance(0.5) ? 1 : 108, {.schedule_seed = ScheduleSeed(seed)});
     ExpectNearInterpreted(model, model.Run(*gpu),
                           dtype == DType::kF32   ? 1e-5
                           : dtype == DType::kF16 ? 1e-3

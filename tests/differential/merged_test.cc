@@ -153,7 +153,7 @@ const Case kCases[] = {
 using MergedTest = testing::TestWithParam<Case>;
 
 TEST_P(MergedTest, MatchesTheInterpreterOnCuda) {
-  constexpr const char* kArchs[] = {"sm_80", "sm_90", "sm_90a"};
+  constexpr const char* kArchs[] = {"sm_80", "sm_90", "sm_90a", "sm_90a+tma"};
   int seeds = 0, merged = 0;
   for (uint32_t seed : Seeds(24)) {
     SCOPED_TRACE("seed " + std::to_string(seed));
@@ -161,7 +161,7 @@ TEST_P(MergedTest, MatchesTheInterpreterOnCuda) {
     (layers.*GetParam().add)();
     layers.Finish();
     cuda::Description gpu = *cuda::Description::Of(kArchs[seed % std::size(kArchs)]);
-    if (seed % 4 < 2) gpu.multiprocessors = 2;
+    if (seed / 4 % 2 == 0) gpu.multiprocessors = 2;
     const auto target = cuda::CreateTarget(gpu, {.schedule_seed = ScheduleSeed(seed)});
     ExpectAsInterpreted(layers.model(), layers.model().Run(*target));
     ++seeds;

@@ -206,6 +206,24 @@ def test_heads_of_any_width(modelc, width, value_width, device):
     check(modelc, with_gradients(causal), inputs, *flags)
 
 
+@pytest.mark.parametrize(
+    ("kind", "width", "value_width", "queries"),
+    [
+        (causal, 128, 72, 75),
+        (weakly_masked, 24, 24, 75),
+        (grouped, 64, 64, 64),
+        (dropped, 256, 8, 75),
+    ],
+)
+def test_every_pass_can_load_by_tma(modelc, kind, width, value_width, queries):
+    flags = cuda("sm_90a+tma")
+    check(modelc, with_gradients(kind), operands(BF16, width, value_width, queries), *flags)
+    fused = [k["schedule"] for k in kernels(modelc, "model", *flags) if k["emitter"] == "attention"]
+    loads = [schedule[name] for schedule in fused for name in schedule if name.endswith("loads")]
+    assert len(loads) >= 3
+    assert set(loads) == {"tma"}
+
+
 @pytest.mark.parametrize("device", ["cpu", "wgmma"])
 @pytest.mark.parametrize("of", [(0,), (1,), (2,), (1, 2)])
 def test_some_of_the_gradients(modelc, of, device):
@@ -294,7 +312,7 @@ def test_weights_that_are_set_to_zero_give_zeros_for_a_query_with_no_keys(modelc
     check(modelc, kind, operands(dtype)[:4], *flags, fused=["attention"])
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a", "sm_90a+tma"])
 @pytest.mark.parametrize("kind", [plain, padded, windowed, repeated])
 def test_one_query_splits_its_keys(modelc, kind, arch):
     inputs = operands(BF16, 64, 64, queries=1, keys=1000)[:4]

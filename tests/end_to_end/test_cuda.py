@@ -217,6 +217,31 @@ def resnet50(modelc, batch):
     return program(modelc, lambda *a: resnet.forward(*a)[0], weights, images), []
 
 
+def large_layers(modelc, dtype):
+    """They have the largest tiles, in every order, with long epilogues and with summaries."""
+
+    def loss(weights, x):
+        hidden = jax.nn.gelu(x @ weights["in"] + weights["bias"])
+        return ((hidden @ weights["out"] + x) ** 2).astype(np.float32).sum()
+
+    shapes = {"in": (512, 2048), "bias": (2048,), "out": (2048, 512)}
+    weights = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape in shapes.items()}
+    return program(modelc, jax.grad(loss), weights, jax.ShapeDtypeStruct((8192, 512), dtype)), []
+
+
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_90a+tma"])
+def test_only_the_suffix_brings_instructions_that_no_card_has_run(modelc, arch):
+    def layer(q, k, v, w):
+        return causal(q, k, v), w @ w
+
+    inputs = [*ml_dtypes.bfloat16(normal(3, 1, 128, 2, 64)), normal(256, 256)]
+    flags = ("--arch", arch, "--precision", "tf32", "--dump-ir", "ir")
+    modelc("inspect", program(modelc, layer, *inputs), *CUDA, *flags)
+    code = "".join(path.read_text() for path in modelc.folder.glob("ir/*.ptx"))
+    for family in ["cp.async.bulk", "mbarrier", "setmaxnreg", "elect", "k8.f32.tf32"]:
+        assert (family in code) == arch.endswith("+tma"), family
+
+
 # In f32, sm_90a has the contractions of sm_90.
 SETTINGS = [*itertools.product(["sm_80", "sm_90"], ["f32", "bf16"]), ("sm_90a", "bf16")]
 
@@ -236,6 +261,9 @@ SETTINGS = [*itertools.product(["sm_80", "sm_90"], ["f32", "bf16"]), ("sm_90a", 
         (training_step, resnet, "sm_90", "f32"),
         (training_step, resnet, "sm_90a", "bf16"),
         (training_step, transformer_xl, "sm_80", "bf16"),
+        (large_layers, np.float32, "sm_90a+tma", "tf32"),
+        (large_layers, ml_dtypes.bfloat16, "sm_90a+tma", "bf16"),
+        (large_layers, np.float32, "sm_80", "f32"),
     ],
 )
 def test_every_kernel_assembles_and_no_contraction_spills(modelc, make, what, arch, precision):

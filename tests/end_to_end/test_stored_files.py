@@ -2,7 +2,8 @@
 
 Each layer.vVERSION.TARGET.mcx computes y = relu(x @ W) for two rows. Version 2 also has a variant
 for one row, and gives the positions in y that are not 0. In version 3, each of two devices has a
-row of x, and gathers y.
+row of x, and gathers y. Version 4 pads x and W with zeros so that TMA can load them, and gives y
+with that padding.
 """
 
 import json
@@ -29,6 +30,7 @@ def test_an_artifact_runs(modelc, name):
     for x in [X, X[:1]] if version == "v2" else [X]:
         y = np.maximum(x @ W, 0)
         expected = {"v1": [y], "v2": [y, np.array(np.nonzero(y))], "v3": [np.stack([y, y])]}
+        expected["v4"] = [np.pad(y, [(0, 14), (0, 14)])]
         assert_close(modelc.run(STORED / name, [x], *TARGETS[target]), expected[version])
 
 

@@ -27,7 +27,10 @@ module(
 unit_test(
     name = "faults_test",
     size = "medium",
-    data = ["//tests/conformance:artifacts"],
+    data = [
+        "//tests/conformance:artifacts",
+        "//tests/conformance:boxes",
+    ],
     deps = [
         ":injection",
         "//tests/conformance:fixture",

@@ -311,12 +311,11 @@ TEST_P(FaultsTest, EverySystemCallMayFail) {
 
 TEST(DriverFaultsTest, EveryCallOfEveryFunctionMayFail) {
   std::vector<Scenario> scenarios = ScenariosOn(EmulatedCuda());
-  for (const char* model : {"collatz", "echo", "linear_step"})
+  for (const char* model : {"boxes", "collatz", "echo", "linear_step"})
     scenarios.push_back({UseEveryWay, EmulatedCuda(), model});
 #define MODELC_NAME(name, ...) #name,
   Functions all = {MODELC_CUDA_FUNCTIONS(MODELC_NAME)};
 #undef MODELC_NAME
-  all.erase("TensorMapEncodeTiled");  // These models have none. tensor_maps_test makes it fail.
   EXPECT_THAT(Sweep(Resource::kDriver, scenarios), testing::ContainerEq(all));
 }
 

@@ -43,7 +43,8 @@ defm Arch : WithValue<"arch", "NAME",
   "for cpu: host (default), x86-64-v3[+vnni] (AVX2),\n"
   "  x86-64-v4[+vnni][+bf16] (AVX-512) or aarch64[+i8mm][+bf16]\n"
   "for cuda: sm_80 (A100 and later), sm_90 (H100, B200) or sm_90a (H100\n"
-  "  and H200 only); default: the best for this machine's GPU, or sm_80\n"
+  "  and H200 only); default: the best for this machine's GPU, or sm_80;\n"
+  "  sm_90a+tma also uses TMA, which has not yet run on a card\n"
   "for tpu: v2, v3, v4, v5e, v5p, v6e (default) or a chip file">;
 defm Precision : WithValue<"precision", "f32|tf32|bf16",
   "the arithmetic of f32 contractions (default: f32; on tpu, bf16)\n"

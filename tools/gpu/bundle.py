@@ -44,7 +44,8 @@ def compile_case(case: Case, archs: list[str], bundle: Path) -> Case:
     with tempfile.NamedTemporaryFile(suffix=f".{case.name}.mlirbc") as model:
         Path(model.name).write_bytes(export(function, *arguments))
         for arch in archs:
-            flags = ["--target", "cuda", "--arch", arch, "--precision", case.precision]
+            suffix = "+tma" if case.uses_tma and arch == "sm_90a" else ""
+            flags = ["--target", "cuda", "--arch", arch + suffix, "--precision", case.precision]
             artifact = case.artifact(arch, bundle)
             subprocess.check_call(
                 [BIN / "tools/modelc", "compile", model.name, *flags, "-o", artifact]

@@ -45,6 +45,7 @@ class Case:
     precision: str = "f32"
     flops: float = 0
     memory_bound: bool = False
+    uses_tma: bool = False  # Whether its artifact for sm_90a is compiled as sm_90a+tma.
     state: dict[str, Port] = dataclasses.field(default_factory=dict)
     outputs: dict[str, Port] = dataclasses.field(default_factory=dict)
 

@@ -1,5 +1,6 @@
 """The cases, and their functions in JAX. modelc compiles the very same functions."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator
@@ -217,11 +218,24 @@ def resnet_training_case(small: bool) -> Case:
 
 
 def all_cases(small: bool) -> list[Case]:
-    return [
+    cases = [
         *gemm_cases(small),
         *memory_cases(small),
         *attention_cases(small),
         *resnet_inference_cases(small),
         bert_case(small),
         resnet_training_case(small),
+    ]
+    with_tma = (
+        "gemm_tf32",
+        "gemm_bf16",
+        "gemm_bf16_ragged",
+        "attention",
+        "causal_attention",
+        "bert",
+    )
+    return cases + [
+        dataclasses.replace(case, name=f"{case.name}_tma", uses_tma=True)
+        for case in cases
+        if case.name in with_tma
     ]

@@ -86,4 +86,4 @@ def table(rows: dict[str, Row]) -> list[str]:
         error = "-" if ours.error is None else f"{ours.error:.1e}"
         peers = [cell(row.scores[peer], row.speedup(peer), "{:.2f}x") for peer in PEERS]
         lines.append([name, error, cell(ours, ours.gpu_ms, "{:.3f}"), rate(row), *peers])
-    return [f"{line[0]:<18}" + "".join(f"{text:>16}" for text in line[1:]) for line in lines]
+    return [f"{line[0]:<22}" + "".join(f"{text:>16}" for text in line[1:]) for line in lines]

@@ -61,8 +61,20 @@ module(
 )
 
 module(
+    name = "boxes",
+    deps = [
+        ":units",
+        "//backends/cuda:abi",
+        "//compiler:chooser",
+        "//compiler:constants",
+        "//compiler/indexing:access",
+    ],
+)
+
+module(
     name = "gemm",
     deps = [
+        ":boxes",
         ":units",
         "//compiler:combiners",
         "//compiler:constants",
@@ -75,6 +87,7 @@ module(
 module(
     name = "attention_tiling",
     deps = [
+        ":boxes",
         ":units",
         "//backends/cuda:abi",
         "//compiler:constants",
@@ -121,6 +134,8 @@ module(
         "gemm_epilogue.cc",
         "gemm_epilogue.h",
         "loop_emitter.cc",
+        "pipeline.cc",
+        "pipeline.h",
         "scan_emitter.cc",
         "scatter_emitter.cc",
         "shared_tile.cc",
@@ -136,11 +151,14 @@ module(
         "tile_product.h",
         "tiled_gemm.cc",
         "tiled_gemm.h",
+        "tma_pipeline.cc",
+        "tma_pipeline.h",
         "transpose_emitter.cc",
         "warp_group_product.cc",
         "warp_product.cc",
     ],
     deps = [
+        ":boxes",
         ":builder",
         ":description",
         ":gemm",

@@ -3,11 +3,22 @@
 #include <numbers>
 #include <numeric>
 
+#include "backends/cuda/codegen/tma_pipeline.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/combiners.h"
 #include "compiler/constants.h"
 
 namespace modelc::cuda {
+namespace {
+
+// All warps multiply. With TMA, the first also starts the loads.
+std::unique_ptr<Pipeline> PipelineFor(Function& function, const AttentionTiling& tiling) {
+  if (tiling.uses_tma)
+    return std::make_unique<TmaPipeline>(function, tiling.stages, tiling.threads / kWarpSize);
+  return std::make_unique<CopyPipeline>(function, tiling.stages, /*ahead=*/1, tiling.units);
+}
+
+}  // namespace
 
 void AttentionBlock::Cells::Put(Val vector, Vals& all) const {
   for (int lane = 0; lane < lanes; ++lane) all[first + lane] = LanesOf(vector, lane, 1);
@@ -25,7 +36,8 @@ AttentionBlock::AttentionBlock(Function& function, const Attention& attention,
       own_count_(owns_keys ? attention.key_count : attention.query_count),
       other_count_(owns_keys ? attention.query_count : attention.key_count),
       step_count_(llvm::divideCeil(other_count_, tiling.step)),
-      elements_(function.NewElementEmitter()) {
+      elements_(function.NewElementEmitter()),
+      pipeline_(PipelineFor(function, tiling)) {
   // With a causal mask, the last queries and the first keys have the most steps. Their blocks start
   // first, so that the kernel does not end with a few long ones.
   const int64_t blocks = llvm::divideCeil(own_count_, tiling.lines);
@@ -64,15 +76,17 @@ SharedTile AttentionBlock::FetchOwn(mlir::Value matrix) const {
   return tile.WithDepth(graph::ShapeOf(matrix).back());
 }
 
-SharedTile AttentionBlock::AllocateStages(mlir::Value matrix, bool is_scored) const {
+SharedTile AttentionBlock::AllocateStages(mlir::Value matrix, bool is_scored) {
   const int64_t width = PaddedWidth(matrix);
-  if (is_scored) return {function_, dtype_, tiling_.step, width, true, tiling_.stages};
-  return SharedTile(function_, dtype_, width, tiling_.step, false, tiling_.stages).Transposed();
-}
-
-void AttentionBlock::FetchStep(const SharedTile& stage, mlir::Value matrix,
-                               const Index& step) const {
-  stage.Fetch(MatrixOf(matrix, !owns_keys_), step * tiling_.step, 0);
+  const SharedTile tile =
+      is_scored
+          ? SharedTile(function_, dtype_, tiling_.step, width, true, tiling_.stages)
+          : SharedTile(function_, dtype_, width, tiling_.step, false, tiling_.stages).Transposed();
+  Matrix source = MatrixOf(matrix, !owns_keys_);
+  source.strided = StridedMatricesOf(attention_, matrix);
+  source.member = Linearize(member_, attention_.batch);
+  loads_.push_back({tile, 0, tiling_.step, source, 0, 0});
+  return tile;
 }
 
 void AttentionBlock::CreateScoring(const SharedTile& own, const SharedTile& other) {
@@ -149,45 +163,44 @@ AttentionBlock::Steps AttentionBlock::VisibleSteps() {
   return {Select(is_empty, 0, first), Select(is_empty, 0, last - first + 1)};
 }
 
-std::pair<Vals, Val> AttentionBlock::ForSteps(Val begin, Val end, Val stride, const Vals& state,
-                                              Fetch fetch, Body body) {
-  auto start_fetch = [&](Val position, const Index& stage) {
-    builder_.When(position < end, [&] { fetch(position, stage); });
-    builder_.CommitCopies();
+AttentionBlock::Progress AttentionBlock::ForSteps(const Progress& start, Val end, Val stride,
+                                                  StepAt step_at, Body body) {
+  auto bind = [&](Val turn) { return indices_.Bind(turn, step_count_ + 1); };
+  auto fill = [&](Val position, const Index& turn) {
+    builder_.When(position < end, [&] {
+      llvm::SmallVector<Pipeline::Load, 2> loads = loads_;
+      const Index first_line = step_at(position) * tiling_.step;
+      for (Pipeline::Load& load : loads) load.first_line = first_line;
+      pipeline_->Fill(turn, loads);
+    });
+    pipeline_->Commit();
   };
-  // After this, every thread's copies have arrived, and no thread still reads an earlier step.
-  auto await_tiles = [&] {
-    builder_.WaitForCopies(0);
-    scoring_->PublishTiles();
-    builder_.Barrier();
-  };
-  start_fetch(begin, 0);
-  await_tiles();
+  fill(start.position, bind(start.turn));
+  pipeline_->IncludeEarlierCopies();
 
-  // The loop carries the state, then the stage and the position.
-  Vals carried = state;
-  carried.append({begin.Like(0), begin});
+  // The loop carries the state, then the turn and the position.
+  Vals carried = start.state;
+  carried.append({start.turn, start.position});
   carried = builder_.While(
       carried, [&](const Vals& now) { return now.back() < end; },
       [&](Vals now) {
         const Val position = now.pop_back_val();
-        const Val stage_number = now.pop_back_val();
-        const Index stage = indices_.Bind(stage_number, tiling_.stages);
+        const Val turn_number = now.pop_back_val();
+        const Index turn = bind(turn_number);
         const Val next = position + stride;
-        now = body(position, stage, now, [&] {
-          if (tiling_.stages > 1) start_fetch(next, Index(1) - stage);
+        pipeline_->Await(turn);
+        now = body(step_at(position), pipeline_->StageOf(turn), now, [&] {
+          if (tiling_.stages > 1) fill(next, turn + 1);
         });
-        if (tiling_.stages == 1) {
-          builder_.Barrier();
-          start_fetch(next, 0);
-        }
-        await_tiles();
-        now.append({(tiling_.stages - 1) - stage_number, next});
+        pipeline_->Release(turn);
+        if (tiling_.stages == 1) fill(next, turn + 1);
+        now.append({turn_number + 1, next});
         return now;
       });
-  const Val next = carried.back();
-  carried.pop_back_n(2);
-  return {carried, next};
+  pipeline_->Drain();
+  const Val position = carried.pop_back_val();
+  const Val turn = carried.pop_back_val();
+  return {carried, position, turn};
 }
 
 void AttentionBlock::ForCells(const Index& step, llvm::function_ref<void(const Cells&)> visit) {

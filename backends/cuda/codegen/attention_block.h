@@ -8,6 +8,7 @@
 #ifndef MODELC_BACKENDS_CUDA_CODEGEN_ATTENTION_BLOCK_H_
 #define MODELC_BACKENDS_CUDA_CODEGEN_ATTENTION_BLOCK_H_
 
+#include "backends/cuda/codegen/pipeline.h"
 #include "backends/cuda/codegen/tile_product.h"
 
 namespace modelc::cuda {
@@ -46,9 +47,8 @@ class AttentionBlock {
 
   // Shared memory for the block's lines of a matrix, which starts copying them there.
   SharedTile FetchOwn(mlir::Value matrix) const;
-  // Shared memory for the stages of a matrix of the other side, and the copy of one step to it.
-  SharedTile AllocateStages(mlir::Value matrix, bool is_scored) const;
-  void FetchStep(const SharedTile& stage, mlir::Value matrix, const Index& step) const;
+  // Shared memory for the stages of a matrix of the other side, which ForSteps then fills.
+  SharedTile AllocateStages(mlir::Value matrix, bool is_scored);
 
   // The tiles only lend their type and their order.
   void CreateScoring(const SharedTile& own, const SharedTile& other);
@@ -59,14 +59,17 @@ class AttentionBlock {
   // above the hidden ones sees all the keys. All threads must take part.
   Steps VisibleSteps();
 
-  // Runs `body` for every `stride`-th position from `begin` up to `end`, and gives the state and
-  // the next position. `fetch` starts the copies of a position's step into a stage. `body` calls
-  // `prefetch` once, as soon as the threads are free to start on the next step's.
-  using Fetch = llvm::function_ref<void(Val position, const Index& stage)>;
-  using Body = llvm::function_ref<Vals(Val position, const Index& stage, const Vals& state,
+  // How far a block has come. `turn` counts the steps that it has taken, from 0.
+  struct Progress {
+    Vals state;
+    Val position, turn;
+  };
+  // Runs `body` for every `stride`-th position up to `end`, once the stage has the position's step.
+  // `body` calls `prefetch` once, as soon as the threads are free to start loading the next step.
+  using StepAt = llvm::function_ref<Index(Val position)>;
+  using Body = llvm::function_ref<Vals(const Index& step, const Index& stage, const Vals& state,
                                        llvm::function_ref<void()> prefetch)>;
-  std::pair<Vals, Val> ForSteps(Val begin, Val end, Val stride, const Vals& state, Fetch fetch,
-                                Body body);
+  Progress ForSteps(const Progress& start, Val end, Val stride, StepAt step_at, Body body);
 
   void ForCells(const Index& step, llvm::function_ref<void(const Cells&)> visit);
 
@@ -101,6 +104,8 @@ class AttentionBlock {
   const int64_t own_count_, other_count_, step_count_;
   // It is made outside the loop, so that what depends only on a thread's rows is computed once.
   PointerElements elements_;
+  const std::unique_ptr<Pipeline> pipeline_;
+  llvm::SmallVector<Pipeline::Load, 2> loads_;  // Of the first step.
   Point member_;
   Index first_line_;
   std::unique_ptr<TileProduct> scoring_;

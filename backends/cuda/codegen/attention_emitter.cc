@@ -95,27 +95,29 @@ class AttentionEmitter {
     Vals state = SoftmaxState{Vals(rows_, builder_.Float(-INFINITY, DType::kF32)),
                               Vals(rows_, builder_.Zero(DType::kF32)), mixing_->Zeros()}
                      .Pack();
+    const Val first_turn = begin.Like(0);
     if (attention_.hidden_score.value_or(-INFINITY) == -INFINITY)
-      return EmitResults(
-          SoftmaxState::Unpack(EmitSteps(begin, visible, active, state).first, rows_));
+      return EmitResults(SoftmaxState::Unpack(
+          EmitSteps({state, begin, first_turn}, visible, active).state, rows_));
 
     // This runs once for the visible steps, and perhaps again for the rest. It carries the state,
-    // the next position and the end of the positions, which is 0 when it is done.
-    state.append({begin, visible});
+    // the turn, the next position and the end of the positions, which is 0 when it is done.
+    state.append({first_turn, begin, visible});
     state = builder_.While(
         state, [&](const Vals& now) { return now.back() > 0; },
         [&](Vals now) {
           const Val end = now.pop_back_val();
           const Val position = now.pop_back_val();
-          auto [next_state, next] = EmitSteps(position, end, active, now);
+          const Val turn = now.pop_back_val();
+          auto [next_state, next, next_turn] = EmitSteps({now, position, turn}, end, active);
           Val is_settled = builder_.Integer(1, DType::kBool);
           for (const Val largest : SoftmaxState::Unpack(next_state, rows_).largest)
             is_settled = is_settled & (largest > attention_.SettlingScore());
           const Val goes_on = builder_.BarrierAny(~is_settled) & (next < steps);
-          next_state.append({next, Select(goes_on, end.Like(steps), 0)});
+          next_state.append({next_turn, next, Select(goes_on, end.Like(steps), 0)});
           return next_state;
         });
-    state.pop_back_n(2);
+    state.pop_back_n(3);
     EmitResults(SoftmaxState::Unpack(state, rows_));
   }
 
@@ -127,22 +129,18 @@ class AttentionEmitter {
     return indices_.Bind(Select(step < steps, step, step - steps), steps);
   }
 
-  std::pair<Vals, Val> EmitSteps(Val begin, Val end, Val stride, const Vals& state) {
-    auto fetch = [&](Val position, const Index& stage) {
-      const Index step = StepAt(position);
-      block_.FetchStep(keys_.Stage(stage), attention_.keys, step);
-      block_.FetchStep(values_.Stage(stage), attention_.values, step);
-    };
-    auto body = [&](Val position, const Index& stage, const Vals& now,
+  AttentionBlock::Progress EmitSteps(const AttentionBlock::Progress& start, Val end, Val stride) {
+    auto body = [&](const Index& step, const Index& stage, const Vals& now,
                     llvm::function_ref<void()> prefetch) {
       const Vals products =
           block_.scoring().Multiply(queries_, keys_.Stage(stage).WithDepth(attention_.key_width));
       prefetch();
-      return EmitStep(StepAt(position), block_.scoring().Await(products), values_.Stage(stage),
+      return EmitStep(step, block_.scoring().Await(products), values_.Stage(stage),
                       SoftmaxState::Unpack(now, rows_))
           .Pack();
     };
-    return block_.ForSteps(begin, end, stride, state, fetch, body);
+    return block_.ForSteps(start, end, stride, std::bind_front(&AttentionEmitter::StepAt, this),
+                           body);
   }
 
   SoftmaxState EmitStep(const Index& step, const Vals& products, const SharedTile& values,

@@ -52,15 +52,11 @@ class PassEmitter {
       mixings_.push_back(block_.CreateMixing(own_[0], other_[MixedMatrix(result)]));
       sums.append(mixings_.back()->Zeros());
     }
-    auto fetch = [&](Val position, const Index& stage) {
-      const Index step = StepAt(position);
-      for (auto [tile, matrix] : llvm::zip(other_, other_matrices_))
-        block_.FetchStep(tile.Stage(stage), matrix, step);
-    };
     sums = block_
-               .ForSteps(steps.first, steps.first + steps.count, one, sums, fetch,
+               .ForSteps({sums, steps.first, one.Like(0)}, steps.first + steps.count, one,
+                         std::bind_front(&PassEmitter::StepAt, this),
                          std::bind_front(&PassEmitter::EmitStep, this))
-               .first;
+               .state;
     ForMixings(sums, [&](const TileProduct& mixing, size_t number, const Vals& own) {
       block_.StoreResult(mixing, own, op_->getResult(pass_.results[number]));
     });
@@ -97,7 +93,7 @@ class PassEmitter {
     }
   }
 
-  Vals EmitStep(Val position, const Index& stage, const Vals& sums,
+  Vals EmitStep(const Index& step, const Index& stage, const Vals& sums,
                 llvm::function_ref<void()> prefetch) {
     const TileProduct& scoring = block_.scoring();
     llvm::SmallVector<Vals, 2> products;
@@ -109,7 +105,7 @@ class PassEmitter {
     for (Vals& own : products) own = scoring.Await(own);
 
     llvm::SmallVector<Vals, 2> weights(mixings_.size(), Vals(products[0].size()));
-    block_.ForCells(StepAt(position), [&](const AttentionBlock::Cells& cells) {
+    block_.ForCells(step, [&](const AttentionBlock::Cells& cells) {
       const Vals terms = TermsOf(cells, cells.Of(products.front()), cells.Of(products.back()));
       for (auto [number, result] : llvm::enumerate(pass_.results)) {
         if (IsStored(result)) {

@@ -29,7 +29,7 @@ struct Needs {
     // The results leave as f32 at most, with a few more elements in each row.
     int64_t at_end = 0;
     for (int64_t width : sum_widths)
-      at_end = std::max<int64_t>(at_end, tiling.lines * (width + 8) * sizeof(float));
+      at_end = std::max<int64_t>(at_end, tiling.lines * (width + kSumsPadding) * sizeof(float));
     return std::max(in_loop, at_end);
   }
 
@@ -131,7 +131,32 @@ AttentionTiling ChooseTiling(AttentionTiling tiling, const Needs& needs, int64_t
   return tiling;
 }
 
+// TMA cannot swizzle f32 as the mixing product reads it best, so it is only for 16 bits.
+bool ChooseLoads(const Attention& attention, const AttentionTiling& tiling, const Needs& needs,
+                 bool owns_keys, const std::string& prefix, const Description& gpu,
+                 Chooser& chooser) {
+  auto has_boxes = [&](mlir::Value matrix) {
+    const std::optional<StridedMatrices> matrices = StridedMatricesOf(attention, matrix);
+    return matrices && matrices->MapFor(tiling.step);
+  };
+  const bool allows_tma = gpu.has_tensor_maps && SizeOf(needs.dtype) == 2 &&
+                          needs.SharedBytes(tiling) + kMbarrierBytes <= gpu.shared_bytes &&
+                          has_boxes(owns_keys ? attention.queries : attention.keys) &&
+                          has_boxes(owns_keys ? attention.output_gradient : attention.values);
+  return ChooseTma(prefix + "loads", /*allows_copies=*/true, allows_tma, chooser);
+}
+
 }  // namespace
+
+std::optional<StridedMatrices> StridedMatricesOf(const Attention& attention, mlir::Value matrix) {
+  IndexSpace space;
+  const Point point = llvm::map_to_vector<4>(graph::ShapeOf(matrix),
+                                             [&](int64_t size) { return space.Variable(size); });
+  const PointRef all = point;
+  const size_t batch = attention.batch.size();
+  return StridedMatrices::Of(matrix, all, all.take_front(batch), all.drop_front(batch).drop_back(),
+                             all.back());
+}
 
 bool AttentionFits(DType dtype, int64_t key_width, int64_t value_width, bool has_gradient,
                    const Description& gpu) {
@@ -150,8 +175,10 @@ AttentionSchedule ChooseAttentionSchedule(const Attention& attention, const Sett
   AttentionSchedule schedule;
   AttentionTiling& tiling = schedule.tiling;
   tiling = ChooseSmallest(attention, settings, chooser);
-  tiling = ChooseTiling(tiling, {DTypeOf(attention.queries), false, {tiling.columns}},
-                        attention.batch_count(), attention.query_count, "", gpu, chooser);
+  const Needs needs{DTypeOf(attention.queries), false, {tiling.columns}};
+  tiling =
+      ChooseTiling(tiling, needs, attention.batch_count(), attention.query_count, "", gpu, chooser);
+  tiling.uses_tma = ChooseLoads(attention, tiling, needs, /*owns_keys=*/false, "", gpu, chooser);
 
   const int64_t blocks =
       attention.batch_count() * divideCeilSigned(attention.query_count, tiling.lines);
@@ -191,6 +218,8 @@ AttentionGradientSchedule ChooseAttentionGradientSchedule(const Attention& atten
     pass.tiling = ChooseTiling(smallest, needs_of(operands), attention.batch_count(),
                                pass.owns_keys ? attention.key_count : attention.query_count,
                                name + "_", settings.gpu, chooser);
+    pass.tiling.uses_tma = ChooseLoads(attention, pass.tiling, needs_of(operands), pass.owns_keys,
+                                       name + "_", settings.gpu, chooser);
     schedule.passes.push_back(pass);
   };
 

@@ -6,6 +6,7 @@
 #ifndef MODELC_BACKENDS_CUDA_CODEGEN_ATTENTION_TILING_H_
 #define MODELC_BACKENDS_CUDA_CODEGEN_ATTENTION_TILING_H_
 
+#include "backends/cuda/codegen/boxes.h"
 #include "backends/cuda/codegen/units.h"
 #include "compiler/indexing/attention.h"
 
@@ -18,6 +19,7 @@ struct AttentionTiling {
   int64_t step = 0;
   // Shared memory holds this many steps. With two, the next is on its way while one is in use.
   int64_t stages = 1;
+  bool uses_tma = false;  // To load the steps.
   int threads = kBlockThreads;
   // How many blocks are to share a multiprocessor, which limits the registers of each.
   int resident_blocks = 1;
@@ -41,6 +43,9 @@ struct AttentionGradientSchedule {
 
   llvm::SmallVector<Pass, 3> passes;
 };
+
+// One of the op's matrices, if TMA can describe it.
+std::optional<StridedMatrices> StridedMatricesOf(const Attention& attention, mlir::Value matrix);
 
 // Whether any schedule fits the GPU.
 bool AttentionFits(DType dtype, int64_t key_width, int64_t value_width, bool has_gradient,

@@ -22,6 +22,11 @@ mlir::Type StructureOf(mlir::Type member, int count) {
                                         llvm::SmallVector<mlir::Type>(count, member));
 }
 
+// Its constraint in inline assembly.
+const char* RegisterClass(Val value) {
+  return value.dtype == DType::kF32 ? "f," : value.bits() == 64 ? "l," : "r,";
+}
+
 }  // namespace
 
 void MoveGlobals(mlir::ModuleOp from, mlir::ModuleOp to) {
@@ -106,7 +111,19 @@ Val Builder::BlockId() {
   return {this, nvvm::BlockIdXOp::create(ops(), location(), ops().getI32Type()), DType::kI32};
 }
 
-void Builder::Barrier() { nvvm::Barrier0Op::create(ops(), location()); }
+void Builder::Barrier() {
+  if (!crew_) {
+    nvvm::Barrier0Op::create(ops(), location());
+    return;
+  }
+  ir::CallIntrinsicOp::create(
+      ops(), location(), ops().getStringAttr("llvm.nvvm.barrier.cta.sync.aligned.count"),
+      mlir::ValueRange{crew_->barrier.value, Integer(crew_->threads, DType::kI32).value});
+}
+
+void Builder::WarpBarrier() {
+  nvvm::SyncWarpOp::create(ops(), location(), Integer(-1, DType::kI32).value);
+}
 
 Val Builder::BarrierAny(Val condition) {
   return Intrinsic("llvm.nvvm.barrier.cta.red.or.aligned.all",
@@ -120,6 +137,40 @@ void Builder::AwaitEarlierLaunch() {
 
 Val Builder::ExchangeWith(Val value, int lane_bits) { return Exchange(value, true, lane_bits); }
 Val Builder::FromLowerLane(Val value, int distance) { return Exchange(value, false, distance); }
+
+Val Builder::FromFirstLane(Val word) {
+  return Intrinsic(
+      "llvm.nvvm.shfl.sync.idx.i32",
+      {word.Like(-1).value, word.value, word.Like(0).value, word.Like(kWarpSize - 1).value},
+      word.dtype);
+}
+
+void Builder::RaiseRegisterLimit(int registers) {
+  Assembly("setmaxnreg.inc.sync.aligned.u32 " + std::to_string(registers) + ";");
+}
+
+void Builder::LowerRegisterLimit(int registers) {
+  Assembly("setmaxnreg.dec.sync.aligned.u32 " + std::to_string(registers) + ";");
+}
+
+// As a grid constant, it has an address of its own. Otherwise each thread would get a copy.
+Val Builder::AddTensorMapParameter() {
+  constexpr int64_t kBytes = 128, kMapAlignment = 64;
+  auto function = mlir::cast<ir::LLVMFuncOp>(entry()->getParentOp());
+  llvm::SmallVector<mlir::DictionaryAttr> attributes;
+  function.getAllArgAttrs(attributes);
+  attributes.push_back(ops().getDictionaryAttr(
+      {{ir::LLVMDialect::getByValAttrName(),
+        mlir::TypeAttr::get(ir::LLVMArrayType::get(ops().getI8Type(), kBytes))},
+       {ir::LLVMDialect::getAlignAttrName(), ops().getI64IntegerAttr(kMapAlignment)},
+       {nvvm::NVVMDialect::getGridConstantAttrName(), ops().getUnitAttr()}}));
+  const mlir::Value map = entry()->addArgument(ir::LLVMPointerType::get(context()), location());
+  function.setFunctionType(ir::LLVMFunctionType::get(ir::LLVMVoidType::get(context()),
+                                                     llvm::to_vector(entry()->getArgumentTypes())));
+  function.setAllArgAttrs(attributes);
+  const Hoist hoist(*this, entry());
+  return AddressOf({map, DType::kU8});
+}
 
 // The instruction moves one word.
 Val Builder::Exchange(Val value, bool by_bits, int distance) {
@@ -243,14 +294,11 @@ Vals Builder::Mma(DType dtype, llvm::ArrayRef<Val> a, llvm::ArrayRef<Val> b,
 
 Vals Builder::Assembly(const std::string& text, llvm::ArrayRef<Val> updated,
                        llvm::ArrayRef<Val> inputs) {
-  auto register_class = [](Val value) {
-    return value.dtype == DType::kF32 ? "f," : value.bits() == 64 ? "l," : "r,";
-  };
   std::string constraints;
   llvm::SmallVector<mlir::Value> operands;
-  for (const Val value : updated) constraints += std::string("=") + register_class(value);
+  for (const Val value : updated) constraints += std::string("=") + RegisterClass(value);
   for (const Val value : inputs) {
-    constraints += register_class(value);
+    constraints += RegisterClass(value);
     operands.push_back(value.value);
   }
   for (auto [tied, value] : llvm::enumerate(updated)) {
@@ -259,11 +307,26 @@ Vals Builder::Assembly(const std::string& text, llvm::ArrayRef<Val> updated,
   }
   llvm::SmallVector<mlir::Type, 1> results;
   if (!updated.empty()) results.push_back(StructureOf(updated[0].value.getType(), updated.size()));
-  auto assembly = ir::InlineAsmOp::create(
-      ops(), location(), results, operands, text, constraints + "~{memory}",
-      /*has_side_effects=*/true, /*is_align_stack=*/false, ir::tailcallkind::TailCallKind::None,
-      ir::AsmDialectAttr(), mlir::ArrayAttr());
-  return updated.empty() ? Vals() : Members(assembly.getRes(), updated[0].dtype, updated.size());
+  const mlir::Value result = InlineAssembly(text, results, constraints, operands);
+  return updated.empty() ? Vals() : Members(result, updated[0].dtype, updated.size());
+}
+
+Val Builder::Test(const std::string& text, llvm::ArrayRef<Val> inputs) {
+  std::string constraints = "=r,";
+  for (const Val value : inputs) constraints += RegisterClass(value);
+  const mlir::Value word = InlineAssembly(
+      "{ .reg .pred holds; " + text + " selp.b32 $0, 1, 0, holds; }", ops().getI32Type(),
+      constraints, llvm::map_to_vector(inputs, [](Val input) { return input.value; }));
+  return NotEqual({this, word, DType::kI32}, 0);
+}
+
+mlir::Value Builder::InlineAssembly(const std::string& text, mlir::TypeRange results,
+                                    const std::string& constraints, mlir::ValueRange operands) {
+  return ir::InlineAsmOp::create(
+             ops(), location(), results, operands, text, constraints + "~{memory}",
+             /*has_side_effects=*/true, /*is_align_stack=*/false,
+             ir::tailcallkind::TailCallKind::None, ir::AsmDialectAttr(), mlir::ArrayAttr())
+      .getRes();
 }
 
 }  // namespace modelc::cuda

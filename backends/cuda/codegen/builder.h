@@ -31,7 +31,14 @@ class Builder : public KernelBuilder {
 
   Val ThreadId();
   Val BlockId();
+  // For all threads of the block, or for those of the crew that has been set.
   void Barrier();
+  struct Crew {
+    Val barrier;  // Its number, from 1 to 15.
+    int threads;
+  };
+  void SetCrew(std::optional<Crew> crew) { crew_ = crew; }
+  void WarpBarrier();
   // A barrier that tells whether the condition holds in any thread of the block.
   Val BarrierAny(Val condition);
   // Waits until the launch before this one has ended, and then lets the next one get ready.
@@ -40,11 +47,25 @@ class Builder : public KernelBuilder {
   // warp's threads must take part.
   Val ExchangeWith(Val value, int lane_bits);
   Val FromLowerLane(Val value, int distance);
+  // A word of the warp's first thread. ptxas then knows that all of the warp's threads agree on it.
+  Val FromFirstLane(Val word);
+
+  // All threads of a warp group change how many registers each may use. To raise that, they wait
+  // for other groups to lower theirs.
+  void RaiseRegisterLimit(int registers);
+  void LowerRegisterLimit(int registers);
+
+  // Adds a parameter for a tensor map, and gives its address.
+  Val AddTensorMapParameter();
 
   // The block's shared memory, from this byte on.
   Pointer Shared(DType dtype, int64_t byte);
   // The same address, of the kind that a parameter has.
   Pointer Generic(Pointer shared);
+  // The same as the 32 bits that instructions in Assembly take.
+  Val SharedAddress(Pointer shared) { return Cast(AddressOf(shared), DType::kU32); }
+  // Orders this thread's writes to shared memory before later uses of it by wgmma or TMA.
+  void PublishShared() { Assembly("fence.proxy.async.shared::cta;"); }
 
   // Starts a copy of 4, 8 or 16 bytes to shared memory. Unless `reads`, it writes zeros.
   void CopyAsync(Pointer shared, Pointer global, int bytes, Val reads);
@@ -68,12 +89,17 @@ class Builder : public KernelBuilder {
   // $0 onwards, and then reads the `inputs`. It keeps its place among memory accesses.
   Vals Assembly(const std::string& text, llvm::ArrayRef<Val> updated = {},
                 llvm::ArrayRef<Val> inputs = {});
+  // The same for one that sets a predicate named `holds`. Its inputs are $1 onwards.
+  Val Test(const std::string& text, llvm::ArrayRef<Val> inputs = {});
 
  private:
+  mlir::Value InlineAssembly(const std::string& text, mlir::TypeRange results,
+                             const std::string& constraints, mlir::ValueRange operands);
   Val Exchange(Val value, bool by_bits, int distance);
   Vals Members(mlir::Value structure, DType dtype, int64_t count = 4);
 
   int threads_;
+  std::optional<Crew> crew_;
 };
 
 }  // namespace modelc::cuda

@@ -13,7 +13,7 @@ absl::StatusOr<Description> Description::Of(const std::string& arch) {
   hopper.has_tensor_maps = arch == "sm_90a+tma";
   if (arch == "sm_90a" || hopper.has_tensor_maps) return hopper;
   return absl::NotFoundError("there is no CUDA architecture '" + arch +
-                             "': use sm_80, sm_90 or sm_90a");
+                             "': use sm_80, sm_90, sm_90a or sm_90a+tma");
 }
 
 }  // namespace modelc::cuda

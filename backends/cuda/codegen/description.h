@@ -44,6 +44,8 @@ struct Description {
   double operations_per_byte = 10;
   // The multiplications that a block of a contraction does while it fetches one element.
   double products_per_fetch = 64;
+  // The same while a block that has its multiprocessor to itself finishes one result.
+  double products_per_result = 256;
 };
 
 struct Settings {

@@ -27,6 +27,9 @@ constexpr int64_t kLeastStepsOfSplit = 4;
 // Fetching further ahead than this only takes shared memory.
 constexpr int64_t kMostStepsAhead = 4;
 
+// With TMA, one stage is filled while two are in use. More than the most would only wait.
+constexpr int64_t kLeastTmaStages = 3, kMostTmaStages = 8;
+
 // With a taller band, the parts of `a` that it reads would push each other out of L2.
 constexpr int64_t kTallestBand = 8;
 
@@ -68,11 +71,82 @@ int64_t TileCount(const Gemm& gemm, const GemmTile& tile) {
          divideCeil(gemm.columns.size * gemm.products, tile.columns);
 }
 
-Products ProductsOf(mlir::Block& body, const Gemm& gemm) {
+// The most of the depth that one block may sum, if its running sums are not to drift.
+int64_t LongestSplit(const Gemm& gemm, Units units) {
+  // With tensor cores, at least this many products are added to a sum at once.
+  const int64_t at_once = units == Units::kThreads ? 1 : 4;
+  if (!IsFloat(gemm.dtype) || gemm.depth.size <= at_once * kLongestWholeSum) return gemm.depth.size;
+  // Shorter splits are more accurate, but each stores rows · columns sums. At this depth, those are
+  // a quarter of the depth · (rows + columns) elements that it reads.
+  const int64_t affordable =
+      4 * gemm.rows.size * gemm.columns.size / (gemm.rows.size + gemm.columns.size);
+  return at_once * std::clamp(affordable, kSumBlock, kLongestWholeSum);
+}
+
+int ThreadCount(Units units, const GemmTile& tile) {
+  // A warp group has 128 threads, and takes 64 rows.
+  if (units == Units::kWarpGroups) return 2 * tile.rows;
+  const bool is_small = tile.rows * tile.columns < kLargeSide * kLargeSide;
+  return units != Units::kThreads && is_small ? kBlockThreads / 2 : kBlockThreads;
+}
+
+int64_t StageBytes(const GemmTile& tile) { return (tile.rows + tile.columns) * kRowBytes; }
+
+int64_t CrewCount(const GemmTile& tile) { return kLargeSide / tile.rows; }
+
+// The tile's sums pass through this memory, and then its threads' parts of each summary.
+int64_t EpilogueBytes(const Gemm& gemm, const GemmTile& tile, bool is_split) {
+  const int64_t sum_bytes = is_split ? sizeof(float) : gemm.result_bytes;
+  return std::max(tile.rows * (tile.columns + kSumsPadding) * sum_bytes,
+                  ThreadCount(Units::kWarpGroups, tile) * kMostLanes * gemm.summary_bytes);
+}
+
+// The next tile's stages are filled during the epilogue, so the two cannot share memory.
+int64_t TmaStagesThatFit(const Gemm& gemm, const GemmTile& tile, bool is_split,
+                         const Description& gpu) {
+  return (gpu.shared_bytes - kMbarrierBytes -
+          CrewCount(tile) * EpilogueBytes(gemm, tile, is_split)) /
+         StageBytes(tile);
+}
+
+// Whether an operand's part of a tile, with this many lines, is whole boxes.
+bool HasBoxes(const Gemm& gemm, const StridedMatrices& operand, bool by_depth, int64_t lines) {
+  if (by_depth) return operand.MapFor(lines).has_value();
+  return lines % StepDepth(gemm) == 0 && operand.MapFor(StepDepth(gemm));
+}
+
+// A round of the epilogue takes whole rows of a tile, with a vector for each thread.
+int64_t LeastLanes(Units units, const GemmTile& tile) {
+  return divideCeil(tile.columns, ThreadCount(units, tile));
+}
+
+// The tiles that a persistent block could take, by rows and then by columns.
+llvm::SmallVector<GemmTile> TmaTiles(const Gemm& gemm, const Description& gpu) {
+  if (!gpu.has_tensor_maps || gemm.strided.empty()) return {};
+  const bool must_split = LongestSplit(gemm, Units::kWarpGroups) < gemm.depth.size;
+  llvm::SmallVector<GemmTile> tiles;
+  for (int64_t rows : {kSmallSide, kLargeSide}) {
+    for (int64_t columns : {kSmallSide, kLargeSide, 2 * kLargeSide}) {
+      auto b_has_boxes = [&](const StridedMatrices& b) {
+        return HasBoxes(gemm, b, gemm.b_by_depth, columns / gemm.products);
+      };
+      if (gemm.minor_columns % LeastLanes(Units::kWarpGroups, {rows, columns}) == 0 &&
+          HasBoxes(gemm, gemm.strided[0], gemm.a_by_depth, rows) &&
+          llvm::all_of(llvm::drop_begin(gemm.strided), b_has_boxes) &&
+          TmaStagesThatFit(gemm, {rows, columns}, must_split, gpu) >= kLeastTmaStages) {
+        tiles.push_back({rows, columns});
+      }
+    }
+  }
+  return tiles;
+}
+
+Products ProductsOf(mlir::Block& body, const Gemm& gemm, bool allows_tma) {
   Products products{.dtype = gemm.dtype,
                     .accuracy = JointAccuracy(ContractionsIn(body)),
                     .count = 1.0 * TileCount(gemm, {kSmallSide, kSmallSide}) * kSmallSide *
-                             kSmallSide * gemm.depth.size};
+                             kSmallSide * gemm.depth.size,
+                    .has_producers = allows_tma};
   for (mlir::Operation* op : ContractionsIn(body)) {
     for (mlir::Value tensor : {op->getOperand(0), op->getOperand(1), mlir::Value(op->getResult(0))})
       products.bytes += graph::CountOf(tensor) * SizeOf(gemm.dtype);
@@ -102,20 +176,31 @@ llvm::SmallVector<GemmTile> CandidateTiles(const Gemm& gemm, Units units) {
 
 // Larger tiles fetch less for each multiplication, but waste more at the edges of the result, and
 // leave more multiprocessors idle in the last wave. The estimate is only good for comparing tiles
-// of the same product: it leaves out the depth, and has no unit.
-Estimate EstimateTime(const Gemm& gemm, const GemmTile& tile, const Description& gpu) {
+// of the same product: it is for one element of the depth, and has no unit.
+Estimate EstimateTime(const Gemm& gemm, const GemmTile& tile, bool uses_tma,
+                      const Description& gpu) {
   const double waves = divideCeil(TileCount(gemm, tile), gpu.multiprocessors);
-  return {{{"products", 1, waves * tile.rows * tile.columns},
-           {"products_per_fetch", gpu.products_per_fetch, waves * (tile.rows + tile.columns)}}};
+  const double results = waves * tile.rows * tile.columns;
+  Estimate estimate{
+      {{"products", 1, results},
+       {"products_per_fetch", gpu.products_per_fetch, waves * (tile.rows + tile.columns)}}};
+  // Nothing is multiplied during the epilogue of a persistent block's only crew.
+  if (uses_tma && CrewCount(tile) == 1)
+    estimate.terms.push_back(
+        {"products_per_result", gpu.products_per_result, results / gemm.depth.size});
+  return estimate;
 }
 
-GemmTile ChooseTile(const Gemm& gemm, Units units, const Description& gpu, Chooser& chooser) {
-  llvm::SmallVector<GemmTile> candidates = CandidateTiles(gemm, units);
+GemmTile ChooseTile(const Gemm& gemm, Units units, bool uses_tma, const Description& gpu,
+                    Chooser& chooser) {
+  llvm::SmallVector<GemmTile> candidates =
+      uses_tma ? TmaTiles(gemm, gpu) : CandidateTiles(gemm, units);
   // Chooses one side, and keeps the candidates that have it. The first candidate wins a tie.
   auto choose = [&](llvm::StringRef name, int64_t GemmTile::* side) {
     const GemmTile fastest =
         *llvm::min_element(candidates, [&](const GemmTile& a, const GemmTile& b) {
-          return EstimateTime(gemm, a, gpu).Total() < EstimateTime(gemm, b, gpu).Total();
+          return EstimateTime(gemm, a, uses_tma, gpu).Total() <
+                 EstimateTime(gemm, b, uses_tma, gpu).Total();
         });
     const graph::Shape legal =
         llvm::map_to_vector<6>(candidates, [&](const GemmTile& tile) { return tile.*side; });
@@ -124,35 +209,30 @@ GemmTile ChooseTile(const Gemm& gemm, Units units, const Description& gpu, Choos
   };
   choose("tile_rows", &GemmTile::rows);
   choose("tile_columns", &GemmTile::columns);
-  chooser.SetEstimate(EstimateTime(gemm, candidates.front(), gpu));
+  chooser.SetEstimate(EstimateTime(gemm, candidates.front(), uses_tma, gpu));
   return candidates.front();
-}
-
-// The most of the depth that one block may sum, if its running sums are not to drift.
-int64_t LongestSplit(const Gemm& gemm, Units units) {
-  // With tensor cores, at least this many products are added to a sum at once.
-  const int64_t at_once = units == Units::kThreads ? 1 : 4;
-  if (!IsFloat(gemm.dtype) || gemm.depth.size <= at_once * kLongestWholeSum) return gemm.depth.size;
-  // Shorter splits are more accurate, but each stores rows · columns sums. At this depth, those are
-  // a quarter of the depth · (rows + columns) elements that it reads.
-  const int64_t affordable =
-      4 * gemm.rows.size * gemm.columns.size / (gemm.rows.size + gemm.columns.size);
-  return at_once * std::clamp(affordable, kSumBlock, kLongestWholeSum);
 }
 
 // The depth is split for either of two reasons: the tiles would leave at least half of the
 // multiprocessors idle, or one sum over all of it would drift. No schedule may ignore the second.
-int64_t ChooseStepsPerSplit(const Gemm& gemm, Units units, int64_t tiles, const Description& gpu,
+int64_t ChooseStepsPerSplit(const Gemm& gemm, const GemmSchedule& schedule, const Description& gpu,
                             Chooser& chooser) {
+  const int64_t tiles = TileCount(gemm, schedule.tile);
+  // The sums of a split are wider than some results, and might leave too few stages.
+  const bool may_split =
+      !schedule.uses_tma ||
+      TmaStagesThatFit(gemm, schedule.tile, /*is_split=*/true, gpu) >= kLeastTmaStages;
   int64_t splits_to_fill = 1;
   if (2 * tiles <= gpu.multiprocessors) {
     // Up to two blocks for each multiprocessor.
     splits_to_fill =
         std::min(2 * gpu.multiprocessors / tiles, StepCount(gemm) / kLeastStepsOfSplit);
   }
-  const int64_t splits_for_accuracy = divideCeil(gemm.depth.size, LongestSplit(gemm, units));
+  const int64_t splits_for_accuracy =
+      divideCeil(gemm.depth.size, LongestSplit(gemm, schedule.units));
   return chooser.Number("steps_per_split",
-                        LegalValues::Range(1, divideCeil(StepCount(gemm), splits_for_accuracy)),
+                        LegalValues::Range(may_split ? 1 : StepCount(gemm),
+                                           divideCeil(StepCount(gemm), splits_for_accuracy)),
                         divideCeil(StepCount(gemm), std::max(splits_to_fill, splits_for_accuracy)));
 }
 
@@ -172,14 +252,44 @@ int64_t ChooseStages(const GemmSchedule& schedule, const Description& gpu, Choos
   const int64_t in_use = schedule.overlaps_steps ? 2 : 1;
   int64_t most = in_use + std::min(kMostStepsAhead, schedule.steps);
   // Stages beyond the number of steps are never filled, and take no memory.
-  const int64_t fitting =
-      gpu.shared_bytes / ((schedule.tile.rows + schedule.tile.columns) * kRowBytes);
+  const int64_t fitting = gpu.shared_bytes / StageBytes(schedule.tile);
   if (schedule.steps > fitting) most = std::min(most, fitting);
   // Tensor cores finish a step sooner than the next one's operands can arrive, so they fetch two
   // steps ahead. A short split has no use for that.
   const int64_t ahead =
       std::min<int64_t>(schedule.units == Units::kThreads ? 1 : 2, schedule.steps);
   return chooser.Number("stages", LegalValues::Range(in_use + 1, most), in_use + ahead);
+}
+
+// The choices that follow the split, for blocks that each take one tile.
+void ChooseCopying(const Gemm& gemm, const Description& gpu, Chooser& chooser,
+                   GemmSchedule& schedule) {
+  const int64_t blocks = TileCount(gemm, schedule.tile) * SplitCount(gemm, schedule.steps);
+  schedule.resident_blocks =
+      ChooseResidentBlocks(schedule.units, schedule.tile, blocks, gpu, chooser);
+  // While one block waits for its wgmma, another can start one. A block that is alone keeps the
+  // tensor cores busy only by starting its next product before it waits.
+  const bool may_overlap = schedule.units == Units::kWarpGroups && schedule.steps > 1;
+  schedule.overlaps_steps = chooser.Flag("overlaps_steps", /*is_free=*/may_overlap,
+                                         may_overlap && schedule.resident_blocks == 1);
+  schedule.stages = ChooseStages(schedule, gpu, chooser);
+}
+
+// The same for persistent blocks.
+void ChoosePersistent(const Gemm& gemm, const Description& gpu, Chooser& chooser,
+                      GemmSchedule& schedule) {
+  const int64_t splits = SplitCount(gemm, schedule.steps);
+  const int64_t most_blocks =
+      std::min(TileCount(gemm, schedule.tile) * splits, gpu.multiprocessors);
+  schedule.blocks =
+      chooser.Number("persistent_blocks", LegalValues::Range(1, most_blocks), most_blocks);
+  // In tf32, a product reads `a` from the registers that the next step loads.
+  const bool may_overlap = gemm.dtype != DType::kF32 && schedule.steps > 1;
+  schedule.overlaps_steps = chooser.Flag("overlaps_steps", /*is_free=*/may_overlap, may_overlap);
+  const int64_t most_stages =
+      std::min(TmaStagesThatFit(gemm, schedule.tile, splits > 1, gpu), kMostTmaStages);
+  schedule.stages =
+      chooser.Number("stages", LegalValues::Range(kLeastTmaStages, most_stages), most_stages);
 }
 
 // Whether the epilogue reads a tensor as large as the result. A small one, such as a bias, is in
@@ -192,11 +302,27 @@ bool EpilogueReadsMuch(const Contraction& contraction) {
                       });
 }
 
-int ThreadCount(Units units, const GemmTile& tile) {
-  // A warp group has 128 threads, and takes 64 rows.
-  if (units == Units::kWarpGroups) return 2 * tile.rows;
-  const bool is_small = tile.rows * tile.columns < kLargeSide * kLargeSide;
-  return units != Units::kThreads && is_small ? kBlockThreads / 2 : kBlockThreads;
+// `axes` are the variables in terms of which `points` are.
+llvm::SmallVector<StridedMatrices, 2> StridedOperands(mlir::Block& body, const Gemm& gemm,
+                                                      PointRef axes,
+                                                      const Contraction::Points& points) {
+  llvm::SmallVector<StridedMatrices, 2> all;
+  auto add = [&](mlir::Value operand, PointRef point, const LoopRun& lines, bool by_depth) {
+    auto variables = [&](const LoopRun& run) {
+      return llvm::map_to_vector<4>(run.dims, [&](int64_t axis) { return axes[axis]; });
+    };
+    const std::optional<StridedMatrices> matrices = StridedMatrices::Of(
+        operand, point, variables(gemm.batch), variables(by_depth ? lines : gemm.depth),
+        variables(by_depth ? gemm.depth : lines));
+    if (matrices) all.push_back(*matrices);
+  };
+  // The taps of a tile's rows that fall in the padding are not a box's edge.
+  const Contraction first(ContractionIn(body));
+  if (first.borders.empty()) add(first.a, points.a, gemm.rows, gemm.a_by_depth);
+  for (mlir::Operation* op : ContractionsIn(body))
+    add(Contraction(op).b, points.b, gemm.columns, gemm.b_by_depth);
+  if (std::ssize(all) != 1 + gemm.products) all.clear();
+  return all;
 }
 
 }  // namespace
@@ -233,6 +359,15 @@ Gemm Gemm::Of(mlir::Block& body) {
   if (!IsContiguous(gemm.depth, a_strides)) OrderBy(gemm.depth, b_strides);
   gemm.a_by_depth = IsContiguous(gemm.depth, a_strides) || !IsContiguous(gemm.rows, a_strides);
   gemm.b_by_depth = !IsContiguous(gemm.columns, b_strides);
+  gemm.strided = StridedOperands(body, gemm, axes, points);
+
+  if (!gemm.columns.dims.empty()) gemm.minor_columns = contraction.sizes[gemm.columns.dims.back()];
+  gemm.result_bytes = SizeOf(DTypeOf(contraction.result));
+  for (graph::ReduceOp summary : body.getOps<graph::ReduceOp>()) {
+    int64_t bytes = 0;
+    for (mlir::Value result : summary.getResults()) bytes += SizeOf(DTypeOf(result));
+    gemm.summary_bytes = std::max(gemm.summary_bytes, bytes);
+  }
   return gemm;
 }
 
@@ -241,32 +376,28 @@ GemmSchedule ChooseGemmSchedule(mlir::Block& body, const Settings& settings, Cho
   const Contraction contraction(ContractionIn(body));
   const Gemm gemm = Gemm::Of(body);
   GemmSchedule schedule;
-  schedule.units = ChooseUnits(ProductsOf(body, gemm), settings, chooser);
-  schedule.tile = ChooseTile(gemm, schedule.units, gpu, chooser);
-  const int64_t tiles = TileCount(gemm, schedule.tile);
-  schedule.steps = ChooseStepsPerSplit(gemm, schedule.units, tiles, gpu, chooser);
-
-  const int64_t splits = SplitCount(gemm, schedule.steps);
-  schedule.resident_blocks =
-      ChooseResidentBlocks(schedule.units, schedule.tile, tiles * splits, gpu, chooser);
-  // While one block waits for its wgmma, another can start one. A block that is alone keeps the
-  // tensor cores busy only by starting its next product before it waits.
-  const bool may_overlap = schedule.units == Units::kWarpGroups && schedule.steps > 1;
-  schedule.overlaps_steps = chooser.Flag("overlaps_steps", /*is_free=*/may_overlap,
-                                         may_overlap && schedule.resident_blocks == 1);
-  schedule.stages = ChooseStages(schedule, gpu, chooser);
+  const bool allows_tma = !TmaTiles(gemm, gpu).empty();
+  schedule.units = ChooseUnits(ProductsOf(body, gemm, allows_tma), settings, chooser);
+  const bool by_groups = schedule.units == Units::kWarpGroups;
+  schedule.uses_tma = ChooseTma("loads", /*allows_copies=*/!by_groups || gemm.dtype != DType::kF32,
+                                by_groups && allows_tma, chooser);
+  schedule.tile = ChooseTile(gemm, schedule.units, schedule.uses_tma, gpu, chooser);
+  schedule.steps = ChooseStepsPerSplit(gemm, schedule, gpu, chooser);
+  (schedule.uses_tma ? ChoosePersistent : ChooseCopying)(gemm, gpu, chooser, schedule);
 
   const int64_t tiles_down = divideCeil(gemm.rows.size, schedule.tile.rows);
   schedule.band = chooser.Number("band", LegalValues::Divisors(tiles_down, kTallestBand),
                                  std::gcd(tiles_down, kTallestBand));
   // With split-K, the rounds only store sums.
-  const int64_t most_rounds = splits == 1 ? kMostRoundsAtOnce : 1;
+  const int64_t most_rounds = SplitCount(gemm, schedule.steps) == 1 ? kMostRoundsAtOnce : 1;
   schedule.rounds_at_once = chooser.Number("rounds_at_once", LegalValues::Doublings(1, most_rounds),
                                            EpilogueReadsMuch(contraction) ? most_rounds : 1);
   int64_t summed = 0;
   for (graph::ReduceOp summary : body.getOps<graph::ReduceOp>()) summed += summary.getNumResults();
-  schedule.epilogue_lanes = chooser.Number("epilogue_lanes", LegalValues::Doublings(1, kMostLanes),
-                                           summed > 2 ? kMostLanes / 2 : kMostLanes);
+  schedule.epilogue_lanes =
+      chooser.Number("epilogue_lanes",
+                     LegalValues::Doublings(LeastLanes(schedule.units, schedule.tile), kMostLanes),
+                     summed > 2 ? kMostLanes / 2 : kMostLanes);
   return schedule;
 }
 
@@ -276,10 +407,13 @@ GemmLaunch LaunchOf(const Gemm& gemm, const GemmSchedule& schedule) {
   MODELC_ASSERT(schedule.steps >= 1 && "every split has a step");
   MODELC_ASSERT((!schedule.overlaps_steps || schedule.units == Units::kWarpGroups) &&
                 "only wgmma runs while its threads go on");
+  const int64_t splits = SplitCount(gemm, schedule.steps);
   const GemmLaunch launch{.threads = ThreadCount(schedule.units, schedule.tile),
                           .step_depth = StepDepth(gemm),
-                          .splits = SplitCount(gemm, schedule.steps),
-                          .steps_ahead = schedule.stages - (schedule.overlaps_steps ? 2 : 1)};
+                          .splits = splits,
+                          .steps_ahead = schedule.stages - (schedule.overlaps_steps ? 2 : 1),
+                          .crews = schedule.uses_tma ? CrewCount(schedule.tile) : 1,
+                          .epilogue_bytes = EpilogueBytes(gemm, schedule.tile, splits > 1)};
   MODELC_ASSERT(launch.steps_ahead >= 1 && "one stage is filled while the others are in use");
   return launch;
 }

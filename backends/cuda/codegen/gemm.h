@@ -11,12 +11,18 @@
 // Take the f16 product of a 128×4096 matrix and a 4096×256 one, on 108 multiprocessors. A step is
 // 64 deep, so there are 64 steps. Even the smallest tile, 64×64, makes only 8 tiles. The depth is
 // therefore cut into 16 splits of 4 steps, which makes 128 blocks.
+//
+// With TMA, a block is *persistent*: it has a multiprocessor to itself, and takes tile after tile.
+// Two of its warp groups multiply. They are one *crew* if a tile has 128 rows. If it has 64, they
+// are two crews that take the tiles alternately, so that one multiplies during the other's
+// epilogue.
 
 #ifndef MODELC_BACKENDS_CUDA_CODEGEN_GEMM_H_
 #define MODELC_BACKENDS_CUDA_CODEGEN_GEMM_H_
 
 #include <cstdint>
 
+#include "backends/cuda/codegen/boxes.h"
 #include "backends/cuda/codegen/units.h"
 #include "compiler/indexing/contraction.h"
 #include "compiler/indexing/loop_nest.h"
@@ -37,6 +43,12 @@ struct Gemm {
   bool computes_a = false, computes_b = false;
   // How many contractions share `a`. A tile has the same columns of each, side by side.
   int64_t products = 1;
+  // `a` and then each `b`, if TMA can describe them all. Otherwise it is empty.
+  llvm::SmallVector<StridedMatrices, 2> strided;
+  // The size of the innermost axis of the columns, within which a vector of the epilogue stays.
+  int64_t minor_columns = 1;
+  // The bytes of an element of the result, and of one element of each result of the widest summary.
+  int64_t result_bytes = 0, summary_bytes = 0;
 };
 
 // The part of the result that one block computes. Both sides are multiples of 64.
@@ -47,6 +59,7 @@ struct GemmTile {
 // The choices.
 struct GemmSchedule {
   Units units = Units::kThreads;
+  bool uses_tma = false;
   GemmTile tile;
   int64_t steps = 0;  // Of each split.
   int64_t stages = 0;
@@ -54,6 +67,7 @@ struct GemmSchedule {
   bool overlaps_steps = false;
   // How many blocks are to share a multiprocessor, which limits the registers of each.
   int resident_blocks = 1;
+  int64_t blocks = 0;  // How many persistent ones there are, with TMA.
   // Blocks with neighbouring numbers run at the same time. They go through a *band* of this many
   // rows of tiles, column by column, so that they find parts of both operands in L2. Row by row,
   // they would share only `a`.
@@ -67,11 +81,13 @@ struct GemmSchedule {
 
 // What follows from a schedule.
 struct GemmLaunch {
-  int threads = 0;         // Of a block.
+  int threads = 0;         // That multiply a tile.
   int64_t step_depth = 0;  // In elements.
   int64_t splits = 0;
   // How many steps ahead of its product a step's operands are fetched.
   int64_t steps_ahead = 0;
+  // With TMA, the crews of a block, and the shared memory that each has beside the stages.
+  int64_t crews = 1, epilogue_bytes = 0;
 };
 
 GemmSchedule ChooseGemmSchedule(mlir::Block& body, const Settings& settings, Chooser& chooser);

@@ -93,10 +93,7 @@ GemmEpilogue::GemmEpilogue(Kernel& kernel, const TiledGemm& tiled)
       sum_type_(ComputeType(DTypeOf(tiled.contractions[0].result))),
       result_shape_{gemm_.batch.size, gemm_.rows.size, gemm_.columns.size},
       summaries_(kernel.body().getOps<graph::ReduceOp>()) {
-  // A vector stays within the innermost axis of the columns.
-  const graph::ShapeRef axes = gemm_.columns.dims;
-  const int64_t minor = axes.empty() ? 1 : tiled.contractions[0].sizes[axes.back()];
-  lanes_ = std::min<int64_t>(LanesFor(kernel.body(), minor, OperandArguments(tiled)),
+  lanes_ = std::min<int64_t>(LanesFor(kernel.body(), gemm_.minor_columns, OperandArguments(tiled)),
                              tiled.schedule.epilogue_lanes);
 
   const bool is_split = tiled.launch.splits > 1;

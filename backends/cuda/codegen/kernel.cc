@@ -1,6 +1,8 @@
 #include "backends/cuda/codegen/kernel.h"
 
 #include "compiler/constants.h"
+#include "dialects/assertion.h"
+#include "llvm/Support/SaveAndRestore.h"
 #include "runtime/device.h"
 
 namespace modelc::cuda {
@@ -15,6 +17,7 @@ Function::Function(mlir::Block& body, uint32_t failure, const std::string& name,
           builder_.PointerParameter(builder_.entry()->getNumArguments() - 1, DType::kU32), failure),
       thread_(indices_.Bind(builder_.ThreadId(), threads)),
       block_(indices_.Bind(builder_.BlockId(), blocks)),
+      threads_(threads),
       first_shared_byte_(first_shared_byte),
       shared_mark_(first_shared_byte) {
   entry_.set_name(name);
@@ -37,8 +40,43 @@ Pointer Function::AllocateShared(DType dtype, int64_t count) {
   constexpr int64_t kAllBanks = 128;
   const Pointer memory = builder_.Shared(dtype, shared_mark_);
   shared_mark_ += llvm::alignTo(count * SizeOf(dtype), kAllBanks);
-  entry_.set_shared_bytes(std::max<int64_t>(entry_.shared_bytes(), shared_mark_));
+  MODELC_ASSERT(shared_mark_ <= shared_limit_ && "a crew stays within its own shared memory");
+  entry_.set_shared_bytes(
+      std::max<int64_t>(entry_.shared_bytes(), shared_mark_ + crew_offset_.max()));
+  return crew_offset_ == 0 ? memory : indices_.Advance(memory, crew_offset_ / SizeOf(dtype));
+}
+
+Pointer Function::ReserveShared(DType dtype, int64_t count) {
+  MODELC_ASSERT(shared_mark_ == first_shared_byte_ && "nothing has been allocated yet");
+  const Pointer memory = AllocateShared(dtype, count);
+  first_shared_byte_ = shared_mark_;
   return memory;
+}
+
+Index Function::UniformWarp() {
+  return indices_.Bind(builder_.FromFirstLane(indices_.Emit(thread_ / kWarpSize, DType::kI32)),
+                       threads_ / kWarpSize);
+}
+
+void Function::AsCrew(const Index& number, int threads, int64_t shared_bytes,
+                      llvm::function_ref<void()> body) {
+  const llvm::SaveAndRestore own_thread(
+      thread_, indices_.Bind(indices_.EmitNarrow(thread_ % threads), threads));
+  const llvm::SaveAndRestore own_threads(threads_, threads);
+  const llvm::SaveAndRestore own_offset(crew_offset_, number * shared_bytes);
+  const llvm::SaveAndRestore own_limit(shared_limit_, shared_mark_ + shared_bytes);
+  // Barrier 0 is the block's.
+  builder_.SetCrew(Builder::Crew{indices_.Emit(number + 1, DType::kI32), threads});
+  body();
+  builder_.SetCrew(std::nullopt);
+}
+
+Val Function::TensorMapParameter(const TensorMap& map) {
+  for (auto [known, address] : llvm::zip_equal(entry_.tensor_maps(), tensor_maps_)) {
+    if (known.SerializeAsString() == map.SerializeAsString()) return address;
+  }
+  *entry_.add_tensor_maps() = map;
+  return tensor_maps_.emplace_back(builder_.AddTensorMapParameter());
 }
 
 Vals Function::ForShare(const Index& member, int64_t members, int64_t size, const Vals& initial,

@@ -30,7 +30,18 @@ class Function {
 
   const Index& thread() const { return thread_; }
   const Index& block() const { return block_; }
-  int threads() const { return entry_.threads(); }
+  int threads() const { return threads_; }
+  // The number of this thread's warp in the block, as a value that ptxas knows to be uniform.
+  Index UniformWarp();
+
+  // Emits `body` for a *crew*: some neighbouring warps that work apart from the rest of the block.
+  // In it, thread(), threads() and barriers are the crew's, and each crew allocates from
+  // `shared_bytes` of its own. The crews that run the same code have different numbers, from 0.
+  void AsCrew(const Index& number, int threads, int64_t shared_bytes,
+              llvm::function_ref<void()> body);
+
+  // The address of the parameter that holds this map.
+  Val TensorMapParameter(const TensorMap& map);
 
   // Shared memory. What is allocated after a call of ReuseShared overlays what was before.
   Pointer AllocateShared(DType dtype, int64_t count);
@@ -38,6 +49,8 @@ class Function {
   // The same for only what was allocated after a call of SharedMark.
   int64_t SharedMark() const { return shared_mark_; }
   void ReuseShared(int64_t mark) { shared_mark_ = mark; }
+  // Shared memory that nothing overlays. It must be allocated before any other.
+  Pointer ReserveShared(DType dtype, int64_t count);
 
   // Moves the code of a function of a bundle's part here, as Builder::Inline does.
   void Inline(Function& part, const Vals& parameters, Val block);
@@ -68,7 +81,11 @@ class Function {
   IndexEmitter indices_;
   KernelMemory memory_;
   Index thread_, block_;
+  int threads_;
   int64_t first_shared_byte_, shared_mark_;
+  Index crew_offset_;  // Of the current crew's shared memory from the first crew's, in bytes.
+  int64_t shared_limit_ = INT64_MAX;  // Where the first crew's ends.
+  Vals tensor_maps_;                  // The address of each of the entry's.
 };
 
 class Kernel {

@@ -106,6 +106,8 @@ BundleSchedule ChooseForBundle(mlir::Block& body, const Settings& settings, Choo
     Settings own = settings;
     own.gpu.multiprocessors =
         part.is_prelude ? 1 : std::ceil(settings.gpu.multiprocessors * (WorkOf(fusion) / work));
+    // The parts share their code between buffers, and their blocks' threads, so none has TMA.
+    own.gpu.has_tensor_maps = false;
     chooser.SetPrefix("part" + std::to_string(number) + ".");
     part.schedule = ChooseForBody(fusion.getKind(), fusion.getBody().front(), own, chooser);
   }

@@ -27,6 +27,18 @@ SharedTile SharedTile::WithDepth(int64_t depth) const {
   return tile;
 }
 
+SharedTile SharedTile::SwizzledAsByTma() const {
+  SharedTile tile = *this;
+  tile.swizzles_by_pairs_ = false;
+  return tile;
+}
+
+SharedTile SharedTile::ByDepth() const {
+  SharedTile tile = SwizzledAsByTma();
+  tile.depth_is_minor_ = true;
+  return tile;
+}
+
 SharedTile SharedTile::Stage(const Index& stage) const {
   SharedTile tile = *this;
   tile.start_ = stage * (lines_ * depth_);
@@ -59,7 +71,7 @@ Val SharedTile::Descriptor(const Index& first_line, int64_t first_depth) const {
   const Index offset = start_ + column / width * PanelSize() + row * width + column % width;
   const int64_t fields =
       PanelSize() * bytes / kAlignment << 16 | 8 * kRowBytes / kAlignment << 32 | int64_t{1} << 62;
-  const Val base = Cast(function_->builder().AddressOf(memory_), DType::kU32) / kAlignment;
+  const Val base = function_->builder().SharedAddress(memory_) / kAlignment;
   const Val start = base + function_->indices().Emit(offset / (kAlignment / bytes), DType::kU32);
   return Cast(start, DType::kU64) | fields;
 }

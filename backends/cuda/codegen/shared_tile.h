@@ -11,6 +11,7 @@
 #ifndef MODELC_BACKENDS_CUDA_CODEGEN_SHARED_TILE_H_
 #define MODELC_BACKENDS_CUDA_CODEGEN_SHARED_TILE_H_
 
+#include "backends/cuda/codegen/boxes.h"
 #include "backends/cuda/codegen/kernel.h"
 #include "backends/cuda/codegen/units.h"
 
@@ -30,6 +31,9 @@ struct Matrix {
   // If it is set, the matrix is not in `memory`, and this gives its elements. `locate` then says
   // only which of them exist, and which are neighbours.
   std::function<Val(ElementEmitter& elements, const Index& line, const Index& depth)> compute;
+  // For TMA, the batch that the matrix belongs to, and its number in that.
+  std::optional<StridedMatrices> strided;
+  Index member;
 };
 
 class SharedTile {
@@ -43,6 +47,11 @@ class SharedTile {
   SharedTile Transposed() const;
   // The same, for products that leave out what is only zeros after this much of the depth.
   SharedTile WithDepth(int64_t depth) const;
+  // The same memory, with the swizzle above even where another would be read faster.
+  SharedTile SwizzledAsByTma() const;
+  // The same memory, laid out with the depth contiguous. If the depth is one row of 128 bytes, each
+  // panel of the other layout keeps its place.
+  SharedTile ByDepth() const;
 
   DType dtype() const { return memory_.dtype; }
   int64_t lines() const { return lines_; }

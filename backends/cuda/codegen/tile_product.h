@@ -26,8 +26,6 @@ class TileProduct {
                                              const SharedTile& a, const SharedTile& b);
   virtual ~TileProduct() = default;
 
-  // Call this between the copies into a tile and the barrier after which it is multiplied.
-  virtual void PublishTiles() const {}
   // Starts sums + a · b. Until Await, the sums may only be accumulated again, and the tiles are
   // read.
   virtual Vals Accumulate(Vals sums, const SharedTile& a, const SharedTile& b) const = 0;
@@ -55,7 +53,7 @@ class TileProduct {
   // Writes the sums to a row-major matrix, and rounds them to its type.
   void Store(const Vals& sums, Pointer memory, int64_t pitch) const;
   // A pitch for that with few conflicts between banks.
-  static int64_t PitchFor(int64_t columns) { return columns + 8; }
+  static int64_t PitchFor(int64_t columns) { return columns + kSumsPadding; }
 
  protected:
   TileProduct(Function& function, DType dtype) : function_(function), dtype_(dtype) {}
@@ -88,6 +86,11 @@ std::unique_ptr<TileProduct> ProductByWarps(Function& function, const TileProduc
                                             DType dtype);
 std::unique_ptr<TileProduct> ProductByWarpGroups(Function& function, const TileProduct::Plan& plan,
                                                  DType dtype);
+
+// wgmma would cut tf32 short instead of rounding it, and takes it only with the depth contiguous.
+// So before a product by warp groups, warps rewrite its `b` in place. With this call, one does 32
+// lines.
+void RoundForWarpGroups(Function& function, const SharedTile& b, const Index& first_line);
 
 }  // namespace modelc::cuda
 

@@ -52,15 +52,23 @@ Contraction::Points TiledGemm::At(const Index& batch, const Index& row, const In
 }
 
 Matrix TiledGemm::A(Function& function, const Index& batch) const {
-  return MatrixOf(
+  const Matrix a = MatrixOf(
       function, contractions[0].a, gemm.rows.size, gemm.depth.size, contractions[0].borders,
       [=, this](const Index& row, const Index& depth) { return At(batch, row, 0, depth).a; });
+  return WithBoxes(a, 0, batch);
 }
 
 Matrix TiledGemm::B(Function& function, const Index& batch, size_t product) const {
-  return MatrixOf(
+  const Matrix b = MatrixOf(
       function, contractions[product].b, gemm.columns.size, gemm.depth.size, {},
       [=, this](const Index& column, const Index& depth) { return At(batch, 0, column, depth).b; });
+  return WithBoxes(b, 1 + product, batch);
+}
+
+Matrix TiledGemm::WithBoxes(Matrix matrix, size_t operand, const Index& batch) const {
+  if (schedule.uses_tma) matrix.strided = gemm.strided[operand];
+  matrix.member = batch;
+  return matrix;
 }
 
 graph::Shape TiledGemm::Grid() const {

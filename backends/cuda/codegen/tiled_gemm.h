@@ -36,6 +36,8 @@ struct TiledGemm {
   GemmLaunch launch;
 
  private:
+  // Adds what TMA needs to know of the operand of this number in Gemm::strided.
+  Matrix WithBoxes(Matrix matrix, size_t operand, const Index& batch) const;
   graph::Shape Grid() const;
 };
 

@@ -16,8 +16,8 @@ llvm::SmallVector<Units> LegalUnits(const Products& products, const Settings& se
   const bool allows_tf32 = products.accuracy == Accuracy::kTf32 ||
                            (products.accuracy == Accuracy::kDefault && settings.uses_tf32);
   if (!allows_tf32) return {Units::kThreads, Units::kSplitWarps};
-  // wgmma would cut tf32 short instead of rounding it, and cannot transpose it.
-  return {Units::kThreads, Units::kSplitWarps, Units::kWarps};
+  if (!products.has_producers) return {Units::kThreads, Units::kSplitWarps, Units::kWarps};
+  return {Units::kThreads, Units::kSplitWarps, Units::kWarps, Units::kWarpGroups};
 }
 
 }  // namespace

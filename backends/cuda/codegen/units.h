@@ -12,12 +12,15 @@ namespace modelc::cuda {
 
 // All of them read tiles whose rows in shared memory are this long.
 inline constexpr int64_t kRowBytes = 128;
+// On their way out through shared memory, rows of sums are this many elements apart from each
+// other.
+inline constexpr int64_t kSumsPadding = 8;
 
 enum class Units {
   kThreads,     // By FMA, but not for f16 or bf16. Each has up to 8×8 sums.
   kSplitWarps,  // By three mma of tf32 for each of f32, as split_product.cc explains.
   kWarps,       // By mma, for f16, bf16 and tf32, on fragments that they load with ldmatrix.
-  kWarpGroups,  // By wgmma, for f16 and bf16, straight from shared memory. Each has 64 rows.
+  kWarpGroups,  // By wgmma, for f16, bf16 and tf32, from shared memory. Each has 64 rows.
 };
 
 // What a kernel has to multiply.
@@ -25,6 +28,8 @@ struct Products {
   DType dtype;  // Of the operands.
   Accuracy accuracy;
   double count;  // Of multiplications, with those that only fill the smallest tiles.
+  // Whether the kernel can have a warp group that only prepares operands, as wgmma needs for tf32.
+  bool has_producers = false;
   double bytes;  // Of the operands and the results.
 };
 
