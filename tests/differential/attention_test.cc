@@ -78,14 +78,18 @@ void ExpectFusedAndNear(TestModel& model, const Target& target, double error) {
 }
 
 TEST(AttentionGradientTest, IsNearTheInterpreterOnCuda) {
-  constexpr const char* kArchs[] = {"sm_80", "sm_90", "sm_90a"};
-  for (uint32_t seed : Seeds(18)) {
+  constexpr const char* kArchs[] = {"sm_80", "sm_90", "sm_90a", "sm_90a+tma"};
+  for (uint32_t seed : Seeds(24)) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     RandomTensors random(seed);
     const DType dtype = random.OneOf(std::array{DType::kF32, DType::kF16});
     TestModel model;
-    RandomStep(dtype, random).Build(random, model);
     cuda::Description gpu = *cuda::Description::Of(kArchs[seed % std::size(kArchs)]);
+    Step step = RandomStep(dtype, random);
+    // TMA needs aligned rows.
+    for (int64_t* width : {&step.width, &step.value_width})
+      *width = llvm::alignTo(*width, gpu.has_tensor_maps ? 8 : 1);
+    step.Build(random, model);
     if (random.Chance(0.5)) gpu.multiprocessors = 1;
     ExpectFusedAndNear(model, *cuda::CreateTarget(gpu, {.schedule_seed = ScheduleSeed(seed)}),
                        dtype == DType::kF32 ? 1e-5 : 2e-3);

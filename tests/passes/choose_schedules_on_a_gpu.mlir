@@ -69,3 +69,36 @@ plan.kernel @unsplit contraction schedule {steps_per_split = 256} {
   %0 = graph.dot %a, %b batch [] x [] contract [1] x [0] : !a, !b -> !c
   graph.yield %0 : !c
 }
+
+// -----
+
+!m = tensor<512x512xf32>
+!thin = tensor<512x4xf32>
+
+// CHECK-LABEL: @split
+// CHECK-SAME: units = "split_mma"
+plan.kernel @split contraction {
+^bb0(%a: !m, %b: !m):
+  %0 = graph.dot %a, %b batch [] x [] contract [1] x [0] : !m, !m -> !m
+  graph.yield %0 : !m
+}
+
+// Storing the result takes longer than FMA does.
+// CHECK-LABEL: @shallow
+// CHECK-SAME: units = "fma"
+plan.kernel @shallow contraction {
+^bb0(%a: !thin, %b: !thin):
+  %0 = graph.dot %a, %b batch [] x [] contract [1] x [1] : !thin, !thin -> !m
+  graph.yield %0 : !m
+}
+
+// -----
+
+!m = tensor<512x512xf32>
+
+// expected-error @below {{units is "split_mma", but must be "fma"}}
+plan.kernel @highest contraction schedule {units = "split_mma"} {
+^bb0(%a: !m, %b: !m):
+  %0 = graph.dot %a, %b batch [] x [] contract [1] x [0] highest : !m, !m -> !m
+  graph.yield %0 : !m
+}

@@ -16,6 +16,10 @@ constexpr int64_t kWidestSums = 256;
 // Of a thread's 255 registers, those left for sums and scores by addresses and operands. It is the
 // most with which ptxas spills nothing for the shapes in tests/differential/cuda_test.cc.
 constexpr int64_t kFreeRegisters = 184;
+// What a split product takes of those, for its partial sums and the parts of its operands.
+constexpr int64_t kRegistersOfSplitting = 40;
+// With wider heads, a split product spills even in the smallest tiling.
+constexpr int64_t kWidestSplitHead = 128;
 
 // What a pass keeps in shared memory and in registers.
 struct Needs {
@@ -40,7 +44,8 @@ struct Needs {
     if (tiling.units == Units::kThreads) sums *= 2;
     // A step has its products and its weights. The gradient has two of each, and their extras.
     const int64_t of_step = is_gradient ? 7 * tiling.step / 2 : 3 * tiling.step / 2;
-    return tiling.lines * (sums + of_step) / tiling.threads;
+    const int64_t extra = tiling.units == Units::kSplitWarps ? kRegistersOfSplitting : 0;
+    return tiling.lines * (sums + of_step) / tiling.threads + extra;
   }
 
   bool Fit(const AttentionTiling& tiling, const Description& gpu) const {
@@ -77,7 +82,8 @@ AttentionTiling ChooseSmallest(const Attention& attention, const Settings& setti
       .dtype = dtype,
       .accuracy = AccuracyOf(attention.op),
       .count = widths * llvm::alignTo(attention.query_count, kSide) * attention.key_count,
-      .bytes = widths * (attention.query_count + attention.key_count) * SizeOf(dtype)};
+      .bytes = widths * (attention.query_count + attention.key_count) * SizeOf(dtype),
+      .may_split = std::max(attention.key_width, attention.value_width) <= kWidestSplitHead};
   return Smallest(attention.key_width, attention.value_width,
                   ChooseUnits(products, settings, chooser));
 }

@@ -118,34 +118,28 @@ class SplitProduct : public TileProduct {
   Vals Add(const Vals& sums, const Vals& scaled, const SharedTile& a, const SharedTile& b,
            const Patch& patch) const {
     const size_t count = sums.size();
-    auto add = [](Val sum, Val part) { return Fma(part, part.Like(1 / (kScale * kScale)), sum); };
-    // Gives the new sums, and then zeros in place of the scaled ones. That way, no more than two
-    // sets of sums are in registers at once.
+    Vals both = sums;
+    both.append(scaled);
+    // Where a scaled sum is not to be trusted, this adds the right one, and leaves a zero in its
+    // place.
     auto repair = [&] {
-      Vals next;
-      Val trusted = builder_.Integer(0, DType::kU32);  // One bit for each sum.
-      for (auto [i, sum, part] : llvm::enumerate(sums, scaled)) {
-        const Val is_trusted = Abs(part) < kLargestTrusted;
-        trusted = trusted | (Cast(is_trusted, DType::kU32) << i);
-        next.push_back(add(sum, Select(is_trusted, part, -0.0)));
-      }
-      // Otherwise LLVM would put off computing them until after the loop.
-      next = builder_.Assembly("", next, trusted);
       const Vals exact = SumsByFma(a, b, patch);
-      for (auto [i, sum] : llvm::enumerate(next))
-        sum = Select(Equal((trusted >> i) & 1, 0), sum + exact[i], sum);
-      next.append(count, builder_.Float(-0.0, DType::kF32));
+      Vals next = both;
+      for (size_t i = 0; i < count; ++i) {
+        const Val is_trusted = Abs(scaled[i]) < kLargestTrusted;
+        next[i] = Select(is_trusted, sums[i], sums[i] + exact[i]);
+        next[count + i] = Select(is_trusted, scaled[i], -0.0);
+      }
       return next;
     };
     Vals sizes = llvm::map_to_vector<2>(scaled, Abs);
     for (size_t half = count / 2; half > 0; half /= 2) {
       for (size_t i = 0; i < half; ++i) sizes[i] = sizes[i] + sizes[i + half];
     }
-    Vals both = sums;
-    both.append(scaled);
-    both = builder_.If(~(sizes[0] < kLargestTrusted), repair, both);
-    return llvm::map_to_vector<2>(llvm::seq(count),
-                                  [&](size_t i) { return add(both[i], both[count + i]); });
+    const Vals repaired = builder_.If(~(sizes[0] < kLargestTrusted), repair, both);
+    const Val unscale = builder_.Float(1 / (kScale * kScale), DType::kF32);
+    return llvm::map_to_vector<2>(
+        llvm::seq(count), [&](size_t i) { return Fma(repaired[count + i], unscale, repaired[i]); });
   }
 
   Vals SumsByFma(const SharedTile& a, const SharedTile& b, const Patch& patch) const {

@@ -15,9 +15,11 @@ llvm::SmallVector<Units> LegalUnits(const Products& products, const Settings& se
     return {Units::kThreads};
   const bool allows_tf32 = products.accuracy == Accuracy::kTf32 ||
                            (products.accuracy == Accuracy::kDefault && settings.uses_tf32);
-  if (!allows_tf32) return {Units::kThreads, Units::kSplitWarps};
-  if (!products.has_producers) return {Units::kThreads, Units::kSplitWarps, Units::kWarps};
-  return {Units::kThreads, Units::kSplitWarps, Units::kWarps, Units::kWarpGroups};
+  llvm::SmallVector<Units> legal = {Units::kThreads};
+  if (products.may_split) legal.push_back(Units::kSplitWarps);
+  if (allows_tf32) legal.push_back(Units::kWarps);
+  if (allows_tf32 && products.has_producers) legal.push_back(Units::kWarpGroups);
+  return legal;
 }
 
 }  // namespace

@@ -27,10 +27,11 @@ enum class Units {
 struct Products {
   DType dtype;  // Of the operands.
   Accuracy accuracy;
-  double count;  // Of multiplications, with those that only fill the smallest tiles.
+  double count;           // Of multiplications, with those that only fill the smallest tiles.
+  double bytes;           // Of the operands and the results.
+  bool may_split = true;  // Whether it has the registers for a split product.
   // Whether the kernel can have a warp group that only prepares operands, as wgmma needs for tf32.
   bool has_producers = false;
-  double bytes;  // Of the operands and the results.
 };
 
 Units ChooseUnits(const Products& products, const Settings& settings, Chooser& chooser);
