@@ -18,6 +18,20 @@ int RowLanes(int64_t length, int native_lanes) {
   return std::min<int64_t>(llvm::bit_floor<uint64_t>(length), native_lanes);
 }
 
+// A coordinate's quotient of consecutive lanes by a long row, which most vectors lie within.
+const Atom* RowOfLanes(PointRef point) {
+  constexpr int64_t kLeastVectorsInRow = 8;
+  for (const Index& index : point) {
+    for (auto [atom, factor] : index.terms()) {
+      if (atom->kind == Atom::Kind::kQuotient && atom->lanes > 1 &&
+          atom->divisor >= kLeastVectorsInRow * atom->lanes && atom->dividend.ConsecutiveFrom()) {
+        return atom;
+      }
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 KernelMemory::KernelMemory(mlir::Block& body, llvm::function_ref<Pointer(size_t, DType)> buffer,
@@ -36,6 +50,35 @@ Vals PointerElements::CombineLanes(mlir::Region& combiner, Vals sums, int lanes)
                         MapAll(sums, [&](Val sum) { return LanesOf(sum, half, half); }));
   }
   return sums;
+}
+
+// A reshape of a padded tensor, as in the relative shift of attention, makes each lane divide to
+// find its row, and then test and load its element by itself. A vector within one row needs none of
+// that.
+Vals PointerElements::Compute(mlir::Operation* op, PointRef point) {
+  const Atom* row = mlir::isa<graph::PadOp>(op) ? RowOfLanes(point) : nullptr;
+  auto general = [&] { return ElementEmitter::Compute(op, point); };
+  if (!row) return general();
+  const Index first = *row->dividend.ConsecutiveFrom();
+  const int64_t starts = row->divisor - row->lanes + 1;
+  const Val column = indices_.EmitNarrow(first % row->divisor);
+  auto within_row = [&] {
+    const Index columns = indices_.Bind(column, starts) + indices_.Lane(row->lanes);
+    Point simple;
+    for (const Index& index : point) {
+      Index& sum = simple.emplace_back(index.constant());
+      for (auto [atom, factor] : index.terms()) {
+        const bool is_of_row =
+            !atom->IsLeaf() && atom->dividend == row->dividend && atom->divisor == row->divisor;
+        sum = sum + (!is_of_row    ? Index(atom)
+                     : atom == row ? first / row->divisor
+                                   : columns) *
+                        factor;
+      }
+    }
+    return ElementEmitter::Compute(op, simple);
+  };
+  return indices_.builder().If(column < starts, within_row, general);
 }
 
 Val PointerElements::Load(const Access& argument) {

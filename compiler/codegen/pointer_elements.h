@@ -39,6 +39,7 @@ class PointerElements : public ElementEmitter {
   void Apply(graph::ScatterOp scatter, PointRef point, const Update& update);
 
  protected:
+  Vals Compute(mlir::Operation* op, PointRef point) override;
   Val Load(const Access& argument) override;
   Vals Reduce(graph::ReduceOp reduce, PointRef point) override;
   virtual void Store(size_t result, const Index& offset, Val value);

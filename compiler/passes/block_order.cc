@@ -23,10 +23,9 @@ llvm::SmallVector<mlir::Operation*> DependentsBefore(mlir::ValueRange values,
   return ordered;
 }
 
-void MoveUsersAfter(mlir::Value result) {
-  mlir::Operation* op = result.getDefiningOp();
-  const llvm::SmallVector<mlir::Operation*> early = DependentsBefore(op->getResults(), op);
-  for (mlir::Operation* user : llvm::reverse(early)) user->moveAfter(op);
+void MoveDependentsAfter(mlir::ValueRange values, mlir::Operation* end) {
+  const llvm::SmallVector<mlir::Operation*> early = DependentsBefore(values, end);
+  for (mlir::Operation* op : llvm::reverse(early)) op->moveAfter(end);
 }
 
 }  // namespace modelc

@@ -10,9 +10,8 @@ namespace modelc {
 // The ops before `end` in its block that depend on any of the values, in order.
 llvm::SmallVector<mlir::Operation*> DependentsBefore(mlir::ValueRange values, mlir::Operation* end);
 
-// Moves the ops that depend on an op's result, but come before it, to just after it. The op must
-// not depend on them.
-void MoveUsersAfter(mlir::Value result);
+// Moves those ops to just after `end`, which must not depend on them.
+void MoveDependentsAfter(mlir::ValueRange values, mlir::Operation* end);
 
 }  // namespace modelc
 

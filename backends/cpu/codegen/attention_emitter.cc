@@ -34,7 +34,8 @@ class AttentionEmitter {
         scores_(Array(tiling.keys)),
         mixed_(Array(attention_.value_width)),
         highest_(Array(1)),
-        total_(Array(1)) {}
+        total_(Array(1)),
+        staged_(AllocateStagedArrays(builder_, attention_, tiling)) {}
 
   void Emit() {
     const graph::Shape items = graph::Join(
@@ -83,11 +84,12 @@ class AttentionEmitter {
 
   // Takes in `count` keys from `first` on.
   void AddKeys(const QueryBlock& block, Elements& elements, const Index& first, int count) {
+    block.StageExtras(elements, staged_, first, count, scores_);
     block.ScoreInto(scores_, attention_.keys, first, count, queries_);
     // The op's own region turns each product into a score, as by scaling and masking it.
     auto score = [&](const Index& key) {
       return EmitCombiner(op_.getScore(), {indices_.Load(scores_, block.Row(key))},
-                          block.Extras(elements, first + key));
+                          block.Extras(elements, staged_, first, key));
     };
 
     // The maximum ignores a NaN, but that key's share is then NaN, and so is the total.
@@ -135,6 +137,7 @@ class AttentionEmitter {
   // The shares replace the scores.
   Pointer queries_, scores_, mixed_;
   Pointer highest_, total_;  // Arrays of one row.
+  StagedArrays staged_;
 };
 
 }  // namespace

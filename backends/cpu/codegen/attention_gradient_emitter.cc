@@ -41,6 +41,7 @@ class GradientEmitter {
         plain_queries_(Array(attention_.key_width)),
         plain_gradients_(Array(attention_.value_width)),
         sums_(Array(attention_.key_width)),
+        staged_(AllocateStagedArrays(builder_, attention_, tiling)),
         distinct_terms_(DistinctTerms(op_)) {
     for (size_t i = 0; i < std::max<size_t>(distinct_terms_.size(), 2); ++i)
       terms_.push_back(Array(tiling.keys));
@@ -166,10 +167,11 @@ class GradientEmitter {
   void ComputeTerms(const QueryBlock& block, Elements& elements, Val largest, const Index& first,
                     int count) {
     const bool needs_gradient = !op_.getTerms().getArgument(2).use_empty();
+    block.StageExtras(elements, staged_, first, count, terms_[0]);
     block.ScoreInto(terms_[0], attention_.keys, first, count, queries_);
     if (needs_gradient) block.ScoreInto(terms_[1], attention_.values, first, count, gradients_);
     indices_.For(count, [&](const Index& key) {
-      const Vals extras = block.Extras(elements, first + key);
+      const Vals extras = block.Extras(elements, staged_, first, key);
       const Val product = indices_.Load(terms_[0], block.Row(key));
       const Val score = Convert(EmitCombiner(op_.getScore(), {product}, extras)[0], DType::kF32);
       const Val gradient = needs_gradient ? indices_.Load(terms_[1], block.Row(key)) : product;
@@ -251,6 +253,7 @@ class GradientEmitter {
   // A block's queries and gradients of the output: as arrays, and with a row for each query.
   Pointer queries_, gradients_, plain_queries_, plain_gradients_;
   Pointer sums_;  // The gradient of the queries, as an array.
+  StagedArrays staged_;
   llvm::SmallVector<mlir::Value> distinct_terms_;
   llvm::SmallVector<Pointer> terms_;  // An array for each of those, and at least two.
   Point member_;                      // Of the batch, in the work item that is being emitted.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/abi.h"
+#include "dialects/graph/layout.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace modelc::cpu {
@@ -15,6 +16,7 @@ constexpr int kFewestQueries = 8;  // Of the gradient. Attention itself takes wh
 constexpr int64_t kFewestKeys = 24;
 // One for each operand, and for each of the few that graph-fuse-attention may store.
 constexpr int64_t kMostTerms = 5;
+constexpr int64_t kMostStaged = 2;
 
 // The totals are running sums with one term for each block of keys. Up to this many, they do not
 // drift.
@@ -35,15 +37,15 @@ int64_t BestKeys(int queries, int rows, int64_t value_width, const Description& 
 // How many floats the stack has for each query.
 int64_t StackFloats(int queries) { return kMaxScratchBytes / int64_t{sizeof(float)} / queries; }
 
-// For each query, the stack holds the query, its result, two statistics, and a score for each key
-// of a block.
-int64_t KeysThatFitStack(int queries, int64_t key_width, int64_t value_width) {
-  return std::min(StackFloats(queries) - key_width - value_width - 2, kMostKeys);
+// For each query, the stack holds the query, its result, two statistics, and `arrays` values for
+// each key of a block.
+int64_t KeysThatFitStack(int queries, int64_t key_width, int64_t value_width, int64_t arrays) {
+  return std::min((StackFloats(queries) - key_width - value_width - 2) / arrays, kMostKeys);
 }
 
 // The gradient holds the query and the output's gradient twice, and the query's own gradient.
-int64_t KeysThatFitGradient(int queries, int64_t key_width, int64_t value_width, int64_t terms) {
-  return std::min((StackFloats(queries) - 3 * key_width - 2 * value_width) / terms, kMostKeys);
+int64_t KeysThatFitGradient(int queries, int64_t key_width, int64_t value_width, int64_t arrays) {
+  return std::min((StackFloats(queries) - 3 * key_width - 2 * value_width) / arrays, kMostKeys);
 }
 
 // Blocks of at most `most` keys, which are about equally long, and whole tiles if that fits.
@@ -67,9 +69,22 @@ int MostAttentionQueries(const Description& cpu) {
 
 bool AttentionFitsStack(int64_t key_width, int64_t value_width, bool has_gradient,
                         const Description& cpu) {
-  return KeysThatFitStack(cpu.LoopLanes(sizeof(float)), key_width, value_width) >= kFewestKeys &&
-         (!has_gradient ||
-          KeysThatFitGradient(kFewestQueries, key_width, value_width, kMostTerms) >= kFewestKeys);
+  return KeysThatFitStack(cpu.LoopLanes(sizeof(float)), key_width, value_width, 1 + kMostStaged) >=
+             kFewestKeys &&
+         (!has_gradient || KeysThatFitGradient(kFewestQueries, key_width, value_width,
+                                               kMostTerms + kMostStaged) >= kFewestKeys);
+}
+
+llvm::SmallVector<mlir::Value> StagedExtras(const Attention& attention) {
+  llvm::SmallVector<mlir::Value> staged;
+  for (mlir::Value extra : attention.extras) {
+    const mlir::Type element = graph::ElementOf(extra);
+    if (graph::IterationOrder(graph::TypeOf(extra)).back() == graph::RankOf(extra) - 1 &&
+        (element.isF32() || element.isInteger(1)) && std::ssize(staged) < kMostStaged) {
+      staged.push_back(extra);
+    }
+  }
+  return staged;
 }
 
 llvm::SmallVector<mlir::Value> DistinctTerms(graph::AttentionGradientOp op) {
@@ -81,17 +96,19 @@ AttentionTiling ChooseAttentionTiling(const Attention& attention, const Descript
                                       Chooser& chooser) {
   const int lanes = cpu.LoopLanes(sizeof(float));
   int most_queries = MostAttentionQueries(cpu);
-  while (KeysThatFitStack(most_queries, attention.key_width, attention.value_width) < kFewestKeys)
-    most_queries -= lanes;
+  auto keys_that_fit = [&](int queries) {
+    return KeysThatFitStack(queries, attention.key_width, attention.value_width,
+                            1 + std::ssize(StagedExtras(attention)));
+  };
+  while (keys_that_fit(most_queries) < kFewestKeys) most_queries -= lanes;
   AttentionTiling tiling;
   tiling.queries =
       chooser.Number("item_queries", LegalValues::Range(lanes, most_queries, lanes), most_queries);
   const int most_rows = MostRows(tiling.queries, cpu);
   tiling.rows = chooser.Number("tile_rows", LegalValues::Range(1, most_rows), most_rows);
-  tiling.keys = ChooseKeys(
-      attention.key_count, BestKeys(tiling.queries, tiling.rows, attention.value_width, cpu),
-      KeysThatFitStack(tiling.queries, attention.key_width, attention.value_width), tiling.rows,
-      chooser);
+  tiling.keys = ChooseKeys(attention.key_count,
+                           BestKeys(tiling.queries, tiling.rows, attention.value_width, cpu),
+                           keys_that_fit(tiling.queries), tiling.rows, chooser);
   return tiling;
 }
 
@@ -100,7 +117,8 @@ AttentionGradientTiling ChooseAttentionGradientTiling(const Attention& attention
   const int64_t terms = std::max<int64_t>(
       std::ssize(DistinctTerms(mlir::cast<graph::AttentionGradientOp>(attention.op))), 2);
   auto keys_that_fit = [&](int queries) {
-    return KeysThatFitGradient(queries, attention.key_width, attention.value_width, terms);
+    return KeysThatFitGradient(queries, attention.key_width, attention.value_width,
+                               terms + std::ssize(StagedExtras(attention)));
   };
   int most_queries = MostAttentionQueries(cpu);
   while (most_queries > kFewestQueries && keys_that_fit(most_queries) < kFewestKeys)

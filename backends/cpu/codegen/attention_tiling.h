@@ -27,6 +27,10 @@ int MostAttentionQueries(const Description& cpu);
 bool AttentionFitsStack(int64_t key_width, int64_t value_width, bool has_gradient,
                         const Description& cpu);
 
+// The extras that lie along the keys, as a bias does. A block reads them that way, and transposes
+// each into an array.
+llvm::SmallVector<mlir::Value> StagedExtras(const Attention& attention);
+
 // The values that the gradient's region yields, each once. Each takes an array.
 llvm::SmallVector<mlir::Value> DistinctTerms(graph::AttentionGradientOp op);
 

@@ -164,7 +164,13 @@ OpLayouts Anchor(const Attention& attention, const Description& cpu) {
     } else if (IsReadFromMemory(operand)) {
       layouts.operands.push_back({KeptOr(tensor, rank - 1, plain).order});
     } else if (rank == RankOf(attention.queries)) {
-      layouts.operands.push_back(Panels(tensor, rank - 2, rank - 1, width));  // An extra.
+      // An extra. One that several heads share is worth packing, once, with its queries in the
+      // lanes.
+      const bool is_own = !tensor.getDefiningOp<graph::BroadcastOp>() &&
+                          !tensor.getDefiningOp<graph::ConstantOp>() &&
+                          graph::IterationOrder(graph::TypeOf(tensor)).back() == rank - 1;
+      layouts.operands.push_back(is_own ? graph::LayoutOf(graph::TypeOf(tensor))
+                                        : Panels(tensor, rank - 2, rank - 1, width));
     } else {
       layouts.operands.push_back(graph::LayoutOf(graph::TypeOf(tensor)));
     }

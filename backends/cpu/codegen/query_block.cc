@@ -12,6 +12,14 @@ constexpr int kUnroll = 4;
 
 }  // namespace
 
+StagedArrays AllocateStagedArrays(KernelBuilder& builder, const Attention& attention,
+                                  const AttentionTiling& tiling) {
+  StagedArrays arrays;
+  for (mlir::Value extra : StagedExtras(attention))
+    arrays[extra] = builder.Scratch(DType::kF32, int64_t{tiling.keys} * tiling.queries);
+  return arrays;
+}
+
 QueryBlock::QueryBlock(Kernel& kernel, const Attention& attention, const AttentionTiling& tiling,
                        PointRef member, const Index& first, int count)
     : kernel_(kernel),
@@ -45,16 +53,21 @@ void QueryBlock::ForSquares(int64_t features,
   });
 }
 
-void QueryBlock::TransposeIn(mlir::Value matrix, Pointer array) const {
-  const int64_t width = graph::ShapeOf(matrix).back();
+void QueryBlock::Transpose(int64_t width, Pointer array,
+                           llvm::function_ref<Val(int, const Index&)> load) const {
   if (lanes_ > count_) Clear(array, width);
   ForSquares(width, [&](int query, int count, const Index& feature, int features) {
     const Vals rows = llvm::map_to_vector<2>(llvm::seq(query, query + count), [&](int row) {
-      return indices_.Load(kernel_.MemoryOf(matrix),
-                           QueryOffset(matrix, row, feature + indices_.Lane(features)));
+      return load(row, feature + indices_.Lane(features));
     });
     for (auto [k, column] : llvm::enumerate(Transposed(rows)))
       indices_.Store(array, PartOfRow(feature + k, query, count), column);
+  });
+}
+
+void QueryBlock::TransposeIn(mlir::Value matrix, Pointer array) const {
+  Transpose(graph::ShapeOf(matrix).back(), array, [&](int query, const Index& columns) {
+    return indices_.Load(kernel_.MemoryOf(matrix), QueryOffset(matrix, query, columns));
   });
 }
 
@@ -114,10 +127,30 @@ void QueryBlock::Store(mlir::OpResult result, Val values) const {
                  LanesOf(values, 0, count_));
 }
 
-Vals QueryBlock::Extras(Elements& elements, const Index& key) const {
-  const Point point = attention_.OfQuery(member_, first_ + indices_.Lane(count_), key);
-  return llvm::map_to_vector<2>(elements.EvaluateAll(attention_.extras, point, 1),
-                                [&](Val extra) { return Widened(extra); });
+void QueryBlock::StageExtras(Elements& elements, const StagedArrays& staged, const Index& first,
+                             int count, Pointer spare) const {
+  for (mlir::Value extra : StagedExtras(attention_)) {
+    indices_.For(count_, [&](const Index& query) {
+      indices_.ForVectors(count, kernel_.cpu().LoopLanes(sizeof(float)), [&](const Index& keys) {
+        const Val values =
+            elements.Evaluate(extra, attention_.OfQuery(member_, first_ + query, first + keys));
+        indices_.Store(spare, query * count + keys, Convert(values, DType::kF32));
+      });
+    });
+    Transpose(count, staged.at(extra), [&](int query, const Index& keys) {
+      return indices_.Load(spare, keys + int64_t{query} * count);
+    });
+  }
+}
+
+Vals QueryBlock::Extras(Elements& elements, const StagedArrays& staged, const Index& first,
+                        const Index& key) const {
+  const Point point = attention_.OfQuery(member_, first_ + indices_.Lane(count_), first + key);
+  return llvm::map_to_vector<2>(attention_.extras, [&](mlir::Value extra) {
+    const auto array = staged.find(extra);
+    return array == staged.end() ? Widened(elements.Evaluate(extra, point))
+                                 : Convert(indices_.Load(array->second, Row(key)), DTypeOf(extra));
+  });
 }
 
 std::pair<Val, Val> QueryBlock::VisibleBlocks(Elements& elements) const {

@@ -13,6 +13,11 @@
 
 namespace modelc::cpu {
 
+// The array of each of StagedExtras.
+using StagedArrays = llvm::SmallDenseMap<mlir::Value, Pointer>;
+StagedArrays AllocateStagedArrays(KernelBuilder& builder, const Attention& attention,
+                                  const AttentionTiling& tiling);
+
 class QueryBlock {
  public:
   // `count` queries from `first` on, in one `member` of the batch.
@@ -50,8 +55,12 @@ class QueryBlock {
   // Between the lanes and a tensor with a value for each query.
   Val Evaluate(Elements& elements, mlir::Value tensor) const;
   void Store(mlir::OpResult result, Val values) const;
-  // The extras of one key.
-  Vals Extras(Elements& elements, const Index& key) const;
+  // Fills the staged arrays for `count` keys from `first` on. It overwrites the array `spare`.
+  void StageExtras(Elements& elements, const StagedArrays& staged, const Index& first, int count,
+                   Pointer spare) const;
+  // The extras of one of those keys.
+  Vals Extras(Elements& elements, const StagedArrays& staged, const Index& first,
+              const Index& key) const;
 
   // The first of the blocks of keys that any of the queries sees, and the end of them.
   std::pair<Val, Val> VisibleBlocks(Elements& elements) const;
@@ -63,6 +72,9 @@ class QueryBlock {
     return row * tiling_.queries + query + indices_.Lane(count);
   }
   Val Widened(Val values) const;
+  // Fills `width` rows of an array from what `load` gives for a query and a vector of columns.
+  void Transpose(int64_t width, Pointer array,
+                 llvm::function_ref<Val(int, const Index&)> load) const;
 
   // Cuts the matrix of the queries by `features` into squares that can be transposed in registers.
   // Visits each with its first query, its queries, its first feature and its features.

@@ -14,8 +14,10 @@ constexpr int64_t kLeastKeys = 128;
 // A select is taken for a mask if it gives a score of at most this.
 constexpr double kLowScore = -1000;
 
-// An added number hides a key if it is at most this. No other term is taken to make up for half.
-constexpr double kAbsorbingScore = -1e29;
+// An added number hides a key if it is at most this, as -1e9 is even in bf16. No other term is
+// taken to make up for half of it: at that size, f32 scores are 32 apart, and their softmax means
+// nothing.
+constexpr double kAbsorbingScore = -9e8;
 
 // A bias is searched for such numbers only if this many scores share each of its elements.
 constexpr int64_t kLeastSharing = 2;

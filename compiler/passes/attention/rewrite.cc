@@ -62,22 +62,37 @@ class Rewriter {
 
   void Run() {
     BuildAttention();
+    EndStage();
+    for (const UsesMatch::Correction& correction : uses_.corrections) {
+      BuildCorrection(correction);
+      EndStage();
+    }
     if (!uses_.gradients.empty()) {
-      for (const UsesMatch::Correction& correction : uses_.corrections) BuildCorrection(correction);
       BuildGradient();
+      EndStage();
     }
     // The replacements come last, so that the old ops stay as they were matched until then.
+    auto is_inner = [&](Value value) { return uses_.IsInner(value); };
     for (auto [old, fresh] : replacements_) {
       old.replaceUsesWithIf(fresh, [&](mlir::OpOperand& use) {
-        return !uses_.IsInner(old) ||
-               llvm::none_of(use.getOwner()->getResults(),
-                             [&](Value result) { return uses_.IsInner(result); });
+        return !is_inner(old) || llvm::none_of(use.getOwner()->getResults(), is_inner);
       });
     }
-    for (auto [old, fresh] : replacements_) MoveUsersAfter(fresh);
+    for (const Stage& stage : stages_) MoveDependentsAfter(stage.results, stage.end);
   }
 
  private:
+  // New ops that stand together. Some users of the values that they replace may come before them.
+  struct Stage {
+    llvm::SmallVector<Value> results;
+    Operation* end;  // An unused constant, which only marks the place.
+  };
+
+  void EndStage() {
+    stages_.push_back(
+        {std::exchange(unstaged_, {}), builder_.Splat(0, op_builder_.getI1Type()).getDefiningOp()});
+  }
+
   mlir::RankedTensorType TypeWith(PointRef variables, mlir::Type element) const {
     return mlir::RankedTensorType::get(SizesOf(variables), element);
   }
@@ -88,7 +103,8 @@ class Rewriter {
   }
 
   void Replace(const Access& old, Value tensor, PointRef variables) {
-    replacements_.emplace_back(old.value, ArrangeLike(builder_, tensor, variables, old));
+    replacements_.emplace_back(
+        old.value, unstaged_.emplace_back(ArrangeLike(builder_, tensor, variables, old)));
   }
 
   // Names the ops that lead to these values, back to the first dots.
@@ -258,6 +274,8 @@ class Rewriter {
   graph::AttentionOp attention_;
   Value output_;  // With the dimensions of the op's.
   llvm::SmallVector<std::pair<Value, Value>> replacements_;
+  llvm::SmallVector<Stage> stages_;
+  llvm::SmallVector<Value> unstaged_;  // The results of the current stage.
 };
 
 }  // namespace
