@@ -30,16 +30,21 @@ int64_t VectorsIn(const Grid& grid) {
 }
 
 void Elements::Finish(PointRef point, Memory::PointMap to_domain) {
-  const Point at = to_domain ? to_domain(point) : Point(point);
+  auto in_domain = [&](PointRef from) { return to_domain ? to_domain(from) : Point(from); };
   if (auto assertion = mlir::dyn_cast<graph::AssertOp>(kernel_.root())) {
-    const Val holds = Evaluate(assertion.getCondition(), at);
+    const Val holds = Evaluate(assertion.getCondition(), in_domain(point));
     const std::optional<Val> inside = indices_.Inside(grid_, point);
     return builder_.Do<AssertOp>(builder_.Vector(inside ? holds | ~*inside : holds).value);
   }
   // A result may overwrite an argument, so all are computed before any is stored.
-  for (auto [result, value] : llvm::enumerate(EvaluateAll(kernel_.results(), at, 1))) {
-    memory_.Store(result, point, value, to_domain);
-  }
+  auto point_of = [&](mlir::Value result, PointRef from) {
+    return SamePlace(graph::TypeOf(kernel_.results()[0]), in_domain(from), graph::TypeOf(result));
+  };
+  const Vals values = llvm::map_to_vector<2>(kernel_.results(), [&](mlir::Value result) {
+    return Evaluate(result, point_of(result, point));
+  });
+  for (auto [number, result, value] : llvm::enumerate(kernel_.results(), values))
+    memory_.Store(number, point, value, [&](PointRef from) { return point_of(result, from); });
 }
 
 Val Elements::Load(const Access& argument) {

@@ -109,6 +109,7 @@ class TpuTarget : public Target {
             .longest_row = std::max<int64_t>(floats / kSublanes, 1024),
             .longest_column = std::max<int64_t>(floats / kLanes, 64),
             .most_reduced = static_cast<double>(floats),
+            .merges_fusions = fusion_,
             .fuses = fusion_,
             .per_product = per_pass * (settings_.rounds_to_bf16 ? 1 : kPassesOfF32),
             .per_narrow_product = per_pass,
