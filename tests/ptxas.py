@@ -54,7 +54,9 @@ def faults(report: dict[str, Any], dump: Path, arch: str, precision: str) -> Ite
     batches: dict[tuple[bool, Path | None], list[Path]] = {}
     for kernel in report["kernels"]:
         file = dump / f"{kernel['name']}.ptx"
-        is_product = kernel["emitter"] in ("contraction", "attention")
+        is_product = kernel["emitter"] in ("contraction", "attention") or (
+            kernel["emitter"] == "bundle" and "dot" in kernel["ops"]
+        )
         has_table = "\n.global " in file.read_text()
         batches.setdefault((is_product, file if has_table else None), []).append(file)
     cubin = dump / "kernels.cubin"

@@ -16,6 +16,7 @@ llvm::SmallVector<mlir::Operation*> DependentsBefore(mlir::ValueRange values,
     }
   };
   add_users(values);
+  // NOLINTNEXTLINE(modernize-loop-convert): `found` grows during the loop.
   for (size_t i = 0; i < found.size(); ++i) add_users(found[i]->getResults());
 
   llvm::SmallVector<mlir::Operation*> ordered(found.begin(), found.end());

@@ -91,33 +91,35 @@ Value DepthwiseFilterGradient(TestModel& model) {
   return b.Transpose(b.Conv(images, gradients, {{1, 1}, {1, 1}, {1, 1}, {0, 0}}, 2), {0, 2, 3, 1});
 }
 
-const Case kCases[] = {
-    {"ProductOfHalves",
-     "sm_90a",
-     [](TestModel& model) { return Product(model, DType::kBF16, 40, 72, 72); },
-     {"units", "tile_rows", "tile_columns", "steps_per_split", "stages"}},
-    {"ProductByTma",
-     "sm_90a+tma",
-     [](TestModel& model) { return Product(model, DType::kBF16, 16, 16, 16); },
-     {"loads", "tile_rows", "tile_columns", "stages"}},
-    {"Convolution", "sm_80", Convolution, {"tile_rows", "steps_per_split", "stages", "band"}},
-    {"AttentionOfHalves",
-     "sm_90a",
-     [](TestModel& model) { return Attention(model, DType::kBF16); },
-     {"units"},
-     1e-2},
-    {"AttentionByWarps",
-     "sm_80",
-     [](TestModel& model) { return Attention(model, DType::kF16); },
-     {},
-     1e-3},
-    {"Rows", "sm_80", CentredRows, {"lanes", "team_threads", "rounds_at_once"}},
-    {"VectorByMatrix",
-     "sm_80",
-     [](TestModel& model) { return Product(model, DType::kF32, 1, 75, 36); },
-     {"lanes", "team_threads", "rounds_at_once"}},
-    {"Depthwise", "sm_80", DepthwiseFilterGradient, {"method", "strip", "taps_per_step"}},
-};
+std::vector<Case> Cases() {
+  return {
+      {"ProductOfHalves",
+       "sm_90a",
+       [](TestModel& model) { return Product(model, DType::kBF16, 40, 72, 72); },
+       {"units", "tile_rows", "tile_columns", "steps_per_split", "stages"}},
+      {"ProductByTma",
+       "sm_90a+tma",
+       [](TestModel& model) { return Product(model, DType::kBF16, 16, 16, 16); },
+       {"loads", "tile_rows", "tile_columns", "stages"}},
+      {"Convolution", "sm_80", Convolution, {"tile_rows", "steps_per_split", "stages", "band"}},
+      {"AttentionOfHalves",
+       "sm_90a",
+       [](TestModel& model) { return Attention(model, DType::kBF16); },
+       {"units"},
+       1e-2},
+      {"AttentionByWarps",
+       "sm_80",
+       [](TestModel& model) { return Attention(model, DType::kF16); },
+       {},
+       1e-3},
+      {"Rows", "sm_80", CentredRows, {"lanes", "team_threads", "rounds_at_once"}},
+      {"VectorByMatrix",
+       "sm_80",
+       [](TestModel& model) { return Product(model, DType::kF32, 1, 75, 36); },
+       {"lanes", "team_threads", "rounds_at_once"}},
+      {"Depthwise", "sm_80", DepthwiseFilterGradient, {"method", "strip", "taps_per_step"}},
+  };
+}
 
 using CandidatesTest = testing::TestWithParam<Case>;
 
@@ -155,7 +157,7 @@ TEST_P(CandidatesTest, AllMatchTheInterpreter) {
   for (const std::string& choice : test.varied) EXPECT_TRUE(varied.contains(choice)) << choice;
 }
 
-INSTANTIATE_TEST_SUITE_P(Cuda, CandidatesTest, testing::ValuesIn(kCases),
+INSTANTIATE_TEST_SUITE_P(Cuda, CandidatesTest, testing::ValuesIn(Cases()),
                          [](const auto& test) { return test.param.name; });
 
 }  // namespace

@@ -135,20 +135,22 @@ int64_t Count(const format::Kernel& kernel, llvm::ArrayRef<std::string> ops) {
                         [&](const std::string& op) { return llvm::is_contained(ops, op); });
 }
 
-const Case kCases[] = {
-    {"Summaries", &Layers::AddNormalised,
-     [](const format::Kernel& kernel) {
-       return kernel.emitter() == "contraction" && Count(kernel, {"reduce"}) > 0;
-     }},
-    {"Pairs", &Layers::AddGated,
-     [](const format::Kernel& kernel) { return Count(kernel, {"dot"}) > 1; }},
-    {"Preludes", &Layers::AddDecoding,
-     [](const format::Kernel& kernel) {
-       return kernel.emitter() == "bundle" && Count(kernel, {"sign"}) > 0;
-     }},
-    {"Bundles", &Layers::AddUpdates,
-     [](const format::Kernel& kernel) { return kernel.emitter() == "bundle"; }},
-};
+std::vector<Case> Cases() {
+  return {
+      {"Summaries", &Layers::AddNormalised,
+       [](const format::Kernel& kernel) {
+         return kernel.emitter() == "contraction" && Count(kernel, {"reduce"}) > 0;
+       }},
+      {"Pairs", &Layers::AddGated,
+       [](const format::Kernel& kernel) { return Count(kernel, {"dot"}) > 1; }},
+      {"Preludes", &Layers::AddDecoding,
+       [](const format::Kernel& kernel) {
+         return kernel.emitter() == "bundle" && Count(kernel, {"sign"}) > 0;
+       }},
+      {"Bundles", &Layers::AddUpdates,
+       [](const format::Kernel& kernel) { return kernel.emitter() == "bundle"; }},
+  };
+}
 
 using MergedTest = testing::TestWithParam<Case>;
 
@@ -182,7 +184,7 @@ TEST_P(MergedTest, MatchesTheInterpreterOnTheCpu) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Layers, MergedTest, testing::ValuesIn(kCases),
+INSTANTIATE_TEST_SUITE_P(Layers, MergedTest, testing::ValuesIn(Cases()),
                          [](const auto& test) { return test.param.name; });
 
 }  // namespace

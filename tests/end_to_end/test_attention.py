@@ -323,6 +323,15 @@ def test_one_query_splits_its_keys(modelc, kind, arch):
     assert kernel["work_items"] == (16 if kind is repeated else 32)
 
 
+def test_a_sweep_finds_that_the_schedules_of_masked_attention_agree(modelc):
+    inputs = operands(np.float32, 16, 16, queries=4, batch=1, heads=1)
+    model = modelc.write(xla.export(causal, *inputs[:4]).mlir_module())
+    modelc("sweep", model, "--seconds", 600, "-o", "table.json")
+    table = json.loads((modelc.folder / "table.json").read_text())
+    [kernel] = (k for k in table["kernels"] if k["emitter"] == "attention")
+    assert len({candidate["schedule"]["block_keys"] for candidate in kernel["candidates"]}) > 1
+
+
 @pytest.mark.skipif(not ptxas.PTXAS, reason="needs ptxas")
 @pytest.mark.parametrize(
     ("arch", "dtype"), [*((arch, BF16) for arch in ptxas.ARCHITECTURES), ("sm_90", np.float32)]

@@ -89,6 +89,7 @@ module(
         ":loading",
         "//compiler:lone_kernel",
         "//compiler/indexing:access",
+        "//compiler/indexing:attention",
     ],
 )
 

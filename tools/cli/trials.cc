@@ -8,6 +8,7 @@
 #include "api/printable.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/access.h"
+#include "compiler/indexing/attention.h"
 #include "runtime/profiler.h"
 #include "runtime/status_macros.h"
 #include "tools/cli/comparison.h"
@@ -35,6 +36,23 @@ HostTensor MadeUp(const TensorSpec& spec, uint64_t seed) {
       std::copy_n(elements.begin(), std::min(kPeriod, elements.size() - start), &elements[start]);
   });
   return tensor;
+}
+
+// Attention relies on its range of visible keys, so an argument that holds an end of that range is
+// not made up. Every key is visible.
+std::optional<HostTensor> WholeRange(plan::KernelOp kernel, mlir::Value argument) {
+  if (!graph::IsAttention(kernel.getRoot())) return std::nullopt;
+  const Attention attention(kernel.getRoot());
+  for (auto [number, visible] : llvm::enumerate(attention.visible)) {
+    mlir::Value source = visible;
+    while (source.getDefiningOp() && IsMove(source.getDefiningOp()))
+      source = source.getDefiningOp()->getOperand(0);
+    if (source != argument) continue;
+    const HostTensor ends = HostTensor::Zeros(SpecOf(argument.getType()));
+    std::ranges::fill(ends.elements<int32_t>(), number == 0 ? 0 : attention.key_count);
+    return ends;
+  }
+  return std::nullopt;
 }
 
 // The shortest run, which is the one that was disturbed least.
@@ -69,7 +87,8 @@ double WorkOf(plan::KernelOp kernel) {
 Trials::Trials(plan::KernelOp kernel, Loader& loader) : kernel_(kernel), loader_(loader) {
   for (mlir::Value argument : kernel.getBlock().getArguments()) {
     const mlir::RankedTensorType type = graph::TypeOf(argument);
-    const HostTensor values = MadeUp(SpecOf(type), inputs_.size());
+    const std::optional<HostTensor> range = WholeRange(kernel, argument);
+    const HostTensor values = range ? *range : MadeUp(SpecOf(type), inputs_.size());
     // Only tiles have padding, which has to be zeros. In any other layout, the order is immaterial.
     inputs_.push_back(graph::LayoutOf(type).tiled_dims.empty() ? values : Pack(values, type));
   }

@@ -14,7 +14,7 @@ constexpr int64_t kShortestStep = 16, kLongestStep = 64;
 // The sums of wider heads would not fit the registers.
 constexpr int64_t kWidestSums = 256;
 // Of a thread's 255 registers, those left for sums and scores by addresses and operands. It is the
-// most with which ptxas spills nothing for the shapes in tests/differential/cuda_test.cc.
+// most with which ptxas spills nothing for the shapes in tests/end_to_end/test_attention.py.
 constexpr int64_t kFreeRegisters = 184;
 // What a split product takes of those, for its partial sums and the parts of its operands.
 constexpr int64_t kRegistersOfSplitting = 40;

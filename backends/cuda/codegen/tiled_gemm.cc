@@ -1,5 +1,7 @@
 #include "backends/cuda/codegen/tiled_gemm.h"
 
+#include "compiler/constants.h"
+
 namespace modelc::cuda {
 namespace {
 
@@ -9,7 +11,11 @@ Matrix MatrixOf(Function& function, mlir::Value operand, int64_t lines, int64_t 
                 llvm::ArrayRef<Contraction::Border> borders,
                 const std::function<Point(const Index&, const Index&)>& point_at) {
   const graph::ShapeRef shape = graph::ShapeOf(operand);
-  Matrix matrix{.lines = lines, .depth = depth};
+  const bool is_stored = mlir::isa<mlir::BlockArgument>(operand);
+  Matrix matrix{
+      .memory = is_stored ? function.memory().Of(operand) : Pointer{nullptr, DTypeOf(operand)},
+      .lines = lines,
+      .depth = depth};
   matrix.locate = [=](const Index& line, const Index& along) {
     const Point point = point_at(line, along);
     Matrix::Place place{OffsetOf({operand, point})};
@@ -17,10 +23,7 @@ Matrix MatrixOf(Function& function, mlir::Value operand, int64_t lines, int64_t 
       place.bounds.emplace_back(point[border.dim], shape[border.dim]);
     return place;
   };
-  if (mlir::isa<mlir::BlockArgument>(operand)) {
-    matrix.memory = function.memory().Of(operand);
-    return matrix;
-  }
+  if (is_stored) return matrix;
   IndexEmitter* indices = &function.indices();
   matrix.compute = [=](ElementEmitter& elements, const Index& line, const Index& along) {
     Point point = point_at(line, along);

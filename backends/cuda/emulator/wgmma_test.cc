@@ -1,3 +1,4 @@
+#include "absl/strings/str_cat.h"
 #include "backends/cuda/emulator/floats.h"
 #include "backends/cuda/emulator/test_kernel.h"
 
@@ -14,8 +15,8 @@ class WgmmaTest : public KernelTest {
                       int threads = 128) {
     std::string start;
     for (int offset = 0; offset < 4096; offset += 512) {
-      const std::string plus = "+" + std::to_string(offset) + "]";
-      start += "ld.global.u32 %r0, [%in4" + plus + "; st.shared.u32 [%s4" + plus + ", %r0;";
+      absl::StrAppend(&start, "ld.global.u32 %r0, [%in4+", offset, "]; st.shared.u32 [%s4+", offset,
+                      "], %r0;");
     }
     return RunBody(In(0, 128, start) + ".reg .f32 %f<16>;" + publish_ +
                        "cvt.u64.u32 %d0, %s; shr.u64 %d0, %d0, 4; or.b64 %d0, %d0, " +
@@ -62,11 +63,10 @@ TEST_F(WgmmaTest, DescriptorsHaveTheManualsLayouts) {
       mov.b32 %r5, 0;)";
   for (const bool transposed : {false, true}) {
     for (const auto [code, width] : {std::pair{0ul, 8}, {3, 16}, {2, 32}, {1, 64}}) {
-      ASSERT_EQ(RunWith(identity + fence_ + "wgmma.mma_async.sync.aligned.m64n24k16.f32.f16.f16 {" +
-                            sums + "}, {%r4, %r5, %r5, %r4}, %d0, 0, 1, 1, " +
-                            std::to_string(transposed) + ";" + commit_ + wait_ + stores,
-                        code << 62 | uint64_t{kStride / 8} << 32 | kLeading / 8 << 16),
-                "");
+      const std::string body = absl::StrCat(
+          identity, fence_, "wgmma.mma_async.sync.aligned.m64n24k16.f32.f16.f16 {", sums,
+          "}, {%r4, %r5, %r5, %r4}, %d0, 0, 1, 1, ", int{transposed}, ";", commit_, wait_, stores);
+      ASSERT_EQ(RunWith(body, code << 62 | uint64_t{kStride / 8} << 32 | kLeading / 8 << 16), "");
       const std::vector<float> got = Output<float>(12 * 128);
       for (int k = 0; k < 16; ++k) {
         for (int n = 0; n < 24; ++n) {

@@ -8,7 +8,6 @@ namespace {
 using graph::Join;
 using graph::Shape;
 using graph::ShapeOf;
-using mlir::Operation;
 
 // A variable that should have been two, of which the second has this size.
 struct Split {
@@ -25,6 +24,7 @@ void WalkBack(const Access& start, llvm::function_ref<bool(const Access&)> visit
     if (!llvm::is_contained(found, access)) found.push_back(access);
   };
   for (size_t i = 0; i < found.size() && i < kMostVisits; ++i) {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): `found` grows below.
     const Access access = found[i];
     if (!visit(access)) continue;
     if (const std::optional<Access> before = BeforeMove(access)) add(*before);
