@@ -45,6 +45,9 @@ struct Costs {
   bool fuses = true;
   // A multiplication and its addition in a contraction: of f32, and of operands of 16 bits or less.
   double per_product = 1, per_narrow_product = 1;
+  // A contraction pays for whole tiles of weights with this depth and these columns. The depth of a
+  // convolution's tile lies along the channels of one tap.
+  int64_t tile_depth = 1, tile_columns = 1;
   // A tensor of at most this size is still in a cache when the next kernel reads it.
   int64_t cache_bytes = 0;
   // What a program's inputs, outputs, weights and arena together should fit, if there is a limit.

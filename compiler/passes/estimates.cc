@@ -24,11 +24,27 @@ int64_t TouchedBytes(Value value) {
   return std::min(bytes, BytesOf(value));
 }
 
+// The products that the device computes for each one that the op needs.
+double PaddingOf(Operation* op, const Costs& costs) {
+  int64_t depth = 0, columns = 0;
+  if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) {
+    const graph::ShapeRef rhs = graph::ShapeOf(dot.getRhs());
+    depth = graph::Product(graph::Pick(rhs, dot.getRhsContracting()));
+    columns = graph::Product(graph::Pick(rhs, dot.getRhsFree()));
+  } else if (auto conv = mlir::dyn_cast<graph::ConvOp>(op)) {
+    depth = graph::ShapeOf(conv.getKernel())[1];
+    columns = graph::ShapeOf(conv.getKernel())[0] / conv.getGroups();
+  }
+  if (depth == 0 || columns == 0) return 1;
+  return static_cast<double>(llvm::alignTo(depth, costs.tile_depth)) / depth *
+         llvm::alignTo(columns, costs.tile_columns) / columns;
+}
+
 }  // namespace
 
 double CostOfArithmetic(Operation* op, const Costs& costs) {
   if (IsContraction(op) || graph::IsAttention(op)) {
-    const double products = FlopsOf(op) / 2;
+    const double products = FlopsOf(op) / 2 * PaddingOf(op, costs);
     const bool is_narrow = graph::ElementBytes(graph::ElementOf(op->getOperand(0))) < 4;
     return products * (is_narrow ? costs.per_narrow_product : costs.per_product);
   }

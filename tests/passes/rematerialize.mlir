@@ -363,3 +363,54 @@ func.func @in_the_body_of_a_loop(%x: !m, %w: !m, %start: !s, %go: tensor<i1>) ->
   }
   return %results#0, %results#1, %results#2 : !s, !s, !s
 }
+
+// -----
+
+!m = tensor<16384x16384xf32>
+!s = tensor<f32>
+!images = tensor<64x3x112x112xf32>
+!filters = tensor<64x3x7x7xf32>
+!maps = tensor<64x64x112x112xf32>
+
+// The convolution has few products, but it would leave a TPU's matrix units nearly empty.
+// CHECK-LABEL: @padding_counts_as_work
+// CHECK: graph.fusion contraction(%arg0, %arg1) {graph.recomputed}
+// FULL-LABEL: @padding_counts_as_work
+// FULL-NOT: graph.recomputed
+func.func @padding_counts_as_work(%x: !images, %f: !filters, %w: !m) -> (!s, !s, !s) {
+  %kept = graph.fusion contraction(%x, %f) : (!images, !filters) -> !maps {
+  ^bb0(%in0: !images, %in1: !filters):
+    %out = graph.conv %in0, %in1 strides [1, 1] dilations [1, 1] low [3, 3] high [3, 3]
+        : !images, !filters -> !maps
+    graph.yield %out : !maps
+  }
+  %early = graph.fusion reduction(%kept) : (!maps) -> !s {
+  ^bb0(%in0: !maps):
+    %zero = graph.constant dense<0.0> : !s
+    %out = graph.reduce %in0 from %zero over [0, 1, 2, 3] : !maps -> !s by add
+    graph.yield %out : !s
+  }
+  %other = graph.fusion contraction(%w, %w) : (!m, !m) -> !m {
+  ^bb0(%in0: !m, %in1: !m):
+    %out = graph.dot %in0, %in1 batch [] x [] contract [1] x [0] : !m, !m -> !m
+    graph.yield %out : !m
+  }
+  %peak = graph.fusion contraction(%other, %w) : (!m, !m) -> !m {
+  ^bb0(%in0: !m, %in1: !m):
+    %out = graph.dot %in0, %in1 batch [] x [] contract [1] x [0] : !m, !m -> !m
+    graph.yield %out : !m
+  }
+  %middle = graph.fusion reduction(%peak) : (!m) -> !s {
+  ^bb0(%in0: !m):
+    %zero = graph.constant dense<0.0> : !s
+    %out = graph.reduce %in0 from %zero over [0, 1] : !m -> !s by add
+    graph.yield %out : !s
+  }
+  %late = graph.fusion reduction(%kept) : (!maps) -> !s {
+  ^bb0(%in0: !maps):
+    %zero = graph.constant dense<0.0> : !s
+    %out = graph.reduce %in0 from %zero over [0, 1, 2, 3] : !maps -> !s by add
+    graph.yield %out : !s
+  }
+  return %early, %middle, %late : !s, !s, !s
+}

@@ -113,6 +113,8 @@ class TpuTarget : public Target {
             .fuses = fusion_,
             .per_product = per_pass * (settings_.rounds_to_bf16 ? 1 : kPassesOfF32),
             .per_narrow_product = per_pass,
+            .tile_depth = chip.array_rows(),
+            .tile_columns = chip.array_columns(),
             .memory_bytes = memory_bytes()};
   }
 
