@@ -33,7 +33,7 @@ std::string FreshResourceName(mlir::MLIRContext* context) {
 struct TiledView {
   explicit TiledView(mlir::RankedTensorType type) {
     const graph::Layout layout = graph::LayoutOf(type);
-    for (auto [dim, size] : llvm::enumerate(type.getShape())) {
+    for (auto [dim, size] : llvm::enumerate(graph::ShapeOf(type))) {
       padded.push_back(llvm::alignTo(size, layout.TileSize(dim)));
     }
     padded_strides = graph::RowMajorStrides(padded);
@@ -76,7 +76,7 @@ DType DTypeOf(mlir::Type element) {
 
 TensorSpec SpecOf(mlir::Type tensor) {
   auto type = mlir::cast<mlir::RankedTensorType>(tensor);
-  return {DTypeOf(type.getElementType()), type.getShape().vec()};
+  return {DTypeOf(type.getElementType()), graph::ShapeOf(type).vec()};
 }
 
 mlir::RankedTensorType TensorType(mlir::MLIRContext* context, const TensorSpec& spec) {
@@ -136,14 +136,14 @@ HostTensor Unpack(const HostTensor& physical, mlir::RankedTensorType type) {
   const TiledView view(type);
   const HostTensor padded = HostTensor::Zeros({physical.dtype(), view.padded});
   padded.Place(physical, view.strides);
-  return padded.Strided(type.getShape(), view.padded_strides);
+  return padded.Strided(graph::ShapeOf(type), view.padded_strides);
 }
 
 std::optional<HostTensor> SplatOf(mlir::Value value) {
   auto constant = value.getDefiningOp<graph::ConstantOp>();
   auto splat = constant ? mlir::dyn_cast<mlir::SplatElementsAttr>(constant.getValue()) : nullptr;
   if (!splat) return std::nullopt;
-  return ToTensor(splat.resizeSplat(mlir::RankedTensorType::get({}, splat.getElementType())));
+  return ToTensor(splat.resizeSplat(graph::TensorOf({}, splat.getElementType())));
 }
 
 bool IsSplatOf(mlir::Value value, double number) {

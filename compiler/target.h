@@ -95,14 +95,18 @@ std::string TextOf(mlir::Operation* op);
 struct Code {
   // Some of a kernel's work items, which start when all those before them have ended.
   struct Phase {
-    uint64_t work_items = 1, grain = 1;
-    double cost = 0;  // Of all its items, in the least amounts that are worth another thread.
+    Size work_items = 1, grain = 1;
+    // Of all its items, in the least amounts that are worth another thread. If their number is
+    // open, this is for its typical value.
+    double cost = 0;
   };
 
   struct Kernel {
-    uint64_t entry = 0, work_items = 1, grain = 1;
+    uint64_t entry = 0;
+    Size work_items = 1, grain = 1;
+    Sizes sizes;  // The values that it takes after its buffers.
     std::vector<uint32_t> steering_inputs;
-    int64_t scratch_bytes = 0;  // If any, a part of the arena follows its other buffers.
+    Size scratch_bytes = 0;     // If any, a part of the arena follows its other buffers.
     std::vector<Phase> phases;  // None if the work items may run in any order.
   };
 

@@ -21,7 +21,7 @@ class Placement {
     const graph::Layout layout = graph::LayoutOf(type);
     const Shape strides = graph::RowMajorStrides(graph::PhysicalShape(type));
     for (auto [dim, stride] : llvm::zip(layout.order, strides)) {
-      dims_[dim] = {type.getDimSize(dim), layout.TileSize(dim), stride};
+      dims_[dim] = {graph::ShapeOf(type)[dim], layout.TileSize(dim), stride};
     }
     for (auto [i, dim] : llvm::enumerate(layout.tiled_dims)) {
       dims_[dim].stride_in_tile = strides[dims_.size() + i];
@@ -69,8 +69,8 @@ void ForEachSlab(const HostTensor& tensor, int64_t row, auto copy) {
 template <typename T>
 void Write(const HostTensor& tensor, mlir::RankedTensorType type, T* to) {
   const T* from = tensor.elements<T>().data();
-  if (tensor.count() < type.getNumElements()) {
-    std::fill_n(to, type.getNumElements(), *from);
+  if (tensor.count() < graph::CountOf(type)) {
+    std::fill_n(to, graph::CountOf(type), *from);
     return;
   }
   if (!type.getEncoding()) {

@@ -14,6 +14,7 @@ module(
     ],
     deps = [
         "//compiler:host_tensor",
+        "//dialects/graph:size",
         "//third_party:mlir",
     ],
 )

@@ -82,7 +82,7 @@ void ControlEmitter::PlaceTensors() {
   for (const auto& [buffer, tensor] : plan_.tensors()) {
     const Level level = levels.at(buffer);
     const DType dtype = DTypeOf(tensor.type.getElementType());
-    const int64_t count = tensor.type.getNumElements();
+    const int64_t count = graph::CountOf(tensor.type);
     const Place* home = nullptr;
     if (tensor.argument || tensor.result) {
       const unsigned written_to = tensor.result ? first_result_ + *tensor.result : *tensor.argument;

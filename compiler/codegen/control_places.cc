@@ -54,7 +54,7 @@ llvm::DenseMap<Value, Level> ChooseLevels(const ControlPlan& plan, const Capacit
   llvm::DenseMap<Value, Level> levels;
   int64_t register_tensors = 0, near_bytes = 0;
   for (Value buffer : buffers) {
-    const int64_t count = plan.tensors().lookup(buffer).type.getNumElements();
+    const int64_t count = graph::CountOf(plan.tensors().lookup(buffer).type);
     const int64_t bytes = llvm::alignTo(plan::BytesOf(buffer), capacity.near_alignment);
     Level& level = levels[buffer] = Level::kMemory;
     if (!addressed.contains(buffer) && count <= capacity.register_elements &&

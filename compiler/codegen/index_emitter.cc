@@ -8,25 +8,31 @@ namespace {
 
 Val AsUnsigned(Val value) { return Bitcast(value, UnsignedLike(value.dtype)); }
 
+// Whether 0 <= value < size.
+Val IsBelow(Val value, Size size) {
+  return AsUnsigned(value) < value.builder->Emit(size, UnsignedLike(value.dtype));
+}
+
 }  // namespace
 
 DType IndexEmitter::TypeFor(const Index& index) const {
   using Limits = std::numeric_limits<int32_t>;
-  const bool fits = index.min() >= Limits::min() && index.max() <= Limits::max();
+  const bool fits = index.min().least() >= Limits::min() && index.max().most() <= Limits::max();
   return (index.lanes() > 1 || narrows_scalars_) && fits ? DType::kI32 : DType::kI64;
 }
 
-Index IndexEmitter::Bind(Val value, int64_t size) {
+Index IndexEmitter::Bind(Val value, Size size) {
   Index variable = space_.Variable(size, /*trips=*/1, value.lanes());
-  if (size > 1) bindings_[variable.AsAtom()] = {Cast(value, TypeFor(variable)), builder_.block()};
+  if (size.most() > 1)
+    bindings_[variable.AsAtom()] = {Cast(value, TypeFor(variable)), builder_.block()};
   return variable;
 }
 
-Index IndexEmitter::BindClamped(Val value, int64_t size) {
-  const bool narrow = value.bits() <= 32 && size <= std::numeric_limits<int32_t>::max();
+Index IndexEmitter::BindClamped(Val value, Size size) {
+  const bool narrow = value.bits() <= 32 && size.most() <= std::numeric_limits<int32_t>::max();
   const DType wide = narrow ? DType::kI32 : DType::kI64;
   value = Cast(value, IsUnsigned(value.dtype) ? UnsignedLike(wide) : wide);
-  return Bind(Min(Max(value, 0), size - 1), size);
+  return Bind(Min(Max(value, 0), builder_.Emit(size - 1, value.dtype)), size);
 }
 
 Val IndexEmitter::Emit(const Atom* atom) {
@@ -34,9 +40,12 @@ Val IndexEmitter::Emit(const Atom* atom) {
   if (auto found = bindings_.find(atom); found != bindings_.end()) return found->second.value;
   mlir::Block* scope = ScopeOf(atom->dividend, builder_.entry());
   const KernelBuilder::Hoist hoist(builder_, scope);
-  const Val dividend = AsUnsigned(EmitNarrow(atom->dividend));
-  const Val value =
-      atom->kind == Atom::Kind::kQuotient ? dividend / atom->divisor : dividend % atom->divisor;
+  // An open divisor may be too large for a narrow dividend, or 0 in a loop that takes no turn.
+  const bool is_open = atom->divisor.is_open();
+  const bool is_wide = is_open && atom->divisor.most() > INT32_MAX;
+  const Val dividend = AsUnsigned(is_wide ? Emit(atom->dividend) : EmitNarrow(atom->dividend));
+  const Val divisor = builder_.Emit(MaxSize(atom->divisor, 1), dividend.dtype);
+  const Val value = atom->kind == Atom::Kind::kQuotient ? dividend / divisor : dividend % divisor;
   return (bindings_[atom] = {value, scope}).value;
 }
 
@@ -48,10 +57,10 @@ Val IndexEmitter::Emit(const Index& index, DType dtype) {
     for (auto [atom, factor] : index.terms()) {
       if ((atom->lanes > 1) != vectors) continue;
       const Val value = Cast(Emit(atom), dtype);
-      add(factor == 1 ? value : value * factor);
+      add(factor == 1 ? value : value * builder_.Emit(factor, dtype));
     }
   }
-  if (!sum || index.constant() != 0) add(builder_.Integer(index.constant(), dtype));
+  if (!sum || index.constant() != 0) add(builder_.Emit(index.constant(), dtype));
   return *sum;
 }
 
@@ -91,20 +100,21 @@ Pointer IndexEmitter::Advance(Pointer base, const Index& offset) {
 Val IndexEmitter::Load(Pointer base, const Index& offset) {
   const int lanes = offset.lanes();
   if (lanes == 1) return builder_.Load(Advance(base, offset));
-  const int64_t stride = offset.FactorOf(Lane(lanes).AsAtom()).value_or(0);
-  const Index first = offset - Lane(lanes) * stride;
+  const Size step = offset.FactorOf(Lane(lanes).AsAtom()).value_or(0);
+  const Index first = offset - Lane(lanes) * step;
   if (first.lanes() > 1) {
     const auto [start, offsets] = SplitLanes(base, offset);
     return builder_.Gather(start, offsets);
   }
-  if (std::abs(stride) > 2) {
+  if (step.is_open() || std::abs(step.fixed()) > 2) {
     return FromLanes(llvm::map_to_vector(
-        llvm::seq(lanes), [&](int lane) { return Load(base, first + lane * stride); }));
+        llvm::seq(lanes), [&](int number) { return Load(base, first + number * step); }));
   }
+  const int64_t stride = step.fixed();
   // Loads everything from the lowest element to the highest, and picks from that.
   const int span = (lanes - 1) * std::abs(stride), below = stride < 0 ? span : 0;
   const Val all = builder_.Load(Advance(base, first - below), span + 1);
-  auto pick = [&](int lane) { return below + lane * static_cast<int>(stride); };
+  auto pick = [&](int number) { return below + number * static_cast<int>(stride); };
   return stride == 1 ? all : Shuffle(all, all, llvm::map_to_vector(llvm::seq(lanes), pick));
 }
 
@@ -115,70 +125,73 @@ void IndexEmitter::Store(Pointer base, const Index& offset, Val value) {
   builder_.Scatter(start, offsets, value);
 }
 
-Vals IndexEmitter::For(int64_t size, const Vals& initial, Body body) {
+Vals IndexEmitter::For(Size size, const Vals& initial, Body body) {
   if (size == 0) return initial;
   const DType counter = TypeFor(size);
-  if (size > 1)
-    return For(builder_.Integer(0, counter), builder_.Integer(size, counter), size, initial, body);
+  if (size != 1)
+    return For(builder_.Integer(0, counter), builder_.Emit(size, counter), size, initial, body);
   Vals results = body(0, initial);
   for (auto [result, like] : llvm::zip(results, initial)) result = Splat(result, like.lanes());
   return results;
 }
 
-Vals IndexEmitter::For(Val begin, Val end, int64_t size, const Vals& initial, Body body) {
+Vals IndexEmitter::For(Val begin, Val end, Size size, const Vals& initial, Body body) {
   return builder_.For(begin, end, initial, [&](Val counter, const Vals& carried) {
     return body(Bind(counter, size), carried);
   });
 }
 
-void IndexEmitter::For(int64_t size, llvm::function_ref<void(const Index&)> body) {
+void IndexEmitter::For(Size size, llvm::function_ref<void(const Index&)> body) {
   For(size, {}, [&](const Index& index, const Vals& none) {
     body(index);
     return none;
   });
 }
 
-void IndexEmitter::For(Val begin, Val end, int64_t size,
-                       llvm::function_ref<void(const Index&)> body) {
+void IndexEmitter::For(Val begin, Val end, Size size, llvm::function_ref<void(const Index&)> body) {
   For(begin, end, size, {}, [&](const Index& index, const Vals& none) {
     body(index);
     return none;
   });
 }
 
-Vals IndexEmitter::ForBlocks(int64_t size, int length, const Vals& initial, BlockBody body) {
+Vals IndexEmitter::ForBlocks(Size size, int length, const Vals& initial, BlockBody body) {
   const Vals carried = For(size / length, initial, [&](const Index& block, const Vals& values) {
     return body(block * length, length, values);
   });
-  const int left = size % length;
-  return left == 0 ? carried : body(size - left, left, carried);
+  const Size left = size % length;
+  if (left.is_open()) {
+    return For(left, carried, [&](const Index& index, const Vals& values) {
+      return body(index + (size - left), 1, values);
+    });
+  }
+  return left == 0 ? carried : body(size - left, left.fixed(), carried);
 }
 
-void IndexEmitter::ForBlocks(int64_t size, int length, PlainBlockBody body) {
+void IndexEmitter::ForBlocks(Size size, int length, PlainBlockBody body) {
   ForBlocks(size, length, {}, [&](const Index& first, int own, const Vals& none) {
     body(first, own);
     return none;
   });
 }
 
-Vals IndexEmitter::ForVectors(int64_t size, int lanes, const Vals& initial, Body body) {
+Vals IndexEmitter::ForVectors(Size size, int lanes, const Vals& initial, Body body) {
   return ForBlocks(size, lanes, initial, [&](const Index& first, int own, const Vals& carried) {
     return body(first + Lane(own), carried);
   });
 }
 
-void IndexEmitter::ForVectors(int64_t size, int lanes,
-                              llvm::function_ref<void(const Index&)> body) {
+void IndexEmitter::ForVectors(Size size, int lanes, llvm::function_ref<void(const Index&)> body) {
   ForVectors(size, lanes, {}, [&](const Index& index, const Vals& none) {
     body(index);
     return none;
   });
 }
 
-Vals IndexEmitter::IfInRange(const Index& index, int64_t size, const Vals& otherwise,
+Vals IndexEmitter::IfInRange(const Index& index, Size size, const Vals& otherwise,
                              llvm::function_ref<Vals(const Index&)> then) {
-  if (index.max() < 0 || index.min() >= size) return otherwise;
-  if (index.min() >= 0 && index.max() < size) {
+  if (index.max().most() < 0 || SurelyAtMost(size, index.min())) return otherwise;
+  if (index.min().least() >= 0 && SurelyLess(index.max(), size)) {
     Vals results = then(index);
     for (auto [result, like] : llvm::zip(results, otherwise)) result = Splat(result, like.lanes());
     return results;
@@ -186,13 +199,12 @@ Vals IndexEmitter::IfInRange(const Index& index, int64_t size, const Vals& other
   return TestRange(index, size, otherwise, then);
 }
 
-Vals IndexEmitter::TestRange(const Index& index, int64_t size, const Vals& otherwise,
+Vals IndexEmitter::TestRange(const Index& index, Size size, const Vals& otherwise,
                              llvm::function_ref<Vals(const Index&)> then) {
   const int lanes = index.lanes();
   if (lanes == 1) {
-    const Val value = size <= INT32_MAX ? EmitNarrow(index) : Emit(index);
-    return builder_.If(
-        AsUnsigned(value) < size, [&] { return then(Bind(value, size)); }, otherwise);
+    const Val value = size.most() <= INT32_MAX ? EmitNarrow(index) : Emit(index);
+    return builder_.If(IsBelow(value, size), [&] { return then(Bind(value, size)); }, otherwise);
   }
 
   // Where the bounds fall between vectors, one test serves all lanes.
@@ -203,8 +215,8 @@ Vals IndexEmitter::TestRange(const Index& index, int64_t size, const Vals& other
   }
 
   auto each_lane = [&] {
-    const Val value = Emit(index, size <= INT32_MAX ? TypeFor(index) : DType::kI64);
-    const Val inside = AsUnsigned(value) < size;
+    const Val value = Emit(index, size.most() <= INT32_MAX ? TypeFor(index) : DType::kI64);
+    const Val inside = IsBelow(value, size);
     auto blend = [&] {
       Vals results = then(BindClamped(value, size));
       for (auto [result, other] : llvm::zip(results, otherwise))
@@ -214,11 +226,11 @@ Vals IndexEmitter::TestRange(const Index& index, int64_t size, const Vals& other
     return builder_.If(Any(inside), blend, otherwise);
   };
   const std::optional<Index> first = index.ConsecutiveFrom();
-  if (!first || first->terms().empty() || size < lanes) return each_lane();
-  const int64_t starts = size - lanes + 1;
+  if (!first || first->terms().empty() || size.most() < lanes) return each_lane();
+  const Size starts = size - lanes + 1;
   const Val start = Emit(*first);
   return builder_.If(
-      AsUnsigned(start) < starts, [&] { return then(Bind(start, starts) + Lane(lanes)); },
+      IsBelow(start, MaxSize(starts, 0)), [&] { return then(Bind(start, starts) + Lane(lanes)); },
       each_lane);
 }
 

@@ -24,9 +24,9 @@ class IndexEmitter {
   IndexSpace& space() { return space_; }
 
   // A variable for an integer from 0 to size - 1. It lives in the current block.
-  Index Bind(Val value, int64_t size);
+  Index Bind(Val value, Size size);
   // The same for any integer, which is clamped into that range.
-  Index BindClamped(Val value, int64_t size);
+  Index BindClamped(Val value, Size size);
   Index Lane(int lanes) { return space_.Lane(lanes); }
   Val Emit(const Index& index, DType dtype = DType::kI64);
   // The fastest type that holds it.
@@ -45,26 +45,27 @@ class IndexEmitter {
   void Store(Pointer base, const Index& offset, Val value);
 
   // Loops from 0 to size - 1, or over the part of that from `begin` to `end`.
-  Vals For(int64_t size, const Vals& initial, Body body);
-  Vals For(Val begin, Val end, int64_t size, const Vals& initial, Body body);
-  void For(int64_t size, llvm::function_ref<void(const Index&)> body);
-  void For(Val begin, Val end, int64_t size, llvm::function_ref<void(const Index&)> body);
-  // Covers 0 to size - 1 with blocks of `length`, and a shorter one for what is left.
-  Vals ForBlocks(int64_t size, int length, const Vals& initial, BlockBody body);
-  void ForBlocks(int64_t size, int length, PlainBlockBody body);
+  Vals For(Size size, const Vals& initial, Body body);
+  Vals For(Val begin, Val end, Size size, const Vals& initial, Body body);
+  void For(Size size, llvm::function_ref<void(const Index&)> body);
+  void For(Val begin, Val end, Size size, llvm::function_ref<void(const Index&)> body);
+  // Covers 0 to size - 1 with blocks of `length`, and a shorter one for what is left. If
+  // that is open, blocks of 1 cover it.
+  Vals ForBlocks(Size size, int length, const Vals& initial, BlockBody body);
+  void ForBlocks(Size size, int length, PlainBlockBody body);
   // The same with each block as one vector.
-  Vals ForVectors(int64_t size, int lanes, const Vals& initial, Body body);
-  void ForVectors(int64_t size, int lanes, llvm::function_ref<void(const Index&)> body);
+  Vals ForVectors(Size size, int lanes, const Vals& initial, Body body);
+  void ForVectors(Size size, int lanes, llvm::function_ref<void(const Index&)> body);
 
   // then(index) in the lanes where 0 <= index < size, and `otherwise` in the rest. Whatever `then`
   // loads with the index that it receives is safe.
-  Vals IfInRange(const Index& index, int64_t size, const Vals& otherwise,
+  Vals IfInRange(const Index& index, Size size, const Vals& otherwise,
                  llvm::function_ref<Vals(const Index&)> then);
 
  protected:
   Val Emit(const Atom* atom);
   // The same for an index that may or may not be in range. Here `then` gets one that is.
-  virtual Vals TestRange(const Index& index, int64_t size, const Vals& otherwise,
+  virtual Vals TestRange(const Index& index, Size size, const Vals& otherwise,
                          llvm::function_ref<Vals(const Index&)> then);
 
  private:

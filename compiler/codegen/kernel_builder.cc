@@ -50,6 +50,43 @@ Val KernelBuilder::Integer(int64_t value, DType dtype) {
   return {this, ir::ConstantOp::create(ops_, location_, type, bits), dtype};
 }
 
+void KernelBuilder::BindSymbol(Size symbol, Val value) {
+  factors_[symbol.terms()[0].factors[0]] = value;
+}
+
+Val KernelBuilder::Emit(Size size, DType dtype) {
+  if (size.is_fixed()) return Integer(size.fixed(), dtype);
+  if (!sizes_.contains(size.encoded())) {
+    const Hoist hoist(*this, entry_);
+    Val sum = Integer(0);
+    for (const SizeTerm& term : size.terms()) {
+      Val product = Integer(term.coefficient);
+      for (const SizeFactor* factor : term.factors) product = product * Emit(*factor);
+      sum = sum + product;
+    }
+    sizes_[size.encoded()] = sum;
+  }
+  return Cast(sizes_[size.encoded()], dtype);
+}
+
+Val KernelBuilder::Emit(const SizeFactor& factor) {
+  using Kind = SizeFactor::Kind;
+  if (auto found = factors_.find(&factor); found != factors_.end()) return found->second;
+  if (factor.kind == Kind::kSymbol)
+    throw SizeError("a kernel needs the size " + factor.symbol.name + " to be fixed");
+  const Val lhs = Emit(factor.lhs), rhs = Emit(factor.rhs);
+  Val value;
+  if (factor.kind != Kind::kQuotient) {
+    value = factor.kind == Kind::kMinimum ? Min(lhs, rhs) : Max(lhs, rhs);
+  } else {
+    // Flipping the bits of a negative dividend, and then of the quotient, makes it round down.
+    const Val flip = factor.lhs.least() >= 0 ? Integer(0) : lhs >> 63;
+    const Val quotient = Bitcast(lhs ^ flip, DType::kU64) / Bitcast(Max(rhs, 1), DType::kU64);
+    value = Bitcast(quotient, DType::kI64) ^ flip;
+  }
+  return factors_[&factor] = value;
+}
+
 Val KernelBuilder::Float(double value, DType dtype) {
   const mlir::Type type = RegisterType(context(), dtype, 1);
   return {this, ir::ConstantOp::create(ops_, location_, type, ops_.getFloatAttr(type, value)),

@@ -7,6 +7,7 @@
 
 #include "compiler/codegen/val.h"
 #include "compiler/host_tensor.h"
+#include "dialects/graph/size.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
@@ -53,6 +54,10 @@ class KernelBuilder {
   Pointer PointerParameter(int index, DType dtype) { return {entry_->getArgument(index), dtype}; }
 
   Val Integer(int64_t value, DType dtype = DType::kI64);
+  // The kernel must give each of its symbols a value, an i64 of the entry block, before it is used.
+  void BindSymbol(Size symbol, Val value);
+  // An open size is computed once, in the entry block.
+  Val Emit(Size size, DType dtype = DType::kI64);
   Val Float(double value, DType dtype);
   // The first element, bit for bit.
   Val Constant(const HostTensor& scalar);
@@ -107,6 +112,7 @@ class KernelBuilder {
   };
 
  private:
+  Val Emit(const SizeFactor& factor);
   Vals Wrap(mlir::ValueRange values, const Vals& like);
   llvm::SmallVector<mlir::Value> Unwrap(const Vals& values, const Vals& like);
   Pointer Global(DType dtype, int64_t count, mlir::Attribute contents);
@@ -115,6 +121,8 @@ class KernelBuilder {
   mlir::OwningOpRef<mlir::ModuleOp> module_;
   mlir::OpBuilder ops_;
   mlir::Block* entry_;
+  llvm::DenseMap<int64_t, Val> sizes_;  // By their encodings.
+  llvm::DenseMap<const SizeFactor*, Val> factors_;
 };
 
 }  // namespace modelc

@@ -132,7 +132,7 @@ Val PointerElements::Load(const Access& argument) {
   const Index offset = OffsetOf(argument);
   const int lanes = offset.lanes();
   const mlir::RankedTensorType type = graph::TypeOf(argument.value);
-  if (lanes == 1 || type.getNumElements() % 2 != 0 || !graph::LayoutOf(type).tiled_dims.empty())
+  if (lanes == 1 || graph::CountOf(type) % 2 != 0 || !graph::LayoutOf(type).tiled_dims.empty())
     return indices_.Load(memory, offset);
   const Index lane = indices_.Lane(lanes);
   const int64_t stride = offset.FactorOf(lane.AsAtom()).value_or(0), part = offset.constant() & 1;
@@ -198,12 +198,14 @@ Vals PointerElements::Reduce(graph::ReduceOp reduce, PointRef point) {
   const bool is_alone =
       LanesOf(point) == 1 && (ReducesRows(reduce) || graph::CountOf(reduce.getResult(0)) == 1);
   const bool by_rows = is_alone && !order.empty() && order.back() == stored.back();
-  const auto runs = JoinDims(order, type.getShape(), [&](int64_t major, int64_t minor) {
-    return by_rows && llvm::find(stored, major)[1] == minor && type.getDimSize(minor) < kLongEnough;
+  const auto runs = JoinDims(order, graph::ShapeOf(type), [&](int64_t major, int64_t minor) {
+    return by_rows && llvm::find(stored, major)[1] == minor &&
+           graph::ShapeOf(type)[minor] < kLongEnough;
   });
   const int lanes = by_rows ? RowLanes(runs.back().size, native_lanes_) : LanesOf(point);
-  const Accumulator accumulator(reduce.getCombiner(),
-                                LoopRun::Over(order, type.getShape()).size / (by_rows ? lanes : 1));
+  const Accumulator accumulator(
+      reduce.getCombiner(),
+      LoopRun::Over(order, graph::ShapeOf(type)).size / (by_rows ? lanes : 1));
 
   const Vals inits = EvaluateAll(reduce.getInits(), {}, 1);
   Point inner = UnreducedPoint(reduce, point);
@@ -217,7 +219,7 @@ Vals PointerElements::Reduce(graph::ReduceOp reduce, PointRef point) {
     const int width = by_rows && depth + 1 == runs.size() ? lanes : 1;
     return indices_.ForVectors(runs[depth].size, width, sums,
                                [&](const Index& at, const Vals& next) {
-                                 PlaceRun(runs[depth], at, type.getShape(), inner);
+                                 PlaceRun(runs[depth], at, graph::ShapeOf(type), inner);
                                  return self(self, depth + 1, next);
                                });
   };

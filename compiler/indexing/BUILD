@@ -4,7 +4,7 @@ package(default_visibility = ["//tools/layers:above_dialects"])
 
 module(
     name = "index",
-    deps = ["//third_party:llvm"],
+    deps = ["//dialects/graph:size"],
 )
 
 module(

@@ -12,8 +12,8 @@ namespace modelc {
 namespace {
 
 using graph::Shape;
-using graph::ShapeOf;
 using graph::ShapeRef;
+using graph::SizesOf;
 using mlir::Value;
 using Accesses = llvm::SmallVector<Access>;
 
@@ -25,7 +25,7 @@ class Reader {
 
   Accesses Read(graph::PadOp pad) {
     Point inner(point_);
-    for (auto [index, low, size] : llvm::zip(inner, pad.getLow(), ShapeOf(pad.getInput()))) {
+    for (auto [index, low, size] : llvm::zip(inner, pad.getLow(), SizesOf(pad.getInput()))) {
       index = Tested(index - low, size);
     }
     return {{pad.getInput(), inner}, {pad.getValue(), {}}};
@@ -35,7 +35,7 @@ class Reader {
     Accesses accesses;
     Index index = point_[concat.getDim()];
     for (Value input : concat.getInputs()) {
-      const int64_t size = ShapeOf(input)[concat.getDim()];
+      const Size size = SizesOf(input)[concat.getDim()];
       Point inner(point_);
       inner[concat.getDim()] = Tested(index, size);
       accesses.push_back({input, inner});
@@ -48,7 +48,7 @@ class Reader {
     Point inner = WindowPoint(gather.getWindow(), point_);
     Accesses accesses;
     for (auto [dim, starts] : llvm::zip(gather.getIndexed(), gather.getIndices())) {
-      inner[dim] = space_.Variable(ShapeOf(gather.getInput())[dim], trips_);
+      inner[dim] = space_.Variable(SizesOf(gather.getInput())[dim], trips_);
       accesses.push_back({starts, Point(point_)});
     }
     accesses.push_back({gather.getInput(), inner});
@@ -57,13 +57,13 @@ class Reader {
 
   Accesses Read(graph::ReduceOp reduce) {
     Point inner = UnreducedPoint(reduce, point_);
-    for (int64_t dim : ReducedOrder(reduce)) inner[dim] = Loop(ShapeOf(reduce.getInputs()[0])[dim]);
+    for (int64_t dim : ReducedOrder(reduce)) inner[dim] = Loop(SizesOf(reduce.getInputs()[0])[dim]);
     return Combined(reduce, inner);
   }
 
   Accesses Read(graph::ReduceWindowOp reduce) {
     Point inner;
-    for (auto [dim, size] : llvm::enumerate(ShapeOf(reduce.getInputs()[0]))) {
+    for (auto [dim, size] : llvm::enumerate(SizesOf(reduce.getInputs()[0]))) {
       const Index tap = Loop(reduce.getWindow()[dim]);
       inner.push_back(Tested(TapCoordinate(reduce, dim, point_[dim], tap), size));
     }
@@ -71,7 +71,7 @@ class Reader {
   }
 
   Accesses Read(graph::ConvOp conv) {
-    const ShapeRef input = ShapeOf(conv.getInput()), kernel = ShapeOf(conv.getKernel());
+    const SizesRef input = SizesOf(conv.getInput()), kernel = SizesOf(conv.getKernel());
     Point pixel = {point_[0], point_[1] / (kernel[0] / conv.getGroups())}, weight = {point_[1], 0};
     for (size_t dim = 2; dim < input.size(); ++dim) {
       weight.push_back(Loop(kernel[dim]));
@@ -92,7 +92,7 @@ class Reader {
   // so what depends only on the query is computed again for every score.
   Accesses Read(const Attention& attention) {
     trips_ = 1;
-    auto loop = [&](int64_t size) { return Loop(size); };
+    auto loop = [&](Size size) { return Loop(size); };
     Point query = llvm::map_to_vector<4>(attention.batch, loop);
     Index key = attention.is_gradient() ? Loop(attention.key_count) : Index();
     query.append(llvm::map_to_vector<4>(attention.rows, loop));
@@ -114,18 +114,19 @@ class Reader {
   // For ops that may read any element of any operand.
   Accesses ReadAll(mlir::Operation* op) {
     return llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-      return Access{operand, llvm::map_to_vector<4>(ShapeOf(operand), [&](int64_t size) {
-                      return space_.Variable(size, trips_ * graph::CountOf(operand));
+      return Access{operand, llvm::map_to_vector<4>(SizesOf(operand), [&](Size size) {
+                      return space_.Variable(size, trips_ * graph::TypicalCountOf(operand));
                     })};
     });
   }
 
  private:
-  Index Loop(int64_t size) { return space_.Variable(size, trips_ *= size); }
+  Index Loop(Size size) { return space_.Variable(size, trips_ *= size.typical()); }
 
-  Index Tested(const Index& index, int64_t size) {
-    if (index.min() >= 0 && index.max() < size) return index;
-    const double share = static_cast<double>(size) / (index.max() - index.min() + 1);
+  Index Tested(const Index& index, Size size) {
+    if (index.min().least() >= 0 && SurelyLess(index.max(), size)) return index;
+    const double share =
+        static_cast<double>(size.typical()) / (index.max() - index.min() + 1).typical();
     return space_.Variable(size, index.trips() * std::min(share, 1.0));
   }
 
@@ -142,15 +143,13 @@ class Reader {
 };
 
 // Run by run of equal products, so that a coordinate beyond its dimension disturbs no other run.
-Point Reshaped(PointRef point, ShapeRef source, ShapeRef target) {
+Point Reshaped(PointRef point, SizesRef source, SizesRef target) {
   const size_t rank = target.size();
   Point moved;
   while (!source.empty() && !target.empty()) {
     // A dimension of size 1 is a run by itself.
     size_t taken = source[0] == 1 || target[0] != 1, given = source[0] != 1;
-    for (int64_t have = taken ? source[0] : 1, want = given ? target[0] : 1; have != want;) {
-      have < want ? have *= source[taken++] : want *= target[given++];
-    }
+    if (source[0] != 1 && target[0] != 1) std::tie(taken, given) = graph::FirstRun(source, target);
     moved.append(Delinearize(Linearize(point.take_front(taken), source.take_front(taken)),
                              target.take_front(given)));
     point = point.drop_front(taken);
@@ -175,7 +174,7 @@ Index OffsetOf(mlir::RankedTensorType type, PointRef point) {
   Point physical;
   for (int64_t dim : layout.order) physical.push_back(point[dim] / layout.TileSize(dim));
   for (int64_t dim : layout.tiled_dims) physical.push_back(point[dim] % layout.TileSize(dim));
-  return Linearize(physical, graph::PhysicalShape(type));
+  return Linearize(physical, graph::PhysicalSizes(type));
 }
 
 Point SamePlace(mlir::RankedTensorType from, PointRef point, mlir::RankedTensorType to) {
@@ -184,15 +183,15 @@ Point SamePlace(mlir::RankedTensorType from, PointRef point, mlir::RankedTensorT
   const Shape to_order = graph::IterationOrder(to);
   Point moved(to.getRank());
   for (auto [dim, index] : llvm::zip(to_order, Reshaped(graph::Pick(point, from_order),
-                                                        graph::Pick(from.getShape(), from_order),
-                                                        graph::Pick(to.getShape(), to_order)))) {
+                                                        graph::Pick(SizesOf(from), from_order),
+                                                        graph::Pick(SizesOf(to), to_order)))) {
     moved[dim] = index;
   }
   return moved;
 }
 
 bool IsDepthwise(graph::ConvOp conv) {
-  return conv.getGroups() > 1 && ShapeOf(conv.getKernel())[1] == 1;
+  return conv.getGroups() > 1 && SizesOf(conv.getKernel())[1] == 1;
 }
 
 bool IsContraction(mlir::Operation* op) {
@@ -205,15 +204,16 @@ double FlopsOf(mlir::Operation* op) {
   if (auto fft = mlir::dyn_cast<graph::FftOp>(op)) {
     // By convention, 5·n·log2(n) for a complex line, and half of that for a real one.
     const Value signal = fft.getInverse() ? fft.getResult(0) : fft.getOperand(0);
-    return (fft.hasRealSignal() ? 2.5 : 5) * graph::CountOf(signal) * std::log2(fft.getLength());
+    return (fft.hasRealSignal() ? 2.5 : 5) * graph::TypicalCountOf(signal) *
+           std::log2(fft.getLength());
   }
   double depth = 0;
   if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) {
-    depth = graph::Product(graph::Pick(ShapeOf(dot.getLhs()), dot.getLhsContracting()));
+    depth = graph::Product(graph::Pick(SizesOf(dot.getLhs()), dot.getLhsContracting())).typical();
   } else if (auto conv = mlir::dyn_cast<graph::ConvOp>(op)) {
-    depth = graph::Product(ShapeOf(conv.getKernel()).drop_front());
+    depth = graph::Product(SizesOf(conv.getKernel()).drop_front()).typical();
   }
-  return depth == 0 ? 0 : 2 * depth * graph::CountOf(op->getResult(0));
+  return depth == 0 ? 0 : 2 * depth * graph::TypicalCountOf(op->getResult(0));
 }
 
 llvm::SmallVector<mlir::Operation*, 2> ContractionsIn(mlir::Block& body) {
@@ -270,7 +270,7 @@ Point MovedFrom(mlir::Operation* move, PointRef point) {
   Point inner(point);
   if (auto broadcast = mlir::dyn_cast<graph::BroadcastOp>(move)) {
     inner.clear();
-    for (auto [dim, size] : llvm::zip(broadcast.getDims(), ShapeOf(input))) {
+    for (auto [dim, size] : llvm::zip(broadcast.getDims(), SizesOf(input))) {
       inner.push_back(size == 1 ? 0 : point[dim]);
     }
   } else if (auto transpose = mlir::dyn_cast<graph::TransposeOp>(move)) {
@@ -280,7 +280,7 @@ Point MovedFrom(mlir::Operation* move, PointRef point) {
       index = index * stride + start;
     }
   } else if (mlir::isa<graph::ReshapeOp>(move)) {
-    inner = Reshaped(point, ShapeOf(move->getResult(0)), ShapeOf(input));
+    inner = Reshaped(point, SizesOf(move->getResult(0)), SizesOf(input));
   }
   return inner;
 }
@@ -312,7 +312,7 @@ Point MovedTo(mlir::Operation* one_to_one, PointRef point) {
     return graph::Pick(point, transpose.getPermutation());
   }
   auto reshape = mlir::dyn_cast<graph::ReshapeOp>(one_to_one);
-  return reshape ? Reshaped(point, ShapeOf(reshape.getInput()), ShapeOf(reshape)) : Point(point);
+  return reshape ? Reshaped(point, SizesOf(reshape.getInput()), SizesOf(reshape)) : Point(point);
 }
 
 Point WindowPoint(ShapeRef window, PointRef point) {
@@ -324,9 +324,9 @@ bool VariesAlong(mlir::Value index, int64_t dim) {
   if (auto broadcast = index.getDefiningOp<graph::BroadcastOp>()) {
     const auto* from = llvm::find(broadcast.getDims(), dim);
     return from != broadcast.getDims().end() &&
-           graph::ShapeOf(broadcast.getInput())[from - broadcast.getDims().begin()] > 1;
+           SizesOf(broadcast.getInput())[from - broadcast.getDims().begin()].most() > 1;
   }
-  return !SplatOf(index) && graph::ShapeOf(index)[dim] > 1;
+  return !SplatOf(index) && SizesOf(index)[dim].most() > 1;
 }
 
 bool KeepsApart(graph::ScatterOp scatter, int64_t dim, graph::ShapeRef others) {
@@ -357,7 +357,7 @@ Point LoopPoint(mlir::RankedTensorType type, IndexSpace& space) {
   Point point(type.getRank());
   double trips = 1;
   for (int64_t dim : graph::IterationOrder(type)) {
-    point[dim] = space.Variable(type.getDimSize(dim), trips *= type.getDimSize(dim));
+    point[dim] = space.Variable(SizesOf(type)[dim], trips *= SizesOf(type)[dim].typical());
   }
   return point;
 }
@@ -439,7 +439,7 @@ mlir::OpOperand* InitialStateOf(mlir::OpResult result) {
   if (auto loop = mlir::dyn_cast<graph::ForOp>(op)) {
     const Value part = loop.getBody().getArgument(operand);
     if (graph::StackOf(part) && part.use_empty() && loop.getSteps()[operand] != 0 &&
-        ShapeOf(result)[0] == static_cast<int64_t>(loop.getTurns())) {
+        SizesOf(result)[0] == static_cast<int64_t>(loop.getTurns())) {
       return nullptr;
     }
   }

@@ -10,21 +10,54 @@ namespace modelc {
 
 using Kind = Atom::Kind;
 
+namespace {
+
+// A size that divides both, which are positive. Of fixed sizes, it is the greatest.
+Size CommonFactor(Size a, Size b) {
+  const int64_t number = std::gcd(a.Multiple(), b.Multiple());
+  if (a.is_fixed() || b.is_fixed()) return number;
+  const Size plain_a = a / a.Multiple(), plain_b = b / b.Multiple();
+  if (ExactQuotient(plain_b, plain_a)) return plain_a * number;
+  return ExactQuotient(plain_a, plain_b) ? plain_b * number : number;
+}
+
+std::string Text(Size size) {
+  return size.terms().size() > 1 ? "(" + size.ToString() + ")" : size.ToString();
+}
+
+}  // namespace
+
 const Atom* Index::AsAtom() const {
   return constant_ == 0 && terms_.size() == 1 && terms_[0].factor == 1 ? terms_[0].atom : nullptr;
 }
 
-int64_t Index::min() const {
-  int64_t least = constant_;
-  for (auto [atom, factor] : terms_) least += std::min<int64_t>(factor, 0) * (atom->size - 1);
+bool Index::Term::Falls() const { return atom->space->IsNegative(factor); }
+
+void Index::Append(const Atom* atom, Size factor, bool falls) {
+  if (factor == 0) return;
+  terms_.push_back({atom, factor});
+  if (falls && factor.is_open()) atom->space->negative_factors_.insert(factor.encoded());
+}
+
+Size Index::min() const {
+  Size least = constant_;
+  for (const Term& term : terms_) {
+    if (term.Falls()) least += term.factor * (term.atom->size - 1);
+  }
   return least;
 }
 
-int64_t Index::max() const { return -(*this * -1).min(); }
+Size Index::max() const {
+  Size most = constant_;
+  for (const Term& term : terms_) {
+    if (!term.Falls()) most += term.factor * (term.atom->size - 1);
+  }
+  return most;
+}
 
 int64_t Index::Multiple() const {
-  int64_t common = std::abs(constant_);
-  for (const Term& term : terms_) common = std::gcd(common, term.factor);
+  int64_t common = constant_.Multiple();
+  for (const Term& term : terms_) common = std::gcd(common, term.factor.Multiple());
   return common;
 }
 
@@ -40,10 +73,10 @@ double Index::trips() const {
   return trips;
 }
 
-bool Index::DependsOn(const Atom* variable) const { return FactorOf(variable) != 0; }
+bool Index::DependsOn(const Atom* variable) const { return FactorOf(variable) != Size(0); }
 
-std::optional<int64_t> Index::FactorOf(const Atom* variable) const {
-  int64_t found = 0;
+std::optional<Size> Index::FactorOf(const Atom* variable) const {
+  Size found;
   for (auto [atom, factor] : terms_) {
     if (atom == variable) found = factor;
     if (atom->dividend.DependsOn(variable)) return std::nullopt;
@@ -51,7 +84,7 @@ std::optional<int64_t> Index::FactorOf(const Atom* variable) const {
   return found;
 }
 
-int64_t Index::FirstStep(const Atom* variable) const {
+Size Index::FirstStep(const Atom* variable) const {
   auto at = [&](int64_t value) {
     return Substitute([&](const Atom* atom) { return atom == variable ? value : 0; }).constant();
   };
@@ -68,72 +101,82 @@ std::optional<Index> Index::ConsecutiveFrom() const {
 
 Index Index::Substitute(llvm::function_ref<Index(const Atom*)> replace) const {
   Index sum = constant_;
-  for (auto [atom, factor] : terms_) {
+  for (const Term& term : terms_) {
+    const Atom* atom = term.atom;
+    Index value;
     if (atom->IsLeaf()) {
-      sum = sum + replace(atom) * factor;
+      value = replace(atom);
     } else {
       const auto [quotient, remainder] = atom->dividend.Substitute(replace).Divide(atom->divisor);
-      sum = sum + (atom->kind == Kind::kQuotient ? quotient : remainder) * factor;
+      value = atom->kind == Kind::kQuotient ? quotient : remainder;
     }
+    // The replacement may be of another space, which does not know the factor's sign.
+    sum = term.Falls() ? sum - value * -term.factor : sum + value * term.factor;
   }
   return sum;
 }
 
 Index operator+(const Index& a, const Index& b) {
-  Index sum = a;
-  sum.constant_ += b.constant_;
-  for (const Index::Term& term : b.terms_) {
-    auto* place = llvm::partition_point(
-        sum.terms_, [&](const Index::Term& other) { return other.atom->id < term.atom->id; });
-    if (place == sum.terms_.end() || place->atom != term.atom) {
-      sum.terms_.insert(place, term);
-    } else if (place->factor == -term.factor) {
-      sum.terms_.erase(place);
-    } else {
-      place->factor += term.factor;
+  Index sum = a.constant_ + b.constant_;
+  llvm::ArrayRef<Index::Term> left = a.terms_, right = b.terms_;
+  while (!left.empty() && !right.empty()) {
+    if (left[0].atom != right[0].atom) {
+      sum.terms_.push_back((left[0].atom->id < right[0].atom->id ? left : right).consume_front());
+      continue;
     }
+    const Index::Term first = left.consume_front(), second = right.consume_front();
+    const Size factor = first.factor + second.factor;
+    const bool agree = first.Falls() == second.Falls();
+    if (!agree && factor.least() < 0 && factor.most() > 0)
+      throw SizeError("the sign of the stride " + factor.ToString() + " must be known");
+    sum.Append(first.atom, factor, agree ? first.Falls() : factor.least() < 0);
   }
+  llvm::append_range(sum.terms_, left.empty() ? right : left);
   return sum;
 }
 
-Index operator*(Index index, int64_t factor) {
-  if (factor == 0) return 0;
-  index.constant_ *= factor;
-  for (Index::Term& term : index.terms_) term.factor *= factor;
-  return index;
+Index operator*(const Index& index, Size factor) {
+  Index product = index.constant_ * factor;
+  for (const Index::Term& term : index.terms_) {
+    product.Append(term.atom, term.factor * factor,
+                   term.Falls() != term.atom->space->IsNegative(factor));
+  }
+  return product;
 }
 
-std::pair<Index, Index> Index::Separate(int64_t unit) const {
+std::pair<Index, Index> Index::Separate(Size unit) const {
   Index coarse, fine = constant_;
-  for (auto [atom, factor] : terms_) {
-    if (factor % unit == 0) {
-      coarse.terms_.push_back({atom, factor / unit});
+  for (const Term& term : terms_) {
+    if (const std::optional<Size> quotient = ExactQuotient(term.factor, unit)) {
+      coarse.Append(term.atom, *quotient, term.Falls());
     } else {
-      fine.terms_.push_back({atom, factor});
+      fine.terms_.push_back(term);
     }
   }
-  coarse.constant_ = llvm::divideFloorSigned(fine.min(), unit);
+  coarse.constant_ = fine.min() / unit;
   fine.constant_ -= coarse.constant_ * unit;
   return {coarse, fine};
 }
 
-std::optional<std::pair<Index, Index>> Index::SplitAt(int64_t unit) const {
+std::optional<std::pair<Index, Index>> Index::SplitAt(Size unit) const {
   auto parts = Separate(unit);
-  return parts.second.max() < unit ? std::optional(parts) : std::nullopt;
+  return SurelyLess(parts.second.max(), unit) ? std::optional(parts) : std::nullopt;
 }
 
-std::pair<Index, Index> Index::Divide(int64_t divisor) const {
+std::pair<Index, Index> Index::Divide(Size divisor) const {
+  if (divisor == 1) return {*this, 0};
   const auto [whole, rest] = Separate(divisor);
-  if (rest.max() < divisor) return {whole, rest};
+  if (rest.terms_.empty() || SurelyLess(rest.max(), divisor)) return {whole, rest};
 
   // Terms that add up to less than a factor of the divisor cannot carry into the quotient.
-  auto by_factor = llvm::to_vector(rest.terms_);
-  llvm::stable_sort(by_factor,
-                    [](Term a, Term b) { return std::abs(a.factor) > std::abs(b.factor); });
-  int64_t unit = divisor;
-  for (const Term& term : by_factor) {
-    unit = std::gcd(unit, term.factor);
+  auto by_factor = llvm::map_to_vector(
+      rest.terms_, [&](const Term& term) { return term.Falls() ? -term.factor : term.factor; });
+  llvm::stable_sort(by_factor, [](Size a, Size b) { return a.typical() > b.typical(); });
+  Size unit = divisor;
+  for (const Size factor : by_factor) {
+    unit = CommonFactor(unit, factor);
     if (unit == 1) break;
+    if (unit == divisor) continue;
     if (const auto parts = rest.SplitAt(unit)) {
       const auto [quotient, remainder] = parts->first.Divide(divisor / unit);
       return {whole + quotient, remainder * unit + parts->second};
@@ -144,7 +187,7 @@ std::pair<Index, Index> Index::Divide(int64_t divisor) const {
   if (const Atom* inner = rest.AsAtom()) {
     if (inner->kind == Kind::kQuotient) {
       quotient = inner->dividend / (inner->divisor * divisor);
-    } else if (inner->kind == Kind::kRemainder && inner->divisor % divisor == 0) {
+    } else if (inner->kind == Kind::kRemainder && ExactQuotient(inner->divisor, divisor)) {
       quotient = inner->dividend / divisor % (inner->divisor / divisor);
       remainder = inner->dividend % divisor;
     }
@@ -172,19 +215,19 @@ Index Index::Recombined() const {
 std::pair<Index, int64_t> Index::Hull(llvm::function_ref<bool(const Atom*)> varies) const {
   auto hull_of = [&](const Atom* atom) -> std::pair<Index, int64_t> {
     if (atom->IsLeaf())
-      return {varies(atom) ? Index() : Index(atom), varies(atom) ? atom->size : 1};
+      return {varies(atom) ? Index() : Index(atom), varies(atom) ? atom->size.fixed() : 1};
     const auto [first, count] = atom->dividend.Hull(varies);
     const auto [quotient, remainder] = first.Divide(atom->divisor);
-    const int64_t carries = (remainder.max() + count - 1) / atom->divisor;
+    const int64_t carries = ((remainder.max() + count - 1) / atom->divisor).fixed();
     if (atom->kind == Kind::kQuotient) return {quotient, carries + 1};
-    return {carries == 0 ? remainder : 0, carries == 0 ? count : atom->divisor};
+    return {carries == 0 ? remainder : 0, carries == 0 ? count : atom->divisor.fixed()};
   };
   Index least = constant_;
   int64_t count = 1;
   for (auto [atom, factor] : terms_) {
     const auto [first, values] = hull_of(atom);
-    least = least + (factor > 0 ? first : first + (values - 1)) * factor;
-    count += (values - 1) * std::abs(factor);
+    least = least + (factor.fixed() > 0 ? first : first + (values - 1)) * factor;
+    count += (values - 1) * std::abs(factor.fixed());
   }
   return {least, count};
 }
@@ -193,20 +236,20 @@ std::string Index::ToString() const {
   std::string text;
   for (auto [atom, factor] : terms_) {
     if (!text.empty()) text += " + ";
-    if (factor != 1) text += std::to_string(factor) + "*";
+    if (factor != 1) text += Text(factor) + "*";
     if (atom->IsLeaf()) {
       text += atom->kind == Kind::kLane ? "lane" : "v" + std::to_string(atom->id);
     } else {
       text += "((" + atom->dividend.ToString() + (atom->kind == Kind::kQuotient ? ") / " : ") % ") +
-              std::to_string(atom->divisor) + ")";
+              Text(atom->divisor) + ")";
     }
   }
-  if (text.empty()) return std::to_string(constant_);
-  return constant_ == 0 ? text : text + " + " + std::to_string(constant_);
+  if (text.empty()) return constant_.ToString();
+  return constant_ == 0 ? text : text + " + " + constant_.ToString();
 }
 
 llvm::hash_code hash_value(const Index& index) {
-  llvm::hash_code hash = llvm::hash_value(index.constant_);
+  llvm::hash_code hash = hash_value(index.constant_);
   for (auto [atom, factor] : index.terms_) hash = llvm::hash_combine(hash, atom->id, factor);
   return hash;
 }
@@ -217,8 +260,8 @@ const Atom* IndexSpace::Add(Atom atom) {
   return &atoms_.emplace_back(std::move(atom));
 }
 
-Index IndexSpace::Variable(int64_t size, double trips, int lanes) {
-  return size <= 1 ? Index() : Index(Add({Kind::kVariable, size, lanes, trips}));
+Index IndexSpace::Variable(Size size, double trips, int lanes) {
+  return size.most() <= 1 ? Index() : Index(Add({Kind::kVariable, size, lanes, trips}));
 }
 
 Index IndexSpace::Lane(int lanes) {
@@ -228,7 +271,7 @@ Index IndexSpace::Lane(int lanes) {
   return Index(lane);
 }
 
-std::pair<Index, Index> IndexSpace::Division(const Index& dividend, int64_t divisor) {
+std::pair<Index, Index> IndexSpace::Division(const Index& dividend, Size divisor) {
   auto& alike = quotients_[static_cast<size_t>(llvm::hash_combine(dividend, divisor)) >> 1];
   const auto* found = llvm::find_if(alike, [&](const Atom* atom) {
     return atom->dividend == dividend && atom->divisor == divisor;
@@ -243,15 +286,15 @@ std::pair<Index, Index> IndexSpace::Division(const Index& dividend, int64_t divi
   return {Index(*found), Index(&atoms_[(*found)->id + 1])};
 }
 
-Index Linearize(PointRef point, llvm::ArrayRef<int64_t> shape) {
+Index Linearize(PointRef point, SizesRef shape) {
   Index position;
   for (auto [index, size] : llvm::zip_equal(point, shape)) position = position * size + index;
   return position.Recombined();
 }
 
-Point Delinearize(Index position, llvm::ArrayRef<int64_t> shape) {
+Point Delinearize(Index position, SizesRef shape) {
   Point point(shape.size());
-  const size_t major = llvm::find_if(shape, [](int64_t size) { return size != 1; }) - shape.begin();
+  const size_t major = llvm::find_if(shape, [](Size size) { return size != 1; }) - shape.begin();
   for (size_t dim = shape.size(); dim-- > major + 1;) {
     point[dim] = position % shape[dim];
     position = position / shape[dim];

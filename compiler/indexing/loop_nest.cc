@@ -8,6 +8,7 @@ namespace {
 using graph::Opcode;
 using graph::Shape;
 using graph::ShapeRef;
+using graph::SizesOf;
 
 // Shorter rows waste most of a vector, so several of them are reduced side by side instead.
 constexpr int64_t kMinVectorRow = 8;
@@ -43,14 +44,16 @@ Point NeededIndices(const Access& access) {
   return needed;
 }
 
+bool IsLongStep(Size step) { return step.is_open() || std::abs(step.fixed()) > 1; }
+
 bool ChangesMinorDim(mlir::Operation* move) {
   const mlir::RankedTensorType type = graph::TypeOf(move->getResult(0));
   const Shape order = graph::IterationOrder(type);
   if (order.empty()) return false;
   Point point(type.getRank());
-  const int64_t first = OffsetOf({move->getOperand(0), MovedFrom(move, point)}).constant();
+  const Size first = OffsetOf({move->getOperand(0), MovedFrom(move, point)}).constant();
   point[order.back()] = 1;
-  return std::abs(OffsetOf({move->getOperand(0), MovedFrom(move, point)}).constant() - first) > 1;
+  return IsLongStep(OffsetOf({move->getOperand(0), MovedFrom(move, point)}).constant() - first);
 }
 
 double ElementwiseCost(graph::Elementwise op) {
@@ -78,17 +81,17 @@ double ElementwiseCost(graph::Elementwise op) {
 
 }  // namespace
 
-LoopRun LoopRun::Over(ShapeRef dims, ShapeRef shape) {
+LoopRun LoopRun::Over(ShapeRef dims, SizesRef shape) {
   return {Shape(dims), graph::Product(graph::Pick(shape, dims))};
 }
 
 LoopRun LoopRun::Across(mlir::RankedTensorType type, int64_t dim) {
   Shape others = graph::IterationOrder(type);
   llvm::erase(others, dim);
-  return Over(others, type.getShape());
+  return Over(others, SizesOf(type));
 }
 
-llvm::SmallVector<LoopRun> JoinDims(ShapeRef order, ShapeRef shape,
+llvm::SmallVector<LoopRun> JoinDims(ShapeRef order, SizesRef shape,
                                     llvm::function_ref<bool(int64_t, int64_t)> may_join) {
   llvm::SmallVector<LoopRun> runs(1);
   for (int64_t dim : order) {
@@ -98,7 +101,7 @@ llvm::SmallVector<LoopRun> JoinDims(ShapeRef order, ShapeRef shape,
   return runs;
 }
 
-void PlaceRun(const LoopRun& run, const Index& position, ShapeRef shape, Point& point) {
+void PlaceRun(const LoopRun& run, const Index& position, SizesRef shape, Point& point) {
   for (auto [dim, index] :
        llvm::zip(run.dims, Delinearize(position, graph::Pick(shape, run.dims)))) {
     point[dim] = index;
@@ -107,13 +110,13 @@ void PlaceRun(const LoopRun& run, const Index& position, ShapeRef shape, Point& 
 
 bool ReducesRows(graph::ReduceOp reduce) {
   const mlir::RankedTensorType input = graph::TypeOf(reduce.getInputs()[0]);
-  int64_t row = 1;
+  Size row = 1;
   const Shape order = graph::IterationOrder(input);
   for (int64_t dim : llvm::reverse(order)) {
     if (!llvm::is_contained(reduce.getDims(), dim)) break;
-    row *= input.getDimSize(dim);
+    row *= SizesOf(input)[dim];
   }
-  return row >= kMinVectorRow;
+  return row.most() >= kMinVectorRow;
 }
 
 LoopNest LoopNest::Of(mlir::Block& body) {
@@ -126,10 +129,10 @@ LoopNest LoopNest::Of(mlir::Block& body) {
   Point needed = {OffsetOf(type, point)};
   for (const Access& access : accesses) needed.append(NeededIndices(access));
   LoopNest nest;
-  nest.runs = JoinDims(order, type.getShape(), [&](int64_t major, int64_t minor) {
+  nest.runs = JoinDims(order, SizesOf(type), [&](int64_t major, int64_t minor) {
     return llvm::all_of(needed, [&](const Index& index) {
-      const std::optional<int64_t> step = index.FactorOf(point[minor].AsAtom());
-      return step && index.FactorOf(point[major].AsAtom()) == *step * type.getDimSize(minor);
+      const std::optional<Size> step = index.FactorOf(point[minor].AsAtom());
+      return step && index.FactorOf(point[major].AsAtom()) == *step * SizesOf(type)[minor];
     });
   });
   if (order.empty()) return nest;
@@ -142,7 +145,7 @@ LoopNest LoopNest::Of(mlir::Block& body) {
       auto reduce = mlir::dyn_cast<graph::ReduceOp>(op);
       if (reduce && ReducesRows(reduce)) nest.vectorized = false;
       nest.accumulates = true;
-    } else if (TripsOf(access.point) < type.getNumElements()) {
+    } else if (TripsOf(access.point) < graph::TypicalCountOf(type) || graph::IsOpen(type)) {
       size_t outer = nest.runs.size();
       while (outer > 0 && !DependsOn(access.point, point[nest.runs[outer - 1].dims.back()]))
         --outer;
@@ -153,7 +156,7 @@ LoopNest LoopNest::Of(mlir::Block& body) {
   for (const Access& access : accesses) {
     if (access.value.getDefiningOp()) continue;
     const Index offset = OffsetOf(access);
-    if (std::abs(offset.FirstStep(minor.AsAtom())) <= 1) continue;
+    if (!IsLongStep(offset.FirstStep(minor.AsAtom()))) continue;
     for (auto [position, run] : llvm::enumerate(llvm::drop_end(nest.runs))) {
       if (offset.FirstStep(point[run.dims.back()].AsAtom()) == 1) nest.transposed_run = position;
     }
@@ -183,17 +186,17 @@ double ElementCost(mlir::Operation* op) {
   if (auto elementwise = mlir::dyn_cast<graph::Elementwise>(op))
     return ElementwiseCost(elementwise);
   if (IsMove(op)) return ChangesMinorDim(op) ? kOneAtATime : 0;
-  if (mlir::isa<graph::ConstantOp, graph::IotaOp>(op)) return 0;
+  if (mlir::isa<graph::ConstantOp, graph::IotaOp, graph::SizeOp>(op)) return 0;
   if (mlir::isa<graph::ReduceOp>(op)) {
-    return static_cast<double>(graph::CountOf(op->getOperand(0))) /
-           std::max<int64_t>(graph::CountOf(op->getResult(0)), 1);
+    return static_cast<double>(graph::TypicalCountOf(op->getOperand(0))) /
+           std::max<int64_t>(graph::TypicalCountOf(op->getResult(0)), 1);
   }
-  if (mlir::isa<graph::FftOp>(op)) return FlopsOf(op) / graph::CountOf(op->getResult(0));
+  if (mlir::isa<graph::FftOp>(op)) return FlopsOf(op) / graph::TypicalCountOf(op->getResult(0));
   if (auto window = mlir::dyn_cast<graph::ReduceWindowOp>(op)) {
     return 2.0 * graph::BoundedProduct(window.getWindow());
   }
   if (auto conv = mlir::dyn_cast<graph::ConvOp>(op)) {
-    return 2.0 * graph::Product(graph::ShapeOf(conv.getKernel()).drop_front(2));
+    return 2.0 * graph::Product(SizesOf(conv.getKernel()).drop_front(2)).typical();
   }
   return 2;
 }

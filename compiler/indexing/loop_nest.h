@@ -12,24 +12,24 @@ namespace modelc {
 // Neighbouring dimensions that one loop walks, from major to minor.
 struct LoopRun {
   // `shape` has the size of every dimension.
-  static LoopRun Over(graph::ShapeRef dims, graph::ShapeRef shape);
+  static LoopRun Over(graph::ShapeRef dims, SizesRef shape);
   // Over the lines that lie along `dim`, in the order of the type's layout.
   static LoopRun Across(mlir::RankedTensorType type, int64_t dim);
-  void Append(int64_t dim, graph::ShapeRef shape) {
+  void Append(int64_t dim, SizesRef shape) {
     dims.push_back(dim);
     size *= shape[dim];
   }
 
   graph::Shape dims;
-  int64_t size = 1;
+  Size size = 1;
 };
 
 // Joins the dimensions of `order` wherever `may_join(major, minor)`. Gives at least one run.
-llvm::SmallVector<LoopRun> JoinDims(graph::ShapeRef order, graph::ShapeRef shape,
+llvm::SmallVector<LoopRun> JoinDims(graph::ShapeRef order, SizesRef shape,
                                     llvm::function_ref<bool(int64_t, int64_t)> may_join);
 
 // Sets the run's coordinates in `point`, given the position along it.
-void PlaceRun(const LoopRun& run, const Index& position, graph::ShapeRef shape, Point& point);
+void PlaceRun(const LoopRun& run, const Index& position, SizesRef shape, Point& point);
 
 // Whether what it combines lies in rows in memory, which are long enough to fill vectors.
 bool ReducesRows(graph::ReduceOp reduce);

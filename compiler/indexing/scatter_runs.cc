@@ -14,8 +14,8 @@ ScatterRuns::ScatterRuns(graph::ScatterOp scatter)
     const bool varies = llvm::any_of(scatter.getIndices(),
                                      [&](mlir::Value index) { return VariesAlong(index, dim); });
     LoopRun& run = !KeepsApart(scatter, dim, order) ? serial : varies ? batch : columns;
-    run.Append(dim, type.getShape());
-    row_width = &run == &columns ? type.getDimSize(dim) : 1;
+    run.Append(dim, graph::ShapeOf(type));
+    row_width = &run == &columns ? graph::ShapeOf(type)[dim] : 1;
   }
   for (int64_t dim : graph::Pick(scatter.getWindow(), indexed))
     has_sliding_windows |= llvm::is_contained(order, dim);

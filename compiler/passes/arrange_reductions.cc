@@ -132,7 +132,7 @@ Builder::Values CombineTensors(mlir::Region& combiner, mlir::ValueRange tensors,
 
 void Split(graph::ScanOp scan, int64_t longest, const Costs& costs) {
   const mlir::RankedTensorType type = graph::TypeOf(scan.getResult(0));
-  const int64_t dim = scan.getDim(), length = type.getDimSize(dim);
+  const int64_t dim = scan.getDim(), length = graph::ShapeOf(type)[dim];
   auto is_f32 = [](Value result) { return graph::ElementOf(result).isF32(); };
   const bool is_widened = costs.scans_sums_in_f64 && IsFloatSum(scan.getCombiner()) &&
                           llvm::all_of(scan.getResults(), is_f32);
@@ -158,7 +158,7 @@ void Split(graph::ScanOp scan, int64_t longest, const Costs& costs) {
   Builder::Values operands;
   for (Value result : before.getResults()) operands.push_back(builder.BroadcastTo(result, blocked));
   llvm::append_range(operands, within.getResults());
-  Shape padded(type.getShape());
+  Shape padded(graph::ShapeOf(type));
   padded[dim] = blocks * block;
   for (auto [result, combined] :
        llvm::zip(scan.getResults(), CombineTensors(scan.getCombiner(), operands, builder))) {

@@ -64,7 +64,7 @@ mlir::RankedTensorType TypeToBuild(ConcatOp root, size_t leaves) {
   const int64_t dim = root.getDim();
   graph::Layout layout = graph::LayoutOf(type);
   if (!layout.tiled_dims.empty() || graph::IterationOrder(type).back() != dim ||
-      std::cmp_not_equal(type.getDimSize(dim), leaves) ||
+      std::cmp_not_equal(graph::ShapeOf(type)[dim], leaves) ||
       graph::CountOf(root) / leaves < kWholeVector) {
     return type;
   }
@@ -85,7 +85,7 @@ class Splitter {
     const llvm::SmallVector<Piece> pieces =
         CutBySize(leaves, are_equal ? kLaunchesOfLargePiece * launch_bytes : INFINITY);
     const bool is_in_place = graph::LayoutOf(type_).tiled_dims.empty() &&
-                             type_.getDimSize(dim_) <= INT32_MAX &&
+                             graph::ShapeOf(type_)[dim_] <= INT32_MAX &&
                              pieces.size() * launch_bytes < graph::StorageBytes(type_);
     return is_in_place ? WriteInPlace(pieces) : JoinInLevels(leaves);
   }
@@ -93,11 +93,11 @@ class Splitter {
  private:
   llvm::SmallVector<Piece> CutBySize(Piece leaves, double enough_bytes) const {
     // The bytes of one position along the dimension: all of them, and those that lie together.
-    const int64_t bytes_each = graph::StorageBytes(type_) / type_.getDimSize(dim_);
+    const int64_t bytes_each = graph::StorageBytes(type_) / graph::ShapeOf(type_)[dim_];
     int64_t row_bytes_each = graph::ElementBytes(type_.getElementType());
     const Shape order = graph::IterationOrder(type_);
     for (size_t minor = order.size() - 1; order[minor] != dim_; --minor)
-      row_bytes_each *= type_.getDimSize(order[minor]);
+      row_bytes_each *= graph::ShapeOf(type_)[order[minor]];
 
     llvm::SmallVector<Piece> pieces;
     while (!leaves.empty()) {
@@ -114,7 +114,7 @@ class Splitter {
 
   Value Join(Piece piece) {
     if (piece.size() == 1) return piece[0];
-    Shape shape(type_.getShape());
+    Shape shape(graph::ShapeOf(type_));
     shape[dim_] = 0;
     for (Value input : piece) shape[dim_] += ShapeOf(input)[dim_];
     const auto plain = mlir::RankedTensorType::get(shape, type_.getElementType());

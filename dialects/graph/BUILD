@@ -44,6 +44,7 @@ module(
         "folders.cc",
         "layout.cc",
         "ops.cc",
+        "symbols.cc",
         "syntax.cc",
         "syntax.h",
         "verifiers.cc",
@@ -51,6 +52,7 @@ module(
     hdrs = [
         "layout.h",
         "ops.h",
+        "symbols.h",
         "types.h",
     ],
     implementation_deps = [":solvers"],
@@ -58,8 +60,27 @@ module(
     deps = [
         ":base_generated",
         ":ops_generated",
+        ":size",
         "//third_party:mlir",
     ],
+)
+
+module(
+    name = "size",
+    srcs = [
+        "size_bounds.cc",
+        "size_polynomial.cc",
+        "size_polynomial.h",
+    ],
+    deps = [
+        "//dialects:limits",
+        "//third_party:mlir",
+    ],
+)
+
+module(
+    name = "size_checks",
+    deps = [":ops"],
 )
 
 module(

@@ -11,24 +11,24 @@ using mlir::LogicalResult;
 using mlir::success;
 
 LogicalResult CheckShapes(mlir::Operation* op, llvm::StringRef what, mlir::ValueRange tensors,
-                          ShapeRef shape) {
+                          SizesRef shape) {
   for (mlir::Value tensor : tensors) {
-    if (ShapeOf(tensor) == shape) continue;
+    if (SizesOf(tensor) == shape) continue;
     return op->emitOpError() << "needs " << what << " of " << Show(shape) << ", not "
-                             << Show(ShapeOf(tensor));
+                             << Show(SizesOf(tensor));
   }
   return success();
 }
 
-Shape ScoresShape(auto op) {
-  return Join(ShapeOf(op.getQueries()).drop_back(), ShapeOf(op.getKeys()).drop_back().back());
+Sizes ScoresShape(auto op) {
+  return Join(SizesOf(op.getQueries()).drop_back(), SizesOf(op.getKeys()).drop_back().back());
 }
 
 // Checks the operands that both ops have, and gives the shape of attention's output.
-FailureOr<Shape> OutputShape(auto op) {
-  const ShapeRef queries = ShapeOf(op.getQueries());
-  const ShapeRef keys = ShapeOf(op.getKeys());
-  const ShapeRef values = ShapeOf(op.getValues());
+FailureOr<Sizes> OutputShape(auto op) {
+  const SizesRef queries = SizesOf(op.getQueries());
+  const SizesRef keys = SizesOf(op.getKeys());
+  const SizesRef values = SizesOf(op.getValues());
   if (keys.size() < 2 || queries.size() < keys.size() || values.size() != keys.size() ||
       queries.take_front(keys.size() - 2) != keys.drop_back(2) || queries.back() != keys.back() ||
       keys.drop_back() != values.drop_back()) {
@@ -74,21 +74,21 @@ LogicalResult VerifyRegion(auto op, mlir::Region& region, size_t floats, size_t 
 
 bool IsAttention(mlir::Operation* op) { return mlir::isa<AttentionOp, AttentionGradientOp>(op); }
 
-FailureOr<Shape> AttentionOp::inferShape() { return OutputShape(*this); }
+FailureOr<Sizes> AttentionOp::inferShape() { return OutputShape(*this); }
 
 LogicalResult AttentionOp::verifyRegions() {
   if (!getStatistics().empty() && getStatistics().size() != 2)
     return emitOpError("gives both statistics or none");
-  if (failed(CheckShapes(*this, "statistics", getStatistics(), ShapeOf(getQueries()).drop_back())))
+  if (failed(CheckShapes(*this, "statistics", getStatistics(), SizesOf(getQueries()).drop_back())))
     return failure();
   return VerifyRegion(*this, getScore(), 1, 1, 2);
 }
 
-FailureOr<Shape> AttentionGradientOp::inferShape() {
-  const FailureOr<Shape> output = OutputShape(*this);
+FailureOr<Sizes> AttentionGradientOp::inferShape() {
+  const FailureOr<Sizes> output = OutputShape(*this);
   if (failed(output) ||
       failed(CheckShapes(*this, "an output gradient", getOutputGradient(), *output)) ||
-      failed(CheckShapes(*this, "largest scores", getLargest(), ShapeRef(*output).drop_back()))) {
+      failed(CheckShapes(*this, "largest scores", getLargest(), SizesRef(*output).drop_back()))) {
     return failure();
   }
   if (ElementOf(getOutputGradient()) != ElementOf(getQueries()))
@@ -99,12 +99,12 @@ FailureOr<Shape> AttentionGradientOp::inferShape() {
     return emitOpError() << "needs a result for each of some of its first three operands, in "
                          << "order, but has " << getNumResults() << " for " << Show(of);
   }
-  return Shape(ShapeOf(getOperand(of.front())));
+  return Sizes(SizesOf(getOperand(of.front())));
 }
 
 LogicalResult AttentionGradientOp::verifyRegions() {
   for (auto [operand, gradient] : llvm::zip(getOf(), getResults())) {
-    if (failed(CheckShapes(*this, "a gradient", gradient, ShapeOf(getOperand(operand)))))
+    if (failed(CheckShapes(*this, "a gradient", gradient, SizesOf(getOperand(operand)))))
       return failure();
   }
   if (failed(CheckShapes(*this, "stored terms", getResults().drop_front(getOf().size()),

@@ -11,10 +11,14 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def Graph_Dialect : Dialect {
   let name = "graph";
   let cppNamespace = "::modelc::graph";
-  let summary = "Tensor programs with static shapes";
+  let summary = "Tensor programs";
   let description = [{
     A small closed set of primitives that every frontend expands into and every back end
     implements. Each op has a defined result for every input. Signless integers are signed.
+    A dimension is a Size, which may be open: see size.h.
+  }];
+  let extraClassDeclaration = [{
+    int64_t computed_symbols = 0;  // How many FreshSymbol has made.
   }];
   let hasConstantMaterializer = 1;
   let useDefaultAttributePrinterParser = 1;
@@ -33,6 +37,17 @@ def Graph_BitsTensor : Graph_TensorOf<[I1, Graph_Integer], "bools or integers">;
 def Graph_IntegerTensor : Graph_TensorOf<[Graph_Integer], "integers">;
 def Graph_FloatTensor : Graph_TensorOf<[Graph_Float], "floats">;
 def Graph_NumberTensor : Graph_TensorOf<[Graph_Integer, Graph_Float], "integers or floats">;
+
+def Graph_SizeAttr : TypedSignlessIntegerAttrBase<I64, "::modelc::Size", "size"> {
+  let convertFromStorage = "::modelc::Size::Decode($_self.getInt())";
+  let constBuilderCall = "$_builder.getI64IntegerAttr($0.encoded())";
+}
+
+def Graph_SizesAttr : DenseArrayAttrBase<"DenseI64ArrayAttr", "int64_t", "i64"> {
+  let returnType = "::modelc::SizesRef";
+  let convertFromStorage = "::modelc::SizesRef($_self.asArrayRef())";
+  let constBuilderCall = "$_builder.getDenseI64ArrayAttr($0.encoded())";
+}
 
 def Graph_LayoutAttr : AttrDef<Graph_Dialect, "Layout"> {
   let mnemonic = "layout";
@@ -86,7 +101,7 @@ def Graph_Primitive : OpInterface<"Primitive"> {
   }];
   let methods = [
     InterfaceMethod<"Checks the operands and attributes, and returns the results' shape.",
-                    "::mlir::FailureOr<::modelc::graph::Shape>", "inferShape">,
+                    "::mlir::FailureOr<::modelc::Sizes>", "inferShape">,
   ];
   let verify = [{ return ::modelc::graph::VerifyPrimitive($_op); }];
 }

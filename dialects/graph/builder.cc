@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "dialects/graph/symbols.h"
 #include "llvm/ADT/APSInt.h"
 #include "mlir/IR/PatternMatch.h"
 
@@ -10,28 +11,71 @@ namespace modelc::graph {
 using mlir::Value;
 using mlir::ValueRange;
 
+namespace {
+
+// Of two sizes that are taken to be equal, the one that says more: a fixed one, or else one that
+// the inputs decide. The choice does not depend on their order.
+Size Plainer(Size a, Size b) {
+  if (a == b || a.is_fixed() || b.is_fixed()) return a.is_fixed() ? a : b;
+  auto rank = [](Size size) {
+    Sizes symbols;
+    size.AddSymbolsTo(symbols);
+    int64_t latest = 0;
+    for (const Size symbol : symbols) latest = std::max(latest, symbol.AsSymbol()->number);
+    const std::string text = size.ToString();
+    return std::tuple(latest, text.size(), text);
+  };
+  return rank(a) <= rank(b) ? a : b;
+}
+
+// The type that holds what any of the branches yields as this result.
+mlir::Type CommonResultType(CaseOp choice, unsigned result) {
+  auto yielded = [&](mlir::Region& branch) { return branch.front().back().getOperand(result); };
+  const mlir::RankedTensorType first = TypeOf(yielded(choice.getBranches()[0]));
+  Sizes sizes(SizesOf(first));
+  for (auto [dim, size] : llvm::enumerate(sizes)) {
+    Symbol either = {.name = "branch", .least = kMaxElements, .most = 0, .typical = 1};
+    bool differs = false;
+    for (mlir::Region& branch : choice.getBranches()) {
+      if (branch.front().back().getNumOperands() <= result ||
+          RankOf(yielded(branch)) != first.getRank()) {
+        return first;  // The verifier will object.
+      }
+      const Size own = SizesOf(yielded(branch))[dim];
+      differs = differs || own != size;
+      either.least = std::clamp<int64_t>(own.least(), 0, either.least);
+      either.most = std::clamp(own.most(), either.most, kMaxElements);
+      either.typical = std::max(either.typical, own.typical());
+    }
+    if (differs) size = FreshSymbol(choice.getContext(), either);
+  }
+  return WithSizes(first, sizes);
+}
+
+}  // namespace
+
 void Builder::Fail(const llvm::Twine& message) {
   if (ok_) mlir::emitError(location_, message);
   ok_ = false;
 }
 
-mlir::RankedTensorType Builder::Type(ShapeRef shape, mlir::Type element) {
-  if (llvm::any_of(shape, [](int64_t size) { return size < 0; })) {
+mlir::RankedTensorType Builder::Type(SizesRef shape, mlir::Type element) {
+  if (llvm::any_of(shape, [](Size size) { return size.most() < 0; })) {
     Fail("a dimension has a negative size: " + Show(shape));
-  } else if (BoundedProduct(shape) > kMaxElements) {
+  } else if (IsTooLarge(shape)) {
     Fail("a tensor has more than 2^44 elements: " + Show(shape));
   } else {
-    return mlir::RankedTensorType::get(shape, element);
+    return TensorOf(shape, element);
   }
   return mlir::RankedTensorType::get({}, element);
 }
 
 Builder::Values Builder::Finish(mlir::Operation* op) {
   if (ok_) {
-    const mlir::FailureOr<Shape> shape = mlir::cast<Primitive>(op).inferShape();
+    const mlir::FailureOr<Sizes> shape = mlir::cast<Primitive>(op).inferShape();
     ok_ = succeeded(shape);
     for (Value result : op->getResults()) {
-      if (ok_ && ShapeOf(result) != ShapeRef(*shape)) {
+      if (ok_ && SizesOf(result) != SizesRef(*shape)) {
         result.setType(Type(*shape, ElementOf(result)));
       }
     }
@@ -54,7 +98,7 @@ Value Builder::Constant(mlir::ElementsAttr value) {
   return Make<ConstantOp>(value.getType(), value);
 }
 
-Value Builder::Splat(double value, mlir::Type element, ShapeRef shape) {
+Value Builder::Splat(double value, mlir::Type element, SizesRef shape) {
   mlir::Attribute scalar;
   if (element.isFloat()) {
     scalar = builder_.getFloatAttr(element, value);
@@ -94,8 +138,51 @@ Value Builder::IntegerLike(uint64_t bits, Value like) {
       mlir::DenseElementsAttr::get(TypeOf(like), builder_.getIntegerAttr(ElementOf(like), value)));
 }
 
-Value Builder::Iota(mlir::Type element, ShapeRef shape, int64_t dim) {
+Value Builder::Iota(mlir::Type element, SizesRef shape, int64_t dim) {
   return Make<IotaOp>(Type(shape, element), dim);
+}
+
+Value Builder::SizeValue(Size size) { return Make<SizeOp>(Type({}, builder_.getI64Type()), size); }
+
+Size Builder::DefineSize(Value scalar, const Symbol& like) {
+  const Size symbol = FreshSymbol(builder_.getContext(), like);
+  const Value value = Convert(Reshape(scalar, {}), builder_.getI64Type());
+  if (ok_) DefineSizeOp::create(builder_, location_, value, symbol);
+  return symbol;
+}
+
+void Builder::Require(Size size, const llvm::Twine& message) {
+  if (size.most() < 0) return Fail(message);
+  if (size.least() < 0) RequireOp::create(builder_, location_, size, message.str());
+}
+
+void Builder::RequireEqual(Size a, Size b, const llvm::Twine& message) {
+  Require(a - b, message);
+  Require(b - a, message);
+}
+
+Value Builder::Fit(Value input, SizesRef sizes) {
+  const SizesRef own = SizesOf(input);
+  if (!ok_ || own == sizes || own.size() != sizes.size()) return input;
+  for (auto [have, want] : llvm::zip(own, sizes)) {
+    if (SurelyDiffer(have, want)) return input;
+  }
+  const std::string message = "shapes " + Show(own) + " and " + Show(sizes) + " must be equal";
+  for (auto [have, want] : llvm::zip(own, sizes)) RequireEqual(have, want, message);
+  return Slice(input, Shape(own.size(), 0), sizes, Shape(own.size(), 1));
+}
+
+Builder::Values Builder::FitTogether(ValueRange inputs, int64_t free_dim) {
+  if (llvm::none_of(inputs, IsOpen<Value>)) return inputs;
+  Sizes common(SizesOf(inputs[0]));
+  for (Value input : inputs) {
+    for (auto [size, own] : llvm::zip(common, SizesOf(input))) size = Plainer(size, own);
+  }
+  return llvm::map_to_vector<2>(inputs, [&](Value input) {
+    if (free_dim >= 0 && free_dim < std::min(RankOf(input), std::ssize(common)))
+      common[free_dim] = SizesOf(input)[free_dim];
+    return Fit(input, common);
+  });
 }
 
 Value Builder::Compare(Predicate predicate, Value lhs, Value rhs) {
@@ -121,37 +208,42 @@ Value Builder::Widen(Value input) {
   return element.isF16() || element.isBF16() ? Convert(input, builder_.getF32Type()) : input;
 }
 
-Value Builder::Broadcast(Value input, ShapeRef shape, ShapeRef dims) {
+Value Builder::Broadcast(Value input, SizesRef shape, ShapeRef dims) {
+  Sizes kept(SizesOf(input));
+  for (auto [size, dim] : llvm::zip(kept, dims)) {
+    if (size != 1 && dim >= 0 && dim < std::ssize(shape)) size = shape[dim];
+  }
+  input = Fit(input, kept);
   return Make<BroadcastOp>(Type(shape, ElementOf(input)), input, dims);
 }
 
-Value Builder::BroadcastTo(Value input, ShapeRef shape) {
+Value Builder::BroadcastTo(Value input, SizesRef shape) {
   const int64_t rank = std::ssize(shape);
-  if (RankOf(input) > rank) Fail("cannot broadcast " + Show(ShapeOf(input)) + " to " + Show(shape));
+  if (RankOf(input) > rank) Fail("cannot broadcast " + Show(SizesOf(input)) + " to " + Show(shape));
   return Broadcast(input, shape, Sequence(rank - RankOf(input), rank));
 }
 
-Shape Builder::CommonShape(ShapeRef lhs, ShapeRef rhs) {
-  Shape shape(lhs.size() < rhs.size() ? rhs : lhs);
+Sizes Builder::CommonShape(SizesRef lhs, SizesRef rhs) {
+  Sizes shape(lhs.size() < rhs.size() ? rhs : lhs);
   for (auto [size, a, b] :
        llvm::zip(llvm::reverse(shape), llvm::reverse(lhs), llvm::reverse(rhs))) {
-    if (a != b && a != 1 && b != 1) {
+    if (a != 1 && b != 1 && SurelyDiffer(a, b)) {
       Fail("shapes " + Show(lhs) + " and " + Show(rhs) + " do not broadcast together");
     }
-    size = a == 1 ? b : a;
+    size = a == 1 ? b : b == 1 ? a : Plainer(a, b);
   }
   return shape;
 }
 
 Builder::Values Builder::BroadcastTogether(ValueRange inputs) {
-  Shape shape;
-  for (Value input : inputs) shape = CommonShape(shape, ShapeOf(input));
+  Sizes shape;
+  for (Value input : inputs) shape = CommonShape(shape, SizesOf(input));
   return llvm::map_to_vector<2>(inputs, [&](Value input) {
-    return ShapeOf(input) == ShapeRef(shape) ? input : BroadcastTo(input, shape);
+    return SizesOf(input) == SizesRef(shape) ? input : BroadcastTo(input, shape);
   });
 }
 
-Value Builder::Reshape(Value input, ShapeRef shape) {
+Value Builder::Reshape(Value input, SizesRef shape) {
   return Make<ReshapeOp>(Type(shape, ElementOf(input)), input);
 }
 
@@ -159,13 +251,14 @@ Value Builder::Transpose(Value input, ShapeRef permutation) {
   return Make<TransposeOp>(input.getType(), input, permutation);
 }
 
-Value Builder::Slice(Value input, ShapeRef starts, ShapeRef sizes, ShapeRef strides) {
+Value Builder::Slice(Value input, SizesRef starts, SizesRef sizes, ShapeRef strides) {
   return Make<SliceOp>(Type(sizes, ElementOf(input)), input, starts, strides);
 }
 
-Value Builder::SliceDim(Value input, int64_t dim, int64_t start, int64_t size, int64_t stride) {
+Value Builder::SliceDim(Value input, int64_t dim, Size start, Size size, int64_t stride) {
   if (!ok_) return input;
-  Shape starts(RankOf(input), 0), sizes(ShapeOf(input)), strides(RankOf(input), 1);
+  Sizes starts(RankOf(input), 0), sizes(SizesOf(input));
+  Shape strides(RankOf(input), 1);
   starts[dim] = start;
   sizes[dim] = size;
   strides[dim] = stride;
@@ -174,45 +267,55 @@ Value Builder::SliceDim(Value input, int64_t dim, int64_t start, int64_t size, i
 
 Value Builder::Reverse(Value input, ShapeRef dims) {
   for (int64_t dim : dims) {
-    const int64_t size = ok_ ? ShapeOf(input)[dim] : 0;
-    if (size > 1) input = SliceDim(input, dim, size - 1, size, -1);
+    const Size size = ok_ ? SizesOf(input)[dim] : 0;
+    if (size.most() > 1) input = SliceDim(input, dim, size - 1, size, -1);
   }
   return input;
 }
 
-Value Builder::Pad(Value input, Value value, ShapeRef low, ShapeRef high) {
-  auto grow = [](int64_t amount) { return std::max<int64_t>(amount, 0); };
-  const Shape grow_low = llvm::map_to_vector<6>(low, grow);
-  const Shape grow_high = llvm::map_to_vector<6>(high, grow);
+Value Builder::Pad(Value input, Value value, SizesRef low, SizesRef high) {
+  auto grow = [](Size amount) { return MaxSize(amount, 0); };
+  const Sizes grow_low = llvm::map_to_vector<6>(low, grow);
+  const Sizes grow_high = llvm::map_to_vector<6>(high, grow);
   Value padded = Make<PadOp>(input.getType(), input, value, grow_low, grow_high);
   for (int64_t dim = 0; ok_ && dim < RankOf(input); ++dim) {
-    const int64_t front = grow_low[dim] - std::max(low[dim], -kMaxElements);
-    const int64_t back = grow_high[dim] - std::max(high[dim], -kMaxElements);
-    padded = SliceDim(padded, dim, front, ShapeOf(padded)[dim] - front - back);
+    auto limited = [](Size amount) {
+      return amount.most() < -kMaxElements ? -kMaxElements : amount;
+    };
+    const Size front = grow_low[dim] - limited(low[dim]);
+    const Size back = grow_high[dim] - limited(high[dim]);
+    padded = SliceDim(padded, dim, front, SizesOf(padded)[dim] - front - back);
   }
   return padded;
 }
 
 Value Builder::Concat(ValueRange inputs, int64_t dim) {
-  return Make<ConcatOp>(inputs[0].getType(), inputs, dim);
+  const Values parts = FitTogether(inputs, dim);
+  return Make<ConcatOp>(parts[0].getType(), parts, dim);
 }
 
 Value Builder::Gather(Value input, ValueRange indices, ShapeRef indexed, ShapeRef window) {
-  return Make<GatherOp>(input.getType(), input, indices, indexed, window);
+  return Make<GatherOp>(input.getType(), input, FitTogether(indices), indexed, window);
 }
 
 Builder::Values Builder::Scatter(ValueRange inputs, ValueRange updates, ValueRange indices,
                                  ShapeRef indexed, ShapeRef window, Combine combine) {
-  return FinishWithRegion(ScatterOp::create(builder_, location_, inputs.getTypes(), inputs, updates,
-                                            indices, indexed, window),
+  Values operands(updates);
+  llvm::append_range(operands, indices);
+  operands = FitTogether(operands);
+  updates = ValueRange(operands).take_front(updates.size());
+  indices = ValueRange(operands).take_back(indices.size());
+  const Values targets = FitTogether(inputs);
+  return FinishWithRegion(ScatterOp::create(builder_, location_, ValueRange(targets).getTypes(),
+                                            targets, updates, indices, indexed, window),
                           inputs, combine);
 }
 
-Value Builder::DynamicSlice(Value input, llvm::ArrayRef<Value> starts, ShapeRef sizes) {
+Value Builder::DynamicSlice(Value input, llvm::ArrayRef<Value> starts, SizesRef sizes) {
   Values indices;
   Shape indexed;
   for (auto [dim, start, size, whole] :
-       llvm::zip(Sequence(0, starts.size()), starts, sizes, ShapeOf(input))) {
+       llvm::zip(Sequence(0, starts.size()), starts, sizes, SizesOf(input))) {
     if (!start || size == whole) continue;
     indices.push_back(BroadcastTo(start, sizes));
     indexed.push_back(dim);
@@ -226,22 +329,28 @@ Value Builder::DynamicUpdate(Value input, Value update, llvm::ArrayRef<Value> st
   Values indices;
   Shape indexed;
   for (auto [dim, start, size, whole] :
-       llvm::zip(Sequence(0, starts.size()), starts, ShapeOf(update), ShapeOf(input))) {
+       llvm::zip(Sequence(0, starts.size()), starts, SizesOf(update), SizesOf(input))) {
     if (size == whole) continue;
-    const Value clamped =
-        start ? Min(Max(start, 0), whole - size) : Splat(0, builder_.getI32Type());
-    indices.push_back(BroadcastTo(clamped, ShapeOf(update)));
+    const Size room = whole - size;
+    Require(room,
+            "an update of " + Show(SizesOf(update)) + " does not fit " + Show(SizesOf(input)));
+    Value clamped = Splat(0, builder_.getI32Type());
+    if (start && room.is_fixed()) clamped = Min(Max(start, 0), room.fixed());
+    if (start && room.is_open())
+      clamped = Min(Convert(Max(start, 0), builder_.getI64Type()), SizeValue(room));
+    indices.push_back(BroadcastTo(clamped, SizesOf(update)));
     indexed.push_back(dim);
   }
   return Scatter(input, update, indices, indexed, Sequence(0, RankOf(update)),
                  [](ValueRange, ValueRange fresh) { return Values(fresh); })[0];
 }
 
-Value Builder::Sort(ValueRange keys, int64_t dim, int64_t count, Combine precedes) {
-  Shape shape(ShapeOf(keys[0]));
+Value Builder::Sort(ValueRange keys, int64_t dim, Size count, Combine precedes) {
+  const Values fitted = FitTogether(keys);
+  Sizes shape(SizesOf(fitted[0]));
   if (dim >= 0 && dim < std::ssize(shape)) shape[dim] = count;
   return FinishWithRegion(
-      SortOp::create(builder_, location_, Type(shape, builder_.getI32Type()), keys, dim), keys,
+      SortOp::create(builder_, location_, Type(shape, builder_.getI32Type()), fitted, dim), keys,
       precedes)[0];
 }
 
@@ -269,10 +378,22 @@ Builder::Values Builder::VerifyRegions(mlir::Operation* op) {
   return op->getResults();
 }
 
-Builder::Values Builder::While(ValueRange initial, Body condition, Body body) {
-  auto loop = WhileOp::create(builder_, location_, initial.getTypes(), initial);
-  Fill(loop.getCondition(), initial.getTypes(), condition);
-  Fill(loop.getBody(), initial.getTypes(), body);
+Builder::Values Builder::While(ValueRange initial, mlir::TypeRange state, Body condition,
+                               Body body) {
+  auto loop = WhileOp::create(builder_, location_, state, initial);
+  Fill(loop.getCondition(), state, condition);
+  Fill(loop.getBody(), state, [&](ValueRange arguments) {
+    Values next = body(arguments);
+    // Only the sizes that the loop defines may change.
+    for (auto [value, argument, first] : llvm::zip(next, arguments, initial)) {
+      Sizes sizes(SizesOf(value));
+      for (auto [size, held, at_first] : llvm::zip(sizes, SizesOf(argument), SizesOf(first))) {
+        if (held == at_first) size = held;
+      }
+      value = Fit(value, sizes);
+    }
+    return next;
+  });
   return VerifyRegions(loop);
 }
 
@@ -284,9 +405,10 @@ Builder::Values Builder::Case(Value index, size_t branches,
   for (auto [number, region] : llvm::enumerate(draft.getBranches())) {
     Fill(region, {}, [&](ValueRange) { return branch(number); });
   }
-  auto choice =
-      CaseOp::create(builder_, location_, draft.getBranches()[0].front().back().getOperandTypes(),
-                     index, ValueRange(), branches);
+  const auto types =
+      llvm::map_to_vector(llvm::seq(draft.getBranches()[0].front().back().getNumOperands()),
+                          [&](unsigned result) { return CommonResultType(draft, result); });
+  auto choice = CaseOp::create(builder_, location_, types, index, ValueRange(), branches);
   for (auto [to, from] : llvm::zip(choice.getBranches(), draft.getBranches())) to.takeBody(from);
   draft.erase();
   return VerifyRegions(choice);
@@ -302,8 +424,8 @@ Builder::Values Builder::Reduce(ValueRange inputs, ValueRange inits, ShapeRef di
   Shape sorted(dims);
   llvm::sort(sorted);
   return FinishWithRegion(
-      ReduceOp::create(builder_, location_, inputs.getTypes(), inputs, inits, sorted), inputs,
-      combine);
+      ReduceOp::create(builder_, location_, inputs.getTypes(), FitTogether(inputs), inits, sorted),
+      inputs, combine);
 }
 
 Builder::Values Builder::ReduceWindow(ValueRange inputs, ValueRange inits, ShapeRef window,
@@ -321,26 +443,50 @@ mlir::Type Builder::SumType(Value operand, Summing summing) {
 }
 
 Value Builder::Dot(Value lhs, Value rhs, const DotDims& dims, Summing summing) {
+  Sizes left(SizesOf(lhs)), right(SizesOf(rhs));
+  for (auto [i, j] : llvm::zip(Join(dims.lhs_batch, dims.lhs_contracting),
+                               Join(dims.rhs_batch, dims.rhs_contracting))) {
+    if (i >= 0 && i < std::ssize(left) && j >= 0 && j < std::ssize(right))
+      left[i] = right[j] = Plainer(left[i], right[j]);
+  }
+  lhs = Fit(lhs, left);
+  rhs = Fit(rhs, right);
   return Make<DotOp>(SumType(lhs, summing), lhs, rhs, dims.lhs_batch, dims.rhs_batch,
                      dims.lhs_contracting, dims.rhs_contracting, summing.highest);
 }
 
 Value Builder::Conv(Value input, Value kernel, const Sliding& sliding, int64_t groups,
                     Summing summing) {
+  if (RankOf(input) >= 2 && RankOf(kernel) >= 2) {
+    Sizes sizes(SizesOf(input));
+    sizes[1] = SizesOf(kernel)[1] * groups;
+    input = Fit(input, sizes);
+  }
   return Make<ConvOp>(SumType(input, summing), input, kernel, sliding.strides, sliding.dilations,
                       sliding.low, sliding.high, groups, summing.highest);
+}
+
+mlir::Operation* Builder::Function() {
+  mlir::Operation* function = builder_.getBlock()->getParentOp();
+  while (!function->hasTrait<mlir::OpTrait::IsIsolatedFromAbove>())
+    function = function->getParentOp();
+  return function;
+}
+
+// This and the device's number go at the start of the function, where all of them merge into one.
+Value Builder::Seed() {
+  const mlir::OpBuilder::InsertionGuard guard(builder_);
+  builder_.setInsertionPointToStart(&Function()->getRegion(0).front());
+  return SeedOp::create(builder_, location_,
+                        Type({}, builder_.getIntegerType(64, /*isSigned=*/false)));
 }
 
 Value Builder::DeviceId() {
   const mlir::Type u32 = builder_.getIntegerType(32, /*isSigned=*/false);
   if (device_count() == 1) return Splat(0, u32);
-  // At the start of the function, where all of them merge into one.
-  mlir::Operation* function = builder_.getBlock()->getParentOp();
-  while (!function->hasTrait<mlir::OpTrait::IsIsolatedFromAbove>())
-    function = function->getParentOp();
-  if (mlir::isa<Primitive>(function)) Fail("a combiner cannot ask for its device");
+  if (mlir::isa<Primitive>(Function())) Fail("a combiner cannot ask for its device");
   const mlir::OpBuilder::InsertionGuard guard(builder_);
-  builder_.setInsertionPointToStart(&function->getRegion(0).front());
+  builder_.setInsertionPointToStart(&Function()->getRegion(0).front());
   return DeviceIdOp::create(builder_, location_, Type({}, u32));
 }
 
@@ -352,14 +498,14 @@ Value Builder::OfThisDevice(ShapeRef entries) {
 Value Builder::Collective(CollectiveKind kind, Value input, const DeviceGroups& groups) {
   if (mlir::isa<Primitive>(builder_.getBlock()->getParentOp()))
     Fail("a combiner cannot communicate");
-  if (kind == CollectiveKind::kAllGather) Type(Join(groups.size, ShapeOf(input)), ElementOf(input));
+  if (kind == CollectiveKind::kAllGather) Type(Join(groups.size, SizesOf(input)), ElementOf(input));
   if (!ok_) return input;
   auto start = StartOp::create(builder_, location_, kind, input, groups);
   const auto type = mlir::cast<mlir::RankedTensorType>(start.getReceivedTypes()[0]);
-  if (CountOf(input) == 0 || groups.size == 1) {
+  if (ElementCount(input) == 0 || groups.size == 1) {
     start.erase();
-    const bool is_zero = CountOf(input) == 0 || groups.devices[0] < 0;
-    return is_zero ? Splat(0, ElementOf(input), type.getShape()) : Reshape(input, type.getShape());
+    const bool is_zero = ElementCount(input) == 0 || groups.devices[0] < 0;
+    return is_zero ? Splat(0, ElementOf(input), SizesOf(type)) : Reshape(input, SizesOf(type));
   }
   auto finish = FinishOp::create(builder_, location_, type, start);
   ok_ = succeeded(start->getName().verifyInvariants(start));

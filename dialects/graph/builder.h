@@ -3,6 +3,9 @@
 // Every op is verified as it is made. After the first error, which is emitted as a diagnostic, ok()
 // is false and results are placeholders of arbitrary shape. Callers may therefore chain calls
 // freely, but must check ok() before they index into a result's shape.
+//
+// Where operands must agree in size and their open sizes differ, the builder takes them to be
+// equal, and has the run check that. It does not take an open size to be a 1 that is broadcast.
 
 #ifndef MODELC_DIALECTS_GRAPH_BUILDER_H_
 #define MODELC_DIALECTS_GRAPH_BUILDER_H_
@@ -54,13 +57,25 @@ class Builder {
 
   Value Constant(mlir::ElementsAttr value);
   // A constant with `value` everywhere. Integer types saturate, so ±infinity gives their limits.
-  Value Splat(double value, mlir::Type element, ShapeRef shape = {});
-  Value SplatLike(double value, Value like) { return Splat(value, ElementOf(like), ShapeOf(like)); }
+  Value Splat(double value, mlir::Type element, SizesRef shape = {});
+  Value SplatLike(double value, Value like) { return Splat(value, ElementOf(like), SizesOf(like)); }
   // Integers wrap. Doubles cannot hold all of them.
   Value IntegerLike(uint64_t bits, Value like);
   // The value that the binary op leaves any other unchanged with, if it has one.
   Value Identity(Opcode opcode, mlir::Type element);
-  Value Iota(mlir::Type element, ShapeRef shape, int64_t dim);
+  Value Iota(mlir::Type element, SizesRef shape, int64_t dim);
+  Value Seed();
+
+  // An i64 scalar.
+  Value SizeValue(Size size);
+  // A computed symbol like `like`, which takes the value of an integer scalar.
+  Size DefineSize(Value scalar, const Symbol& like);
+  // The run fails unless the size is 0 or more. If it never is, the builder fails now.
+  void Require(Size size, const llvm::Twine& message);
+  void RequireEqual(Size a, Size b, const llvm::Twine& message);
+  // The input, with `sizes` in place of open sizes that are written otherwise. The run checks that
+  // they are equal. If they cannot be, it stays as it is, and the op that takes it will object.
+  Value Fit(Value input, SizesRef sizes);
 
   template <typename Op>
   Value Unary(Value input) {
@@ -99,28 +114,28 @@ class Builder {
   // Converts f16 and bf16 to f32, for sums that would otherwise round at every step.
   Value Widen(Value input);
 
-  Value Broadcast(Value input, ShapeRef shape, ShapeRef dims);
+  Value Broadcast(Value input, SizesRef shape, ShapeRef dims);
   // Aligns the last dimensions.
-  Value BroadcastTo(Value input, ShapeRef shape);
+  Value BroadcastTo(Value input, SizesRef shape);
   Values BroadcastTogether(mlir::ValueRange inputs);
   // The shape that NumPy would broadcast both to.
-  Shape CommonShape(ShapeRef lhs, ShapeRef rhs);
-  Value Reshape(Value input, ShapeRef shape);
+  Sizes CommonShape(SizesRef lhs, SizesRef rhs);
+  Value Reshape(Value input, SizesRef shape);
   Value Transpose(Value input, ShapeRef permutation);
-  Value Slice(Value input, ShapeRef starts, ShapeRef sizes, ShapeRef strides);
-  Value SliceDim(Value input, int64_t dim, int64_t start, int64_t size, int64_t stride = 1);
+  Value Slice(Value input, SizesRef starts, SizesRef sizes, ShapeRef strides);
+  Value SliceDim(Value input, int64_t dim, Size start, Size size, int64_t stride = 1);
   Value Reverse(Value input, ShapeRef dims);
   // Negative amounts remove elements.
-  Value Pad(Value input, Value value, ShapeRef low, ShapeRef high);
+  Value Pad(Value input, Value value, SizesRef low, SizesRef high);
   Value Concat(mlir::ValueRange inputs, int64_t dim);
   Value Gather(Value input, mlir::ValueRange indices, ShapeRef indexed, ShapeRef window);
 
   Values Scatter(mlir::ValueRange inputs, mlir::ValueRange updates, mlir::ValueRange indices,
                  ShapeRef indexed, ShapeRef window, Combine combine);
   // A window at scalar starts, which are clamped so that it fits. A null start is 0.
-  Value DynamicSlice(Value input, llvm::ArrayRef<Value> starts, ShapeRef sizes);
+  Value DynamicSlice(Value input, llvm::ArrayRef<Value> starts, SizesRef sizes);
   Value DynamicUpdate(Value input, Value update, llvm::ArrayRef<Value> starts);
-  Value Sort(mlir::ValueRange keys, int64_t dim, int64_t count, Combine precedes);
+  Value Sort(mlir::ValueRange keys, int64_t dim, Size count, Combine precedes);
 
   // Op is a binary op with an identity. `dims` may be in any order.
   template <typename Op>
@@ -150,7 +165,12 @@ class Builder {
   // A start and its finish, unless there is nothing to exchange.
   Value Collective(CollectiveKind kind, Value input, const DeviceGroups& groups);
 
-  Values While(mlir::ValueRange initial, Body condition, Body body);
+  Values While(mlir::ValueRange initial, Body condition, Body body) {
+    return While(initial, initial.getTypes(), condition, body);
+  }
+  // The state has a fresh symbol wherever its size may change.
+  Values While(mlir::ValueRange initial, mlir::TypeRange state, Body condition, Body body);
+  // Where the branches' sizes differ, a result gets a fresh symbol.
   Values Case(Value index, size_t branches, llvm::function_ref<Values(size_t)> branch);
 
  private:
@@ -170,8 +190,11 @@ class Builder {
   Values Finish(mlir::Operation* op);
   // The same for an op whose region takes an element of each of `inputs`, twice.
   Values FinishWithRegion(mlir::Operation* op, mlir::ValueRange inputs, Combine combine);
+  // Fits them to one shape, except along `free_dim`.
+  Values FitTogether(mlir::ValueRange inputs, int64_t free_dim = kNoDim);
+  mlir::Operation* Function();
   mlir::Type SumType(Value operand, Summing summing);
-  mlir::RankedTensorType Type(ShapeRef shape, mlir::Type element);
+  mlir::RankedTensorType Type(SizesRef shape, mlir::Type element);
   void Fill(mlir::Region& region, mlir::TypeRange arguments, Body body);
   Values VerifyRegions(mlir::Operation* op);
 

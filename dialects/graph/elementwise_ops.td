@@ -11,7 +11,7 @@ class Graph_ElementwiseOp<string mnemonic, string what, list<Trait> traits>
   defvar opcode = !toupper(!substr(mnemonic, 0, 1)) # !substr(mnemonic, 1);
   let extraClassDeclaration =
       "static Opcode getOpcode() { return Opcode::k" # opcode # "; }\n" #
-      "::mlir::FailureOr<Shape> inferShape() { return InferElementwiseShape(*this); }";
+      "::mlir::FailureOr<Sizes> inferShape() { return InferElementwiseShape(*this); }";
 }
 
 class Graph_UnaryOp<string mnemonic, Type type, string what>

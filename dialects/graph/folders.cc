@@ -43,6 +43,11 @@ bool IsLossless(mlir::Type from, mlir::Type to) {
 
 OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }
 
+OpFoldResult SizeOp::fold(FoldAdaptor) {
+  if (getSize().is_open()) return nullptr;
+  return mlir::DenseElementsAttr::get(getType(), getSize().fixed());
+}
+
 OpFoldResult SelectOp::fold(FoldAdaptor adaptor) {
   if (getOnTrue() == getOnFalse()) return getOnTrue();
   if (auto condition = mlir::dyn_cast_or_null<mlir::SplatElementsAttr>(adaptor.getCondition())) {
@@ -93,11 +98,12 @@ OpFoldResult TransposeOp::fold(FoldAdaptor) {
 OpFoldResult SliceOp::fold(FoldAdaptor) {
   if (OpFoldResult input = InputIf(*this, AllEqual(getStrides(), 1))) return input;
   auto first = getInput().getDefiningOp<SliceOp>();
-  if (!first || CountOf(*this) == 0) return nullptr;
-  Shape starts, strides;
+  if (!first || ElementCount(*this) == 0) return nullptr;
+  Sizes starts;
+  Shape strides;
   for (int64_t dim = 0; dim < RankOf(*this); ++dim) {
     starts.push_back(first.getStarts()[dim] + getStarts()[dim] * first.getStrides()[dim]);
-    strides.push_back(ShapeOf(*this)[dim] == 1 ? 1 : getStrides()[dim] * first.getStrides()[dim]);
+    strides.push_back(SizesOf(*this)[dim] == 1 ? 1 : getStrides()[dim] * first.getStrides()[dim]);
   }
   setStarts(starts);
   setStrides(strides);

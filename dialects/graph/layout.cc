@@ -6,15 +6,14 @@ namespace modelc::graph {
 namespace {
 
 // Dimensions of size 1 may stand anywhere in an order without changing it.
-Shape WithoutUnitDims(ShapeRef order, ShapeRef shape) {
+Shape WithoutUnitDims(ShapeRef order, SizesRef shape) {
   return llvm::filter_to_vector<6>(order, [&](int64_t dim) { return shape[dim] != 1; });
 }
 
 bool StoresAs(mlir::RankedTensorType type, const Layout& other) {
   const Layout own = LayoutOf(type);
   return own.tiled_dims == other.tiled_dims && own.tile_sizes == other.tile_sizes &&
-         WithoutUnitDims(own.order, type.getShape()) ==
-             WithoutUnitDims(other.order, type.getShape());
+         WithoutUnitDims(own.order, SizesOf(type)) == WithoutUnitDims(other.order, SizesOf(type));
 }
 
 }  // namespace
@@ -42,18 +41,19 @@ mlir::RankedTensorType WithLayout(mlir::RankedTensorType type, const Layout& lay
       LayoutAttr::get(type.getContext(), layout.order, layout.tiled_dims, layout.tile_sizes));
 }
 
-Shape PhysicalShape(mlir::RankedTensorType type) {
+Sizes PhysicalSizes(mlir::RankedTensorType type) {
   const Layout layout = LayoutOf(type);
-  Shape shape;
+  Sizes shape;
   for (int64_t dim : layout.order) {
-    shape.push_back(llvm::divideCeilSigned(type.getDimSize(dim), layout.TileSize(dim)));
+    const int64_t tile = layout.TileSize(dim);
+    shape.push_back(tile == 1 ? SizesOf(type)[dim] : CeilDiv(SizesOf(type)[dim], tile));
   }
   llvm::append_range(shape, layout.tile_sizes);
   return shape;
 }
 
-int64_t StorageBytes(mlir::RankedTensorType type) {
-  return Product(PhysicalShape(type)) * ElementBytes(type.getElementType());
+Size StorageSize(mlir::RankedTensorType type) {
+  return Product(PhysicalSizes(type)) * ElementBytes(type.getElementType());
 }
 
 Shape IterationOrder(mlir::RankedTensorType type) {
@@ -61,32 +61,41 @@ Shape IterationOrder(mlir::RankedTensorType type) {
   Shape order = layout.order;
   llvm::erase_if(order, [&](int64_t dim) { return llvm::is_contained(layout.tiled_dims, dim); });
   llvm::append_range(order, layout.tiled_dims);
-  return WithoutUnitDims(order, type.getShape());
+  return WithoutUnitDims(order, SizesOf(type));
 }
 
-// A reshape splits both shapes into runs with equal products: [2, 3, 4] to [6, 2, 2] has the runs
-// {2, 3} → {6} and {4} → {2, 2}. Runs may be reordered in memory, but each must be kept whole.
-std::optional<Layout> ReshapedLayout(mlir::RankedTensorType type, ShapeRef shape) {
+std::pair<size_t, size_t> FirstRun(SizesRef from, SizesRef to) {
+  Size have = 1;
+  for (size_t taken = 1; taken <= from.size(); ++taken) {
+    have *= from[taken - 1];
+    Size want = 1;
+    for (size_t given = 1; given <= to.size(); ++given) {
+      want *= to[given - 1];
+      if (have == want) return {taken, given};
+    }
+  }
+  return {from.size(), to.size()};
+}
+
+// Runs may be reordered in memory, but each must be kept whole.
+std::optional<Layout> ReshapedLayout(mlir::RankedTensorType type, SizesRef shape) {
   const Layout layout = LayoutOf(type);
   if (!layout.tiled_dims.empty()) return std::nullopt;
   const Shape stored = IterationOrder(type);
-  if (llvm::is_sorted(stored) || type.getNumElements() == 0) return Layout::RowMajor(shape.size());
+  if (llvm::is_sorted(stored) || ElementCount(type) == 0) return Layout::RowMajor(shape.size());
 
-  const Shape from = WithoutUnitDims(Sequence(0, type.getRank()), type.getShape());
+  const Shape from = WithoutUnitDims(Sequence(0, type.getRank()), SizesOf(type));
   const Shape to = WithoutUnitDims(Sequence(0, shape.size()), shape);
   auto position = [&](int64_t dim) { return llvm::find(stored, dim) - stored.begin(); };
   Shape key(shape.size(), -1);  // Where each new dimension's run is stored.
-  for (size_t i = 0, j = 0; i < from.size(); ++i) {
-    const int64_t run = position(from[i]);
-    for (int64_t have = type.getDimSize(from[i]), used = 1; used != have;) {
-      if (used < have) {
-        key[to[j]] = run;
-        used *= shape[to[j++]];
-      } else {
-        if (position(from[i + 1]) != position(from[i]) + 1) return std::nullopt;
-        have *= type.getDimSize(from[++i]);
-      }
+  for (ShapeRef old_dims = from, new_dims = to; !old_dims.empty();) {
+    const auto [taken, given] = FirstRun(Pick(SizesOf(type), old_dims), Pick(shape, new_dims));
+    for (size_t i = 1; i < taken; ++i) {
+      if (position(old_dims[i]) != position(old_dims[i - 1]) + 1) return std::nullopt;
     }
+    for (int64_t dim : new_dims.take_front(given)) key[dim] = position(old_dims[0]);
+    old_dims = old_dims.drop_front(taken);
+    new_dims = new_dims.drop_front(given);
   }
   // A new dimension of size 1 stays beside the one before it, in case it grows.
   for (size_t dim = 1; dim < shape.size(); ++dim) {
@@ -108,8 +117,7 @@ mlir::RankedTensorType PartOf(mlir::RankedTensorType stack) {
   if (layout.order.empty() || layout.order[0] != 0 || layout.TileSize(0) != 1) return nullptr;
   layout.order.erase(layout.order.begin());
   for (int64_t& dim : llvm::concat<int64_t>(layout.order, layout.tiled_dims)) --dim;
-  return WithLayout(
-      mlir::RankedTensorType::get(stack.getShape().drop_front(), stack.getElementType()), layout);
+  return WithLayout(TensorOf(SizesOf(stack).drop_front(), stack.getElementType()), layout);
 }
 
 Layout Stacked(const Layout& part) {
@@ -121,7 +129,7 @@ Layout Stacked(const Layout& part) {
 
 bool FillSamePlaces(mlir::RankedTensorType a, mlir::RankedTensorType b) {
   return BoolsLike(a) == BoolsLike(b) ||
-         (a.getNumElements() == b.getNumElements() && LayoutOf(a).tiled_dims.empty() &&
+         (ElementCount(a) == ElementCount(b) && LayoutOf(a).tiled_dims.empty() &&
           LayoutOf(b).tiled_dims.empty());
 }
 
@@ -132,7 +140,7 @@ bool IsView(mlir::Operation* op) {
     return StoresAs(to, TransposedLayout(from, transpose.getPermutation()));
   }
   if (mlir::isa<RelayoutOp>(op)) return StoresAs(to, LayoutOf(from));
-  const std::optional<Layout> layout = ReshapedLayout(from, to.getShape());
+  const std::optional<Layout> layout = ReshapedLayout(from, SizesOf(to));
   return layout && StoresAs(to, *layout);
 }
 

@@ -32,16 +32,27 @@ Layout LayoutOf(mlir::RankedTensorType type);
 mlir::RankedTensorType WithLayout(mlir::RankedTensorType type, const Layout& layout);
 
 // The shape of the row-major array in memory: the dimensions in order, then the tiles.
-Shape PhysicalShape(mlir::RankedTensorType type);
+Sizes PhysicalSizes(mlir::RankedTensorType type);
+inline Shape PhysicalShape(mlir::RankedTensorType type) {
+  return Shape(SizesRef(PhysicalSizes(type)).fixed());
+}
 
-int64_t StorageBytes(mlir::RankedTensorType type);
+// In bytes. Only the first takes an open type as it is.
+Size StorageSize(mlir::RankedTensorType type);
+inline int64_t StorageBytes(mlir::RankedTensorType type) { return StorageSize(type).fixed(); }
+inline int64_t TypicalBytes(mlir::RankedTensorType type) { return StorageSize(type).typical(); }
 
 // The dimensions of more than one element, from major to minor, ending with the one along which
 // neighbours lie next to each other.
 Shape IterationOrder(mlir::RankedTensorType type);
 
+// A reshape splits both shapes into *runs* with equal products: [2, 3, 4] to [6, 2, 2] has the runs
+// {2, 3} → {6} and {4} → {2, 2}. This gives how many dimensions of each the first run has. If
+// algebra does not show open products to be equal, the run has all of them.
+std::pair<size_t, size_t> FirstRun(SizesRef from, SizesRef to);
+
 // The layout under which reshaping to `shape` moves nothing, if there is one.
-std::optional<Layout> ReshapedLayout(mlir::RankedTensorType type, ShapeRef shape);
+std::optional<Layout> ReshapedLayout(mlir::RankedTensorType type, SizesRef shape);
 
 // The layout under which transposing moves nothing.
 Layout TransposedLayout(mlir::RankedTensorType type, ShapeRef permutation);

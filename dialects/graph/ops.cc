@@ -38,9 +38,9 @@ Shape DotOp::getRhsFree() {
   return OtherDims(RankOf(getRhs()), getRhsBatch(), getRhsContracting());
 }
 
-Shape WindowSizes(ShapeRef window, ShapeRef shape) {
+Sizes WindowSizes(ShapeRef window, SizesRef shape) {
   return llvm::map_to_vector<6>(window,
-                                [&](int64_t dim) { return dim == kNoDim ? 1 : shape[dim]; });
+                                [&](int64_t dim) { return dim == kNoDim ? Size(1) : shape[dim]; });
 }
 
 mlir::Operation* SoleCombinerOp(mlir::Region& combiner) {

@@ -1,4 +1,4 @@
-// The graph dialect: a model as tensor operations on static shapes. ops.td defines each op.
+// The graph dialect: a model as tensor operations. ops.td defines each op.
 
 #ifndef MODELC_DIALECTS_GRAPH_OPS_H_
 #define MODELC_DIALECTS_GRAPH_OPS_H_
@@ -51,10 +51,10 @@ struct DeviceGroups {
 inline constexpr int64_t kNoDim = -1;
 
 // The size along each dimension of a window whose dimensions are `window`, out of `shape`.
-Shape WindowSizes(ShapeRef window, ShapeRef shape);
+Sizes WindowSizes(ShapeRef window, SizesRef shape);
 
 mlir::LogicalResult VerifyPrimitive(mlir::Operation* op);
-mlir::FailureOr<Shape> InferElementwiseShape(mlir::Operation* op);
+mlir::FailureOr<Sizes> InferElementwiseShape(mlir::Operation* op);
 
 // Checks that a block takes `arguments` and yields `results`.
 mlir::LogicalResult VerifyBody(mlir::Operation* op, mlir::Block& body, mlir::TypeRange arguments,

@@ -26,6 +26,38 @@ def Graph_IotaOp : Graph_PrimitiveOp<"iota"> {
   let assemblyFormat = "`along` $dim attr-dict `:` type($result)";
 }
 
+def Graph_SizeOp : Graph_PrimitiveOp<"size"> {
+  let summary = "The value that a size has in this run";
+  let arguments = (ins Graph_SizeAttr:$size);
+  let results = (outs Graph_TensorOf<[I64], "i64">:$result);
+  let assemblyFormat = "$size attr-dict `:` type($result)";
+  let hasFolder = 1;
+}
+
+def Graph_DefineSizeOp : Graph_Op<"define_size", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Gives a computed symbol its value, for the rest of the block";
+  let description = "The run fails if the value is outside the symbol's bounds.";
+  let arguments = (ins 0DTensorOf<[I64]>:$value, Graph_SizeAttr:$symbol);
+  let assemblyFormat = "$symbol `=` $value attr-dict `:` type($value)";
+  let hasVerifier = 1;
+}
+
+def Graph_RequireOp : Graph_Op<"require", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Fails the run with `message` if `size` is negative";
+  let description = [{
+    Other ops of its block may be valid only if it holds, so a run checks it as soon as its symbols
+    have values.
+  }];
+  let arguments = (ins Graph_SizeAttr:$size, StrAttr:$message);
+  let assemblyFormat = "$size `,` $message attr-dict";
+}
+
+def Graph_SeedOp : Graph_Op<"seed", [Pure]> {
+  let summary = "The seed that the caller has set for random operators";
+  let results = (outs 0DTensorOf<[UI64]>:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
 class Graph_MoveOp<string mnemonic, dag attributes, string syntax>
     : Graph_PrimitiveOp<mnemonic, [SameOperandsAndResultElementType]> {
   let arguments = !con((ins Graph_Tensor:$input), attributes);
@@ -47,7 +79,7 @@ def Graph_TransposeOp
   let summary = "Result dimension i is input dimension permutation[i]";
 }
 
-def Graph_SliceOp : Graph_MoveOp<"slice", (ins DenseI64ArrayAttr:$starts, DenseI64ArrayAttr:$strides),
+def Graph_SliceOp : Graph_MoveOp<"slice", (ins Graph_SizesAttr:$starts, DenseI64ArrayAttr:$strides),
                                  "`from` $starts `by` $strides"> {
   let summary = "result[i] = input[starts + i * strides]; a negative stride reverses";
 }
@@ -67,7 +99,7 @@ def Graph_PadOp : Graph_PrimitiveOp<"pad", [SameOperandsAndResultElementType,
     TypesMatchWith<"the value is a scalar", "input", "value", "::modelc::graph::ScalarLike($_self)">]> {
   let summary = "Surrounds the input with `value`";
   let arguments = (ins Graph_Tensor:$input, Graph_Tensor:$value,
-                       DenseI64ArrayAttr:$low, DenseI64ArrayAttr:$high);
+                       Graph_SizesAttr:$low, Graph_SizesAttr:$high);
   let results = (outs Graph_Tensor:$result);
   let assemblyFormat = [{
     $input `with` $value `low` $low `high` $high attr-dict `:` type($input) `->` type($result)
@@ -286,7 +318,11 @@ def Graph_AssertOp : Graph_Op<"assert", [MemoryEffects<[MemWrite]>]> {
 
 def Graph_WhileOp : Graph_Op<"while", [RecursiveMemoryEffects]> {
   let summary = "Replaces the state with what `body` yields, as long as `condition` yields true";
-  let description = "Both regions take the state, and may use values from outside.";
+  let description = [{
+    Both regions take the state, and may use values from outside. Where a dimension of the state is
+    a computed symbol and that of its initial value is some other size, the loop defines the symbol:
+    in each turn, and afterwards, it is the size that the state then has.
+  }];
   let arguments = (ins Variadic<Graph_Tensor>:$initial);
   let results = (outs Variadic<Graph_Tensor>:$results);
   let regions = (region SizedRegion<1>:$condition, SizedRegion<1>:$body);
@@ -327,7 +363,8 @@ def Graph_CaseOp : Graph_Op<"case", [RecursiveMemoryEffects]> {
   let summary = "Runs the branch of this number, or the last if there is none";
   let description = [{
     Each branch takes the `initial` values, and may use values from outside. The first results have
-    the types of those values, and can take over their memory.
+    the types of those values, and can take over their memory. Where the branches yield different
+    sizes, a result has a computed symbol, which this op defines.
   }];
   let arguments = (ins 0DTensorOf<[I32]>:$index, Variadic<Graph_Tensor>:$initial);
   let results = (outs Variadic<Graph_Tensor>:$results);

@@ -1,8 +1,11 @@
 // Shape rules. The builder and the verifier both call inferShape, so they cannot disagree.
+// Open sizes that must be equal must be the same Size. Other rules reject only what can never hold,
+// and size_checks.h has a run check the rest.
 
 #include "dialects/graph/layout.h"
 #include "dialects/graph/ops.h"
 #include "dialects/graph/solvers.h"
+#include "dialects/graph/symbols.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 
 namespace modelc::graph {
@@ -23,52 +26,59 @@ LogicalResult CheckDims(mlir::Operation* op, llvm::StringRef what, ShapeRef dims
                            << ", but has " << Show(dims);
 }
 
-LogicalResult CheckList(mlir::Operation* op, llvm::StringRef what, ShapeRef values, int64_t count,
+LogicalResult CheckList(mlir::Operation* op, llvm::StringRef what, SizesRef values, int64_t count,
                         int64_t least) {
   if (std::ssize(values) != count) {
     return op->emitOpError() << "needs " << count << " " << what << ", but has " << Show(values);
   }
-  for (int64_t value : values) {
-    if (value < least || value > kMaxElements) {
+  for (const Size value : values) {
+    if (value.most() < least || value.least() > kMaxElements) {
       return op->emitOpError() << "has " << what << " out of range: " << Show(values);
     }
   }
   return success();
 }
 
+// For the lists that hold no open sizes.
+LogicalResult CheckIntegers(mlir::Operation* op, llvm::StringRef what, ShapeRef values,
+                            int64_t count, int64_t least) {
+  return CheckList(op, what, Sizes(values), count, least);
+}
+
 // How many positions a window has along each of `sizes`. Negative padding cuts the input short.
 template <typename Op>
-FailureOr<Shape> WindowPositions(Op op, ShapeRef sizes, ShapeRef window) {
+FailureOr<Sizes> WindowPositions(Op op, SizesRef sizes, SizesRef window) {
   const int64_t rank = std::ssize(sizes);
   if (failed(CheckList(op, "window sizes", window, rank, 1)) ||
-      failed(CheckList(op, "strides", op.getStrides(), rank, 1)) ||
-      failed(CheckList(op, "dilations", op.getDilations(), rank, 1)) ||
-      failed(CheckList(op, "low paddings", op.getLow(), rank, -kMaxElements)) ||
-      failed(CheckList(op, "high paddings", op.getHigh(), rank, -kMaxElements))) {
+      failed(CheckIntegers(op, "strides", op.getStrides(), rank, 1)) ||
+      failed(CheckIntegers(op, "dilations", op.getDilations(), rank, 1)) ||
+      failed(CheckIntegers(op, "low paddings", op.getLow(), rank, -kMaxElements)) ||
+      failed(CheckIntegers(op, "high paddings", op.getHigh(), rank, -kMaxElements))) {
     return failure();
   }
-  Shape positions;
+  Sizes positions;
   for (int64_t dim = 0; dim < rank; ++dim) {
-    const int64_t room = op.getLow()[dim] + sizes[dim] + op.getHigh()[dim] - 1 -
-                         BoundedProduct({window[dim] - 1, op.getDilations()[dim]});
-    positions.push_back(room < 0 ? 0 : room / op.getStrides()[dim] + 1);
+    const Size room = op.getLow()[dim] + sizes[dim] + op.getHigh()[dim] - 1 -
+                      (window[dim] - 1) * op.getDilations()[dim];
+    // A maximum with 0 would hide which open sizes are equal, so a run checks that instead.
+    positions.push_back(room.most() < 0 ? Size(0) : room / op.getStrides()[dim] + 1);
   }
   return positions;
 }
 
-FailureOr<Shape> CommonShape(mlir::Operation* op, llvm::StringRef what, mlir::ValueRange values) {
+FailureOr<Sizes> CommonShape(mlir::Operation* op, llvm::StringRef what, mlir::ValueRange values) {
   if (values.empty()) return op->emitOpError() << "needs some " << what;
   for (mlir::Value value : values) {
-    if (ShapeOf(value) != ShapeOf(values[0])) {
-      return op->emitOpError() << "has " << what << " of shapes " << Show(ShapeOf(values[0]))
-                               << " and " << Show(ShapeOf(value));
+    if (SizesOf(value) != SizesOf(values[0])) {
+      return op->emitOpError() << "has " << what << " of shapes " << Show(SizesOf(values[0]))
+                               << " and " << Show(SizesOf(value));
     }
   }
-  return Shape(ShapeOf(values[0]));
+  return Sizes(SizesOf(values[0]));
 }
 
 template <typename Op>
-FailureOr<Shape> CommonInputShape(Op op) {
+FailureOr<Sizes> CommonInputShape(Op op) {
   if (op.getInputs().empty() || op->getNumOperands() != 2 * op->getNumResults()) {
     return op.emitOpError("needs one input and one initial value for each result");
   }
@@ -142,8 +152,8 @@ LogicalResult VerifyCombiner(Op op) {
 
 // Checks the subscripts into a tensor of shape `whole`, and returns the shape of their indices.
 template <typename Op>
-FailureOr<Shape> CheckSubscripts(Op op, ShapeRef whole) {
-  if (failed(CheckList(op, "subscripts", op.getWindow(), std::ssize(whole), kNoDim)) ||
+FailureOr<Sizes> CheckSubscripts(Op op, SizesRef whole) {
+  if (failed(CheckIntegers(op, "subscripts", op.getWindow(), std::ssize(whole), kNoDim)) ||
       failed(CheckDims(op, "indexed dimensions", op.getIndexed(), std::ssize(whole)))) {
     return failure();
   }
@@ -152,15 +162,15 @@ FailureOr<Shape> CheckSubscripts(Op op, ShapeRef whole) {
     return op.emitOpError("needs an index tensor for each indexed dimension, in order");
   }
   if (failed(CommonShape(op, "indices", op.getIndices()))) return failure();
-  const ShapeRef shape = ShapeOf(op.getIndices()[0]);
+  const SizesRef shape = SizesOf(op.getIndices()[0]);
   for (auto [size, dim] : llvm::zip(whole, op.getWindow())) {
     if (dim >= std::ssize(shape) ||
-        (Product(shape) > 0 && size < (dim == kNoDim ? 1 : shape[dim]))) {
+        (Product(shape).least() > 0 && SurelyLess(size, dim == kNoDim ? 1 : shape[dim]))) {
       return op.emitOpError() << "cannot fit windows out of " << Show(shape) << " into "
                               << Show(whole);
     }
   }
-  return Shape(shape);
+  return Sizes(shape);
 }
 
 LogicalResult VerifyType(mlir::Operation* op, mlir::RankedTensorType type) {
@@ -170,9 +180,8 @@ LogicalResult VerifyType(mlir::Operation* op, mlir::RankedTensorType type) {
       return op->emitOpError() << "has a layout that does not fit its tensor: " << type;
     }
   }
-  if (BoundedProduct(PhysicalShape(type)) > kMaxElements) {
-    return op->emitOpError() << "has a tensor of more than 2^44 elements: "
-                             << Show(type.getShape());
+  if (IsTooLarge(PhysicalSizes(type))) {
+    return op->emitOpError() << "has a tensor of more than 2^44 elements: " << Show(SizesOf(type));
   }
   return success();
 }
@@ -190,6 +199,20 @@ LogicalResult VerifySumType(mlir::Operation* contraction) {
   }
   if (from == to || ((from.isF16() || from.isBF16()) && to.isF32())) return success();
   return contraction->emitOpError() << "cannot sum products of " << from << " in " << to;
+}
+
+bool MayAllTakeOn(mlir::TypeRange to, mlir::TypeRange from) {
+  return to.size() == from.size() && llvm::all_of_zip(to, from, MayTakeOn);
+}
+
+// What it yields becomes the op's state or results, perhaps with other sizes.
+LogicalResult VerifyTurnOrBranch(mlir::Operation* op, mlir::Block& body,
+                                 mlir::TypeRange arguments) {
+  const bool fits =
+      !body.empty() && MayAllTakeOn(op->getResultTypes(), body.back().getOperandTypes());
+  return VerifyBody(
+      op, body, arguments,
+      fits ? mlir::TypeRange(body.back().getOperands()) : mlir::TypeRange(op->getResults()));
 }
 
 }  // namespace
@@ -212,14 +235,14 @@ LogicalResult VerifyPrimitive(mlir::Operation* op) {
       if (failed(VerifyType(op, mlir::cast<mlir::RankedTensorType>(type)))) return failure();
     }
   }
-  const FailureOr<Shape> shape = mlir::cast<Primitive>(op).inferShape();
+  const FailureOr<Sizes> shape = mlir::cast<Primitive>(op).inferShape();
   if (failed(shape)) return failure();
   const bool has_several_shapes = IsAttention(op) || mlir::isa<SolverOp>(op);
   for (mlir::Value result :
        op->getResults().take_front(has_several_shapes ? 1 : op->getNumResults())) {
-    if (ShapeOf(result) != ShapeRef(*shape)) {
+    if (SizesOf(result) != SizesRef(*shape)) {
       return op->emitOpError() << "gives shape " << Show(*shape) << ", not "
-                               << Show(ShapeOf(result));
+                               << Show(SizesOf(result));
     }
     if (mlir::isa<Elementwise>(op) &&
         TypeOf(result).getEncoding() != TypeOf(op->getOperand(0)).getEncoding()) {
@@ -266,12 +289,14 @@ LogicalResult VerifyKernelBody(mlir::Operation* op, FusionKind kind, mlir::Block
   return success();
 }
 
-FailureOr<Shape> InferElementwiseShape(mlir::Operation* op) {
-  return Shape(ShapeOf(op->getOperand(0)));
+FailureOr<Sizes> InferElementwiseShape(mlir::Operation* op) {
+  return Sizes(SizesOf(op->getOperand(0)));
 }
 
-FailureOr<Shape> ConstantOp::inferShape() {
-  auto stored = mlir::RankedTensorType::get(PhysicalShape(getType()), ElementOf(*this));
+FailureOr<Sizes> ConstantOp::inferShape() {
+  auto stored = TensorOf(PhysicalSizes(getType()), ElementOf(*this));
+  if (IsOpen(stored) && !mlir::isa<mlir::SplatElementsAttr>(getValue()))
+    return emitOpError("can have an open size only if its elements are all alike");
   if (getValue().getType() != stored) {
     return emitOpError() << "needs a value of type " << stored << ", not " << getValue().getType();
   }
@@ -284,17 +309,24 @@ FailureOr<Shape> ConstantOp::inferShape() {
   } else if (!mlir::isa<mlir::DenseElementsAttr>(getValue())) {
     return emitOpError("needs a dense value or a dense resource");
   }
-  return Shape(ShapeOf(*this));
+  return Sizes(SizesOf(*this));
 }
 
-FailureOr<Shape> IotaOp::inferShape() {
+FailureOr<Sizes> IotaOp::inferShape() {
   if (failed(CheckDims(*this, "dimensions", getDim(), RankOf(*this)))) return failure();
-  return Shape(ShapeOf(*this));
+  return Sizes(SizesOf(*this));
 }
 
-FailureOr<Shape> BroadcastOp::inferShape() {
-  const ShapeRef from = ShapeOf(getInput()), to = ShapeOf(*this);
-  if (failed(CheckList(*this, "dimensions", getDims(), std::ssize(from), 0)) ||
+FailureOr<Sizes> SizeOp::inferShape() { return Sizes(); }
+
+LogicalResult DefineSizeOp::verify() {
+  const Symbol* symbol = getSymbol().AsSymbol();
+  return symbol && symbol->number != 0 ? success() : emitOpError("needs a computed symbol");
+}
+
+FailureOr<Sizes> BroadcastOp::inferShape() {
+  const SizesRef from = SizesOf(getInput()), to = SizesOf(*this);
+  if (failed(CheckIntegers(*this, "dimensions", getDims(), std::ssize(from), 0)) ||
       failed(CheckDims(*this, "dimensions", getDims(), std::ssize(to)))) {
     return failure();
   }
@@ -303,46 +335,47 @@ FailureOr<Shape> BroadcastOp::inferShape() {
       return emitOpError() << "cannot broadcast " << Show(from) << " to " << Show(to);
     }
   }
-  return Shape(to);
+  return Sizes(to);
 }
 
-FailureOr<Shape> ReshapeOp::inferShape() {
-  if (CountOf(getInput()) != CountOf(*this)) {
-    return emitOpError() << "cannot reshape " << Show(ShapeOf(getInput())) << " to "
-                         << Show(ShapeOf(*this));
+FailureOr<Sizes> ReshapeOp::inferShape() {
+  if (SurelyDiffer(ElementCount(getInput()), ElementCount(*this))) {
+    return emitOpError() << "cannot reshape " << Show(SizesOf(getInput())) << " to "
+                         << Show(SizesOf(*this));
   }
-  return Shape(ShapeOf(*this));
+  return Sizes(SizesOf(*this));
 }
 
-FailureOr<Shape> TransposeOp::inferShape() {
+FailureOr<Sizes> TransposeOp::inferShape() {
   const int64_t rank = RankOf(getInput());
-  if (failed(CheckList(*this, "dimensions", getPermutation(), rank, 0)) ||
+  if (failed(CheckIntegers(*this, "dimensions", getPermutation(), rank, 0)) ||
       failed(CheckDims(*this, "dimensions", getPermutation(), rank))) {
     return failure();
   }
-  return Pick(ShapeOf(getInput()), getPermutation());
+  return Pick(SizesOf(getInput()), getPermutation());
 }
 
-FailureOr<Shape> SliceOp::inferShape() {
-  const ShapeRef from = ShapeOf(getInput()), to = ShapeOf(*this);
+FailureOr<Sizes> SliceOp::inferShape() {
+  const SizesRef from = SizesOf(getInput()), to = SizesOf(*this);
   if (failed(CheckList(*this, "starts", getStarts(), std::ssize(from), 0)) ||
-      failed(CheckList(*this, "strides", getStrides(), std::ssize(from), -kMaxElements)) ||
+      failed(CheckIntegers(*this, "strides", getStrides(), std::ssize(from), -kMaxElements)) ||
       failed(CheckList(*this, "sizes", to, std::ssize(from), 0))) {
     return failure();
   }
   for (auto [limit, size, start, stride] : llvm::zip(from, to, getStarts(), getStrides())) {
-    const int64_t room = stride < 0 ? start : limit - 1 - start;
-    if (stride == 0 || (size > 0 && (start >= limit || size - 1 > room / std::abs(stride)))) {
+    const Size room = stride < 0 ? start : limit - 1 - start;
+    if (stride == 0 || (size.least() > 0 && (SurelyAtMost(limit, start) ||
+                                             SurelyLess(room / std::abs(stride), size - 1)))) {
       return emitOpError() << "cannot take " << Show(to) << " from " << Show(getStarts()) << " by "
                            << Show(getStrides()) << " out of " << Show(from);
     }
   }
-  return Shape(to);
+  return Sizes(to);
 }
 
-FailureOr<Shape> RelayoutOp::inferShape() { return Shape(ShapeOf(getInput())); }
+FailureOr<Sizes> RelayoutOp::inferShape() { return Sizes(SizesOf(getInput())); }
 
-FailureOr<Shape> BarrierOp::inferShape() { return Shape(ShapeOf(getInput())); }
+FailureOr<Sizes> BarrierOp::inferShape() { return Sizes(SizesOf(getInput())); }
 
 LogicalResult BitcastOp::verify() {
   if (ElementBytes(ElementOf(getInput())) == ElementBytes(ElementOf(*this))) return success();
@@ -350,8 +383,8 @@ LogicalResult BitcastOp::verify() {
                        << ElementOf(*this);
 }
 
-FailureOr<Shape> PadOp::inferShape() {
-  Shape shape(ShapeOf(getInput()));
+FailureOr<Sizes> PadOp::inferShape() {
+  Sizes shape(SizesOf(getInput()));
   if (failed(CheckList(*this, "low paddings", getLow(), std::ssize(shape), 0)) ||
       failed(CheckList(*this, "high paddings", getHigh(), std::ssize(shape), 0))) {
     return failure();
@@ -360,13 +393,13 @@ FailureOr<Shape> PadOp::inferShape() {
   return shape;
 }
 
-FailureOr<Shape> ConcatOp::inferShape() {
-  const ShapeRef first = ShapeOf(getInputs()[0]);
+FailureOr<Sizes> ConcatOp::inferShape() {
+  const SizesRef first = SizesOf(getInputs()[0]);
   if (failed(CheckDims(*this, "dimensions", getDim(), std::ssize(first)))) return failure();
   const Shape others = OtherDims(std::ssize(first), getDim());
-  Shape shape(first);
+  Sizes shape(first);
   for (mlir::Value input : getInputs().drop_front()) {
-    const ShapeRef next = ShapeOf(input);
+    const SizesRef next = SizesOf(input);
     if (next.size() != first.size() || Pick(next, others) != Pick(first, others)) {
       return emitOpError() << "cannot join " << Show(first) << " and " << Show(next)
                            << " along dimension " << getDim();
@@ -376,10 +409,10 @@ FailureOr<Shape> ConcatOp::inferShape() {
   return shape;
 }
 
-FailureOr<Shape> GatherOp::inferShape() { return CheckSubscripts(*this, ShapeOf(getInput())); }
+FailureOr<Sizes> GatherOp::inferShape() { return CheckSubscripts(*this, SizesOf(getInput())); }
 
-FailureOr<Shape> ScatterOp::inferShape() {
-  FailureOr<Shape> shape = CommonShape(*this, "inputs", getInputs());
+FailureOr<Sizes> ScatterOp::inferShape() {
+  FailureOr<Sizes> shape = CommonShape(*this, "inputs", getInputs());
   if (failed(shape) || failed(CheckSubscripts(*this, *shape)) ||
       failed(CommonShape(*this, "updates and indices",
                          getOperands().drop_front(getInputs().size())))) {
@@ -395,17 +428,17 @@ FailureOr<Shape> ScatterOp::inferShape() {
 
 LogicalResult ScatterOp::verifyRegions() { return VerifyCombiner(*this); }
 
-FailureOr<Shape> SortOp::inferShape() {
-  FailureOr<Shape> shape = CommonShape(*this, "keys", getKeys());
+FailureOr<Sizes> SortOp::inferShape() {
+  FailureOr<Sizes> shape = CommonShape(*this, "keys", getKeys());
   if (failed(shape) || failed(CheckDims(*this, "dimensions", getDim(), std::ssize(*shape)))) {
     return failure();
   }
-  int64_t& count = (*shape)[getDim()];
-  if (RankOf(*this) != std::ssize(*shape) || ShapeOf(*this)[getDim()] > count ||
-      count > INT32_MAX) {
-    return emitOpError() << "cannot take " << Show(ShapeOf(*this)) << " out of " << Show(*shape);
+  Size& count = (*shape)[getDim()];
+  if (RankOf(*this) != std::ssize(*shape) || SurelyLess(count, SizesOf(*this)[getDim()]) ||
+      count.least() > INT32_MAX) {
+    return emitOpError() << "cannot take " << Show(SizesOf(*this)) << " out of " << Show(*shape);
   }
-  count = ShapeOf(*this)[getDim()];
+  count = SizesOf(*this)[getDim()];
   return shape;
 }
 
@@ -413,8 +446,8 @@ LogicalResult SortOp::verifyRegions() {
   return VerifyScalarRegion(*this, getKeys(), ScalarBool(*this));
 }
 
-FailureOr<Shape> ScanOp::inferShape() {
-  FailureOr<Shape> shape = CommonInputShape(*this);
+FailureOr<Sizes> ScanOp::inferShape() {
+  FailureOr<Sizes> shape = CommonInputShape(*this);
   if (failed(shape) || failed(CheckDims(*this, "dimensions", getDim(), std::ssize(*shape)))) {
     return failure();
   }
@@ -423,8 +456,8 @@ FailureOr<Shape> ScanOp::inferShape() {
 
 LogicalResult ScanOp::verifyRegions() { return VerifyCombiner(*this); }
 
-FailureOr<Shape> ReduceOp::inferShape() {
-  const FailureOr<Shape> shape = CommonInputShape(*this);
+FailureOr<Sizes> ReduceOp::inferShape() {
+  const FailureOr<Sizes> shape = CommonInputShape(*this);
   if (failed(shape) || failed(CheckDims(*this, "dimensions", getDims(), std::ssize(*shape)))) {
     return failure();
   }
@@ -436,8 +469,8 @@ FailureOr<Shape> ReduceOp::inferShape() {
 
 LogicalResult ReduceOp::verifyRegions() { return VerifyCombiner(*this); }
 
-FailureOr<Shape> ReduceWindowOp::inferShape() {
-  const FailureOr<Shape> shape = CommonInputShape(*this);
+FailureOr<Sizes> ReduceWindowOp::inferShape() {
+  const FailureOr<Sizes> shape = CommonInputShape(*this);
   return failed(shape) ? shape : WindowPositions(*this, *shape, getWindow());
 }
 
@@ -445,8 +478,8 @@ LogicalResult ReduceWindowOp::verifyRegions() { return VerifyCombiner(*this); }
 
 LogicalResult DotOp::verify() { return VerifySumType(*this); }
 
-FailureOr<Shape> DotOp::inferShape() {
-  const ShapeRef lhs = ShapeOf(getLhs()), rhs = ShapeOf(getRhs());
+FailureOr<Sizes> DotOp::inferShape() {
+  const SizesRef lhs = SizesOf(getLhs()), rhs = SizesOf(getRhs());
   const Shape lhs_dims = Join(getLhsBatch(), getLhsContracting());
   const Shape rhs_dims = Join(getRhsBatch(), getRhsContracting());
   if (failed(CheckDims(*this, "lhs dimensions", lhs_dims, std::ssize(lhs))) ||
@@ -458,7 +491,7 @@ FailureOr<Shape> DotOp::inferShape() {
                          << ": dimensions " << Show(lhs_dims) << " and " << Show(rhs_dims)
                          << " differ in size";
   }
-  Shape shape = Pick(lhs, getLhsBatch());
+  Sizes shape = Pick(lhs, getLhsBatch());
   shape.append(Pick(lhs, getLhsFree()));
   shape.append(Pick(rhs, getRhsFree()));
   return shape;
@@ -466,53 +499,53 @@ FailureOr<Shape> DotOp::inferShape() {
 
 LogicalResult ConvOp::verify() { return VerifySumType(*this); }
 
-FailureOr<Shape> ConvOp::inferShape() {
-  const ShapeRef input = ShapeOf(getInput()), kernel = ShapeOf(getKernel());
+FailureOr<Sizes> ConvOp::inferShape() {
+  const SizesRef input = SizesOf(getInput()), kernel = SizesOf(getKernel());
   const int64_t groups = getGroups();
   if (input.size() < 2 || input.size() != kernel.size() || groups < 1 ||
-      BoundedProduct({kernel[1], groups}) != input[1] || kernel[0] % groups != 0) {
+      kernel[1] * groups != input[1] || kernel[0] % groups != 0) {
     return emitOpError() << "cannot convolve " << Show(input) << " with a kernel of "
                          << Show(kernel) << " in " << groups << " group(s)";
   }
-  FailureOr<Shape> shape = WindowPositions(*this, input.drop_front(2), kernel.drop_front(2));
+  FailureOr<Sizes> shape = WindowPositions(*this, input.drop_front(2), kernel.drop_front(2));
   if (succeeded(shape)) shape->insert(shape->begin(), {input[0], kernel[0]});
   return shape;
 }
 
-FailureOr<Shape> ToTilesOp::inferShape() {
-  const ShapeRef input = ShapeOf(getInput()), matrix = getMatrix().getType().getShape();
+FailureOr<Sizes> ToTilesOp::inferShape() {
+  const SizesRef input = SizesOf(getInput()), matrix = getMatrix().getType().getShape();
   if (failed(CheckList(*this, "input sizes", input, 4, 1)) ||
       failed(CheckList(*this, "matrix sizes", matrix, 2, 1)) ||
       failed(CheckList(*this, "step", getStepAttr().getInt(), 1, 1)) ||
       failed(CheckList(*this, "low paddings", getLow(), 2, -kMaxElements)) ||
-      failed(CheckList(*this, "counts", getCounts(), 2, 1))) {
+      failed(CheckIntegers(*this, "counts", getCounts(), 2, 1))) {
     return failure();
   }
-  return Shape{matrix[0] * matrix[0], BoundedProduct(Join(input[0], getCounts())), input[3]};
+  return Sizes{matrix[0] * matrix[0], Product(Join(input[0], getCounts())), input[3]};
 }
 
-FailureOr<Shape> FromTilesOp::inferShape() {
-  const ShapeRef result = ShapeOf(*this), matrix = getMatrix().getType().getShape();
+FailureOr<Sizes> FromTilesOp::inferShape() {
+  const SizesRef result = SizesOf(*this), matrix = getMatrix().getType().getShape();
   if (failed(CheckList(*this, "result sizes", result, 4, 1)) ||
       failed(CheckList(*this, "matrix sizes", matrix, 2, 1))) {
     return failure();
   }
-  auto blocks = [&](int64_t size) { return llvm::divideCeilSigned(size, matrix[0]); };
-  const Shape wanted = {matrix[1] * matrix[1], result[0] * blocks(result[1]) * blocks(result[2]),
+  auto blocks = [&](Size size) { return CeilDiv(size, matrix[0]); };
+  const Sizes wanted = {matrix[1] * matrix[1], result[0] * blocks(result[1]) * blocks(result[2]),
                         result[3]};
-  if (ShapeOf(getInput()) != ShapeRef(wanted)) {
+  if (SizesOf(getInput()) != SizesRef(wanted)) {
     return emitOpError() << "needs tiles of " << Show(wanted) << ", but has "
-                         << Show(ShapeOf(getInput()));
+                         << Show(SizesOf(getInput()));
   }
-  return Shape(result);
+  return Sizes(result);
 }
 
-FailureOr<Shape> SolverOp::inferShape() {
+FailureOr<Sizes> SolverOp::inferShape() {
   if (failed(Solver::Verify(*this))) return failure();
-  return Shape(ShapeOf(getResult(0)));
+  return Sizes(SizesOf(getResult(0)));
 }
 
-FailureOr<Shape> FftOp::inferShape() {
+FailureOr<Sizes> FftOp::inferShape() {
   const unsigned signal = getInverse() ? getNumResults() : getNumOperands();
   const unsigned spectrum = getInverse() ? getNumOperands() : getNumResults();
   if (signal < 1 || signal > 2 || spectrum != 2) {
@@ -520,7 +553,7 @@ FailureOr<Shape> FftOp::inferShape() {
                          << " and " << spectrum;
   }
   const int64_t dim = getDimAttr().getInt(), length = getLengthAttr().getInt();
-  FailureOr<Shape> shape = CommonShape(*this, "inputs", getInputs());
+  FailureOr<Sizes> shape = CommonShape(*this, "inputs", getInputs());
   if (failed(shape) || failed(CheckDims(*this, "dimensions", dim, std::ssize(*shape))) ||
       failed(CheckList(*this, "length", length, 1, 1))) {
     return failure();
@@ -536,11 +569,20 @@ FailureOr<Shape> FftOp::inferShape() {
 }
 
 LogicalResult WhileOp::verifyRegions() {
-  if (!llvm::equal(getOperandTypes(), getResultTypes()))
+  if (!MayAllTakeOn(getResultTypes(), getOperandTypes()))
     return emitOpError("cannot change its state's types");
   if (failed(VerifyBody(*this, getCondition().front(), getResultTypes(), ScalarBool(*this))))
     return failure();
-  return VerifyBody(*this, getBody().front(), getResultTypes(), getResultTypes());
+  mlir::Block& body = getBody().front();
+  if (failed(VerifyTurnOrBranch(*this, body, getResultTypes()))) return failure();
+  const Sizes defined = SymbolsDefinedBy(*this);
+  for (auto [state, next] : llvm::zip(getResults(), body.back().getOperands())) {
+    for (auto [size, next_size] : llvm::zip(SizesOf(state), SizesOf(next))) {
+      if (size != next_size && !llvm::is_contained(defined, size))
+        return emitOpError() << "cannot change " << size.ToString() << ", which it does not define";
+    }
+  }
+  return success();
 }
 
 LogicalResult ForOp::verifyRegions() {
@@ -562,7 +604,8 @@ LogicalResult ForOp::verifyRegions() {
     const mlir::RankedTensorType part = PartOf(TypeOf(input));
     if (!part) return emitOpError() << "cannot take parts of " << input.getType();
     const double last = start + static_cast<double>(step) * (getTurns() - 1);
-    if (std::min<double>(start, last) < 0 || std::max<double>(start, last) >= ShapeOf(input)[0])
+    if (std::min<double>(start, last) < 0 ||
+        std::max<double>(start, last) >= SizesOf(input)[0].least())
       return emitOpError() << "takes a part outside " << input.getType();
     arguments.push_back(part);
   }
@@ -577,7 +620,7 @@ LogicalResult CaseOp::verifyRegions() {
     return emitOpError("needs a result of the type of each initial value");
   }
   return success(llvm::all_of(getBranches(), [&](mlir::Region& branch) {
-    return succeeded(VerifyBody(*this, branch.front(), initial, getResultTypes()));
+    return succeeded(VerifyTurnOrBranch(*this, branch.front(), initial));
   }));
 }
 

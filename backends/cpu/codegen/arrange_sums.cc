@@ -117,13 +117,13 @@ void Split(graph::ReduceOp reduce, const Description& cpu, Costs costs) {
   };
   if (graph::StorageBytes(input) <= cpu.l2_bytes / 2 || llvm::any_of(reduce.getInputs(), has_tiles))
     return;
-  const int64_t minor = graph::IterationOrder(input).back(), columns = input.getDimSize(minor);
+  const int64_t minor = graph::IterationOrder(input).back(), columns = graph::ShapeOf(input)[minor];
   if (llvm::is_contained(reduce.getDims(), minor)) return;
   const bool is_wide = columns >= kWideRow && graph::StorageBytes(input) > cpu.l2_bytes;
   const int64_t results = graph::CountOf(reduce.getResult(0));
   const int64_t items =
       results / columns * divideCeilSigned(columns, is_wide ? kWideItem : kNarrowItem);
-  const int64_t rows = input.getNumElements() / results;
+  const int64_t rows = graph::CountOf(input) / results;
   // The first stage then combines a quarter of this, and a shorter column stays whole.
   costs.longest_column =
       4 * std::max(kFewestRows, divideCeilSigned(rows * items, cpu.many_threads));

@@ -43,11 +43,11 @@ void Emit(Kernel& kernel, const LoopSchedule& schedule) {
   if (schedule.unrolls_reductions) elements.UnrollReductions();
   Point point(domain.getRank());
   auto finish_vector = [&](const Index& first, int width) {
-    PlaceRun(inner, first + indices.Lane(width), domain.getShape(), point);
+    PlaceRun(inner, first + indices.Lane(width), graph::ShapeOf(domain), point);
     if (!schedule.interleaves) return elements.Finish(point);
     llvm::SmallVector<Point> points(unrolled.size, point);
     for (auto [position, own] : llvm::enumerate(points))
-      PlaceRun(unrolled, position, domain.getShape(), own);
+      PlaceRun(unrolled, position, graph::ShapeOf(domain), own);
     elements.FinishInterleaved(points);
   };
   auto walk_chunk = [&](const Index& which) {
@@ -66,7 +66,7 @@ void Emit(Kernel& kernel, const LoopSchedule& schedule) {
     auto from_run = [&](auto& self, size_t run) -> void {
       if (run + 1 == nest.runs.size()) return walk_chunk(item.back());
       auto enter = [&](const Index& position) {
-        PlaceRun(nest.runs[run], position, domain.getShape(), point);
+        PlaceRun(nest.runs[run], position, graph::ShapeOf(domain), point);
         self(self, run + 1);
       };
       return run < outer_runs ? enter(item[run]) : indices.For(nest.runs[run].size, enter);

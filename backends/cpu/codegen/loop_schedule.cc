@@ -158,13 +158,13 @@ RowPasses ChooseRowPasses(mlir::Block& body, const Description& cpu, Chooser& ch
   Shape arguments;
   for (const auto& [value, point] : TraceAccesses(body, LoopPoint(domain, space), space)) {
     const mlir::RankedTensorType type = graph::TypeOf(value);
-    if (type.getNumElements() != domain.getNumElements() || ++reads[value] != 2) continue;
+    if (graph::CountOf(type) != graph::CountOf(domain) || ++reads[value] != 2) continue;
     mlir::Operation* op = value.getDefiningOp();
     if (op == nullptr) {
       arguments.push_back(mlir::cast<mlir::BlockArgument>(value).getArgNumber());
     } else if (mlir::isa<graph::Elementwise>(op) && ElementCost(op) >= kCostly) {
       const int64_t bytes =
-          type.getDimSize(graph::IterationOrder(type).back()) * SizeOf(DTypeOf(value));
+          graph::ShapeOf(type)[graph::IterationOrder(type).back()] * SizeOf(DTypeOf(value));
       if (bytes > room / 2) continue;
       rows.kept.push_back(op);
       room -= bytes;
@@ -209,7 +209,7 @@ std::optional<DepthwiseSchedule> ChooseStrips(graph::ConvOp conv, int64_t minor,
 bool CanTakeColumns(graph::ReduceOp reduce, int64_t minor) {
   const mlir::RankedTensorType input = graph::TypeOf(reduce.getInputs()[0]);
   const int64_t along = graph::OtherDims(input.getRank(), reduce.getDims())[minor];
-  const int64_t rows = LoopRun::Over(ReducedOrder(reduce), input.getShape()).size;
+  const int64_t rows = LoopRun::Over(ReducedOrder(reduce), graph::ShapeOf(input)).size;
   int64_t bytes = 0;
   for (DType dtype : Accumulator(reduce.getCombiner(), rows).CarriedTypes()) bytes += SizeOf(dtype);
   return graph::IterationOrder(input).back() == along &&
@@ -284,7 +284,7 @@ LoopMethod ChooseForLoop(mlir::Block& body, const Description& cpu, Chooser& cho
     return schedule;
   }
   const double vector_cost =
-      std::max(TotalCost(body) / domain.getNumElements(), 1.0) * schedule.lanes * unrolled;
+      std::max(TotalCost(body) / graph::CountOf(domain), 1.0) * schedule.lanes * unrolled;
   schedule.vectors_per_item =
       chooser.Number("vectors_per_item", LegalValues::Range(1, vectors),
                      std::clamp<int64_t>(cpu.item_cost / vector_cost, 1, vectors));

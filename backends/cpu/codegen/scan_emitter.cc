@@ -32,12 +32,13 @@ class ScanEmitter {
         schedule_(schedule),
         scan_(mlir::cast<graph::ScanOp>(kernel.root())),
         type_(graph::TypeOf(scan_.getResult(0))),
-        length_(type_.getDimSize(scan_.getDim())),
+        length_(graph::ShapeOf(type_)[scan_.getDim()]),
         widens_(IsFloatSum(scan_.getCombiner())),
         point_(type_.getRank()) {
     graph::Shape others = LoopRun::Across(type_, scan_.getDim()).dims;
-    if (!schedule.along && !others.empty()) across_.Append(others.pop_back_val(), type_.getShape());
-    outer_ = LoopRun::Over(others, type_.getShape());
+    if (!schedule.along && !others.empty())
+      across_.Append(others.pop_back_val(), graph::ShapeOf(type_));
+    outer_ = LoopRun::Over(others, graph::ShapeOf(type_));
     const int64_t wanted = llvm::divideCeil(kernel.cpu().many_threads, outer_.size);
     const int64_t even = llvm::alignTo(llvm::divideCeil(across_.size, wanted), 4 * schedule.lanes);
     const int64_t room = std::max<int64_t>(kWidestStrip / scan_.getNumResults(), 1);
@@ -73,7 +74,7 @@ class ScanEmitter {
   };
 
   void WithStrip(const Index& item, llvm::function_ref<void(const Strip&)> body) {
-    PlaceRun(outer_, item / strips_, type_.getShape(), point_);
+    PlaceRun(outer_, item / strips_, graph::ShapeOf(type_), point_);
     const int64_t whole = across_.size / width_, rest = across_.size % width_;
     if (rest == 0) return body({item % strips_ * width_, width_});
     const Val number = indices_.Emit(item % strips_);
@@ -136,7 +137,7 @@ class ScanEmitter {
     ForRange(begin.Like(0), (end - begin + (steps - 1)) / steps, [&](Val block) {
       const Val first = begin + block * steps;
       ForColumns(strip, [&](const Index& columns) {
-        PlaceRun(across_, strip.first + columns, type_.getShape(), point_);
+        PlaceRun(across_, strip.first + columns, graph::ShapeOf(type_), point_);
         Store(sums_, columns,
               indices_.For(first, Min(first + steps, end), length_, Load(sums_, columns),
                            [&](const Index& position, const Vals& before) {

@@ -29,7 +29,7 @@ ScanSchedule ChooseForScan(graph::ScanOp scan, int native_lanes, const Descripti
                            Chooser& chooser) {
   constexpr int64_t kShortestAlong = 8, kLeastInPart = 1 << 17;
   const mlir::RankedTensorType type = graph::TypeOf(scan.getResult(0));
-  const int64_t dim = scan.getDim(), length = type.getDimSize(dim);
+  const int64_t dim = scan.getDim(), length = graph::ShapeOf(type)[dim];
   const LoopRun lines = LoopRun::Across(type, dim);
   const bool is_innermost = length > 1 && graph::IterationOrder(type).back() == dim;
   const bool is_sum = IsFloatSum(scan.getCombiner());
@@ -47,7 +47,7 @@ ScanSchedule ChooseForScan(graph::ScanOp scan, int native_lanes, const Descripti
       is_commutative ? std::min<int64_t>(length / (4 * schedule.lanes), cpu.many_threads) : 1;
   const int64_t items = schedule.along ? lines.size : lines.size / (4 * schedule.lanes);
   const bool is_starved = items < cpu.min_parallelism && !HasReduction(scan);
-  const int64_t affordable = type.getNumElements() / kLeastInPart;
+  const int64_t affordable = graph::CountOf(type) / kLeastInPart;
   schedule.parts = ChooseNear(chooser, "parts", LegalValues::Range(1, most_parts),
                               is_starved && affordable >= cpu.min_parallelism ? affordable : 1);
   return schedule;

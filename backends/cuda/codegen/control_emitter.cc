@@ -109,12 +109,12 @@ class Emitter : public ControlEmitter {
         body, [&](size_t slot, DType) { return AddressOf(*operands[slot]); },
         function_.memory().status, kStatusOk);
     const mlir::RankedTensorType domain = graph::TypeOf(DomainOf(body));
-    const LoopRun run = LoopRun::Over(graph::IterationOrder(domain), domain.getShape());
+    const LoopRun run = LoopRun::Over(graph::IterationOrder(domain), graph::ShapeOf(domain));
     Point point(domain.getRank());
     if (run.size == 1) return OwnElement(function_, memory, operands, 0).Finish(point);
     for (int64_t slot = 0; slot * kBlockThreads < run.size; ++slot) {
       function_.IfBelow(function_.thread() + slot * kBlockThreads, run.size, [&](const Index& own) {
-        PlaceRun(run, own, domain.getShape(), point);
+        PlaceRun(run, own, graph::ShapeOf(domain), point);
         OwnElement(function_, memory, operands, slot).Finish(point);
       });
     }

@@ -76,15 +76,15 @@ class TeamElements : public PointerElements {
     const Shape order = ReducedOrder(reduce);
     if (builder_.block() != builder_.entry() || team_.size == 1 || order.empty())
       return PointerElements::Reduce(reduce, point);
-    const LoopRun run = LoopRun::Over(order, type.getShape());
+    const LoopRun run = LoopRun::Over(order, graph::ShapeOf(type));
     const bool by_rows = LanesOf(point) == 1 && order.back() == graph::IterationOrder(type).back();
-    const int width = by_rows ? LanesFor(kernel_.body(), type.getDimSize(order.back())) : 1,
+    const int width = by_rows ? LanesFor(kernel_.body(), graph::ShapeOf(type)[order.back()]) : 1,
               lanes = std::max(width, LanesOf(point));
 
     Point inner = UnreducedPoint(reduce, point);
     const Accumulator accumulator(reduce.getCombiner(), run.size / width / team_.size);
     auto add = [&](const Index& vector, const Vals& partial) {
-      PlaceRun(run, vector * width + function_.indices().Lane(width), type.getShape(), inner);
+      PlaceRun(run, vector * width + function_.indices().Lane(width), graph::ShapeOf(type), inner);
       return accumulator.Add(partial, EvaluateAll(reduce.getInputs(), inner, 1));
     };
     const Vals start = accumulator.Start(EvaluateAll(reduce.getInits(), {}, lanes));

@@ -119,7 +119,7 @@ ScatterSchedule::Method ChooseMethod(graph::ScatterOp scatter, const ScatterRuns
 ScanSchedule ChooseForScan(graph::ScanOp scan, const Description& gpu, Chooser& chooser) {
   const mlir::RankedTensorType type = graph::TypeOf(scan.getResult(0));
   const int64_t along = scan.getDim();
-  const int64_t length = type.getDimSize(along), lines = LoopRun::Across(type, along).size;
+  const int64_t length = graph::ShapeOf(type)[along], lines = LoopRun::Across(type, along).size;
   const bool is_contiguous = length > 1 && graph::IterationOrder(type).back() == along;
   ScanSchedule schedule;
   schedule.by_blocks = chooser.Flag("block_per_line", /*is_free=*/true,
@@ -157,7 +157,8 @@ ScatterSchedule ChooseForScatter(graph::ScatterOp scatter, const Description& gp
   const int64_t updates = runs.serial.size;
   ScatterSchedule schedule{.method = ChooseMethod(scatter, runs, chooser), .serial = runs.serial};
   for (int64_t dim : graph::IterationOrder(type)) {
-    if (!llvm::is_contained(runs.serial.dims, dim)) schedule.parallel.Append(dim, type.getShape());
+    if (!llvm::is_contained(runs.serial.dims, dim))
+      schedule.parallel.Append(dim, graph::ShapeOf(type));
   }
   if (schedule.method == ScatterSchedule::Method::kWalk) {
     // Further owners would have no place, no update or no multiprocessor.

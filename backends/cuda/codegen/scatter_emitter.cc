@@ -25,9 +25,9 @@ void EmitWalk(Kernel& kernel, graph::ScatterOp scatter, const ScatterSchedule& s
   PointerElements elements = function.NewElementEmitter();
   Point point(type.getRank());
   auto walk = [&](const Index& thread) {
-    PlaceRun(parallel, thread % parallel.size, type.getShape(), point);
+    PlaceRun(parallel, thread % parallel.size, graph::ShapeOf(type), point);
     indices.For(serial.size, [&](const Index& position) {
-      PlaceRun(serial, position, type.getShape(), point);
+      PlaceRun(serial, position, graph::ShapeOf(type), point);
       const ElementEmitter::Update update = elements.PlaceUpdate(scatter, point);
       const Index owner = runs.PlaceOf(update.place) % schedule.owners;
       function.builder().When(
@@ -40,12 +40,12 @@ void EmitWalk(Kernel& kernel, graph::ScatterOp scatter, const ScatterSchedule& s
 
 void EmitAtomics(Kernel& kernel, graph::ScatterOp scatter) {
   const mlir::RankedTensorType type = graph::TypeOf(scatter.getUpdates()[0]);
-  const LoopRun all = LoopRun::Over(graph::IterationOrder(type), type.getShape());
+  const LoopRun all = LoopRun::Over(graph::IterationOrder(type), graph::ShapeOf(type));
   Function& function = kernel.AddFunction(llvm::divideCeil(all.size, kBlockThreads));
   auto apply = [&](const Index& thread) {
     PointerElements elements = function.NewElementEmitter();
     Point point(type.getRank());
-    PlaceRun(all, thread, type.getShape(), point);
+    PlaceRun(all, thread, graph::ShapeOf(type), point);
     const ElementEmitter::Update update = elements.PlaceUpdate(scatter, point);
     const Val value = elements.Evaluate(scatter.getUpdates()[0], point);
     function.builder().When(update.fits, [&] {

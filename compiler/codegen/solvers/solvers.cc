@@ -17,13 +17,13 @@ llvm::SmallVector<Matrix> ViewsOf(Team& team, const Solver::Ports& ports,
                                   llvm::ArrayRef<Pointer> buffers, Val first_matrix) {
   llvm::SmallVector<Matrix> views;
   for (const Solver::Port& port : ports) {
-    const int64_t elements = port.type.getNumElements() / port.type.getDimSize(0);
+    const int64_t elements = graph::CountOf(port.type) / graph::ShapeOf(port.type)[0];
     auto next_part = [&] {
       return team.builder().Advance(buffers.consume_front(), first_matrix * elements);
     };
     Matrix view{.team = &team,
                 .re = next_part(),
-                .line_stride = port.type.getShape().back(),
+                .line_stride = graph::ShapeOf(port.type).back(),
                 .matrix_stride = elements};
     if (port.is_complex) view.im = next_part();
     views.push_back(view);

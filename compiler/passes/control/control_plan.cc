@@ -122,7 +122,7 @@ plan::KernelOp ControlPlan::Clearer(RankedTensorType type) {
   if (clearer) return clearer;
   auto zeros = [&](mlir::OpBuilder& ops, mlir::ValueRange) -> llvm::SmallVector<Value> {
     graph::Builder builder(ops, ops.getUnknownLoc());
-    return {builder.Splat(0, type.getElementType(), type.getShape())};
+    return {builder.Splat(0, type.getElementType(), graph::ShapeOf(type))};
   };
   symbols_.insert(clearer = BuildLoopKernel(type.getContext(), "clear", {}, zeros));
   return clearer;

@@ -185,7 +185,7 @@ class PartTaker {
       if (auto scatter = mlir::dyn_cast<graph::ScatterOp>(access)) Narrow(scatter);
     }
     ops_.setInsertionPoint(&body_.back());
-    next.set(builder_.Reshape(next.get(), part.getShape()));
+    next.set(builder_.Reshape(next.get(), graph::ShapeOf(part)));
   }
 
   // A stack that the loop fills needs no initial value. If its parts are updates of those of

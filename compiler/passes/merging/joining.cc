@@ -108,7 +108,7 @@ bool AreJoinableKinds(FusionOp earlier, FusionOp later, const Costs& costs) {
   // Loops of another shape would have to divide to find each other's elements.
   auto sizes = [](FusionOp fusion) {
     const mlir::RankedTensorType type = TypeOf(DomainOf(BodyOf(fusion)));
-    return graph::Pick(type.getShape(), graph::IterationOrder(type));
+    return graph::Pick(graph::ShapeOf(type), graph::IterationOrder(type));
   };
   return later.getKind() == FusionKind::kLoop && (is_product || sizes(earlier) == sizes(later));
 }
