@@ -18,12 +18,12 @@ Attention::Attention(mlir::Operation* op) : op(op) {
   } else {
     read(mlir::cast<graph::AttentionOp>(op));
   }
-  batch = graph::Shape(graph::ShapeOf(keys).drop_back(2));
-  rows = graph::Shape(graph::ShapeOf(queries).drop_front(batch.size()).drop_back());
+  batch = Sizes(graph::SizesOf(keys).drop_back(2));
+  rows = Sizes(graph::SizesOf(queries).drop_front(batch.size()).drop_back());
   query_count = graph::Product(rows);
-  key_count = graph::ShapeOf(keys)[batch.size()];
-  key_width = graph::ShapeOf(keys).back();
-  value_width = graph::ShapeOf(values).back();
+  key_count = graph::SizesOf(keys)[batch.size()];
+  key_width = graph::SizesOf(keys).back().fixed();
+  value_width = graph::SizesOf(values).back().fixed();
 }
 
 Point Attention::OfQuery(PointRef member, const Index& query) const {
@@ -66,7 +66,7 @@ double Attention::Flops() const {
     for (int64_t operand : mlir::cast<graph::AttentionGradientOp>(op).getOf())
       widths += operand == kValues ? value_width : key_width;
   }
-  return 2.0 * batch_count() * query_count * key_count * widths;
+  return 2.0 * batch_count().typical() * query_count.typical() * key_count.typical() * widths;
 }
 
 }  // namespace modelc

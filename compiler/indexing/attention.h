@@ -19,7 +19,7 @@ struct Attention {
   explicit Attention(mlir::Operation* op);
 
   bool is_gradient() const { return output_gradient != nullptr; }
-  int64_t batch_count() const { return graph::Product(batch); }
+  Size batch_count() const { return graph::Product(batch); }
 
   // The points of tensors with a value for each query, with a row for each query, and with a row
   // for each key. `member` is a point of the batch.
@@ -35,6 +35,7 @@ struct Attention {
   // If a query's largest score is above this, the keys outside its visible range have shares of 0.
   double SettlingScore() const;
 
+  // At the typical sizes.
   double Flops() const;
 
   mlir::Operation* op;
@@ -42,8 +43,9 @@ struct Attention {
   mlir::Value output_gradient, largest;  // Null unless it is a gradient.
   mlir::ValueRange visible, extras;
   std::optional<double> hidden_score;
-  graph::Shape batch, rows;
-  int64_t query_count = 0, key_count = 0, key_width = 0, value_width = 0;
+  Sizes batch, rows;
+  Size query_count, key_count;
+  int64_t key_width = 0, value_width = 0;
 };
 
 }  // namespace modelc

@@ -7,8 +7,8 @@ namespace modelc {
 using graph::Join;
 using graph::Sequence;
 using graph::Shape;
-using graph::ShapeOf;
 using graph::ShapeRef;
+using graph::SizesOf;
 
 int64_t DepthStep(mlir::Operation* contraction) {
   const mlir::Type lhs = graph::ElementOf(contraction->getOperand(0));
@@ -35,7 +35,7 @@ Contraction::Contraction(mlir::Operation* op)
 void Contraction::Describe(graph::DotOp dot) {
   const int64_t rank = graph::RankOf(dot), first_free = std::ssize(dot.getLhsBatch());
   const int64_t first_rhs = first_free + std::ssize(dot.getLhsFree());
-  sizes = Join(ShapeOf(dot), graph::Pick(ShapeOf(a), dot.getLhsContracting()), 1);
+  sizes = Join(SizesOf(dot), graph::Pick(SizesOf(a), dot.getLhsContracting()), 1);
   column = std::ssize(sizes) - 1;
   batch = Sequence(0, first_free);
   rows = Sequence(first_free, first_rhs);
@@ -66,8 +66,8 @@ void Contraction::Describe(graph::DotOp dot) {
 // The axes are [image, feature in its group, positions...], then [group, channel, taps...].
 void Contraction::Describe(graph::ConvOp conv) {
   const int64_t rank = graph::RankOf(conv), group = rank, channel = rank + 1;
-  const ShapeRef kernel = ShapeOf(b);
-  sizes = Join(ShapeOf(conv), conv.getGroups(), kernel.drop_front());
+  const SizesRef kernel = SizesOf(b);
+  sizes = Join(SizesOf(conv), conv.getGroups(), kernel.drop_front());
   sizes[1] /= sizes[group];
   column = 1;
   const Shape positions = Sequence(2, rank), taps = Sequence(rank + 2, 2 * rank);
@@ -82,8 +82,9 @@ void Contraction::Describe(graph::ConvOp conv) {
     depth = Join(channel, taps);
   }
   for (auto [i, position, tap] : llvm::enumerate(positions, taps)) {
-    const int64_t last = TapCoordinate(conv, i, sizes[position] - 1, sizes[tap] - 1).constant();
-    if (conv.getLow()[i] > 0 || last >= ShapeOf(a)[position]) {
+    const Size last = TapCoordinate(conv, i, sizes[position] - 1, sizes[tap] - 1).constant();
+    const bool may_pass_end = conv.getHigh()[i] > 0 && !SurelyLess(last, SizesOf(a)[position]);
+    if (conv.getLow()[i] > 0 || may_pass_end) {
       borders.push_back({position, tap, conv.getDilations()[i]});
     }
   }
@@ -91,14 +92,14 @@ void Contraction::Describe(graph::ConvOp conv) {
 
 std::pair<Point, Contraction::Points> Contraction::Symbolic(IndexSpace& space) const {
   const Point axes =
-      llvm::map_to_vector<4>(sizes, [&](int64_t size) { return space.Variable(size); });
+      llvm::map_to_vector<4>(sizes, [&](Size size) { return space.Variable(size); });
   return {axes, At(axes)};
 }
 
 Point Contraction::AxesOf(PointRef point) const {
   Point axes(point);
   axes.resize(sizes.size());
-  if (mlir::isa<graph::ConvOp>(op_) && sizes[point.size()] > 1) {
+  if (mlir::isa<graph::ConvOp>(op_) && sizes[point.size()] != 1) {
     axes[point.size()] = point[1] / sizes[1];
     axes[1] = point[1] % sizes[1];
   }
@@ -118,7 +119,7 @@ Contraction::Points Contraction::At(PointRef steps) const {
   }
   const Index &group = axes[rank], &channel = axes[rank + 1];
   points.result[1] = group * sizes[1] + axes[1];
-  points.a = {axes[0], group * ShapeOf(b)[1] + channel};
+  points.a = {axes[0], group * SizesOf(b)[1] + channel};
   points.b = {points.result[1], channel};
   for (size_t dim = 2; dim < rank; ++dim) {
     points.a.push_back(TapCoordinate(conv, dim - 2, axes[dim], axes[rank + dim]));

@@ -39,10 +39,10 @@ class Contraction {
   Point AxesOf(PointRef point) const;
   // The points at a variable for each axis, which show how they follow it.
   std::pair<Point, Points> Symbolic(IndexSpace& space) const;
-  int64_t Count(graph::ShapeRef axes) const { return graph::Product(graph::Pick(sizes, axes)); }
+  Size Count(graph::ShapeRef axes) const { return graph::Product(graph::Pick(sizes, axes)); }
 
   mlir::Value a, b, result;
-  graph::Shape sizes;  // Of each axis.
+  Sizes sizes;  // Of each axis.
   graph::Shape batch, rows;
   graph::Shape depth;  // From major to minor in `a`.
   int64_t column = 0;
