@@ -24,6 +24,7 @@ module(
         ":conversion",
         "//compiler:host_tensor",
         "//dialects:limits",
+        "//dialects/graph:size",
         "//runtime:spelling",
         "//runtime:status_macros",
     ],

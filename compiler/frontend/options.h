@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/host_tensor.h"
+#include "dialects/graph/size.h"
 #include "runtime/spelling.h"
 
 namespace modelc {
@@ -32,6 +33,8 @@ struct ImportOptions {
   bool skips_unfit_inputs = false;
   // Inputs by name, each with the output that may take over its memory.
   std::vector<std::pair<std::string, std::string>> donations;
+  // Then a dimension of an input that nothing fixes is refused, with the options that would fix it.
+  bool needs_fixed_sizes = false;
   Spelling spelling = Spelling::kFlags;
 };
 
@@ -51,12 +54,23 @@ struct DeclaredInput {
   std::optional<std::vector<Dim>> dims;  // Nothing if even the rank is open.
 };
 
+struct SizedInput {
+  DType dtype;
+  Sizes sizes;
+  const HostTensor* value;  // Null unless it was given.
+};
+
+// Fixes the dimensions that the options give, and makes a symbol of each other one. Dimensions of
+// one name are one symbol. The first dimension of `x` is called "x_dim0" if it has no name.
+absl::StatusOr<std::vector<SizedInput>> SizeInputs(std::span<const DeclaredInput> declared,
+                                                   const ImportOptions& options);
+
 struct ResolvedInput {
   TensorSpec spec;
   const HostTensor* value;  // Null unless it was given.
 };
 
-// Fixes every dimension, or says which options are needed.
+// As SizeInputs, for a program whose sizes cannot be open.
 absl::StatusOr<std::vector<ResolvedInput>> ResolveInputs(std::span<const DeclaredInput> declared,
                                                          const ImportOptions& options);
 
