@@ -59,6 +59,7 @@ module(
         "//compiler:cache",
         "//runtime:fork_delay",
         "//runtime:host_device",
+        "//runtime/weights:replace",
     ],
 )
 

@@ -8,6 +8,7 @@
 #include "runtime/fork_delay.h"
 #include "runtime/host_device.h"
 #include "runtime/status_macros.h"
+#include "runtime/weights/replace.h"
 
 namespace modelc::api {
 namespace {
@@ -134,11 +135,17 @@ absl::StatusOr<Artifact> Compile(Source& source, const CompileOptions& options,
   if (source.is_artifact()) {
     ASSIGN_OR_RETURN(Artifact artifact, TakeIfItAgrees(source, options));
     RETURN_IF_ERROR(run.Check(artifact.manifest().target()));
-    return artifact;
+    return WithWeights(std::move(artifact), run);
   }
   ASSIGN_OR_RETURN(const Toolchain toolchain, Toolchain::Create(options, std::move(cache)));
   RETURN_IF_ERROR(run.Check(toolchain.target().name()));
-  return toolchain.Compile(source, options);
+  ASSIGN_OR_RETURN(Artifact artifact, toolchain.Compile(source, options));
+  return WithWeights(std::move(artifact), run);
+}
+
+absl::StatusOr<Artifact> WithWeights(Artifact artifact, const RunOptions& run) {
+  if (run.weights.empty()) return artifact;
+  return ReplaceWeights(artifact, run.weights);
 }
 
 }  // namespace modelc::api

@@ -46,10 +46,14 @@ class Toolchain {
 };
 
 // Compiles a model. If `source` is an artifact already, it takes that, unless the options ask for
-// anything else. `run` is only checked, so that a mistake in it need not wait for the compiler.
+// anything else. Of `run` it takes the weights. The rest is only checked, so that a mistake in it
+// need not wait for the compiler.
 absl::StatusOr<Artifact> Compile(Source& source, const CompileOptions& options,
                                  const RunOptions& run = {},
                                  std::optional<CompileCache> cache = std::nullopt);
+
+// With the weights that `run` names, if it names any.
+absl::StatusOr<Artifact> WithWeights(Artifact artifact, const RunOptions& run);
 
 }  // namespace modelc::api
 

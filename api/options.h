@@ -67,6 +67,7 @@ struct RunOptions {
   Spelling spelling = Spelling::kFlags;
   std::optional<int64_t> threads;  // By default, one for each available CPU.
   bool emulate = false;            // Run a GPU's code on this CPU.
+  std::string weights;             // A .safetensors file, whose tensors replace the model's weights.
 };
 
 struct ProfileOptions {

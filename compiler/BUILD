@@ -22,6 +22,26 @@ module(
         ":mapped_file",
         "//dialects/graph:ops",
     ],
+    implementation_deps = [":weight_ledger"],
+)
+
+module(
+    name = "weight_ledger",
+    deps = [
+        ":host_tensor",
+        ":mapped_file",
+        "//runtime/artifact:format",
+        "//third_party:mlir",
+    ],
+)
+
+module(
+    name = "named_weights",
+    deps = [":constants"],
+    implementation_deps = [
+        ":weight_ledger",
+        "//compiler/interpreter",
+    ],
 )
 
 module(
@@ -34,6 +54,7 @@ module(
     deps = [
         "//runtime:mapping",
         "//runtime:spelling",
+        "//runtime/weights:safetensors",
     ],
 )
 
@@ -61,6 +82,8 @@ module(
     name = "weights",
     deps = [
         ":constants",
+        ":named_weights",
+        ":weight_ledger",
         "//dialects/plan:ops",
         "//runtime/artifact:format",
     ],

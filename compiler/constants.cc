@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/mapped_file.h"
+#include "compiler/weight_ledger.h"
 #include "dialects/graph/ops.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -29,24 +30,17 @@ std::string FreshResourceName(mlir::MLIRContext* context) {
   return "weights_" + std::to_string(count);
 }
 
-// A view of the physical array, with each dimension padded to whole tiles and then split in two.
-struct TiledView {
-  explicit TiledView(mlir::RankedTensorType type) {
-    const graph::Layout layout = graph::LayoutOf(type);
-    for (auto [dim, size] : llvm::enumerate(graph::ShapeOf(type))) {
-      padded.push_back(llvm::alignTo(size, layout.TileSize(dim)));
-    }
-    padded_strides = graph::RowMajorStrides(padded);
-    for (int64_t dim : layout.order) strides.push_back(padded_strides[dim] * layout.TileSize(dim));
-    strides.append(graph::Pick(padded_strides, layout.tiled_dims));
-  }
-
-  std::vector<int64_t> padded;
-  Shape padded_strides;
-  Shape strides;  // Of each physical dimension, in the padded row-major array.
-};
-
 }  // namespace
+
+TiledView::TiledView(mlir::RankedTensorType type) {
+  const graph::Layout layout = graph::LayoutOf(type);
+  for (auto [dim, size] : llvm::enumerate(graph::ShapeOf(type))) {
+    padded.push_back(llvm::alignTo(size, layout.TileSize(dim)));
+  }
+  padded_strides = graph::RowMajorStrides(padded);
+  for (int64_t dim : layout.order) strides.push_back(padded_strides[dim] * layout.TileSize(dim));
+  strides.append(graph::Pick(padded_strides, layout.tiled_dims));
+}
 
 mlir::Type ElementType(mlir::MLIRContext* context, DType dtype) {
   mlir::Builder builder(context);
@@ -88,12 +82,7 @@ mlir::ElementsAttr ToAttribute(mlir::MLIRContext* context, const HostTensor& ten
   const bool splat = AllAlike(tensor);
   const int64_t count = splat ? 1 : tensor.count();
   const llvm::ArrayRef<char> bytes(tensor.data(), count * SizeOf(tensor.dtype()));
-  if (count > kMaxInlineElements) {
-    auto keep_alive = [tensor](void*, size_t, size_t) {};
-    return mlir::DenseResourceElementsAttr::get(type, FreshResourceName(context),
-                                                mlir::UnmanagedAsmResourceBlob::allocateWithAlign(
-                                                    bytes, SizeOf(tensor.dtype()), keep_alive));
-  }
+  if (count > kMaxInlineElements) return ToResource(context, tensor);
   if (tensor.dtype() == DType::kBool) {
     return mlir::DenseElementsAttr::get(type,
                                         llvm::ArrayRef(tensor.elements<bool>().data(), count));
@@ -101,7 +90,21 @@ mlir::ElementsAttr ToAttribute(mlir::MLIRContext* context, const HostTensor& ten
   return mlir::DenseElementsAttr::getFromRawBuffer(type, bytes);
 }
 
+mlir::DenseResourceElementsAttr ToResource(mlir::MLIRContext* context, const HostTensor& tensor) {
+  const llvm::ArrayRef<char> bytes(tensor.data(), tensor.bytes().size());
+  auto keep_alive = [tensor](void*, size_t, size_t) {};
+  return mlir::DenseResourceElementsAttr::get(
+      TensorType(context, tensor.spec()), FreshResourceName(context),
+      mlir::UnmanagedAsmResourceBlob::allocateWithAlign(bytes, SizeOf(tensor.dtype()), keep_alive));
+}
+
 std::optional<HostTensor> ToTensor(mlir::ElementsAttr attribute) {
+  if (mlir::isa<mlir::DenseResourceElementsAttr>(attribute))
+    WeightLedger::Of(attribute.getContext()).NoteRead(attribute);
+  return PeekTensor(attribute);
+}
+
+std::optional<HostTensor> PeekTensor(mlir::ElementsAttr attribute) {
   const TensorSpec spec = SpecOf(attribute.getType());
   if (spec.count() == 0) return HostTensor::Zeros(spec);
   if (auto resource = mlir::dyn_cast<mlir::DenseResourceElementsAttr>(attribute)) {

@@ -20,9 +20,23 @@ mlir::RankedTensorType TensorType(mlir::MLIRContext* context, const TensorSpec& 
 
 // A large tensor becomes a resource blob that shares its memory.
 mlir::ElementsAttr ToAttribute(mlir::MLIRContext* context, const HostTensor& tensor);
+// Such a blob, whatever its size. It equals no other attribute.
+mlir::DenseResourceElementsAttr ToResource(mlir::MLIRContext* context, const HostTensor& tensor);
 
 // The result may point into the attribute's context. A blob without data gives nothing.
+// If the attribute is a named weight, or is made of one, that weight can no longer be replaced.
 std::optional<HostTensor> ToTensor(mlir::ElementsAttr attribute);
+// The same, for a caller that makes nothing of the values unless it tells weight_ledger.h.
+std::optional<HostTensor> PeekTensor(mlir::ElementsAttr attribute);
+
+// A view of the physical array, with each dimension padded to whole tiles and then split in two.
+struct TiledView {
+  explicit TiledView(mlir::RankedTensorType type);
+
+  std::vector<int64_t> padded;
+  graph::Shape padded_strides;
+  graph::Shape strides;  // Of each physical dimension, in the padded row-major array.
+};
 
 // From row-major to the physical shape of `type`, with zeros as padding, and back.
 HostTensor Pack(const HostTensor& logical, mlir::RankedTensorType type);

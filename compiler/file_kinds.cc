@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "runtime/mapping.h"
+#include "runtime/weights/safetensors.h"
 
 namespace modelc {
 namespace {
@@ -203,10 +204,6 @@ bool IsText(std::string_view bytes) {
 }
 
 // It starts with the 64-bit length of a JSON object.
-bool IsSafetensors(std::string_view bytes) {
-  return bytes.size() > 8 && bytes.substr(4, 5) == "\0\0\0\0{"sv;
-}
-
 std::optional<std::string> WrongFile(std::string_view bytes, FileUse use, Spelling spelling) {
   const Sample sample(bytes);
   if (sample.is_blank())

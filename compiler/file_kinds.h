@@ -21,7 +21,6 @@ enum class FileUse : uint8_t { kModel, kInput, kChip, kArtifact, kCheckpoint };
 
 // Whether it starts without control characters.
 bool IsText(std::string_view bytes);
-bool IsSafetensors(std::string_view bytes);
 
 // "this is not a model, but a Git LFS pointer: fetch ...". Nothing if the kind of file suits the
 // use, or is unknown.

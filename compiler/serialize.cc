@@ -316,6 +316,7 @@ mlir::FailureOr<CompiledModel> Serialize(llvm::ArrayRef<Plan> plans, const Targe
   }
   format::SetFirstVariant(manifest.more_variants(0), manifest);
   manifest.mutable_more_variants()->DeleteSubrange(0, 1);
+  weights.ListNamed(mlir::ModuleOp(plans[0].module).getContext(), manifest);
 
   absl::StatusOr<Mapping> section = Mapping::Allocate(weights.bytes());
   if (!section.ok()) throw std::bad_alloc();

@@ -4,6 +4,7 @@
 
 #include "compiler/constants.h"
 #include "compiler/mapped_file.h"
+#include "compiler/named_weights.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "runtime/artifact/format.h"
@@ -90,6 +91,20 @@ void Write(const HostTensor& tensor, mlir::RankedTensorType type, T* to) {
   });
 }
 
+// Two constants that are equal now stay so only if they are made of one weight in the same way.
+void NoteSharing(const std::optional<WeightOrigin>& a, const std::optional<WeightOrigin>& b,
+                 WeightLedger& ledger) {
+  if (a && b && a->name == b->name &&
+      a->packing.SerializeAsString() == b->packing.SerializeAsString()) {
+    return;
+  }
+  for (auto [own, other] : {std::pair(&a, &b), {&b, &a}}) {
+    if (!*own) continue;
+    const std::string partner = *other ? "'" + (*other)->name + "'" : "another constant";
+    ledger.Refuse((*own)->name, "it had the same values as " + partner + ", and shares its memory");
+  }
+}
+
 }  // namespace
 
 graph::ConstantOp PackLater(mlir::OpBuilder& builder, graph::ConstantOp constant,
@@ -116,16 +131,22 @@ std::optional<uint64_t> WeightsSection::Add(plan::WeightsOp op) {
   } else if (auto splat = mlir::dyn_cast<mlir::SplatElementsAttr>(value); splat && !splat.empty()) {
     value = splat.resizeSplat(type.clone(graph::ShapeRef()));
   }
-  const std::optional<HostTensor> elements = ToTensor(value);
+  const std::optional<HostTensor> elements = PeekTensor(value);
   if (!elements) return std::nullopt;
+  WeightLedger& ledger = WeightLedger::Of(op.getContext());
+  std::optional<WeightOrigin> origin;
+  if (const WeightOrigin* unpacked = ledger.OriginOf(value))
+    AddPackingSteps(type, origin.emplace(*unpacked).packing);
 
   const std::string_view bytes = elements->bytes();
   const size_t hash = llvm::hash_combine(type, llvm::StringRef(bytes).take_front(kHashedBytes));
   for (const auto& [key, entry] : llvm::make_range(by_hash_.equal_range(hash))) {
-    if (entry.type == type && SameBytes(entry.elements.bytes(), bytes)) return entry.offset;
+    if (entry.type != type || !SameBytes(entry.elements.bytes(), bytes)) continue;
+    NoteSharing(entry.origin, origin, ledger);
+    return entry.offset;
   }
   const uint64_t offset = format::AlignUp(bytes_, format::kBufferAlignment);
-  by_hash_.emplace(hash, Entry{*elements, type, offset});
+  by_hash_.emplace(hash, Entry{*elements, type, offset, std::move(origin)});
   bytes_ = offset + plan::BytesOf(op);
   return offset;
 }
@@ -135,6 +156,19 @@ void WeightsSection::WriteTo(char* section) const {
     VisitDType(UnsignedLike(entry.elements.dtype()), [&]<typename T>(T) {
       Write(entry.elements, entry.type, reinterpret_cast<T*>(section + entry.offset));
     });
+  }
+}
+
+void WeightsSection::ListNamed(mlir::MLIRContext* context, format::Manifest& manifest) const {
+  std::map<std::string, std::map<uint64_t, const format::WeightPlace*>> places;
+  for (const Entry& entry : llvm::make_second_range(by_hash_)) {
+    if (entry.origin) places[entry.origin->name][entry.offset] = &entry.origin->packing;
+  }
+  for (const format::NamedWeight& described : WeightLedger::Of(context).Describe()) {
+    format::NamedWeight& weight = *manifest.add_named_weights() = described;
+    if (!weight.refusal().empty()) continue;
+    for (const auto& [offset, packing] : places[weight.name()])
+      (*weight.add_places() = *packing).set_offset(offset);
   }
 }
 

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "compiler/host_tensor.h"
+#include "compiler/weight_ledger.h"
 #include "dialects/plan/ops.h"
 
 namespace modelc {
@@ -30,12 +31,15 @@ class WeightsSection {
   uint64_t bytes() const { return bytes_; }
   // `section` holds zeros.
   void WriteTo(char* section) const;
+  // Lists the model's named weights, with their places in the section.
+  void ListNamed(mlir::MLIRContext* context, format::Manifest& manifest) const;
 
  private:
   struct Entry {
     HostTensor elements;  // Row-major. A splat has only one.
     mlir::RankedTensorType type;
     uint64_t offset;
+    std::optional<WeightOrigin> origin;  // Of the first constant that was added with these bytes.
   };
 
   std::unordered_multimap<size_t, Entry> by_hash_;

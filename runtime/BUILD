@@ -182,6 +182,7 @@ module(
         ":context",
         "//runtime/collectives:local_job",
         "//runtime/collectives:mpi_job",
+        "//runtime/weights:replace",
     ],
     alwayslink = True,
 )

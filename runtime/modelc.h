@@ -127,6 +127,9 @@ typedef struct modelc_load_options {
   const modelc_allocator* allocator;
   /* Which of the visible GPUs a cuda model runs on. The other targets have only device 0. */
   int32_t ordinal;
+  /* If not NULL, the path of a .safetensors file, whose tensors replace the weights of their names.
+   * The model then holds a copy of the artifact, even if it is loaded in place. */
+  const char* weights;
 } modelc_load_options;
 
 /* The two above, with `options`, which may be NULL. */
@@ -177,6 +180,20 @@ typedef struct modelc_shape {
 MODELC_API modelc_error* modelc_model_find_variant(const modelc_model* model,
                                                    const modelc_shape* inputs, size_t input_count,
                                                    size_t* variant);
+
+/* A weight, as the model's own file has it. */
+typedef struct modelc_weight {
+  const char* name;
+  modelc_dtype dtype;
+  size_t rank;
+  const int64_t* shape;
+  const char* refusal; /* Why modelc_load_options cannot replace it, or NULL if it can. */
+} modelc_weight;
+
+MODELC_API size_t modelc_model_weight_count(const modelc_model* model);
+
+/* It lives until modelc_model_release. An index out of range gives NULL. */
+MODELC_API const modelc_weight* modelc_model_weight(const modelc_model* model, size_t index);
 
 /* Where a model runs. */
 typedef struct modelc_device {

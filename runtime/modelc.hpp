@@ -103,6 +103,12 @@ class Model : public Handle<modelc_model, modelc_model_release> {
   const modelc_port& output(size_t index, size_t variant = 0) const {
     return Found(modelc_variant_output(get(), variant, index));
   }
+  size_t weight_count() const { return modelc_model_weight_count(get()); }
+  const modelc_weight& weight(size_t index) const {
+    const modelc_weight* weight = modelc_model_weight(get(), index);
+    if (weight == nullptr) throw Error(MODELC_INVALID_ARGUMENT, "the model has no such weight");
+    return *weight;
+  }
   modelc_memory memory() const { return modelc_model_memory(get()); }
 
  private:

@@ -136,6 +136,7 @@ module(
     visibility = ["//visibility:private"],
     deps = [
         "//compiler:constants",
+        "//compiler:named_weights",
         "//compiler/indexing:access",
         "//compiler/indexing:accuracy",
         "//compiler/interpreter",

@@ -34,20 +34,25 @@ std::optional<Layer> MatchLayer(Value value) {
   return Layer{op, graph::RankOf(value) - 1, dot.getRhsFree().back()};
 }
 
-// The finite constant behind `value`, if it varies along no dimension but `dim`.
-std::optional<HostTensor> PerChannel(Value value, int64_t dim) {
+// The constant behind `value`, if it varies along no dimension but `dim`.
+graph::ConstantOp PerChannel(Value value, int64_t dim) {
   Shape dims = graph::Sequence(0, graph::RankOf(value));
   if (auto broadcast = value.getDefiningOp<graph::BroadcastOp>()) {
     dims = Shape(broadcast.getDims());
     value = broadcast.getInput();
   }
-  std::optional<HostTensor> tensor = SplatOf(value);
-  if (auto constant = value.getDefiningOp<graph::ConstantOp>(); constant && !tensor) {
-    for (auto [size, along] : llvm::zip(ShapeOf(value), dims)) {
-      if (size != 1 && along != dim) return std::nullopt;
-    }
-    tensor = ToTensor(constant.getValue());
+  auto constant = value.getDefiningOp<graph::ConstantOp>();
+  if (!constant || SplatOf(value)) return constant;
+  for (auto [size, along] : llvm::zip(ShapeOf(value), dims)) {
+    if (size != 1 && along != dim) return nullptr;
   }
+  return constant;
+}
+
+// As a list. A named weight that has been read so can no longer be replaced.
+std::optional<HostTensor> FiniteElements(graph::ConstantOp constant) {
+  std::optional<HostTensor> tensor = SplatOf(constant);
+  if (!tensor) tensor = ToTensor(constant.getValue());
   for (int64_t i = 0; tensor && i < tensor->count(); ++i) {
     if (!std::isfinite(tensor->DoubleAt(i))) return std::nullopt;
   }
@@ -74,14 +79,16 @@ Replacement FoldAffine(mlir::Operation* op, Value x, Value c, Builder& builder) 
   const std::optional<Layer> layer = MatchLayer(product);
   if (!layer || graph::ElementOf(layer->op->getOperand(1)) != graph::ElementOf(x))
     return std::nullopt;
-  const std::optional<HostTensor> operand = PerChannel(c, layer->channel_dim);
-  const std::optional<HostTensor> bias = addend ? PerChannel(addend, layer->channel_dim) : operand;
+  const graph::ConstantOp channels = PerChannel(c, layer->channel_dim);
+  const graph::ConstantOp biases = addend ? PerChannel(addend, layer->channel_dim) : channels;
   const bool scales = mlir::isa<graph::MulOp, graph::DivOp>(op);
-  if (!operand || !bias || (scales && !IsModerate(*operand))) return std::nullopt;
+  if (!channels || !biases) return std::nullopt;
   // A scaled copy of large weights would cost memory, and save next to nothing.
   constexpr int64_t kLargeWeights = 1 << 22;
   if (scales && graph::CountOf(layer->op->getOperand(1)) >= kLargeWeights) return std::nullopt;
   if (mlir::isa<graph::AddOp>(op) && !addend) return std::nullopt;
+  const std::optional<HostTensor> operand = FiniteElements(channels), bias = FiniteElements(biases);
+  if (!operand || !bias || (scales && !IsModerate(*operand))) return std::nullopt;
 
   auto constant = [&](const HostTensor& tensor) {
     return builder.Constant(ToAttribute(op->getContext(), tensor));

@@ -2,6 +2,7 @@
 #include "compiler/indexing/access.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/mapped_file.h"
+#include "compiler/named_weights.h"
 #include "compiler/passes/rewrites.h"
 
 namespace modelc {
@@ -20,7 +21,7 @@ constexpr double kMaxReductionSteps = 1 << 20;
 std::optional<int64_t> StoredElements(Value value) {
   if (SplatOf(value) || value.getDefiningOp<graph::IotaOp>()) return 0;
   if (auto constant = value.getDefiningOp<graph::ConstantOp>()) {
-    return ToTensor(constant.getValue()) ? std::optional(CountOf(value)) : std::nullopt;
+    return PeekTensor(constant.getValue()) ? std::optional(CountOf(value)) : std::nullopt;
   }
   auto broadcast = value.getDefiningOp<graph::BroadcastOp>();
   return broadcast ? StoredElements(broadcast.getInput()) : std::nullopt;
@@ -83,6 +84,8 @@ Replacement FoldConstants(mlir::Operation* op, graph::Builder& builder) {
   if (expands || largest > std::max(stored, kFreeElements) || IsSlowToInterpret(op)) {
     return std::nullopt;
   }
+  if (const mlir::ElementsAttr weight = FoldNamedWeight(op->getResult(0)))
+    return ReplaceWith(builder.Constant(weight));
   return llvm::map_to_vector<2>(ComputeConstant(op), [&](const HostTensor& result) {
     return builder.Constant(ToAttribute(op->getContext(), result));
   });

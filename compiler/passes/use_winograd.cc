@@ -138,7 +138,7 @@ class Rewriter {
 
   bool IsConstant() const {
     auto constant = conv_.getKernel().getDefiningOp<graph::ConstantOp>();
-    return constant && ToTensor(constant.getValue());
+    return constant && PeekTensor(constant.getValue());
   }
 
   mlir::DenseFPElementsAttr Matrix(int64_t rows, int64_t columns, auto factor) {

@@ -16,7 +16,7 @@ from modelc._errors import (
     UnsupportedError,
     UsageError,
 )
-from modelc._model import MemoryUse, Model, Outputs, Port, Variant
+from modelc._model import MemoryUse, Model, Outputs, Port, Variant, Weight
 from modelc._options import Options, RunOptions, Sizes
 from modelc._profile import KernelTime, Profile
 
@@ -40,6 +40,7 @@ __all__ = [
     "UnsupportedError",
     "UsageError",
     "Variant",
+    "Weight",
     "compile",
     "load",
 ]

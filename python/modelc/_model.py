@@ -46,6 +46,17 @@ class Port:
         return f"{self.name}: {'at most ' * self.bounded}{describe(self.dtype, self.shape)}"
 
 
+@dataclass(frozen=True, slots=True)
+class Weight:
+    """A weight, as the model's own file has it."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: Shape
+    refusal: str | None
+    """Why the option `weights` cannot replace it, or None if it can."""
+
+
 class Variant:
     """The model's signature for one set of input shapes."""
 
@@ -219,6 +230,13 @@ class Model:
         table, seconds, cycles, rows = self._executable.profile(variant._index, options, tensors)
         kernels = tuple(KernelTime(row[0], tuple(row[1]), *row[2:]) for row in rows)
         return Profile(seconds, cycles, kernels, table)
+
+    @property
+    def weights(self) -> tuple[Weight, ...]:
+        return tuple(
+            Weight(name, dtype_called(dtype), tuple(shape), refusal or None)
+            for name, dtype, shape, refusal in self._executable.weights()
+        )
 
     @property
     def memory(self) -> MemoryUse:

@@ -26,6 +26,8 @@ class RunOptions(TypedDict, total=False):
     """For each run, on the CPU. By default, one for each available CPU."""
     emulate: bool
     """Run cuda kernels without a GPU, as MODELC_EMULATE=1 does."""
+    weights: StrPath | None
+    """A .safetensors file, whose tensors replace the weights of their names."""
 
 
 class Options(Sizes, RunOptions, total=False):
@@ -110,6 +112,7 @@ _CONVERTERS: dict[str, _Converter] = {
     "dump_ir": _text,
     "threads": _integer,
     "emulate": _switch,
+    "weights": _text,
     "runs": _integer,
     "report": _text,
     "trace": _text,

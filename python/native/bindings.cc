@@ -59,6 +59,7 @@ Handle CompileModel(const nb::bytes& name_bytes, const nb::dict& keywords,
     ASSIGN_OR_RETURN(CompileCache cache, CompileCache::FromEnvironment());
     ASSIGN_OR_RETURN(api::Source source, contents ? api::Source::OfBytes(name, *contents, options)
                                                   : api::Source::OfFile(name, options));
+    source.files_read().Add(run.weights, "the new weights");
     ASSIGN_OR_RETURN(Artifact artifact, api::Compile(source, options, run, std::move(cache)));
     return std::make_shared<Executable>(name, std::move(artifact), run, source.files_read());
   })};
@@ -74,7 +75,9 @@ Handle LoadModel(const nb::bytes& name_bytes, const nb::dict& keywords,
                     : api::ReadArtifact(name, run.spelling);
   });
   Check(run.Check(artifact.manifest().target()));
+  artifact = CheckWithoutGil([&] { return api::WithWeights(std::move(artifact), run); });
   api::FilesRead sources;
+  sources.Add(run.weights, "the new weights");
   if (!contents) sources.Add(name, "the model");
   return {std::make_shared<Executable>(name, std::move(artifact), run, std::move(sources))};
 }
@@ -98,6 +101,16 @@ nb::list Signatures(const Handle& self) {
     const format::Variant& variant = executable->artifact().variant(index);
     rows.append(nb::make_tuple(Decode(variant.name()), Describe(variant.inputs()),
                                Describe(variant.outputs())));
+  }
+  return rows;
+}
+
+nb::list Weights(const Handle& self) {
+  const std::shared_ptr<Executable> executable = self.Get("model");
+  nb::list rows;
+  for (const format::NamedWeight& weight : executable->artifact().manifest().named_weights()) {
+    rows.append(nb::make_tuple(Decode(weight.name()), NameOf(DType{weight.dtype()}),
+                               SpecOf(weight).shape, Decode(weight.refusal())));
   }
   return rows;
 }
@@ -248,6 +261,7 @@ void Bind(nb::module_& module) {
   Handle::Bind(module, "Executable")
       .def("target", TargetOf)
       .def("signatures", Signatures)
+      .def("weights", Weights)
       .def("run", Run)
       .def("run_on_device", RunOnDevice)
       .def("upload", Upload)

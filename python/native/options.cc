@@ -49,7 +49,8 @@ api::CompileOptions CompileOptionsOf(const nb::dict& keywords) {
 api::RunOptions RunOptionsOf(const nb::dict& keywords) {
   return {.spelling = Spelling::kKeywords,
           .threads = ValueAt<int64_t>(keywords, "threads"),
-          .emulate = ValueAt<bool>(keywords, "emulate").value_or(false)};
+          .emulate = ValueAt<bool>(keywords, "emulate").value_or(false),
+          .weights = TextAt(keywords, "weights")};
 }
 
 api::ProfileOptions ProfileOptionsOf(const nb::dict& keywords) {

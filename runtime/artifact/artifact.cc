@@ -161,6 +161,9 @@ bool HasValidItems(const format::Kernel& kernel) {
 bool IsValid(const Artifact& artifact) {
   const Manifest& manifest = artifact.manifest();
   if (manifest.devices() > format::kMaxDevices) return false;
+  for (const format::NamedWeight& weight : manifest.named_weights()) {
+    if (!SpecOf(weight).IsValid()) return false;
+  }
   for (size_t index = 0; index < artifact.variant_count(); ++index) {
     if (!IsValid(manifest, artifact.variant(index))) return false;
   }

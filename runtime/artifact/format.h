@@ -54,6 +54,10 @@ inline TensorSpec SpecOf(const Port& port) {
   return {DType{port.dtype()}, {port.shape().begin(), port.shape().end()}};
 }
 
+inline TensorSpec SpecOf(const NamedWeight& weight) {
+  return {DType{weight.dtype()}, {weight.shape().begin(), weight.shape().end()}};
+}
+
 // Those of the buffer, or of the one that it is a part of.
 inline uint64_t WholeBytes(const Buffer& buffer) {
   return buffer.has_part() ? buffer.part().whole_bytes() : buffer.bytes();

@@ -20,6 +20,7 @@ struct modelc_model {
   std::shared_ptr<const modelc::Model> model;
   std::vector<std::vector<modelc_port>> inputs, outputs;  // Of each variant.
   modelc_device device;
+  std::vector<modelc_weight> weights;
 };
 
 struct modelc_job {

@@ -1,6 +1,7 @@
 #include <deque>
 
 #include "runtime/c_api/handles.h"
+#include "runtime/weights/replace.h"
 
 namespace modelc {
 namespace {
@@ -21,10 +22,19 @@ std::vector<modelc_port> Describe(const google::protobuf::RepeatedPtrField<forma
   return described;
 }
 
+modelc_weight Describe(const format::NamedWeight& weight) {
+  return {weight.name().c_str(), static_cast<modelc_dtype>(weight.dtype()),
+          static_cast<size_t>(weight.shape_size()), weight.shape().data(),
+          weight.refusal().empty() ? nullptr : weight.refusal().c_str()};
+}
+
 absl::Status Load(Artifact artifact, const modelc_load_options* given, modelc_model** handle) {
   ASSIGN_OR_RETURN(const modelc_load_options options,
                    ReadOptions(given, offsetof(modelc_load_options, emulate) + sizeof(int32_t),
                                "modelc_load_options"));
+  if (options.weights != nullptr) {
+    ASSIGN_OR_RETURN(artifact, ReplaceWeights(artifact, options.weights));
+  }
   MemoryOptions memory;
   if (options.memory_limit > 0) memory.limit = options.memory_limit;
   if (options.allocator != nullptr) memory.allocator = *options.allocator;
@@ -39,6 +49,8 @@ absl::Status Load(Artifact artifact, const modelc_load_options* given, modelc_mo
     loaded.inputs.push_back(Describe(model->artifact().variant(index).inputs()));
     loaded.outputs.push_back(Describe(model->artifact().variant(index).outputs()));
   }
+  for (const format::NamedWeight& weight : model->manifest().named_weights())
+    loaded.weights.push_back(Describe(weight));
   *handle = new modelc_model(std::move(loaded));
   return absl::OkStatus();
 }
@@ -145,6 +157,14 @@ modelc_error* modelc_model_find_variant(const modelc_model* model, const modelc_
     ASSIGN_OR_RETURN(*variant, model->model->artifact().FindVariant(shapes));
     return absl::OkStatus();
   });
+}
+
+size_t modelc_model_weight_count(const modelc_model* model) {
+  return model ? model->weights.size() : 0;
+}
+
+const modelc_weight* modelc_model_weight(const modelc_model* model, size_t index) {
+  return index < modelc_model_weight_count(model) ? &model->weights[index] : nullptr;
 }
 
 size_t modelc_model_device_count(const modelc_model* model) {

@@ -112,7 +112,7 @@ INPUTS = {
     "zip": (lambda: big.zipped_zeros(16, entries=1000), "expands to more than"),
     "zip_that_lies": (lambda: big.zipped_zeros(16, declared=1000), "damaged"),
     "zip_with_many_ends": (lambda: big.zipped_with_many_ends(20_000, 2900), ".npz file is cut"),
-    "json": (lambda: big.safetensors(f'{{"a": {BRACKETS}}}'), NESTS),
+    "json": (lambda: big.safetensors(f'{{"a": {BRACKETS}}}'), "cut short or damaged"),
     "overlap": (lambda: big.safetensors_that_overlap(10_000), "overlap"),
 }
 

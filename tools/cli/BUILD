@@ -117,6 +117,7 @@ module(
         "//compiler/frontend/onnx:tensors",
         "//dialects:limits",
         "//runtime:mapping",
+        "//runtime/weights:safetensors",
         "//third_party:llvm",
         "@libzip",
     ],

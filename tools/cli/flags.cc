@@ -121,6 +121,7 @@ bool Apply(const Arg& flag, StringRef command, Flags& flags) {
     case OPT_NoFusion: flags.compile.fusion = false; break;
     case OPT_NoDoubleBuffering: flags.compile.double_buffering = false; break;
     case OPT_DumpIr: flags.compile.dump_dir = value; break;
+    case OPT_Weights: flags.run.weights = value; break;
     case OPT_Threads: return llvm::to_integer(value, flags.run.threads.emplace(), 10);
     case OPT_Emulate: flags.run.emulate = true; break;
     case OPT_Runs: return llvm::to_integer(value, flags.profile.runs.emplace(), 10);

@@ -60,6 +60,10 @@ defm DumpIr : WithValue<"dump-ir", "DIR",
 
 // Running.
 
+defm Weights : WithValue<"weights", "FILE",
+  "replace weights by the tensors of their names in a .safetensors file\n"
+  "An artifact is not compiled again. inspect lists those that can be replaced">,
+  Visibility<[kCompile, kRun, kBench, kProfile, kInspect]>;
 defm Threads : WithValue<"threads", "N",
   "CPU threads for a run (default: one for each available CPU)">;
 def Emulate : Switch<"emulate", "run cuda kernels without a GPU, as MODELC_EMULATE=1 does">,

@@ -51,6 +51,15 @@ json::Value PortJson(const format::Port& port) {
   return object;
 }
 
+json::Value WeightJson(const format::NamedWeight& weight) {
+  json::Object object{{"name", Text(weight.name())},
+                      {"dtype", NameOf(DType{weight.dtype()})},
+                      {"shape", json::Array(weight.shape())},
+                      {"replaceable", weight.refusal().empty()}};
+  if (!weight.refusal().empty()) object["not_replaceable_because"] = Text(weight.refusal());
+  return object;
+}
+
 json::Value ChoiceJson(const format::Choice& choice) {
   if (choice.has_number()) return choice.number();
   if (choice.has_flag()) return choice.flag();
@@ -129,6 +138,7 @@ void PrintJson(llvm::ArrayRef<format::Manifest> variants) {
   report["devices"] = DeviceCount(manifest);
   report["required_features"] = Each(manifest.required_features(), Text);
   report["weights_bytes"] = manifest.weights().bytes();
+  report["weights"] = Each(manifest.named_weights(), WeightJson);
   report["code_bytes"] = manifest.code().bytes();
   report["kernels"] = Each(manifest.kernels(), KernelJson);
   if (variants.size() > 1) {
@@ -233,6 +243,20 @@ void PrintText(const format::Manifest& manifest) {
   }
 }
 
+void PrintWeights(const format::Manifest& manifest) {
+  const auto& weights = manifest.named_weights();
+  if (weights.empty()) return;
+  const auto replaceable =
+      llvm::count_if(weights, [](const auto& weight) { return weight.refusal().empty(); });
+  std::cout << absl::StrFormat("\n%d named weights, of which --weights can replace %d\n",
+                               weights.size(), replaceable);
+  for (const format::NamedWeight& weight : weights) {
+    std::cout << "      " << Printable(weight.name()) << ": " << SpecOf(weight).ToString()
+              << (weight.refusal().empty() ? "" : ", cannot be replaced because ")
+              << Printable(weight.refusal()) << '\n';
+  }
+}
+
 }  // namespace
 
 absl::Status Inspect(const Flags& flags) {
@@ -247,6 +271,7 @@ absl::Status Inspect(const Flags& flags) {
     PrintJson(variants);
   } else {
     llvm::interleave(variants, PrintText, [] { std::cout << '\n'; });
+    PrintWeights(artifact.manifest());
   }
   return absl::OkStatus();
 }

@@ -48,6 +48,7 @@ absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags) {
     source.files_read().Add(input, "an input");
     source.files_read().Add(input.substr(input.find('=') + 1), "an input");
   }
+  source.files_read().Add(flags.run.weights, "the new weights");
   std::vector<api::Destination> destinations = api::DestinationsOf(flags.profile);
   destinations.insert(destinations.end(), {{"-o", flags.output}, {"--header", flags.header}});
   RETURN_IF_ERROR(source.files_read().CheckDestinations(destinations));

@@ -66,6 +66,10 @@ absl::Status Compile(const Flags& flags) {
   if (!flags.header.empty()) return CompileLibrary(flags);
   if (flags.output.empty()) return UsageError("compile needs -o OUT.mcx");
   ASSIGN_OR_RETURN(const std::unique_ptr<Loader> loader, Loader::Open(flags));
+  if (!flags.run.weights.empty()) {
+    ASSIGN_OR_RETURN(const Artifact artifact, loader->TakeArtifact());
+    return WriteFile(flags.output, artifact.bytes());
+  }
   ASSIGN_OR_RETURN(const auto compilation, loader->StartCompilation());
   ASSIGN_OR_RETURN(CompiledModel compiled, compilation->Compile());
   return WriteFile(flags.output, compiled.writer.Finish());

@@ -1,15 +1,13 @@
 #include "tools/cli/tensor_files.h"
 
-#include <cstring>
 #include <filesystem>
 
 #include "compiler/file_kinds.h"
 #include "compiler/frontend/onnx/tensors.h"
 #include "compiler/mapped_file.h"
-#include "dialects/limits.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/JSON.h"
 #include "runtime/status_macros.h"
+#include "runtime/weights/safetensors.h"
 #include "tools/cli/npy.h"
 #include "tools/cli/zip.h"
 
@@ -37,72 +35,17 @@ absl::StatusOr<Inputs> ParseNpz(std::string_view bytes) {
   return inputs;
 }
 
-// LLVM's parser recurses as deep as the text nests.
-bool NestsTooDeep(std::string_view json) {
-  int64_t depth = 0;
-  bool is_quoted = false;
-  for (size_t at = 0; at < json.size() && depth <= limits::kNesting; ++at) {
-    const char c = json[at];
-    at += c == '\\';
-    is_quoted ^= c == '"';
-    if (!is_quoted) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-  }
-  return depth > limits::kNesting;
-}
-
-std::optional<HostTensor> SafetensorAt(const llvm::json::Value& entry, std::string_view data) {
-  TensorSpec spec;
-  std::string type;
-  std::vector<uint64_t> range;
-  llvm::json::Path::Root root;
-  llvm::json::ObjectMapper fields(entry, root);
-  if (!fields || !fields.map("dtype", type) || !fields.map("shape", spec.shape) ||
-      !fields.map("data_offsets", range) || range.size() != 2 || range[0] > range[1] ||
-      range[1] > data.size()) {
-    return std::nullopt;
-  }
-  for (DType dtype : kAllDTypes) {
-    spec.dtype = dtype;
-    if (llvm::StringRef(type).equals_insensitive(NameOf(dtype)) && spec.IsValid() &&
-        std::ssize(spec.shape) <= limits::kRank &&
-        static_cast<uint64_t>(spec.bytes()) == range[1] - range[0]) {
-      return HostTensor::CopyOf(spec, data.data() + range[0]);
-    }
-  }
-  return std::nullopt;
-}
-
-// The length of a JSON header, the header, and then the data.
-absl::StatusOr<Inputs> ParseSafetensors(std::string_view bytes) {
-  uint64_t length = 0;
-  std::memcpy(&length, bytes.data(), sizeof(length));
-  bytes.remove_prefix(sizeof(length));
-  if (length <= bytes.size() && NestsTooDeep(bytes.substr(0, length)))
-    return absl::InvalidArgumentError(
-        absl::StrCat("its header nests more than ", limits::kNesting, " deep"));
-  const std::optional<llvm::json::Value> header =
-      llvm::expectedToOptional(llvm::json::parse(bytes.substr(0, length)));
-  if (length > bytes.size() || !header) {
-    return absl::InvalidArgumentError("this .safetensors file is cut short or damaged");
-  }
+absl::StatusOr<Inputs> CopySafetensors(std::string_view bytes) {
+  ASSIGN_OR_RETURN(const std::vector<Safetensor> tensors, ParseSafetensors(bytes));
   Inputs inputs;
-  int64_t room = bytes.size() - length;
-  for (const auto& [name, entry] : *header->getAsObject()) {
-    if (name == "__metadata__") continue;
-    const std::optional<HostTensor> tensor = SafetensorAt(entry, bytes.substr(length));
-    if (!tensor)
-      return absl::InvalidArgumentError("'" + name.str() + "' is cut short, or of an unknown type");
-    room -= tensor->spec().bytes();
-    if (room < 0)
-      return absl::InvalidArgumentError("this .safetensors file is damaged: its tensors overlap");
-    inputs.push_back({.name = name.str(), .tensor = *tensor});
-  }
+  for (const auto& [name, spec, elements] : tensors)
+    inputs.push_back({.name = name, .tensor = HostTensor::CopyOf(spec, elements.data())});
   return inputs;
 }
 
 absl::StatusOr<Inputs> Parse(std::string_view bytes) {
   if (bytes.starts_with(kZipMagic)) return ParseNpz(bytes);
-  if (IsSafetensors(bytes)) return ParseSafetensors(bytes);
+  if (IsSafetensors(bytes)) return CopySafetensors(bytes);
   ASSIGN_OR_RETURN(const HostTensor tensor,
                    bytes.starts_with(kNpyMagic) ? ParseNpy(bytes) : onnx::ParseTensor(bytes));
   return Inputs{{.tensor = tensor}};

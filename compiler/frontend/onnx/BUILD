@@ -26,6 +26,7 @@ module(
         ":drafts",
         ":operators",
         ":structure",
+        "//compiler:named_weights",
         "//compiler/frontend:op_budget",
     ],
 )

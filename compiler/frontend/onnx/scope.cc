@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "compiler/frontend/onnx/operators.h"
+#include "compiler/named_weights.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/SaveAndRestore.h"
 #include "runtime/status_macros.h"
@@ -134,7 +135,9 @@ absl::StatusOr<Value> Scope::Materialise(const std::string& name, Initializer in
   if (!elements) {
     auto read = [&](const auto* proto) { return translation_.tensors.Read(*proto); };
     ASSIGN_OR_RETURN(const HostTensor tensor, std::visit(read, initializer));
-    elements = ToAttribute(ops.getContext(), tensor);
+    // Those of different subgraphs may have one name.
+    elements = outer_ ? ToAttribute(ops.getContext(), tensor)
+                      : NameWeight(ops.getContext(), name, tensor);
   }
   // Its first use may be in a loop, a branch or a draft, and a later one outside.
   const mlir::OpBuilder::InsertionGuard guard(ops);
