@@ -1,6 +1,7 @@
-"""Keeps the models of a front door that compiles for each shape that it meets."""
+"""Keeps the models of a front door that compiles as it meets its inputs."""
 
 import itertools
+import logging
 import os
 import threading
 import weakref
@@ -15,6 +16,12 @@ T = TypeVar("T")
 # Of the shapes that ran last, so many keep their code, and so many their temporaries as well.
 MOST_KEPT = 256
 MOST_READY = 4
+
+
+def note_compiling_each_shape(refusal: Exception) -> None:
+    logging.getLogger("modelc").warning(
+        "modelc compiles this model for each shape, since its sizes cannot stay open: %s", refusal
+    )
 
 
 @dataclass

@@ -5,7 +5,7 @@ import logging
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,11 @@ def _evaluating(module: Any) -> Iterator[None]:
             part.training = True
 
 
-def _trace(module: Any, inputs: Inputs | None) -> Any:
+def trace(module: Any, inputs: Inputs | None, open_axes: Sequence[Sequence[int]] = ()) -> Any:
+    """An ExportedProgram of the module as it computes in eval mode.
+
+    For a module that takes `*inputs`, `open_axes` may list the axes of each that should stay open.
+    """
     if inputs is None:
         raise UsageError("a PyTorch module needs example inputs: modelc.compile(module, [x])")
 
@@ -67,14 +71,22 @@ def _trace(module: Any, inputs: Inputs | None) -> Any:
         return torch.from_numpy(array)
 
     args, kwargs = torch.utils._pytree.tree_map(example, split(inputs))
-    with _evaluating(module):
+    axes = tuple(dict.fromkeys(each, torch.export.Dim.AUTO) for each in open_axes)
+    shapes = (axes,) if any(axes) else None
+    with _exporting, _quietly(), _evaluating(module):
         try:
-            return torch.export.export(module, tuple(args), dict(kwargs), strict=False)
+            return torch.export.export(
+                module, tuple(args), dict(kwargs), dynamic_shapes=shapes, strict=False
+            )
         except GuardOnDataDependentSymNode as error:
             raise UnsupportedError(
                 "the module has data-dependent control flow, which PyTorch cannot export: "
                 'use torch.compile(module, backend="modelc")'
             ) from error
+        except Exception as error:  # Each op that needs a fixed size fails in a way of its own.
+            if shapes is None:
+                raise
+            raise UnsupportedError(f"PyTorch cannot export it with open sizes: {error}") from error
 
 
 def _check_is_pure(program: Any) -> None:
@@ -96,7 +108,7 @@ def onnx_file(model: Any, inputs: Inputs | None) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="modelc-") as folder:
         path = Path(folder, f"{type(model).__name__}.onnx")
         with _exporting, _quietly():
-            program = _trace(model, inputs) if isinstance(model, torch.nn.Module) else model
+            program = trace(model, inputs) if isinstance(model, torch.nn.Module) else model
             try:
                 exported = torch.onnx.export(
                     program,

@@ -6,7 +6,7 @@ The keywords of `prepare`, `run_model` and `run_node` are those of modelc.compil
 import contextlib
 import copy
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,15 @@ from onnx.backend import base
 
 import modelc
 from modelc._arrays import Array, as_input
-from modelc._model import split
-from modelc._shapes import PerShape
+from modelc._model import Inputs, split
+from modelc._shapes import PerShape, note_compiling_each_shape
 
 
 class Prepared(base.BackendRep):
-    """Compiles the model when it meets new shapes, or new values of inputs that decide shapes."""
+    """Compiles the model when it first runs, and leaves open the sizes that change.
+
+    If they cannot stay open, it compiles for each shape, and for each value that decides one.
+    """
 
     def __init__(self, model: onnx.ModelProto, options: Mapping[str, Any]) -> None:
         for port in model.graph.input:
@@ -31,20 +34,48 @@ class Prepared(base.BackendRep):
                 )
         self._model, self._options = copy.deepcopy(model), options
         self._compiled: PerShape[modelc.Model] = PerShape()
+        self._open: modelc.Model | None = None
+        self._may_be_open = True
+        weights = {weight.name for weight in model.graph.initializer}
+        self._has_open_inputs = any(
+            not dim.HasField("dim_value") or dim.dim_value < 0
+            for port in model.graph.input
+            if port.name not in weights
+            for dim in port.type.tensor_type.shape.dim
+        )
 
     def run(self, inputs: Any, **_: Any) -> modelc.Outputs[Array]:
         """Takes a list of arrays, a dict of them by name, or one array."""
         ordered, by_name = split(inputs if isinstance(inputs, Mapping | Sequence) else [inputs])
         values = [as_input(value, "an input") for value in ordered]
         named = {name: as_input(value, f"input '{name}'") for name, value in by_name.items()}
+        if self._open is not None:
+            return self._open(*values, **named)
         key = *named, *((array.dtype, array.shape) for array in (*values, *named.values()))
         if (compiled := self._compiled.get(key)) is not None:
             # If a value that decides a shape is not why, the run below is rejected too.
             with contextlib.suppress(modelc.RejectedError):
                 return compiled(*values, **named)
-        compiled = modelc.compile(self._model, named or values, **self._options)
-        self._compiled.put(key, compiled, compiled)
+        with self._compiled.compiling:
+            sizes_change = self._has_open_inputs or compiled is not None
+            compiled = self._open or self._compile(key, named or values, sizes_change)
         return compiled(*values, **named)
+
+    def _compile(self, key: Hashable, examples: Inputs, sizes_change: bool) -> modelc.Model:
+        refusal = None
+        if sizes_change and self._may_be_open:
+            try:
+                self._open = modelc.compile(self._model, **self._options)
+                return self._open
+            # The second is for an input whose rank is unknown, or whose value must be known.
+            except (modelc.UnsupportedError, modelc.InputError) as error:
+                refusal = error
+        compiled = modelc.compile(self._model, examples, **self._options)
+        self._compiled.put(key, compiled, compiled)
+        if refusal is not None:
+            note_compiling_each_shape(refusal)
+            self._may_be_open = False
+        return compiled
 
 
 class Backend(base.Backend):

@@ -15,89 +15,17 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 
 import modelc
-from modelc._shapes import PerShape
+from modelc._shapes import PerShape, note_compiling_each_shape
 from modelc._torch_ops import DECOMPOSITIONS
-from modelc._torch_tensors import is_lazy, readable
-
-
-class _Specialised(torch.nn.Module):
-    """A graph as a function of the tensors at `open_places`, with its other arguments fixed.
-
-    Tracing it records its results, with fake tensors for those that the model has to compute.
-    """
-
-    def __init__(self, graph: Any, arguments: Sequence[Any], open_places: list[int]) -> None:
-        super().__init__()
-        # Under the name `graph`, which an exported module has too, its constants would be lost.
-        self.function = graph
-        self.fixed = [None if isinstance(a, torch.Tensor) else a for a in arguments]
-        self.open_places = open_places
-        for place, argument in enumerate(arguments):
-            if isinstance(argument, torch.Tensor) and place not in open_places:
-                self.register_buffer(f"constant_{place}", _resolved(argument))
-        # In closures, since exporting restores the module's attributes.
-        results: list[Any] = []
-        self.record = results.extend
-        self.results: Callable[[], list[Any]] = lambda: results
-
-    def forward(self, *tensors: Any) -> list[Any]:
-        given = dict(zip(self.open_places, tensors, strict=True))
-        results = self.function(
-            *(given.get(i, getattr(self, f"constant_{i}", a)) for i, a in enumerate(self.fixed))
-        )
-        self.record(results)
-        return [result for result in results if isinstance(result, torch.Tensor)]
-
-
-class _Program:
-    """A graph, compiled for the shapes and the numbers of one call."""
-
-    def __init__(
-        self, graph: Any, arguments: Sequence[Any], frozen: set[int], options: Mapping[str, Any]
-    ) -> None:
-        tensors = [i for i, argument in enumerate(arguments) if isinstance(argument, torch.Tensor)]
-        self.places = [place for place in tensors if place not in frozen]
-        module = _Specialised(graph, arguments, self.places)
-        if any(arguments[place].is_cuda for place in tensors):
-            options = {"target": "cuda", **options}
-        self.model = modelc.compile(module, [arguments[place] for place in self.places], **options)
-        self.results = module.results()
-
-    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
-        layouts = [result for result in self.results if isinstance(result, torch.Tensor)]
-        dense = [torch.empty(t.shape, dtype=t.dtype, device=t.device) for t in layouts]
-        inputs = (_as_real(arguments[place]) for place in self.places)
-        self.model.run_into(list(map(_as_real, dense)), *inputs)
-        computed = map(_with_strides, dense, layouts)
-        return [next(computed) if isinstance(r, torch.Tensor) else r for r in self.results]
+from modelc._torch_program import Program, Signature
 
 
 class _Kept(NamedTuple):
-    program: _Program
+    program: Program
     versions: list[int]
     """PyTorch's count of the writes to each frozen weight."""
     watches: list[Any]
     """They drop the program when a frozen weight is freed, before another takes its address."""
-
-
-def _resolved(tensor: Any) -> Any:
-    return readable(tensor) if is_lazy(tensor) else tensor.detach()
-
-
-def _as_real(tensor: Any) -> Any:
-    """The exporter makes pairs of reals of complex numbers."""
-    return torch.view_as_real(_resolved(tensor)) if tensor.is_complex() else tensor
-
-
-def _with_strides(dense: Any, layout: Any) -> Any:
-    """PyTorch rebuilds views of a result from the strides that it traced."""
-    strides = layout.stride()
-    if strides == dense.stride():
-        return dense
-    result = dense.new_empty_strided(dense.shape, strides)
-    unexpanded = tuple(slice(1 if stride == 0 else None) for stride in strides)
-    result[unexpanded] = dense[unexpanded]
-    return result
 
 
 def _check_is_deterministic(graph: Any) -> None:
@@ -133,10 +61,52 @@ def _drop_saved_tensors(graph: Any, first: int) -> None:
     graph.recompile()
 
 
-def _signature(argument: Any) -> tuple[Any, ...]:
-    if isinstance(argument, torch.Tensor):
-        return argument.shape, argument.stride(), argument.dtype, argument.device
-    return type(argument), repr(argument)  # As numbers, -0.0 equals 0.0, and a NaN not itself.
+class _Programs:
+    """Those of one graph. If its open dimensions can stay open, one program serves every shape."""
+
+    def __init__(self, graph: Any, unchanging: set[int], options: Mapping[str, Any]) -> None:
+        self._graph, self._unchanging, self._options = graph, unchanging, options
+        self._open, self._fixed = Signature(graph), Signature()
+        self._kept: PerShape[_Kept] = PerShape()
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        with self._kept.compiling:
+            program = self._open_program(arguments) or self._program(self._fixed, arguments)
+        return program(arguments)
+
+    def _open_program(self, arguments: Sequence[Any]) -> Program | None:
+        if not self._open.open:
+            return None
+        try:
+            program = self._program(self._open, arguments)
+        except modelc.UnsupportedError as error:
+            program = self._program(self._fixed, arguments)  # It fails too if sizes are not why.
+            note_compiling_each_shape(error)
+            self._open = self._fixed
+            return program
+        return program if program.serves(arguments) else None
+
+    def _program(self, signature: Signature, arguments: Sequence[Any]) -> Program:
+        # PyTorch does not count the changes to a tensor that was made in inference mode.
+        frozen = {place for place in self._unchanging if not arguments[place].is_inference()}
+        weights = [arguments[place] for place in frozen]
+        key = *signature.key(arguments), *((w.data_ptr(), w.shape, w.stride()) for w in weights)
+        versions = [weight._version for weight in weights]
+        programs = self._kept
+        kept = programs.get(key)
+        if kept is None or kept.versions != versions:
+            # PyTorch calls this in modes, kept for each thread, in which it cannot export.
+            with ThreadPoolExecutor(1) as fresh:
+                made = fresh.submit(
+                    Program, self._graph, arguments, frozen, signature, self._options
+                )
+            watches = [
+                weakref.ref(weight.untyped_storage(), lambda _: programs.discard(key))
+                for weight in weights
+            ]
+            kept = _Kept(made.result(), versions, watches)
+            programs.put(key, kept, kept.program.model)
+        return kept.program
 
 
 def _compile_forward(graph: Any, options: Mapping[str, Any]) -> Callable[..., list[Any]]:
@@ -150,29 +120,7 @@ def _compile_forward(graph: Any, options: Mapping[str, Any]) -> Callable[..., li
     options = dict(options)
     parameters = metadata.static_input_indices if options.pop("freeze", False) else ()
     unchanging = set(parameters) - set(metadata.mutated_inp_runtime_indices)
-    programs: PerShape[_Kept] = PerShape()
-
-    def run(*arguments: Any) -> list[Any]:
-        # PyTorch does not count the changes to a tensor that was made in inference mode.
-        frozen = {place for place in unchanging if not arguments[place].is_inference()}
-        weights = [arguments[place] for place in frozen]
-        key = *map(_signature, arguments), *(weight.data_ptr() for weight in weights)
-        versions = [weight._version for weight in weights]
-        with programs.compiling:
-            kept = programs.get(key)
-            if kept is None or kept.versions != versions:
-                # PyTorch calls this in modes, kept for each thread, in which it cannot export.
-                with ThreadPoolExecutor(1) as fresh:
-                    made = fresh.submit(_Program, graph, arguments, frozen, options)
-                watches = [
-                    weakref.ref(weight.untyped_storage(), lambda _: programs.discard(key))
-                    for weight in weights
-                ]
-                kept = _Kept(made.result(), versions, watches)
-                programs.put(key, kept, kept.program.model)
-        return kept.program(arguments)
-
-    return run
+    return _Programs(graph, unchanging, options)
 
 
 def _refuse_backward(*_: Any) -> Any:

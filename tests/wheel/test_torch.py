@@ -54,7 +54,7 @@ def test_an_exported_program_with_an_open_shape():
     module, x = nn.Linear(3, 2), np.ones((5, 3), "f4")
     shapes = [{0: torch.export.Dim("batch")}]
     program = torch.export.export(module, (torch.ones(2, 3),), dynamic_shapes=shapes)
-    assert_close(torch.from_numpy(modelc.compile(program, [x])(x)[0]), module(torch.tensor(x)))
+    assert_close(torch.from_numpy(modelc.compile(program)(x)[0]), module(torch.tensor(x)))
 
 
 def test_modules_that_cannot_be_compiled():
@@ -87,6 +87,51 @@ def test_the_back_end_follows_shapes_and_weights(freeze):
         assert_close(fast(x), module(x))
     module.load_state_dict(cnn().state_dict())
     assert_close(fast(x), module(x))
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    models, compile = [], modelc.compile
+
+    def counted(*arguments, **options):
+        models.append(compile(*arguments, **options))
+        return models[-1]
+
+    monkeypatch.setattr(modelc, "compile", counted)
+    return models
+
+
+def test_sizes_that_change_stay_open(compilations):
+    module = cnn().eval()
+    fast = compiled(module, freeze=True)
+    for batch, height, width in (2, 8, 9), (3, 10, 13), (5, 11, 8), (4, 16, 17):
+        x = torch.randn(batch, 3, height, width)
+        assert_close(fast(x), module(x))
+    assert len(compilations) == 2  # PyTorch's first graph has fixed sizes.
+
+
+def test_open_sizes_in_results_strides_and_arithmetic(compilations):
+    layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval()
+
+    def function(x, past):
+        y = layer(torch.cat([past, x], 1))
+        return y.mT * x.shape[1], y.flatten(0, 1) + 1, y.shape[1] // 2
+
+    fast = torch.compile(function, backend="modelc", fullgraph=True, dynamic=True)
+    for batch, new, old in (3, 5, 7), (2, 9, 4), (4, 2, 2):
+        x, past = torch.randn(batch, new, 16), torch.randn(batch, old, 16)
+        assert_close(fast(x, past), function(x, past), check_stride=True)
+    assert len(compilations) == 1
+
+
+def test_sizes_that_cannot_stay_open(caplog):
+    fast = torch.compile(torch.sin, backend="modelc", dynamic=True, options={"target": "tpu"})
+    for x in torch.randn(3), torch.randn(4):
+        assert_close(fast(x), x.sin())
+    assert caplog.text.count("for each shape") == 1
+    pooled = torch.compile(nn.AdaptiveAvgPool1d(2), backend="modelc", dynamic=True)
+    for x in torch.randn(3, 4), torch.randn(3, 6):
+        assert_close(pooled(x), x.unflatten(1, (2, -1)).mean(2))
 
 
 def test_many_shapes_share_their_threads_and_frozen_weights():
