@@ -37,8 +37,10 @@ absl::StatusOr<std::unique_ptr<Compilation>> Compilation::Start(const Source& so
   ASSIGN_OR_RETURN(std::vector<Variant> shapes, ShapeVariantsOf(options));
   std::unique_ptr<Compilation> compilation(new Compilation(source, target, options));
   compilation->variants_ = WithPrograms(source.contents(), std::move(shapes));
-  for (Variant& variant : compilation->variants_)
+  for (Variant& variant : compilation->variants_) {
     variant.options.path = source.is_file() ? source.name() : "";
+    variant.options.needs_fixed_sizes = options.needs_fixed_sizes || target.name() == "tpu";
+  }
   return compilation;
 }
 

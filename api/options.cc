@@ -16,7 +16,7 @@ absl::Status CheckCount(std::optional<int64_t> count, int64_t most, const std::s
   return UsageError(absl::StrFormat("%s must be from 1 to %d, but is %d", option, most, *count));
 }
 
-absl::Status CheckSizes(const Sizes& sizes, Spelling spelling) {
+absl::Status CheckSizes(const GivenSizes& sizes, Spelling spelling) {
   auto refuse = [&](Option option, const std::string& name, const char* what) {
     return UsageError(absl::StrFormat("%s gives '%s' %s", Spell(spelling, option), name, what));
   };

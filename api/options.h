@@ -22,7 +22,7 @@ namespace modelc::api {
 inline absl::Status UsageError(const std::string& message) { return absl::NotFoundError(message); }
 
 // What fixes a model's open shapes.
-struct Sizes {
+struct GivenSizes {
   bool empty() const { return shapes.empty() && dims.empty(); }
 
   std::map<std::string, std::vector<int64_t>> shapes;  // By input.
@@ -31,7 +31,7 @@ struct Sizes {
 
 struct NamedSizes {
   std::string name;
-  Sizes sizes;
+  GivenSizes sizes;
 };
 
 // Text that is empty, like an optional that is not set, means the default.
@@ -46,8 +46,10 @@ struct CompileOptions {
   // Switches for studying what each is worth.
   bool fusion = true, double_buffering = true;
 
-  Sizes sizes;  // These hold for every variant.
+  GivenSizes sizes;  // These hold for every variant.
   std::vector<NamedSizes> variants;
+  // Then sizes that stay open are refused, as they are on tpu.
+  bool needs_fixed_sizes = false;
   // Examples, which fix shapes too, and any values that decide shapes.
   std::vector<GivenInput> inputs;
   // Inputs by name, each with the output that may take over its memory.
@@ -67,7 +69,7 @@ struct RunOptions {
   Spelling spelling = Spelling::kFlags;
   std::optional<int64_t> threads;  // By default, one for each available CPU.
   bool emulate = false;            // Run a GPU's code on this CPU.
-  std::string weights;             // A .safetensors file, whose tensors replace the model's weights.
+  std::string weights;  // A .safetensors file, whose tensors replace the model's weights.
 };
 
 struct ProfileOptions {

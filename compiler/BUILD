@@ -17,12 +17,12 @@ module(
 
 module(
     name = "constants",
+    implementation_deps = [":weight_ledger"],
     deps = [
         ":host_tensor",
         ":mapped_file",
         "//dialects/graph:ops",
     ],
-    implementation_deps = [":weight_ledger"],
 )
 
 module(
@@ -37,11 +37,11 @@ module(
 
 module(
     name = "named_weights",
-    deps = [":constants"],
     implementation_deps = [
         ":weight_ledger",
         "//compiler/interpreter",
     ],
+    deps = [":constants"],
 )
 
 module(

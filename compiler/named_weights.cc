@@ -85,7 +85,8 @@ mlir::ElementsAttr NameWeight(mlir::MLIRContext* context, const std::string& nam
   const mlir::ElementsAttr plain = ToAttribute(context, tensor);
   auto blob = mlir::dyn_cast<mlir::DenseResourceElementsAttr>(plain);
   if (!blob && (plain.isSplat() || tensor.count() == 0)) {
-    ledger.AddRefused(name, tensor, "it has no two different elements, so it became part of the code");
+    ledger.AddRefused(name, tensor,
+                      "it has no two different elements, so it became part of the code");
     return plain;
   }
   if (!blob && !IsFloat(tensor.dtype())) {

@@ -30,7 +30,7 @@ struct WeightOrigin {
 // A context has one, which serves all the variants of its model.
 class WeightLedger : public mlir::DialectInterface::Base<WeightLedger> {
  public:
-  using Base::Base;
+  explicit WeightLedger(mlir::Dialect* dialect) : Base(dialect) {}
 
   static WeightLedger& Of(mlir::MLIRContext* context);
 

@@ -53,7 +53,9 @@ class Signature:
         parts: list[Any] = []
         for place, argument in enumerate(arguments):
             if isinstance(argument, torch.Tensor):
-                parts.append([*argument.shape, _order_of(argument), argument.dtype, argument.device])
+                parts.append(
+                    [*argument.shape, _order_of(argument), argument.dtype, argument.device]
+                )
             elif place in self.sizes or place in self._unused:
                 parts.append([])
             else:  # As numbers, -0.0 equals 0.0, and a NaN not itself.
@@ -94,7 +96,9 @@ class _Specialised(torch.nn.Module):
 
     def forward(self, *tensors: Any) -> list[Any]:
         given = dict(zip(self.places, tensors, strict=True))
-        arguments = [given.get(i, getattr(self, f"constant_{i}", a)) for i, a in enumerate(self.fixed)]
+        arguments = [
+            given.get(i, getattr(self, f"constant_{i}", a)) for i, a in enumerate(self.fixed)
+        ]
         for place, source in self.sizes.items():
             arguments[place] = arguments[source.place].shape[source.axis]
         results = self.function(*arguments)

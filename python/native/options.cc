@@ -20,8 +20,8 @@ nb::dict DictAt(const nb::dict& keywords, const char* name) {
   return ValueAt<nb::dict>(keywords, name).value_or(nb::dict());
 }
 
-api::Sizes SizesOf(const nb::dict& keywords) {
-  api::Sizes sizes;
+api::GivenSizes SizesOf(const nb::dict& keywords) {
+  api::GivenSizes sizes;
   for (const auto [input, shape] : DictAt(keywords, "shapes"))
     sizes.shapes[TextOf(input)] = nb::cast<std::vector<int64_t>>(shape);
   for (const auto [dim, choices] : DictAt(keywords, "dims"))

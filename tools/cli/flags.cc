@@ -68,7 +68,7 @@ bool ParseSize(StringRef text, int64_t& size) {
 }
 
 // Before any --variant, those that hold for all.
-api::Sizes& CurrentSizes(api::CompileOptions& options) {
+api::GivenSizes& CurrentSizes(api::CompileOptions& options) {
   return options.variants.empty() ? options.sizes : options.variants.back().sizes;
 }
 
@@ -172,6 +172,7 @@ absl::StatusOr<Flags> ParseFlags(const std::string& command,
       table.ParseArgs(words, unfinished_flag, missing_values, VisibilityOf(command));
 
   Flags flags;
+  flags.compile.needs_fixed_sizes = command == "sweep";  // It times kernels by themselves.
   for (const Arg* argument : parsed) {
     if (argument->getOption().matches(OPT_UNKNOWN)) {
       return UnknownFlag(table, command, argument->getValue());

@@ -136,8 +136,8 @@ absl::StatusOr<Value> Scope::Materialise(const std::string& name, Initializer in
     auto read = [&](const auto* proto) { return translation_.tensors.Read(*proto); };
     ASSIGN_OR_RETURN(const HostTensor tensor, std::visit(read, initializer));
     // Those of different subgraphs may have one name.
-    elements = outer_ ? ToAttribute(ops.getContext(), tensor)
-                      : NameWeight(ops.getContext(), name, tensor);
+    elements =
+        outer_ ? ToAttribute(ops.getContext(), tensor) : NameWeight(ops.getContext(), name, tensor);
   }
   // Its first use may be in a loop, a branch or a draft, and a later one outside.
   const mlir::OpBuilder::InsertionGuard guard(ops);
