@@ -15,6 +15,7 @@ struct Tensor {
       : re{&builder, parts[0]}, im{&builder, parts.size() > 1 ? parts[1] : nullptr} {}
 
   bool is_complex() const { return im.value != nullptr; }
+  SizesRef sizes() const { return re.sizes(); }
   ShapeRef shape() const { return re.shape(); }
   int64_t rank() const { return re.rank(); }
   Builder& builder() const { return *re.builder; }
@@ -34,13 +35,13 @@ struct Tensor {
     return {real, re.With(function(Complexified().im, other.Complexified().im))};
   }
 
-  Tensor Reshaped(ShapeRef shape) const {
+  Tensor Reshaped(SizesRef shape) const {
     return Map([&](Expr x) { return x.Reshaped(shape); });
   }
   Tensor Transposed(ShapeRef order) const {
     return Map([&](Expr x) { return builder().Transpose(x, order); });
   }
-  Tensor Sliced(int64_t dim, int64_t start, int64_t size) const {
+  Tensor Sliced(int64_t dim, Size start, Size size) const {
     return Map([&](Expr x) { return x.Sliced(dim, start, size); });
   }
   Tensor Joined(const Tensor& other, int64_t dim) const {

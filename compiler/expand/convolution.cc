@@ -16,8 +16,8 @@ namespace modelc::expand {
 namespace {
 
 using graph::Shape;
-using graph::ShapeOf;
 using graph::ShapeRef;
+using graph::SizesOf;
 using mlir::Value;
 
 class PhaseSplitter {
@@ -32,19 +32,20 @@ class PhaseSplitter {
 
   // Gives a result of `shape`. The dimensions before `dim` have no zeros left. `sliding.high` is
   // unused.
-  Value Split(Value kernel, const graph::Sliding& sliding, const Shape& shape, size_t dim) {
-    if (graph::CountOf(kernel) == 0 || llvm::is_contained(shape, 0) || !builder_.ok()) {
+  Value Split(Value kernel, const graph::Sliding& sliding, const Sizes& shape, size_t dim) {
+    if (graph::ElementCount(kernel) == 0 || llvm::is_contained(shape, 0) || !builder_.ok()) {
       const mlir::Type f32 = builder_.op_builder().getF32Type();
       return builder_.Splat(0, summing_.widens ? f32 : graph::ElementOf(input_), shape);
     }
     if (dim == input_dilations_.size()) return Convolve(kernel, sliding, shape);
     const int64_t gap = input_dilations_[dim], stride = sliding.strides[dim],
                   dilation = sliding.dilations[dim];
-    const int64_t axis = dim + 2, taps = ShapeOf(kernel)[axis],
+    const int64_t axis = dim + 2, taps = SizesOf(kernel)[axis].fixed(),
                   tap_step = gap / std::gcd(gap, dilation);
-    const int64_t phases = std::min(gap / std::gcd(gap, stride), shape[axis]);
-    Shape part = shape;
-    part[axis] = llvm::divideCeil(shape[axis], phases);
+    const int64_t phases =
+        std::min(gap / std::gcd(gap, stride), std::max<int64_t>(shape[axis].most(), 1));
+    Sizes part = shape;
+    part[axis] = CeilDiv(shape[axis], phases);
 
     graph::Builder::Values parts;
     for (int64_t phase = 0; phase < phases; ++phase) {
@@ -64,8 +65,8 @@ class PhaseSplitter {
     }
     if (phases == 1) return parts[0];
 
-    const Shape spread =
-        graph::Join(ShapeRef(part).take_front(axis + 1), 1, ShapeRef(part).drop_front(axis + 1));
+    const Sizes spread =
+        graph::Join(SizesRef(part).take_front(axis + 1), 1, SizesRef(part).drop_front(axis + 1));
     for (Value& value : parts) value = builder_.Reshape(value, spread);
     part[axis] *= phases;
     return builder_.SliceDim(builder_.Reshape(builder_.Concat(parts, axis + 1), part), axis, 0,
@@ -73,13 +74,15 @@ class PhaseSplitter {
   }
 
  private:
-  Value Convolve(Value kernel, graph::Sliding sliding, const Shape& shape) {
+  Value Convolve(Value kernel, graph::Sliding sliding, const Sizes& shape) {
     for (auto [dim, high] : llvm::enumerate(sliding.high)) {
-      const int64_t reach = (shape[dim + 2] - 1) * sliding.strides[dim] +
-                            (ShapeOf(kernel)[dim + 2] - 1) * sliding.dilations[dim];
-      high = reach + 1 - sliding.low[dim] - ShapeOf(input_)[dim + 2];
+      const Size reach = (shape[dim + 2] - 1) * sliding.strides[dim] +
+                         (SizesOf(kernel)[dim + 2] - 1) * sliding.dilations[dim];
+      // With an open size, this may give a few more positions than are needed.
+      high = (reach + 1 - sliding.low[dim] - SizesOf(input_)[dim + 2]).most();
     }
-    return builder_.Conv(input_, kernel, sliding, groups_, summing_);
+    const Value result = builder_.Conv(input_, kernel, sliding, groups_, summing_);
+    return builder_.Slice(result, Shape(shape.size(), 0), shape, Shape(shape.size(), 1));
   }
 
   graph::Builder& builder_;
@@ -90,8 +93,9 @@ class PhaseSplitter {
 };
 
 // The extent of `count` elements that lie `step` apart.
-int64_t Span(int64_t count, int64_t step) {
-  return count == 0 ? 0 : graph::BoundedProduct({count - 1, step}) + 1;
+Size Span(Size count, int64_t step) {
+  if (count.is_open()) return (count - 1) * step + 1;
+  return count == 0 ? 0 : graph::BoundedProduct({count.fixed() - 1, step}) + 1;
 }
 
 }  // namespace
@@ -103,12 +107,11 @@ Value DilatedConv(graph::Builder& builder, Value input, Value kernel, const grap
                 "as the product of a transposed convolution's strides")) {
     return input;
   }
-  Shape shape = {ShapeOf(input)[0], ShapeOf(kernel)[0]};
+  Sizes shape = {SizesOf(input)[0], SizesOf(kernel)[0]};
   for (auto [dim, gap] : llvm::enumerate(input_dilations)) {
-    const int64_t padded =
-        sliding.low[dim] + Span(ShapeOf(input)[dim + 2], gap) + sliding.high[dim];
-    const int64_t room = padded - Span(ShapeOf(kernel)[dim + 2], sliding.dilations[dim]);
-    shape.push_back(padded <= 0 || room < 0 ? 0 : room / sliding.strides[dim] + 1);
+    const Size padded = sliding.low[dim] + Span(SizesOf(input)[dim + 2], gap) + sliding.high[dim];
+    const Size room = padded - Span(SizesOf(kernel)[dim + 2], sliding.dilations[dim]);
+    shape.push_back(padded.most() <= 0 || room.most() < 0 ? 0 : room / sliding.strides[dim] + 1);
   }
   return PhaseSplitter(builder, input, input_dilations, groups, summing)
       .Split(kernel, sliding, shape, 0);

@@ -24,8 +24,14 @@ struct Expr {
     return is_float() ? Like(static_cast<double>(number))
                       : With(builder->IntegerLike(number, value));
   }
+  Expr Like(Size size) const {
+    if (size.is_fixed()) return Like(size.fixed());
+    return With(builder->BroadcastTo(With(builder->SizeValue(size)).To(dtype()), sizes()));
+  }
   Expr Like(Expr other) const { return other; }
 
+  SizesRef sizes() const { return graph::SizesOf(value); }
+  // It throws SizeError if a size is open.
   ShapeRef shape() const { return graph::ShapeOf(value); }
   int64_t rank() const { return graph::RankOf(value); }
   DType dtype() const { return DTypeOf(value); }
@@ -39,8 +45,8 @@ struct Expr {
     return With(builder->Bitcast(value, ElementType(value.getContext(), dtype)));
   }
   Expr Widened() const { return With(builder->Widen(value)); }
-  Expr Reshaped(ShapeRef shape) const { return With(builder->Reshape(value, shape)); }
-  Expr Sliced(int64_t dim, int64_t start, int64_t size) const {
+  Expr Reshaped(SizesRef shape) const { return With(builder->Reshape(value, shape)); }
+  Expr Sliced(int64_t dim, Size start, Size size) const {
     return With(builder->SliceDim(value, dim, start, size));
   }
 
@@ -48,16 +54,15 @@ struct Expr {
   mlir::Value value;
 };
 
+template <typename T>
+concept Numeric = std::is_arithmetic_v<T> || std::same_as<T, Size>;
+
 // The first of the operands that is an Expr. A number takes its type.
 inline Expr Lead(Expr a, const auto&) { return a; }
-template <typename Number>
-  requires std::is_arithmetic_v<Number>
-Expr Lead(Number, Expr b) {
-  return b;
-}
+Expr Lead(Numeric auto, Expr b) { return b; }
 
 template <typename T>
-concept Operand = std::same_as<T, Expr> || std::is_arithmetic_v<T>;
+concept Operand = std::same_as<T, Expr> || Numeric<T>;
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define MODELC_UNARY(name, Op) \
@@ -103,17 +108,18 @@ Expr Select(Expr condition, A yes, B no) {
 inline Expr IsNan(Expr x) { return NotEqual(x, x); }
 
 // Each element's index along `dim`.
-inline Expr Iota(Builder& builder, DType dtype, ShapeRef shape, int64_t dim) {
+inline Expr Iota(Builder& builder, DType dtype, SizesRef shape, int64_t dim) {
   return {&builder,
           builder.Iota(ElementType(builder.op_builder().getContext(), dtype), shape, dim)};
 }
 
 // Tensors of one shape, side by side along a new dimension.
 inline Expr Stack(llvm::ArrayRef<Expr> parts, int64_t dim) {
-  const ShapeRef from = parts[0].shape();
-  const Shape shape = graph::Join(from.take_front(dim), 1, from.drop_front(dim));
-  const auto values =
-      llvm::map_to_vector(parts, [&](Expr part) { return part.Reshaped(shape).value; });
+  const auto values = llvm::map_to_vector(parts, [&](Expr part) {
+    const SizesRef from = parts[0].sizes();
+    const Expr fitted = part.With(part.builder->Fit(part, from));
+    return fitted.Reshaped(graph::Join(from.take_front(dim), 1, from.drop_front(dim))).value;
+  });
   return parts[0].With(parts[0].builder->Concat(values, dim));
 }
 

@@ -13,9 +13,9 @@ Tensor MakeOp(const Tensor& x, int64_t dim, int64_t length, bool inverse, int pa
   Builder& builder = x.builder();
   if (!IsWithin(builder, length, kMaxLength, "points in a Fourier transform")) return x;
   const Tensor wide = x.Map([](Expr part) { return part.Widened(); });
-  Shape shape(x.shape());
+  Sizes shape(x.sizes());
   shape[dim] = size;
-  const llvm::SmallVector<mlir::Type> types(parts, graph::TypeOf(wide.re).clone(shape));
+  const llvm::SmallVector<mlir::Type> types(parts, graph::WithSizes(graph::TypeOf(wide.re), shape));
   auto op = graph::FftOp::create(builder.op_builder(), builder.location(), types, wide.parts(), dim,
                                  length, inverse);
   if (failed(op->getName().verifyInvariants(op))) builder.MarkFailed();
@@ -24,7 +24,7 @@ Tensor MakeOp(const Tensor& x, int64_t dim, int64_t length, bool inverse, int pa
 
 Tensor ComplexFft(const Tensor& x, int64_t dim, bool inverse) {
   if (!x.builder().ok()) return x;
-  const int64_t length = x.shape()[dim];
+  const int64_t length = x.sizes()[dim].fixed();
   return MakeOp(x.Complexified(), dim, length, inverse, 2, length);
 }
 
@@ -36,7 +36,7 @@ Tensor InverseFft(const Tensor& x, int64_t dim) { return ComplexFft(x, dim, /*in
 
 Tensor HalfFft(const Tensor& x, int64_t dim) {
   if (!x.builder().ok()) return x;
-  const int64_t length = x.shape()[dim], half = length / 2 + 1;
+  const int64_t length = x.sizes()[dim].fixed(), half = length / 2 + 1;
   return x.is_complex() ? Fft(x, dim).Sliced(dim, 0, half)
                         : MakeOp(x, dim, length, /*inverse=*/false, 2, half);
 }

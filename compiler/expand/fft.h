@@ -7,7 +7,8 @@
 
 namespace modelc::expand {
 
-// Along one dimension of a tensor that is not empty. The inverse divides by the length.
+// Along one dimension of a tensor that is not empty. Only the others may be open. The inverse
+// divides by the length.
 Tensor Fft(const Tensor& x, int64_t dim);
 Tensor InverseFft(const Tensor& x, int64_t dim);
 

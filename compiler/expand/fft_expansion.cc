@@ -27,6 +27,9 @@ constexpr int64_t kLinesTogether = 16;
 // More twiddle factors than this would not stay in a cache, and are products of two small tables.
 constexpr int64_t kMostTwiddles = 1 << 16;
 
+// The dimensions that are transformed are fixed. Others may be open.
+int64_t LengthOf(const Tensor& x, int64_t dim) { return x.sizes()[dim].fixed(); }
+
 // A constant of `shape` that broadcasts against `like`, in which it starts at `dim`.
 Tensor TableAlong(const Tensor& like, int64_t dim, ShapeRef shape, const Entry& entry) {
   const HostTensor table = ComplexTable(like.re.dtype(), graph::Product(shape), entry);
@@ -42,7 +45,7 @@ Tensor TableAlong(const Tensor& like, int64_t dim, ShapeRef shape, const Entry& 
 
 // With `sizes` in place of `count` dimensions from `dim` on.
 Tensor Regrouped(const Tensor& x, int64_t dim, int64_t count, ShapeRef sizes) {
-  return x.Reshaped(Join(x.shape().take_front(dim), sizes, x.shape().drop_front(dim + count)));
+  return x.Reshaped(Join(x.sizes().take_front(dim), sizes, x.sizes().drop_front(dim + count)));
 }
 
 Tensor Strided(const Tensor& x, int64_t dim, int64_t start, int64_t size, int64_t stride) {
@@ -107,7 +110,7 @@ class Expander {
   // All of the spectrum, or of the signal. Without kernels, `x` may be real.
   Tensor Whole(const Tensor& x, int64_t dim, bool inverse) const {
     if (!x.builder().ok()) return x;
-    const int64_t length = x.shape()[dim];
+    const int64_t length = LengthOf(x, dim);
     if (length == 1) return x.Complexified();
     if (!limits_.has_kernels()) return ByProducts(x, dim, inverse);
     if (HasKernel(x, dim, length)) return inverse ? InverseFft(x, dim) : Fft(x, dim);
@@ -116,7 +119,7 @@ class Expander {
   }
 
   Tensor HalfSpectrum(const Tensor& x, int64_t dim) const {
-    const int64_t length = x.shape()[dim], half = length / 2;
+    const int64_t length = LengthOf(x, dim), half = length / 2;
     if (HasRealKernel(x, dim, length)) return HalfFft(x, dim);
     if (length > 1 && limits_.has_kernels() && !Packs(length) &&
         LargestPrimeFactor(length) <= kLargestLoopedPrime)
@@ -130,7 +133,7 @@ class Expander {
   Expr RealSignal(Tensor x, int64_t dim, int64_t length) const {
     if (HasRealKernel(x, dim, length)) return InverseHalfFft(x, dim, length);
     Builder& builder = x.builder();
-    const Expr twice = Iota(builder, DType::kI32, x.shape(), dim) * 2;
+    const Expr twice = Iota(builder, DType::kI32, x.sizes(), dim) * 2;
     x.im = Select(Equal(twice, 0) | Equal(twice, length), 0, x.im);
     if (!Packs(length)) {
       const int64_t missing = (length - 1) / 2;
@@ -150,9 +153,9 @@ class Expander {
   bool HasKernel(const Tensor& x, int64_t dim, int64_t points) const {
     const int64_t prime = LargestPrimeFactor(points);
     if (!limits_.has_kernels() || prime > kLargestLoopedPrime) return false;
-    const int64_t inner = graph::Product(x.shape().drop_front(dim + 1));
+    const Size inner = graph::Product(x.sizes().drop_front(dim + 1));
     int64_t most = inner == 1 ? LongestFor(x).row : LongestFor(x).column;
-    if (graph::Product(x.shape().take_front(dim)) * inner < limits_.few_lines)
+    if ((graph::Product(x.sizes().take_front(dim)) * inner).typical() < limits_.few_lines)
       most = std::min(most, LongestFor(x).lone);
     const int64_t copies = prime > kLargestUnrolledPrime ? 2 : 1;
     return points == prime || copies * points <= most;
@@ -166,9 +169,9 @@ class Expander {
   bool Packs(int64_t length) const { return limits_.has_kernels() && length % 2 == 0; }
 
   Tensor ByProducts(const Tensor& x, int64_t dim, bool inverse) const {
-    const int64_t length = x.shape()[dim], factor = FactorForProducts(length);
+    const int64_t length = LengthOf(x, dim), factor = FactorForProducts(length);
     const Shape order = Join(graph::OtherDims(x.rank(), dim), dim);
-    const Shape shape = graph::Pick(x.shape(), order);
+    const Sizes shape = graph::Pick(x.sizes(), order);
     Tensor rows = x.Transposed(order).Reshaped({graph::Product(shape) / length, length});
     if (length <= (factor == length ? kMaxDirectPrime : kMaxDirectLength)) {
       rows = Multiply(rows, inverse);
@@ -179,7 +182,7 @@ class Expander {
   }
 
   static Tensor Multiply(const Tensor& rows, bool inverse) {
-    const int64_t length = rows.shape()[1];
+    const int64_t length = LengthOf(rows, 1);
     const Tensor matrix = TableAlong(rows, 0, {length, length}, [&](int64_t j) {
       const std::complex<double> root = RootOfUnity(j / length * (j % length), length);
       return inverse ? std::conj(root) / static_cast<double>(length) : root;
@@ -190,9 +193,9 @@ class Expander {
   }
 
   Tensor Split(const Tensor& x, int64_t dim, int64_t rows, bool inverse) const {
-    const int64_t length = x.shape()[dim], columns = length / rows;
+    const int64_t length = LengthOf(x, dim), columns = length / rows;
     const Tensor first = Whole(Regrouped(x, dim, 1, {rows, columns}), dim, inverse);
-    return SecondPass(first, dim, length, inverse).Reshaped(x.shape());
+    return SecondPass(first, dim, length, inverse).Reshaped(x.sizes());
   }
 
   // Transforms the rows of the matrices at `dim`, and gives them as columns.
@@ -207,7 +210,7 @@ class Expander {
   // the second pass takes only half of the rows, and z[l][k] = conj z[columns - 1 - l][rows - k]
   // gives the rest. That pass gets the larger prime, since it costs more.
   Tensor SplitOddSignal(const Tensor& x, int64_t dim) const {
-    const int64_t length = x.shape()[dim];
+    const int64_t length = LengthOf(x, dim);
     int64_t rows = FactorForKernels(length, LongestFor(x).column), columns = length / rows;
     if (LargestPrimeFactor(rows) > LargestPrimeFactor(columns)) std::swap(rows, columns);
     const Tensor first = HalfSpectrum(Regrouped(x, dim, 1, {rows, columns}), dim);
@@ -222,7 +225,7 @@ class Expander {
 
   // Multiplies the matrices at `dim` by e^(∓2πi·row·column/length).
   Tensor Twiddled(const Tensor& x, int64_t dim, int64_t length, bool inverse) const {
-    const int64_t rows = x.shape()[dim], columns = x.shape()[dim + 1];
+    const int64_t rows = LengthOf(x, dim), columns = LengthOf(x, dim + 1);
     auto twiddles = [&](int64_t step) -> Entry {
       return [=](int64_t j) {
         return RootOfUnity((inverse ? -step : step) * (j / columns) * (j % columns), length);
@@ -235,13 +238,13 @@ class Expander {
     Tensor y = Regrouped(x, dim, 1, {rows / fine, fine});
     y = y * TableAlong(y, dim, {rows / fine, 1, columns}, twiddles(fine));
     y = y * TableAlong(y, dim + 1, {fine, columns}, twiddles(1));
-    return y.Reshaped(x.shape());
+    return y.Reshaped(x.sizes());
   }
 
   // With 2·j·k = j² + k² - (k - j)², the transform is a convolution with a chirp.
   Tensor Convolve(const Tensor& x, int64_t dim, bool inverse) const {
     Builder& builder = x.builder();
-    const int64_t length = x.shape()[dim];
+    const int64_t length = LengthOf(x, dim);
     const int64_t size = limits_.has_kernels() ? SmoothLengthFrom(2 * length - 1)
                                                : llvm::PowerOf2Ceil(2 * length - 1);
     auto chirp_at = [&](int64_t j) { return RootOfUnity(inverse ? -j * j : j * j, 2 * length); };
@@ -266,7 +269,7 @@ class Expander {
   // neighbours make. `x` has elements 0 to m of the one, and this gives `count` of the other.
   static Tensor Untangle(const Tensor& x, int64_t dim, int64_t count, bool inverse) {
     if (!x.builder().ok()) return x;
-    const int64_t half = x.shape()[dim] - 1;
+    const int64_t half = LengthOf(x, dim) - 1;
     const Tensor own = x.Sliced(dim, 0, count);
     const Tensor opposite = Conjugate(Strided(x, dim, half, count, -1));
     const Tensor turn = TableAlong(x, dim, count, [&](int64_t k) {

@@ -15,6 +15,20 @@ Expr Counters(Expr first, int64_t count) {
   return Iota(*first.builder, DType::kU64, count, 0) + first;
 }
 
+// Philox-4x32 with 10 rounds.
+std::array<Expr, 4> PhiloxBlock(Expr key, Expr low, Expr high) {
+  std::array words = {Low(low), High(low), Low(high), High(high)};
+  for (uint64_t round = 0; round < 10; ++round) {
+    const Expr first = words[0].To(DType::kU64) * 0xD2511F53,
+               second = words[2].To(DType::kU64) * 0xCD9E8D57;
+    words = {High(second) ^ words[1] ^ (Low(key) + round * 0x9E3779B9), Low(second),
+             High(first) ^ words[3] ^ (High(key) + round * 0xBB67AE85), Low(first)};
+  }
+  return words;
+}
+
+}  // namespace
+
 // Threefry-2x32 with 20 rounds.
 std::array<Expr, 2> ThreefryBlock(Expr key, Expr counter) {
   constexpr int kRotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
@@ -30,20 +44,6 @@ std::array<Expr, 2> ThreefryBlock(Expr key, Expr counter) {
   }
   return {a, b};
 }
-
-// Philox-4x32 with 10 rounds.
-std::array<Expr, 4> PhiloxBlock(Expr key, Expr low, Expr high) {
-  std::array words = {Low(low), High(low), Low(high), High(high)};
-  for (uint64_t round = 0; round < 10; ++round) {
-    const Expr first = words[0].To(DType::kU64) * 0xD2511F53,
-               second = words[2].To(DType::kU64) * 0xCD9E8D57;
-    words = {High(second) ^ words[1] ^ (Low(key) + round * 0x9E3779B9), Low(second),
-             High(first) ^ words[3] ^ (High(key) + round * 0xBB67AE85), Low(first)};
-  }
-  return words;
-}
-
-}  // namespace
 
 RandomBits Threefry(Expr state, ShapeRef shape, DType dtype) {
   const Expr key = Word(state, 0), counter = Word(state, 1);

@@ -3,6 +3,8 @@
 #ifndef MODELC_COMPILER_EXPAND_RANDOM_BITS_H_
 #define MODELC_COMPILER_EXPAND_RANDOM_BITS_H_
 
+#include <array>
+
 #include "compiler/expand/expr.h"
 
 namespace modelc::expand {
@@ -10,6 +12,9 @@ namespace modelc::expand {
 struct RandomBits {
   Expr state, bits;
 };
+
+// The two u32 words that Threefry gives for each u64 counter, with a u64 key.
+std::array<Expr, 2> ThreefryBlock(Expr key, Expr counter);
 
 // `state` is u64: a key, and then a counter. That has one word, or for Philox one or two.
 RandomBits Threefry(Expr state, ShapeRef shape, DType dtype);

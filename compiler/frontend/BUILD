@@ -41,4 +41,17 @@ module(
     ],
 )
 
+module(
+    name = "size_arithmetic",
+    deps = ["//dialects/graph:ops"],
+)
+
+module(
+    name = "known_sizes",
+    deps = [
+        ":known_values",
+        ":size_arithmetic",
+    ],
+)
+
 module(name = "unread")

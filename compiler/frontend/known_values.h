@@ -1,4 +1,5 @@
-// Computes, during an import, the values that decide shapes.
+// Computes, during an import, the values that must be known by then, such as a list of axes.
+// known_sizes.h deals with sizes, which may stay open.
 
 #ifndef MODELC_COMPILER_FRONTEND_KNOWN_VALUES_H_
 #define MODELC_COMPILER_FRONTEND_KNOWN_VALUES_H_
@@ -15,12 +16,6 @@ class KnownValues {
   // What a value is computed from. An input that is specialised already counts as a constant.
   enum class Source { kConstants, kGivenInputs, kMissingInputs, kData };
 
-  // An integer as `constant`, plus an element of `base` if that is not null.
-  struct Sum {
-    mlir::Value base;
-    int64_t index = 0, constant = 0;
-  };
-
   // `subject` is what needs the values, for the message when one cannot be known.
   explicit KnownValues(const char* subject = "a shape") : subject_(subject) {}
 
@@ -32,19 +27,12 @@ class KnownValues {
     spelling_ = spelling;
   }
 
-  // A scalar that depends on data, but is never more than `most`.
-  void AddSize(mlir::Value size, int64_t most) { sizes_.try_emplace(size, most); }
-  // The most that an element can be, if it is such a size, a count, or the least of some of them.
-  std::optional<int64_t> BoundOf(mlir::Value value, int64_t index);
-
-  // What is too large to compute here counts as data.
+  // What has open sizes, or is too large to compute here, counts as data.
   Source SourceOf(mlir::Value value) const { return Survey(value).value_or(Source::kData); }
   // Fails with a diagnostic at the builder's location.
   mlir::FailureOr<HostTensor> Get(mlir::Value value, graph::Builder& builder);
   // The value for the given inputs, if they decide it. It specialises none of them.
   std::optional<HostTensor> Peek(mlir::Value value);
-  // Follows one element of an integer tensor back through the arithmetic that exporters write.
-  Sum Trace(mlir::Value value, int64_t index);
 
  private:
   using Tensors = llvm::DenseMap<mlir::Value, HostTensor>;
@@ -62,7 +50,6 @@ class KnownValues {
   const char* subject_;
   Spelling spelling_ = Spelling::kFlags;
   llvm::DenseMap<mlir::Value, std::pair<std::string, const HostTensor*>> arguments_;
-  llvm::DenseMap<mlir::Value, int64_t> sizes_;
   Tensors known_;
 };
 

@@ -11,7 +11,7 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function, const FftLimits& limits) 
   llvm::SmallVector<graph::FftOp> ops;
   // graph-simplify removes the empty ones.
   function.walk([&](graph::FftOp op) {
-    if (graph::CountOf(op.getResult(0)) > 0) ops.push_back(op);
+    if (graph::ElementCount(op.getResult(0)) != 0) ops.push_back(op);
   });
   for (graph::FftOp op : ops) {
     mlir::OpBuilder op_builder(op);

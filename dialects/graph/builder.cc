@@ -28,6 +28,11 @@ Size Plainer(Size a, Size b) {
   return rank(a) <= rank(b) ? a : b;
 }
 
+// An open size that is never more than 1, such as that of x[:1], is meant to be broadcast.
+bool MayGrow(Size size, Size wanted) {
+  return size.is_open() && size.most() == 1 && wanted.most() > 1;
+}
+
 // The type that holds what any of the branches yields as this result.
 mlir::Type CommonResultType(CaseOp choice, unsigned result) {
   auto yielded = [&](mlir::Region& branch) { return branch.front().back().getOperand(result); };
@@ -210,9 +215,19 @@ Value Builder::Widen(Value input) {
 
 Value Builder::Broadcast(Value input, SizesRef shape, ShapeRef dims) {
   Sizes kept(SizesOf(input));
-  for (auto [size, dim] : llvm::zip(kept, dims)) {
-    if (size != 1 && dim >= 0 && dim < std::ssize(shape)) size = shape[dim];
+  Sizes missing(kept.size(), 0);
+  for (auto [size, gap, dim] : llvm::zip(kept, missing, dims)) {
+    if (size == 1 || dim < 0 || dim >= std::ssize(shape)) continue;
+    const bool grows = MayGrow(size, shape[dim]);
+    if (grows) {
+      Require(MaxSize(size - 1, -shape[dim]),
+              "cannot broadcast " + Show(SizesOf(input)) + " to " + Show(shape));
+      gap = 1 - size;
+    }
+    size = grows ? 1 : shape[dim];
   }
+  if (SizesRef(missing).is_open())
+    input = Pad(input, Splat(0, ElementOf(input)), Sizes(kept.size(), 0), missing);
   input = Fit(input, kept);
   return Make<BroadcastOp>(Type(shape, ElementOf(input)), input, dims);
 }
@@ -227,10 +242,11 @@ Sizes Builder::CommonShape(SizesRef lhs, SizesRef rhs) {
   Sizes shape(lhs.size() < rhs.size() ? rhs : lhs);
   for (auto [size, a, b] :
        llvm::zip(llvm::reverse(shape), llvm::reverse(lhs), llvm::reverse(rhs))) {
-    if (a != 1 && b != 1 && SurelyDiffer(a, b)) {
+    const bool a_grows = a == 1 || MayGrow(a, b), b_grows = b == 1 || MayGrow(b, a);
+    if (!a_grows && !b_grows && SurelyDiffer(a, b)) {
       Fail("shapes " + Show(lhs) + " and " + Show(rhs) + " do not broadcast together");
     }
-    size = a == 1 ? b : b == 1 ? a : Plainer(a, b);
+    size = a_grows ? b : b_grows ? a : Plainer(a, b);
   }
   return shape;
 }

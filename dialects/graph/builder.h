@@ -5,7 +5,8 @@
 // freely, but must check ok() before they index into a result's shape.
 //
 // Where operands must agree in size and their open sizes differ, the builder takes them to be
-// equal, and has the run check that. It does not take an open size to be a 1 that is broadcast.
+// equal, and has the run check that. It does not take an open size to be a 1 that is broadcast,
+// unless it is never more.
 
 #ifndef MODELC_DIALECTS_GRAPH_BUILDER_H_
 #define MODELC_DIALECTS_GRAPH_BUILDER_H_

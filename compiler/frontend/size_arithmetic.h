@@ -1,0 +1,34 @@
+// What the graph's element-wise ops give when their operands are sizes.
+//
+// Exporters also compute sizes in floats, as in ceil(height / 32.0) * 32.0. Such a float is held as
+// a fraction, and is taken to be exact, which it is for all sizes below 2^24.
+
+#ifndef MODELC_COMPILER_FRONTEND_SIZE_ARITHMETIC_H_
+#define MODELC_COMPILER_FRONTEND_SIZE_ARITHMETIC_H_
+
+#include <optional>
+
+#include "dialects/graph/ops.h"
+
+namespace modelc {
+
+// An integer, a bool as 0 or 1, or a float.
+struct Fraction {
+  // Only a float with few binary digits has one.
+  static std::optional<Fraction> Of(double number);
+
+  // If not, the float has been rounded, but to no other side of any integer.
+  bool is_exact() const { return llvm::isPowerOf2_64(denominator); }
+
+  Size numerator;
+  int64_t denominator = 1;
+};
+
+// One element of the op's result, if sizes can express it. It may throw SizeError. `is_count` says
+// whether a size is known never to be negative.
+std::optional<Fraction> ApplyToSizes(mlir::Operation* op, llvm::ArrayRef<Fraction> operands,
+                                     llvm::function_ref<bool(Size)> is_count);
+
+}  // namespace modelc
+
+#endif  // MODELC_COMPILER_FRONTEND_SIZE_ARITHMETIC_H_
