@@ -11,20 +11,31 @@ namespace {
 
 // An argument or a result.
 struct Port {
+  bool is_complex() const { return attributes.get(graph::kComplexAttribute) != nullptr; }
+
+  // "f32[batch, 3]"
+  std::string Describe() const {
+    const SizesRef sizes = graph::SizesOf(type);
+    TensorSpec spec = SpecOf(graph::TensorOf(sizes.typical(), type.getElementType()));
+    if (is_complex()) spec = spec.AsComplex();
+    if (!sizes.is_open()) return spec.ToString();
+    return absl::StrCat(NameOf(spec.dtype), graph::Show(sizes.drop_back(is_complex())));
+  }
+
   std::string name;
-  TensorSpec spec;
+  mlir::RankedTensorType type;
   mlir::NamedAttrList attributes;
 };
 
 struct Ports {
   Ports(const char* kind, mlir::TypeRange types, mlir::ArrayAttr attributes) : kind(kind) {
     for (auto [index, type] : llvm::enumerate(types)) {
-      Port& port = all.emplace_back(absl::StrCat(kind, "_", index), SpecOf(type));
+      Port& port = all.emplace_back(absl::StrCat(kind, "_", index),
+                                    mlir::cast<mlir::RankedTensorType>(type));
       if (attributes) port.attributes = mlir::cast<mlir::DictionaryAttr>(attributes[index]);
       if (mlir::Attribute name = port.attributes.get(graph::kNameAttribute)) {
         port.name = mlir::cast<mlir::StringAttr>(name).str();
       }
-      if (port.attributes.get(graph::kComplexAttribute)) port.spec = port.spec.AsComplex();
       by_name.try_emplace(port.name, index);
     }
   }
@@ -61,10 +72,10 @@ class Donations {
     if (taker.attributes.get(kShapeFromAttribute)) {
       return absl::InvalidArgumentError("the output's size depends on data");
     }
-    if (donor.spec != taker.spec) {
+    if (donor.type != taker.type || donor.is_complex() != taker.is_complex()) {
       return absl::InvalidArgumentError(
           absl::StrFormat("the input is %s and the output is %s, but they must be alike",
-                          donor.spec.ToString(), taker.spec.ToString()));
+                          donor.Describe(), taker.Describe()));
     }
     const size_t earlier = donors_.lookup_or(to, from);
     if (earlier != from || OutputOf(from).value_or(to) != to) {

@@ -2,6 +2,7 @@
 
 #include "compiler/diagnostics.h"
 #include "compiler/indexing/access.h"
+#include "dialects/graph/symbols.h"
 
 namespace modelc {
 namespace {
@@ -47,6 +48,10 @@ void AddProgram(mlir::ModuleOp module, int64_t launches) {
 
 absl::StatusOr<LoneKernel> LoneKernel::Compile(plan::KernelOp kernel, mlir::DictionaryAttr schedule,
                                                const Target& target) {
+  if (graph::HasOpenSizes(kernel)) {
+    return absl::UnimplementedError(
+        "a kernel with open sizes cannot be timed by itself: give the sizes with --dim or --shape");
+  }
   const FirstError error(kernel.getContext());
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(kernel.getLoc());
   plan::KernelOp copy = kernel.clone();

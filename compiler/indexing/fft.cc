@@ -21,23 +21,24 @@ Shape WrittenOrder(const FftLines& lines, mlir::Value domain) {
   const Index offset = OffsetOf({domain, lines.DomainPoint(point)});
   Shape order = graph::IterationOrder(type);
   llvm::stable_sort(order, [&](int64_t a, int64_t b) {
-    return offset.FirstStep(point[a].AsAtom()) > offset.FirstStep(point[b].AsAtom());
+    return offset.FirstStep(point[a].AsAtom()).typical() >
+           offset.FirstStep(point[b].AsAtom()).typical();
   });
   return order;
 }
 
 // The dimensions that are minor to `dim`, or none if the lines are rows.
-Shape ColumnDims(ShapeRef order, int64_t dim, ShapeRef shape) {
+Shape ColumnDims(ShapeRef order, int64_t dim, SizesRef shape) {
   const Shape minor(llvm::find(order, dim) + 1, order.end());
-  return graph::Product(graph::Pick(shape, minor)) >= kLeastColumns ? minor : Shape();
+  return graph::Product(graph::Pick(shape, minor)).typical() >= kLeastColumns ? minor : Shape();
 }
 
 // Those of the `written` columns that are worth joining, and lie alike in the `read` ones.
-Shape JoinedColumns(ShapeRef written, ShapeRef read, ShapeRef shape) {
+Shape JoinedColumns(ShapeRef written, ShapeRef read, SizesRef shape) {
   size_t count = 1;
   for (; count < written.size(); ++count) {
-    const int64_t columns = graph::Product(graph::Pick(shape, written.take_back(count)));
-    if (columns >= kEnoughColumns || columns % kWidestVector == 0 ||
+    const Size columns = graph::Product(graph::Pick(shape, written.take_back(count)));
+    if (columns.typical() >= kEnoughColumns || columns.IsMultipleOf(kWidestVector) ||
         written.take_back(count + 1) != read.take_back(count + 1))
       break;
   }
@@ -48,7 +49,7 @@ Shape JoinedColumns(ShapeRef written, ShapeRef read, ShapeRef shape) {
 
 graph::ConcatOp AsPairing(mlir::Operation* op) {
   auto concat = mlir::dyn_cast<graph::ConcatOp>(op);
-  auto is_thin = [&](mlir::Value input) { return graph::ShapeOf(input)[concat.getDim()] == 1; };
+  auto is_thin = [&](mlir::Value input) { return graph::SizesOf(input)[concat.getDim()] == 1; };
   return concat && concat.getNumOperands() == 2 && llvm::all_of(concat.getInputs(), is_thin)
              ? concat
              : nullptr;
@@ -80,7 +81,7 @@ FftLines::FftLines(mlir::Block& body) : op(*body.getOps<graph::FftOp>().begin())
   given = op.getInverse() ? points : frequencies;
   copies = LargestPrimeFactor(points) > kLargestUnrolledPrime ? 2 : 1;
 
-  const ShapeRef shape = graph::ShapeOf(op.getResult(0));
+  const SizesRef shape = graph::SizesOf(op.getResult(0));
   Shape order = WrittenOrder(*this, DomainOf(body));
   const Shape written = ColumnDims(order, dim, shape);
   const Shape read = ColumnDims(graph::IterationOrder(graph::TypeOf(op.getOperand(0))), dim, shape);
@@ -97,7 +98,7 @@ FftLines::FftLines(mlir::Block& body) : op(*body.getOps<graph::FftOp>().begin())
 }
 
 Point FftLines::PointOf(const Index& group, const Index& line, const Index& position) const {
-  const ShapeRef shape = graph::ShapeOf(op->getResult(0));
+  const SizesRef shape = graph::SizesOf(op->getResult(0));
   Point point(shape.size());
   PlaceRun(groups, group, shape, point);
   PlaceRun(side_by_side, line, shape, point);

@@ -26,12 +26,13 @@ struct ScatterRuns {
   LoopRun batch, columns;
   LoopRun serial;
   // The size of the updates' innermost dimension if that has columns, and otherwise 1.
-  int64_t row_width = 1;
+  Size row_width = 1;
   // Whether a window of several elements starts at an index.
   bool has_sliding_windows = false;
 
-  graph::Shape indexed, indexed_sizes;  // Of the result.
-  int64_t places;
+  graph::Shape indexed;
+  Sizes indexed_sizes;  // Of the result.
+  Size places;
 };
 
 }  // namespace modelc

@@ -35,13 +35,13 @@ bool SumsEachColumn(graph::ReduceOp reduce, const Contraction& contraction) {
   const Point summed = SummedPoint(reduce, contraction.result, points.result);
   const Point kept = KeptPoint(reduce, summed);
   const Point reduced = graph::Pick(summed, reduce.getDims());
-  int64_t columns = 1;
+  Size columns = 1;
   for (auto [axis, size] : llvm::zip(axes, contraction.sizes)) {
     const bool is_column = DependsOn(points.b, axis) && !DependsOn(points.a, axis);
     if (DependsOn(is_column ? reduced : kept, axis)) return false;
     if (is_column) columns *= size;
   }
-  return columns == graph::CountOf(reduce.getResult(0));
+  return columns == graph::ElementCount(reduce.getResult(0));
 }
 
 bool FollowsContraction(graph::ReduceOp reduce) {

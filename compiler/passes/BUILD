@@ -17,6 +17,7 @@ module(
         "control/count_loops.cc",
         "control/guard_turns.cc",
         "control/hoist_invariants.cc",
+        "control/hoist_requires.cc",
         "control/merge_loops.cc",
         "control/ports.cc",
         "control/ports.h",
@@ -63,6 +64,7 @@ module(
         ":fusion_groups",
         ":fusion_operands",
         ":kernel_limits",
+        ":open_sizes",
         ":recomputation",
         ":rewrites",
         ":storage",
@@ -116,6 +118,12 @@ unit_test(
 )
 
 module(
+    name = "open_sizes",
+    visibility = ["//compiler/passes:__subpackages__"],
+    deps = ["//dialects/graph:builder"],
+)
+
+module(
     name = "kernel_limits",
     visibility = ["//compiler/passes:__subpackages__"],
 )
@@ -161,6 +169,7 @@ module(
     deps = [
         ":fusion_cost",
         ":kernel_limits",
+        ":open_sizes",
         ":storage",
         "//compiler:combiners",
         "//compiler/indexing:fft",

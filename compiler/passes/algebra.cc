@@ -9,12 +9,12 @@ namespace modelc {
 namespace {
 
 using graph::Builder;
-using graph::CountOf;
+using graph::ElementCount;
 using graph::Opcode;
-using graph::ShapeOf;
+using graph::SizesOf;
 using mlir::Value;
 
-bool IsEmpty(Value value) { return CountOf(value) == 0; }
+bool IsEmpty(Value value) { return ElementCount(value) == 0; }
 
 // Of a float that is a power of two, if even f16 holds the inverse.
 std::optional<double> ExactInverse(Value divisor) {
@@ -35,7 +35,7 @@ Replacement RemoveEmpty(mlir::Operation* op, Builder& builder) {
   };
   auto fill = [&](mlir::ValueRange scalars) {
     return llvm::map_to_vector<2>(scalars, [&](Value scalar) {
-      return builder.BroadcastTo(scalar, ShapeOf(op->getResult(0)));
+      return builder.BroadcastTo(scalar, SizesOf(op->getResult(0)));
     });
   };
   if (IsEmpty(op->getResult(0))) return zeros();
@@ -47,7 +47,9 @@ Replacement RemoveEmpty(mlir::Operation* op, Builder& builder) {
     return ReplaceWith(builder.Concat(
         llvm::filter_to_vector(concat.getInputs(), std::not_fn(IsEmpty)), concat.getDim()));
   }
-  // What is left is a pad or a reduction, whose last operands are its value or its initial values.
+  // Any other op can have only an open result, which a valid run finds to be empty too.
+  if (!mlir::isa<graph::PadOp, graph::ReduceOp, graph::ReduceWindowOp>(op)) return zeros();
+  // The last operands are the pad's value, or the reduction's initial values.
   return fill(op->getOperands().take_back(op->getNumResults()));
 }
 
@@ -92,9 +94,9 @@ Replacement ApplyIdentities(mlir::Operation* op, Builder& builder) {
 Replacement RemoveUnitReduction(mlir::Operation* op, Builder& builder) {
   auto reduce = mlir::dyn_cast<graph::ReduceOp>(op);
   mlir::Operation* combiner = reduce ? graph::SoleCombinerOp(reduce.getCombiner()) : nullptr;
-  if (!combiner || CountOf(reduce.getInputs()[0]) != CountOf(reduce.getResult(0)))
+  if (!combiner || ElementCount(reduce.getInputs()[0]) != ElementCount(reduce.getResult(0)))
     return std::nullopt;
-  const graph::ShapeRef shape = ShapeOf(reduce.getResult(0));
+  const SizesRef shape = SizesOf(reduce.getResult(0));
   const Value init = builder.BroadcastTo(reduce.getInits()[0], shape);
   const Value element = builder.Reshape(reduce.getInputs()[0], shape);
   mlir::Operation* combined = builder.op_builder().clone(*combiner);
@@ -139,7 +141,7 @@ Replacement UndoWidening(mlir::Operation* op, Builder& builder) {
   for (mlir::Operation* move : llvm::reverse(moves)) {
     auto transpose = mlir::dyn_cast<graph::TransposeOp>(move);
     value = transpose ? builder.Transpose(value, transpose.getPermutation())
-                      : builder.Reshape(value, ShapeOf(move->getResult(0)));
+                      : builder.Reshape(value, SizesOf(move->getResult(0)));
   }
   return ReplaceWith(value);
 }
@@ -159,9 +161,10 @@ Replacement SelectUpdates(mlir::Operation* op, Builder& builder) {
   if (!scatter) return std::nullopt;
 
   // Where the condition varies, as in a vmap of a branch, the updates must vary alike.
-  const graph::ShapeRef updates = ShapeOf(scatter.getUpdates()[0]);
-  graph::Shape sizes, dims;
-  for (auto [dim, size] : llvm::zip(condition.getDims(), ShapeOf(condition.getInput()))) {
+  const SizesRef updates = SizesOf(scatter.getUpdates()[0]);
+  Sizes sizes;
+  graph::Shape dims;
+  for (auto [dim, size] : llvm::zip(condition.getDims(), SizesOf(condition.getInput()))) {
     if (size == 1) continue;
     const int64_t along = scatter.getWindow()[dim];
     if (along == graph::kNoDim || updates[along] != size ||
@@ -192,13 +195,13 @@ Replacement SinkBroadcast(mlir::Operation* op, Builder& builder) {
     auto broadcast = operand.getDefiningOp<graph::BroadcastOp>();
     if (!model) model = broadcast;
     if (!broadcast || broadcast.getDims() != model.getDims() ||
-        ShapeOf(broadcast.getInput()) != ShapeOf(model.getInput())) {
+        SizesOf(broadcast.getInput()) != SizesOf(model.getInput())) {
       return std::nullopt;
     }
   }
   if (!model) return std::nullopt;
 
-  const graph::ShapeRef shape = ShapeOf(model.getInput());
+  const SizesRef shape = SizesOf(model.getInput());
   const auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) -> Value {
     if (auto broadcast = operand.getDefiningOp<graph::BroadcastOp>()) return broadcast.getInput();
     return builder.BroadcastTo(builder.Constant(ToAttribute(op->getContext(), *SplatOf(operand))),
@@ -206,8 +209,8 @@ Replacement SinkBroadcast(mlir::Operation* op, Builder& builder) {
   });
   mlir::Operation* small = builder.op_builder().clone(*op);
   small->setOperands(operands);
-  small->getResult(0).setType(graph::TypeOf(op->getResult(0)).clone(shape));
-  return ReplaceWith(builder.Broadcast(small->getResult(0), ShapeOf(model), model.getDims()));
+  small->getResult(0).setType(graph::WithSizes(graph::TypeOf(op->getResult(0)), shape));
+  return ReplaceWith(builder.Broadcast(small->getResult(0), SizesOf(model), model.getDims()));
 }
 
 }  // namespace modelc

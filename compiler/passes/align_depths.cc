@@ -8,18 +8,20 @@
 #include <tuple>
 
 #include "compiler/indexing/access.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/passes.h"
 #include "dialects/graph/builder.h"
 
 namespace modelc {
 namespace {
 
-using graph::ShapeOf;
+using graph::SizesOf;
 
 // The zeros that make a line of `operand` along `dim` whole vectors. Half a vector is fast enough,
-// where a whole one would be mostly zeros.
+// where a whole one would be mostly zeros. An open line would be copied even if it were whole.
 int64_t MissingElements(mlir::Value operand, int64_t dim, int64_t alignment) {
-  const int64_t size = ShapeOf(operand)[dim],
+  if (SizesOf(operand)[dim].is_open()) return 0;
+  const int64_t size = SizesOf(operand)[dim].fixed(),
                 vector = alignment / graph::ElementBytes(graph::ElementOf(operand));
   if (vector < 2 || size < 2) return 0;
   return llvm::alignTo(size, 2 * size <= vector ? vector / 2 : vector) - size;
@@ -50,10 +52,10 @@ class Aligner {
     const mlir::Value input = Padded(image, 0, missing, builder);
     mlir::Operation* taller = ops.clone(*conv);
     taller->setOperand(0, input);
-    graph::Shape shape(ShapeOf(conv));
+    Sizes shape(SizesOf(conv));
     shape[0] += missing;
-    taller->getResult(0).setType(graph::TypeOf(conv).clone(shape));
-    conv.replaceAllUsesWith(builder.SliceDim(taller->getResult(0), 0, 0, ShapeOf(conv)[0]));
+    taller->getResult(0).setType(graph::WithSizes(graph::TypeOf(conv), shape));
+    conv.replaceAllUsesWith(builder.SliceDim(taller->getResult(0), 0, 0, SizesOf(conv)[0]));
     conv.erase();
   }
 
@@ -80,15 +82,16 @@ class Aligner {
 // Whether it has more products than the device does operations during a few launches, and uses each
 // element of its operands often enough to pay for a copy.
 bool IsWorthAligning(mlir::Operation* op, double depth, const Costs& costs) {
-  const double products = depth * graph::CountOf(op->getResult(0));
+  const double products = depth * graph::TypicalCountOf(op->getResult(0));
   double copied = 0;
   for (mlir::Value operand : op->getOperands())
-    copied += operand.getDefiningOp<graph::ConstantOp>() ? 0 : graph::CountOf(operand);
+    copied += operand.getDefiningOp<graph::ConstantOp>() ? 0 : graph::TypicalCountOf(operand);
   return products > 4 * costs.per_wide_launch + 8 * costs.per_byte * copied;
 }
 
 void Align(graph::DotOp dot, const Costs& costs, Aligner& aligner) {
-  const graph::Shape depth = graph::Pick(ShapeOf(dot.getLhs()), dot.getLhsContracting());
+  const graph::Shape depth =
+      graph::Pick(graph::TypicalShapeOf(dot.getLhs()), dot.getLhsContracting());
   if (depth.size() != 1 || !IsWorthAligning(dot, depth[0], costs)) return;
   // The gradient of a weight sums over rows, which may be as many as they like.
   const int64_t left = dot.getLhsContracting()[0], right = dot.getRhsContracting()[0];
@@ -97,11 +100,13 @@ void Align(graph::DotOp dot, const Costs& costs, Aligner& aligner) {
 }
 
 void Align(graph::ConvOp conv, const Costs& costs, Aligner& aligner) {
-  const graph::ShapeRef kernel = ShapeOf(conv.getKernel());
-  if (conv.getGroups() > 1 || !IsWorthAligning(conv, graph::Product(kernel.drop_front()), costs))
+  const SizesRef kernel = SizesOf(conv.getKernel());
+  if (conv.getGroups() > 1 ||
+      !IsWorthAligning(conv, graph::Product(kernel.drop_front()).typical(), costs))
     return;
   // The gradient of a kernel has a window about as large as the image, and sums over the batch.
-  if (graph::Product(kernel.drop_front(2)) > graph::Product(ShapeOf(conv).drop_front(2))) {
+  if (LargeValueOf(graph::Product(kernel.drop_front(2))) >
+      LargeValueOf(graph::Product(SizesOf(conv).drop_front(2)))) {
     aligner.AlignBatch(conv);
   } else {
     aligner.AlignDepth(conv, {1, 1});

@@ -7,6 +7,9 @@
 //
 //   [8, 56, 56, 64] over [2]  →  [8, 56, 64] over [0, 1]  →  [64]
 //
+// An open dimension of n is cut into ⌈n / limit⌉ parts of min(n, limit), so a short one is never
+// padded. The emitters keep a sum of open length accurate, and this split serves only their speed.
+//
 // A reduction that may become the summary of a contraction is only marked. If it does not become
 // one, graph-merge-fusions splits it.
 //
@@ -17,6 +20,7 @@
 
 #include "compiler/combiners.h"
 #include "compiler/indexing/summary.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrites.h"
 #include "compiler/passes/sibling_reductions.h"
@@ -28,15 +32,15 @@ namespace {
 
 using graph::Builder;
 using graph::Shape;
-using graph::ShapeOf;
+using graph::SizesOf;
 using mlir::Value;
 
 // The Gram matrix of a tall, narrow table is such a product.
 void ExpandIfTiny(graph::DotOp dot, const Costs& costs) {
-  const graph::ShapeRef lhs = ShapeOf(dot.getLhs());
-  const int64_t results = graph::Product(ShapeOf(dot).drop_front(dot.getLhsBatch().size()));
-  if (results > costs.too_few_for_a_tile || !graph::IsFloat(dot) ||
-      graph::Product(graph::Pick(lhs, dot.getLhsContracting())) <= kLongestWholeSum) {
+  const SizesRef lhs = SizesOf(dot.getLhs());
+  const Size results = graph::Product(SizesOf(dot).drop_front(dot.getLhsBatch().size()));
+  if (results.most() > costs.too_few_for_a_tile || !graph::IsFloat(dot) ||
+      graph::Product(graph::Pick(lhs, dot.getLhsContracting())).most() <= kLongestWholeSum) {
     return;
   }
   mlir::OpBuilder op_builder(dot);
@@ -50,43 +54,73 @@ graph::ReduceOp ReduceLike(graph::ReduceOp model, mlir::ValueRange inputs, graph
   auto reduce = mlir::cast<graph::ReduceOp>(builder.clone(*model));
   reduce.getInputsMutable().assign(inputs);
   reduce.setDims(dims);
-  const Shape shape = *reduce.inferShape();
-  for (Value result : reduce.getResults()) result.setType(graph::TypeOf(result).clone(shape));
+  const Sizes shape = *reduce.inferShape();
+  for (Value result : reduce.getResults())
+    result.setType(graph::WithSizes(graph::TypeOf(result), shape));
   return reduce;
 }
 
 // Makes two dimensions of `dim`, of which the second has at most `limit` elements.
 template <typename ReductionOp>
 Builder::Values SplitDim(ReductionOp reduce, int64_t dim, int64_t limit, Builder& builder) {
-  Shape shape(ShapeOf(reduce.getInputs()[0]));
-  int64_t part = limit;
-  while (part > limit / 4 && shape[dim] % part != 0) --part;
-  if (shape[dim] % part != 0) part = limit;
-  const Shape low(shape.size(), 0);
-  Shape high = low;
-  high[dim] = llvm::alignTo(shape[dim], part) - shape[dim];
-  shape[dim] = (shape[dim] + high[dim]) / part;
+  Sizes shape(SizesOf(reduce.getInputs()[0]));
+  const Size length = shape[dim];
+  int64_t even = limit;
+  while (even > limit / 4 && !length.IsMultipleOf(even)) --even;
+  const bool is_even = length.IsMultipleOf(even);
+  const Size part = is_even ? even : MinSize(length, limit);
+  shape[dim] = CeilDiv(length, is_even ? even : limit);
+  const Size padded = shape[dim] * part;
   shape.insert(shape.begin() + dim + 1, part);
   Builder::Values inputs;
   for (auto [input, init] : llvm::zip(reduce.getInputs(), reduce.getInits())) {
-    inputs.push_back(builder.Reshape(builder.Pad(input, init, low, high), shape));
+    inputs.push_back(builder.Reshape(PadTo(builder, input, init, dim, padded), shape));
   }
   return inputs;
 }
 
-void Split(graph::ReduceOp reduce, const Costs& costs) {
-  const graph::ShapeRef shape = ShapeOf(reduce.getInputs()[0]);
+// Whether a few element-wise ops and moves lead from the value to a broadcast, as they do from the
+// statistics of a softmax or a norm.
+bool IsBroadcastAgain(Value value, int steps = 8) {
+  return steps > 0 && llvm::any_of(value.getUsers(), [&](mlir::Operation* user) {
+           const bool spreads =
+               mlir::isa<graph::BroadcastOp>(user) &&
+               graph::ElementCount(user->getResult(0)) != graph::ElementCount(value);
+           return spreads || ((IsMove(user) || mlir::isa<graph::Elementwise>(user)) &&
+                              IsBroadcastAgain(user->getResult(0), steps - 1));
+         });
+}
+
+// Whether few threads would do all of it, if it turned out to be long. The rows of a softmax or a
+// norm stay whole all the same, since two stages would make five kernels of one.
+bool HasFewResults(graph::ReduceOp reduce, bool rows, const Costs& costs) {
+  constexpr int64_t kColumnsOfThread = 16;  // A cache line of f32.
+  const Size results = graph::ElementCount(reduce.getResult(0));
+  auto is_broadcast = [](Value result) { return IsBroadcastAgain(result); };
+  return results.typical() < costs.min_parallelism * (rows ? 1 : kColumnsOfThread) &&
+         (results == 1 || !rows || llvm::none_of(reduce.getResults(), is_broadcast));
+}
+
+// A later stage has little to do, so it is split again only if it is typically long.
+enum class Stage { kFirst, kLater };
+
+void Split(graph::ReduceOp reduce, const Costs& costs, Stage stage = Stage::kFirst) {
+  const SizesRef shape = SizesOf(reduce.getInputs()[0]);
   Shape dims(reduce.getDims());
   if (dims.empty() || graph::TypeOf(reduce.getInputs()[0]).getEncoding()) return;
   const bool rows = graph::Product(shape.drop_front(dims.back() + 1)) == 1;
   const int64_t longest = rows ? costs.longest_row : costs.longest_column;
-  if (graph::Product(graph::Pick(shape, dims)) <= longest) return;
+  Shape lengths = shape.typical();  // Those that the stages are chosen for.
+  auto is_long = [&] { return graph::BoundedProduct(graph::Pick(lengths, dims)) > longest; };
+  if (!is_long() && stage == Stage::kFirst && shape.is_open() && HasFewResults(reduce, rows, costs))
+    lengths = llvm::map_to_vector<6>(shape, [](Size size) { return size.most(); });
+  if (!is_long()) return;
   const int64_t limit = longest / 4;  // The most elements that the first stage combines.
 
   // The first stage takes dims[first:], and perhaps a part of the dimension before them.
   size_t first = dims.size();
   int64_t part = 1;
-  while (part * shape[dims[first - 1]] <= limit) part *= shape[dims[--first]];
+  while (lengths[dims[first - 1]] <= limit / part) part *= lengths[dims[--first]];
   mlir::OpBuilder op_builder(reduce);
   Builder builder(op_builder, reduce.getLoc());
   Builder::Values inputs = reduce.getInputs();
@@ -101,7 +135,7 @@ void Split(graph::ReduceOp reduce, const Costs& costs) {
   graph::ReduceOp total = ReduceLike(reduce, partial.getResults(), dims, op_builder);
   reduce.replaceAllUsesWith(total);
   reduce.erase();
-  Split(total, costs);
+  Split(total, costs, Stage::kLater);
 }
 
 graph::ScanOp ScanLike(graph::ScanOp model, mlir::ValueRange inputs, int64_t dim,
@@ -115,7 +149,7 @@ graph::ScanOp ScanLike(graph::ScanOp model, mlir::ValueRange inputs, int64_t dim
 
 // Applies a combiner at each index of whole tensors, which stand for its arguments.
 Builder::Values CombineTensors(mlir::Region& combiner, mlir::ValueRange tensors, Builder& builder) {
-  const graph::ShapeRef shape = ShapeOf(tensors[0]);
+  const SizesRef shape = SizesOf(tensors[0]);
   mlir::IRMapping copies;
   copies.map(combiner.getArguments(), tensors);
   for (mlir::Operation& op : combiner.front().without_terminator()) {
@@ -123,28 +157,34 @@ Builder::Values CombineTensors(mlir::Region& combiner, mlir::ValueRange tensors,
     if (mlir::isa<graph::ConstantOp>(op)) {
       copies.map(op.getResult(0), builder.BroadcastTo(copy, shape));
     } else {
-      copy.setType(graph::TypeOf(copy).clone(shape));
+      copy.setType(graph::WithSizes(graph::TypeOf(copy), shape));
     }
   }
   return llvm::map_to_vector<2>(combiner.front().back().getOperands(),
                                 [&](Value result) { return copies.lookup(result); });
 }
 
-void Split(graph::ScanOp scan, int64_t longest, const Costs& costs) {
+// Each stage is more kernels, so an open line gets only the stages that this length needs.
+constexpr int64_t kLongestOpenLine = kSumBlock * kSumBlock * kSumBlock;
+
+void Split(graph::ScanOp scan, int64_t longest, int64_t longest_open, const Costs& costs) {
   const mlir::RankedTensorType type = graph::TypeOf(scan.getResult(0));
-  const int64_t dim = scan.getDim(), length = graph::ShapeOf(type)[dim];
+  const int64_t dim = scan.getDim();
+  const Size length = SizesOf(type)[dim];
   auto is_f32 = [](Value result) { return graph::ElementOf(result).isF32(); };
+  // Every sum of open length has an accumulator of f64.
   const bool is_widened = costs.scans_sums_in_f64 && IsFloatSum(scan.getCombiner()) &&
-                          llvm::all_of(scan.getResults(), is_f32);
-  if (length <= longest || type.getEncoding() || is_widened || !DependsOnOrder(scan.getCombiner()))
+                          (length.is_open() || llvm::all_of(scan.getResults(), is_f32));
+  const int64_t most = length.is_open() ? std::min(length.most(), longest_open) : length.fixed();
+  if (most <= longest || type.getEncoding() || is_widened || !DependsOnOrder(scan.getCombiner()))
     return;
 
   mlir::OpBuilder op_builder(scan);
   Builder builder(op_builder, scan.getLoc());
   graph::ScanOp within =
       ScanLike(scan, SplitDim(scan, dim, kSumBlock, builder), dim + 1, op_builder);
-  const graph::ShapeRef blocked = ShapeOf(within.getResult(0));
-  const int64_t blocks = blocked[dim], block = blocked[dim + 1];
+  const SizesRef blocked = SizesOf(within.getResult(0));
+  const Size blocks = blocked[dim], block = blocked[dim + 1];
 
   // Each block's total moves to the place of the next block.
   Shape low(blocked.size(), 0), high = low;
@@ -158,23 +198,24 @@ void Split(graph::ScanOp scan, int64_t longest, const Costs& costs) {
   Builder::Values operands;
   for (Value result : before.getResults()) operands.push_back(builder.BroadcastTo(result, blocked));
   llvm::append_range(operands, within.getResults());
-  Shape padded(graph::ShapeOf(type));
+  Sizes padded(SizesOf(type));
   padded[dim] = blocks * block;
   for (auto [result, combined] :
        llvm::zip(scan.getResults(), CombineTensors(scan.getCombiner(), operands, builder))) {
     result.replaceAllUsesWith(builder.SliceDim(builder.Reshape(combined, padded), dim, 0, length));
   }
   scan.erase();
-  Split(before, kSumBlock, costs);  // It is small, so a further stage costs little.
+  // It is small, so a further stage costs little.
+  Split(before, kSumBlock, longest_open / kSumBlock, costs);
 }
 
 // With few rows, the reduction is better fused with its readers.
 bool MayBeSummary(graph::ReduceOp reduce) {
   constexpr int64_t kLeastRows = 128;
   constexpr unsigned kMostResults = 4;
-  return reduce.getNumResults() <= kMostResults && graph::CountOf(reduce.getResult(0)) > 1 &&
-         graph::CountOf(reduce.getInputs()[0]) >=
-             kLeastRows * graph::CountOf(reduce.getResult(0)) &&
+  return reduce.getNumResults() <= kMostResults && graph::TypicalCountOf(reduce.getResult(0)) > 1 &&
+         graph::TypicalCountOf(reduce.getInputs()[0]) >=
+             kLeastRows * graph::TypicalCountOf(reduce.getResult(0)) &&
          FollowsContraction(reduce);
 }
 
@@ -189,7 +230,8 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
     }
   });
   if (!costs.scans_in_parts)
-    function.walk([&](graph::ScanOp scan) { Split(scan, kLongestWholeSum, costs); });
+    function.walk(
+        [&](graph::ScanOp scan) { Split(scan, kLongestWholeSum, kLongestOpenLine, costs); });
   return mlir::success();
 }
 
@@ -202,8 +244,7 @@ void SplitWithLayouts(graph::ReduceOp reduce, const Costs& costs) {
   const Shape order = graph::LayoutOf(graph::TypeOf(reduce.getInputs()[0])).order;
   Builder::Values inputs;
   for (Value input : reduce.getInputs()) {
-    const auto plain =
-        mlir::RankedTensorType::get(graph::Pick(ShapeOf(input), order), graph::ElementOf(input));
+    const auto plain = graph::TensorOf(graph::Pick(SizesOf(input), order), graph::ElementOf(input));
     inputs.push_back(graph::TransposeOp::create(op_builder, reduce.getLoc(), plain, input, order));
   }
   Shape dims, kept;

@@ -12,6 +12,7 @@
 #include "compiler/passes/control/ports.h"
 #include "compiler/passes/passes.h"
 #include "compiler/weights.h"
+#include "dialects/graph/symbols.h"
 
 namespace modelc {
 namespace {
@@ -43,9 +44,21 @@ bool WouldBeMoved(mlir::Operation* op, const Layout& layout) {
   const mlir::RankedTensorType type = graph::WithLayout(TypeOf(op->getResult(0)), layout);
   return llvm::any_of(op->getUsers(), [&](mlir::Operation* user) {
     auto reshape = mlir::dyn_cast<graph::ReshapeOp>(user);
-    return reshape ? !graph::ReshapedLayout(type, graph::ShapeOf(reshape))
+    return reshape ? !graph::ReshapedLayout(type, graph::SizesOf(reshape))
                    : mlir::isa<graph::SliceOp>(user) && WouldBeMoved(user, layout);
   });
+}
+
+// Whether the op is a transpose or a reshape that is valid wherever its operand is: it needs no
+// further symbol, and no require.
+bool MayFollowOperand(mlir::Operation* op) {
+  if (!mlir::isa<graph::TransposeOp, graph::ReshapeOp>(op)) return false;
+  Sizes symbols;
+  for (const Size size : graph::SizesOf(op->getOperand(0))) size.AddSymbolsTo(symbols);
+  return graph::ElementCount(op->getOperand(0)) == graph::ElementCount(op->getResult(0)) &&
+         graph::SymbolsUsedBy(op).size() == symbols.size() &&
+         llvm::all_of(graph::SizesOf(op->getResult(0)),
+                      [](Size size) { return size.least() >= 0; });
 }
 
 class LayoutAssigner {
@@ -64,8 +77,8 @@ class LayoutAssigner {
   void VisitAll(mlir::Block& block) {
     for (mlir::Operation& op : llvm::make_early_inc_range(block)) {
       // A view of a tensor from outside a loop moves out, so that it is packed only once.
-      if (mlir::isa<graph::TransposeOp, graph::ReshapeOp>(op) &&
-          op.getOperand(0).getParentBlock() != &block) {
+      if (op.getNumOperands() == 1 && op.getOperand(0).getParentBlock() != &block &&
+          MayFollowOperand(&op)) {
         op.moveBefore(op.getOperand(0).getParentBlock()->findAncestorOpInBlock(op));
       }
       Visit(&op);
@@ -75,7 +88,7 @@ class LayoutAssigner {
   }
 
   void Visit(mlir::Operation* op) {
-    if (mlir::isa<graph::ConstantOp, graph::IotaOp, graph::AssertOp>(op)) return;
+    if (op->getNumOperands() == 0 || mlir::isa<graph::AssertOp>(op)) return;
     if (!mlir::isa<graph::Primitive>(op) || mlir::isa<graph::SolverOp>(op)) {
       for (mlir::OpOperand& operand : op->getOpOperands()) {
         if (!KeepsStack(operand)) Require(operand, Layout::RowMajor(RankOf(operand.get())));
@@ -94,7 +107,7 @@ class LayoutAssigner {
       const bool has_own = number > 0 && !layouts.further_results.empty();
       result.setType(graph::WithLayout(
           TypeOf(result), has_own ? layouts.further_results[number - 1] : layouts.result));
-      const int64_t most = 2 * graph::CountOf(result);
+      const int64_t most = 2 * graph::TypicalCountOf(result);
       weights_[result] = anchor ? most : std::min(WeightOf(leader), most);
     }
   }
@@ -124,7 +137,7 @@ class LayoutAssigner {
   // How costly it would be to change the value's layout. Anchored layouts count double.
   int64_t WeightOf(Value value) const {
     if (graph::IsConstant(value) || value.getDefiningOp<graph::IotaOp>()) return 0;
-    return weights_.lookup_or(value, graph::CountOf(value));
+    return weights_.lookup_or(value, graph::TypicalCountOf(value));
   }
 
   OpLayouts Follow(mlir::Operation* op, Value leader) const {
@@ -141,7 +154,7 @@ class LayoutAssigner {
     if (auto reshape = mlir::dyn_cast<graph::ReshapeOp>(op)) {
       // Tiles have to move, but the order of the dimensions need not.
       const mlir::RankedTensorType untiled = graph::WithLayout(from, {LayoutOf(from).order});
-      return {.result = graph::ReshapedLayout(untiled, graph::ShapeOf(reshape)).value_or(plain)};
+      return {.result = graph::ReshapedLayout(untiled, graph::SizesOf(reshape)).value_or(plain)};
     }
     if (auto broadcast = mlir::dyn_cast<graph::BroadcastOp>(op)) {
       // The input's dimensions keep their order in memory, among the places that they occupy.
@@ -237,7 +250,9 @@ class LayoutAssigner {
 
   mlir::ElementsAttr Packed(graph::ConstantOp constant, mlir::RankedTensorType type) {
     if (auto splat = mlir::dyn_cast<mlir::SplatElementsAttr>(constant.getValue())) {
-      return splat.resizeSplat(type.dropEncoding().clone(graph::PhysicalShape(type)));
+      return mlir::DenseElementsAttr::get(
+          graph::TensorOf(graph::PhysicalSizes(type), type.getElementType()),
+          splat.getSplatValue<mlir::Attribute>());
     }
     if (const std::optional<HostTensor> stored = ToTensor(constant.getValue())) {
       return ToAttribute(constant.getContext(), Pack(Unpack(*stored, constant.getType()), type));

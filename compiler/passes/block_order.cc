@@ -1,5 +1,6 @@
 #include "compiler/passes/block_order.h"
 
+#include "dialects/graph/symbols.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace modelc {
@@ -59,9 +60,20 @@ llvm::SmallVector<Operation*> BlockOrder::DependentsBefore(mlir::ValueRange valu
       }
     }
   };
+  auto add_users_of_symbols = [&](Operation* definer) {
+    const Sizes symbols = graph::SymbolsDefinedBy(definer);
+    auto is_defined = [&](Size symbol) { return llvm::is_contained(symbols, symbol); };
+    for (Operation* op = definer->getNextNode(); !symbols.empty() && op != end;
+         op = op->getNextNode()) {
+      if (llvm::any_of(graph::SymbolsUsedBy(op), is_defined)) found.insert(op);
+    }
+  };
   add_users(values);
   // NOLINTNEXTLINE(modernize-loop-convert): `found` grows during the loop.
-  for (size_t i = 0; i < found.size(); ++i) add_users(found[i]->getResults());
+  for (size_t i = 0; i < found.size(); ++i) {
+    add_users(found[i]->getResults());
+    add_users_of_symbols(found[i]);
+  }
 
   llvm::SmallVector<Operation*> ordered(found.begin(), found.end());
   Sort(ordered);

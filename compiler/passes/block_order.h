@@ -21,7 +21,8 @@ class BlockOrder {
   void MoveAfter(mlir::Operation* op, mlir::Operation* earlier);
   void Erase(mlir::Operation* op);
 
-  // The ops before `end` in its block that depend on any of the values, in order.
+  // The ops before `end` in its block that depend on any of the values, in order. An op also
+  // depends on those that define its symbols.
   llvm::SmallVector<mlir::Operation*> DependentsBefore(mlir::ValueRange values,
                                                        mlir::Operation* end);
   // Moves those ops to just after `end`, which must not depend on them. That restores the order

@@ -23,6 +23,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/split_concats.h"
 #include "compiler/passes/storage.h"
+#include "dialects/graph/symbols.h"
 
 namespace modelc {
 namespace {
@@ -40,7 +41,8 @@ constexpr size_t kMostBuffers = 480, kMostOps = 2000, kMostSiblings = 4;
 constexpr size_t kMostCandidates = 512, kNear = 8;
 // Moves may keep this share of the peak alive, and this many bytes in any case.
 constexpr int64_t kPeakOverSlack = 32, kLeastSlack = 1 << 20;
-// A prelude's operands, and the results of the launch, which its blocks grow with.
+// A prelude's operands, and the results of the launch, which its blocks grow with. None of them
+// may be open.
 constexpr int64_t kMostPreludeBytes = 96 << 10, kMostPreludeResultBytes = 32 << 10;
 // With those of the parts, its buffers still fit the parameters.
 constexpr size_t kMostPreludeBuffers = 24;
@@ -84,7 +86,7 @@ graph::DotOp PlainDotOf(Operation* op) {
 bool AreSiblings(Operation* first, Operation* second) {
   graph::DotOp ours = PlainDotOf(first), theirs = PlainDotOf(second);
   if (!ours || !theirs) return false;
-  auto depth_of = [](graph::DotOp dot) { return FlopsOf(dot) / graph::CountOf(dot); };
+  auto depth_of = [](graph::DotOp dot) { return FlopsOf(dot) / graph::TypicalCountOf(dot); };
   auto operands_of = [](graph::DotOp dot) {
     return llvm::map_to_vector(dot->getOperands(), [&](Value operand) {
       const unsigned number = mlir::cast<mlir::BlockArgument>(operand).getArgNumber();
@@ -177,7 +179,7 @@ class Planner {
   using Nodes = llvm::SmallVector<size_t>;
 
   // Counts the size of a growing bundle.
-  struct Size {
+  struct BundleSize {
     bool Add(Operation* op) {
       const size_t more_buffers = op->getNumOperands() + op->getNumResults();
       const size_t more_ops = op->getRegion(0).front().getOperations().size();
@@ -195,7 +197,7 @@ class Planner {
     Nodes nodes = {due};
     Operation* leader = graph_.nodes[due].op;
     if (!AsPart(leader)) return nodes;
-    Size size;
+    BundleSize size;
     size.Add(leader);
     int64_t live = progress_.live() + graph_.nodes[due].allocates;
     size_t considered = 0;
@@ -272,7 +274,7 @@ class Planner {
   int64_t early_bytes_ = 0;
 
   Nodes put_off_;
-  Size put_off_size_;
+  BundleSize put_off_size_;
   int64_t put_off_bytes_ = 0;
 
   std::vector<Launch> launches_;
@@ -282,12 +284,14 @@ class Planner {
 Launch PreludeOf(const Launch& launch, const llvm::DenseSet<Operation*>& lone) {
   int64_t results = 0;
   for (Operation* part : launch) {
-    if (!AsPart(part) || AsPart(part).getKind() != FusionKind::kReduction) return {};
-    results += graph::CountOf(part->getResult(0));
+    if (!AsPart(part) || AsPart(part).getKind() != FusionKind::kReduction ||
+        graph::IsOpen(part->getResult(0)))
+      return {};
+    results += graph::TypicalCountOf(part->getResult(0));
   }
   for (Value input : launch[0]->getOperands()) {
     Operation* op = graph::ViewedValue(input).getDefiningOp();
-    if (results > kMostResultsAfterPrelude || !lone.contains(op) ||
+    if (results > kMostResultsAfterPrelude || !lone.contains(op) || graph::HasOpenSizes(op) ||
         (AsPart(op).getKind() != FusionKind::kLoop &&
          AsPart(op).getKind() != FusionKind::kReduction) ||
         op->getNumOperands() + op->getNumResults() > kMostPreludeBuffers ||

@@ -8,13 +8,15 @@
 // the program first looks whether any might meet often.
 //
 // All take a pass over the whole operand. A few rows of a large table are updated in place, so
-// that the time does not depend on the table's size, and each of their additions rounds.
+// that the time does not depend on the table's size, and each of their additions rounds. With open
+// sizes, a branch decides that in each run.
 
 #include <cmath>
 
 #include "compiler/combiners.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/scatter_runs.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/passes.h"
 #include "dialects/graph/builder.h"
 
@@ -32,23 +34,24 @@ constexpr int64_t kNarrowestCountedRow = 8;
 enum class Remedy : uint8_t { kNone, kKahan, kCounting, kF64 };
 
 Remedy RemedyFor(graph::ScatterOp scatter, const ScatterRuns& runs, const Costs& costs) {
-  if (runs.serial.size <= kLongestWholeSum) return Remedy::kNone;
+  if (runs.serial.size.most() <= kLongestWholeSum) return Remedy::kNone;
   if (!costs.scatters_count_terms) return Remedy::kKahan;
-  if (runs.row_width >= kNarrowestCountedRow && !runs.has_sliding_windows) return Remedy::kCounting;
+  if (runs.row_width.least() >= kNarrowestCountedRow && !runs.has_sliding_windows)
+    return Remedy::kCounting;
   auto is_f64 = [](Value result) { return graph::ElementOf(result).isF64(); };
   return llvm::any_of(scatter.getResults(), is_f64) ? Remedy::kKahan : Remedy::kF64;
 }
 
-// Whether a pass over the operand would add more than a small multiple to the updates' work.
-bool IsSparse(graph::ScatterOp scatter) {
+// 1 if a pass over the operand adds at most a small multiple to the updates' work, and otherwise 0.
+Size IsDense(graph::ScatterOp scatter) {
   constexpr int64_t kMultiple = 4;
-  return graph::CountOf(scatter.getInputs()[0]) >
-         kMultiple * graph::CountOf(scatter.getUpdates()[0]);
+  return IfLess(kMultiple * graph::ElementCount(scatter.getUpdates()[0]),
+                graph::ElementCount(scatter.getInputs()[0]), 0, 1);
 }
 
-// An operand of zeros has to be filled in anyway.
-bool CanAffordAPass(graph::ScatterOp scatter) {
-  return SplatOf(scatter.getInputs()[0]) || !IsSparse(scatter);
+// The same, except that an operand of zeros has to be filled in anyway.
+Size CanAffordAPass(graph::ScatterOp scatter) {
+  return SplatOf(scatter.getInputs()[0]) ? 1 : IsDense(scatter);
 }
 
 // The first half of `state` are sums, and the second half their excesses.
@@ -114,21 +117,30 @@ Value MayMeetOften(graph::ScatterOp scatter, Builder& builder) {
                          kLongestWholeSum);
 }
 
-void Compensate(graph::ScatterOp scatter, const Costs& costs) {
-  if (!IsFloatSum(scatter.getCombiner()) || !CanAffordAPass(scatter) ||
+// Gives whether it has made a branch that should update the operand in place.
+bool Compensate(graph::ScatterOp scatter, const Costs& costs) {
+  const Size affords_pass = CanAffordAPass(scatter);
+  if (!IsFloatSum(scatter.getCombiner()) || affords_pass == 0 ||
       graph::TypeOf(scatter.getResult(0)).getEncoding()) {
-    return;
+    return false;
   }
   const ScatterRuns runs(scatter);
   const Remedy remedy = RemedyFor(scatter, runs, costs);
   const bool is_narrow = graph::ElementBytes(graph::ElementOf(scatter.getResult(0))) < 4;
-  if (remedy == Remedy::kNone && !(is_narrow && runs.serial.size > 1)) return;
+  if (remedy == Remedy::kNone && !(is_narrow && runs.serial.size.most() > 1)) return false;
 
   mlir::OpBuilder op_builder(scatter);
   Builder builder(op_builder, scatter.getLoc());
-  const bool is_sparse = remedy == Remedy::kF64 && IsSparse(scatter) && !runs.has_sliding_windows &&
-                         runs.serial.size == graph::CountOf(scatter.getUpdates()[0]);
-  if (is_sparse) {
+  const bool is_sparse = remedy == Remedy::kF64 && IsDense(scatter) == 0 &&
+                         !runs.has_sliding_windows && runs.serial.size.is_fixed() &&
+                         runs.serial.size == graph::ElementCount(scatter.getUpdates()[0]);
+  if (affords_pass.is_open()) {
+    const Value index = SizeAs(builder, affords_pass, op_builder.getI32Type());
+    scatter.replaceAllUsesWith(builder.Case(index, 2, [&](size_t affords) {
+      return affords ? AddUpdates(scatter, remedy, builder)
+                     : Values(op_builder.clone(*scatter)->getResults());
+    }));
+  } else if (is_sparse) {
     const Value needs_remedy =
         builder.Convert(MayMeetOften(scatter, builder), op_builder.getI32Type());
     scatter.replaceAllUsesWith(builder.Case(needs_remedy, 2, [&](size_t needs) {
@@ -138,11 +150,13 @@ void Compensate(graph::ScatterOp scatter, const Costs& costs) {
     scatter.replaceAllUsesWith(AddUpdates(scatter, remedy, builder));
   }
   scatter.erase();
+  return affords_pass.is_open();
 }
 
 mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
-  function.walk([&](graph::ScatterOp scatter) { Compensate(scatter, costs); });
-  return mlir::success();
+  bool has_branches = false;
+  function.walk([&](graph::ScatterOp scatter) { has_branches |= Compensate(scatter, costs); });
+  return has_branches ? ThreadBranches().run(function) : mlir::success();
 }
 
 }  // namespace

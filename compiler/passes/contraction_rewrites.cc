@@ -11,8 +11,8 @@ namespace {
 
 using graph::Builder;
 using graph::Shape;
-using graph::ShapeOf;
 using graph::ShapeRef;
+using graph::SizesOf;
 using mlir::Value;
 
 // A contraction whose second operand is constant, and whose result has a single use.
@@ -25,7 +25,7 @@ struct Layer {
 std::optional<Layer> MatchLayer(Value value) {
   mlir::Operation* op = value.getDefiningOp();
   if (!mlir::isa_and_present<graph::ConvOp, graph::DotOp>(op) || !value.hasOneUse() ||
-      !op->getOperand(1).getDefiningOp<graph::ConstantOp>()) {
+      !op->getOperand(1).getDefiningOp<graph::ConstantOp>() || graph::IsOpen(op->getOperand(1))) {
     return std::nullopt;
   }
   auto dot = mlir::dyn_cast<graph::DotOp>(op);
@@ -43,7 +43,7 @@ graph::ConstantOp PerChannel(Value value, int64_t dim) {
   }
   auto constant = value.getDefiningOp<graph::ConstantOp>();
   if (!constant || SplatOf(value)) return constant;
-  for (auto [size, along] : llvm::zip(ShapeOf(value), dims)) {
+  for (auto [size, along] : llvm::zip(SizesOf(value), dims)) {
     if (size != 1 && along != dim) return nullptr;
   }
   return constant;
@@ -102,14 +102,14 @@ Replacement FoldAffine(mlir::Operation* op, Value x, Value c, Builder& builder) 
   }
   if (scales) {
     Value weights = layer->op->getOperand(1);
-    weights = builder.Mul(weights, builder.Broadcast(factor, ShapeOf(weights), layer->weights_dim));
+    weights = builder.Mul(weights, builder.Broadcast(factor, SizesOf(weights), layer->weights_dim));
     mlir::Operation* scaled = builder.op_builder().clone(*layer->op);
     scaled->setOperand(1, weights);
     product = scaled->getResult(0);
   }
   if (!shift) return ReplaceWith(product);
   return ReplaceWith(
-      builder.Add(product, builder.Broadcast(shift, ShapeOf(x), layer->channel_dim)));
+      builder.Add(product, builder.Broadcast(shift, SizesOf(x), layer->channel_dim)));
 }
 
 // `made` is a new contraction, unless it has folded away.
@@ -124,14 +124,14 @@ Replacement ReplaceContraction(mlir::Operation* old, Value made) {
 Replacement FoldPadIntoConv(mlir::Operation* op, Builder& builder) {
   auto conv = mlir::dyn_cast<graph::ConvOp>(op);
   auto pad = conv ? conv.getInput().getDefiningOp<graph::PadOp>() : nullptr;
-  if (!pad || !IsSplatOf(pad.getValue(), 0) ||
-      ShapeOf(pad).take_front(2) != ShapeOf(pad.getInput()).take_front(2)) {
+  if (!pad || !IsSplatOf(pad.getValue(), 0) || pad.getLow().is_open() || pad.getHigh().is_open() ||
+      SizesOf(pad).take_front(2) != SizesOf(pad.getInput()).take_front(2)) {
     return std::nullopt;
   }
   graph::Sliding sliding{Shape(conv.getStrides()), Shape(conv.getDilations())};
   for (size_t dim = 0; dim < conv.getLow().size(); ++dim) {
-    sliding.low.push_back(conv.getLow()[dim] + pad.getLow()[dim + 2]);
-    sliding.high.push_back(conv.getHigh()[dim] + pad.getHigh()[dim + 2]);
+    sliding.low.push_back(conv.getLow()[dim] + pad.getLow()[dim + 2].fixed());
+    sliding.high.push_back(conv.getHigh()[dim] + pad.getHigh()[dim + 2].fixed());
   }
   return ReplaceContraction(
       op, builder.Conv(pad.getInput(), conv.getKernel(), sliding, conv.getGroups(),
@@ -181,14 +181,15 @@ Replacement FoldAffineIntoWeights(mlir::Operation* op, Builder& builder) {
 
 Replacement ExpandOuterProduct(mlir::Operation* op, Builder& builder) {
   auto dot = mlir::dyn_cast<graph::DotOp>(op);
-  if (!dot || graph::Product(graph::Pick(ShapeOf(dot.getLhs()), dot.getLhsContracting())) > 1)
+  if (!dot ||
+      graph::Product(graph::Pick(SizesOf(dot.getLhs()), dot.getLhsContracting())).most() > 1)
     return std::nullopt;
   return ReplaceWith(AsSumOfProducts(dot, builder));
 }
 
 bool IsThin(graph::DotOp dot) {
-  const int64_t rows = graph::Product(graph::Pick(ShapeOf(dot.getLhs()), dot.getLhsFree()));
-  const int64_t columns = graph::Product(graph::Pick(ShapeOf(dot.getRhs()), dot.getRhsFree()));
+  const Size rows = graph::Product(graph::Pick(SizesOf(dot.getLhs()), dot.getLhsFree()));
+  const Size columns = graph::Product(graph::Pick(SizesOf(dot.getRhs()), dot.getRhsFree()));
   return (rows == 1 && (columns == 1 || !graph::IsConstant(dot.getRhs()))) ||
          (columns == 1 && (rows == 1 || !graph::IsConstant(dot.getLhs())));
 }
@@ -196,7 +197,7 @@ bool IsThin(graph::DotOp dot) {
 Value AsSumOfProducts(graph::DotOp dot, Builder& builder) {
   const Value lhs = dot.getLhs(), rhs = dot.getRhs();
   // The products have the result's dimensions, and then the contracted ones.
-  const Shape shape = graph::Join(ShapeOf(dot), graph::Pick(ShapeOf(lhs), dot.getLhsContracting()));
+  const Sizes shape = graph::Join(SizesOf(dot), graph::Pick(SizesOf(lhs), dot.getLhsContracting()));
   const int64_t rank = graph::RankOf(dot), batch = std::ssize(dot.getLhsBatch());
   auto spread = [&](Value input, ShapeRef batch_dims, ShapeRef free, ShapeRef contracting,
                     int64_t first_free) {

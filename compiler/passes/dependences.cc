@@ -3,6 +3,7 @@
 #include "compiler/passes/storage.h"
 #include "dialects/graph/layout.h"
 #include "dialects/graph/ops.h"
+#include "dialects/graph/symbols.h"
 
 namespace modelc {
 
@@ -44,16 +45,27 @@ void Dependences::Add(Operation* op) {
       temporaries[temporary->second].readers.push_back(position);
     }
   }
+  ConnectSymbols(op, position);
   if (graph::IsView(op)) {
     if (!node.reads.empty()) storage_[op->getResult(0)] = node.reads[0];
   } else if (!mlir::isa<graph::ConstantOp>(op)) {
     for (Value result : op->getResults()) {
       storage_[result] = temporaries.size();
       temporaries.push_back(
-          {delivered_.contains(result) ? 0 : graph::StorageBytes(graph::TypeOf(result))});
+          {delivered_.contains(result) ? 0 : graph::TypicalBytes(graph::TypeOf(result))});
       node.allocates += temporaries.back().bytes;
     }
   }
+}
+
+void Dependences::ConnectSymbols(Operation* op, size_t position) {
+  const Sizes used = graph::SymbolsUsedBy(op);
+  for (const Size symbol : used) {
+    if (auto latest = symbols_.find(symbol.encoded()); latest != symbols_.end())
+      Connect(latest->second, position);
+  }
+  for (const Size symbol : mlir::isa<graph::RequireOp>(op) ? used : graph::SymbolsDefinedBy(op))
+    symbols_[symbol.encoded()] = position;
 }
 
 void Dependences::Connect(size_t producer, size_t consumer) {

@@ -2,6 +2,9 @@
 //
 // An op that could update a tensor in place also waits for that tensor's other readers, unless they
 // wait for it. A finish waits for nothing but its start, which waits in its place.
+//
+// An op with open sizes waits for the ops that define its symbols, and for the requires of them
+// that come before it.
 
 #ifndef MODELC_COMPILER_PASSES_DEPENDENCES_H_
 #define MODELC_COMPILER_PASSES_DEPENDENCES_H_
@@ -35,13 +38,15 @@ class Dependences {
 
  private:
   void Add(mlir::Operation* op);
+  void ConnectSymbols(mlir::Operation* op, size_t position);
   void Connect(size_t producer, size_t consumer);
   void RunAfterReaders(mlir::Operation* writer, mlir::Value overwritten);
   bool WaitsFor(size_t consumer, size_t producer) const;
 
   llvm::DenseMap<mlir::Operation*, size_t> positions_;
   llvm::DenseMap<mlir::Value, size_t> storage_;
-  llvm::DenseSet<mlir::Value> delivered_;  // Computed straight into the block's results.
+  llvm::DenseMap<int64_t, size_t> symbols_;  // The latest op that has defined or checked each.
+  llvm::DenseSet<mlir::Value> delivered_;    // Computed straight into the block's results.
   size_t last_moved_ = 0;  // Nothing waits for an op beyond both itself and this position.
 };
 

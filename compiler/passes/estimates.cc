@@ -6,7 +6,7 @@
 namespace modelc {
 namespace {
 
-using graph::CountOf;
+using graph::TypicalCountOf;
 using mlir::Operation;
 using mlir::Value;
 
@@ -29,12 +29,12 @@ int64_t TouchedBytes(Value value) {
 double PaddingOf(Operation* op, const Costs& costs) {
   int64_t depth = 0, columns = 0;
   if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) {
-    const graph::ShapeRef rhs = graph::ShapeOf(dot.getRhs());
+    const graph::Shape rhs = graph::TypicalShapeOf(dot.getRhs());
     depth = graph::Product(graph::Pick(rhs, dot.getRhsContracting()));
     columns = graph::Product(graph::Pick(rhs, dot.getRhsFree()));
   } else if (auto conv = mlir::dyn_cast<graph::ConvOp>(op)) {
-    depth = graph::ShapeOf(conv.getKernel())[1];
-    columns = graph::ShapeOf(conv.getKernel())[0] / conv.getGroups();
+    depth = graph::TypicalShapeOf(conv.getKernel())[1];
+    columns = graph::TypicalShapeOf(conv.getKernel())[0] / conv.getGroups();
   }
   if (depth == 0 || columns == 0) return 1;
   return static_cast<double>(llvm::alignTo(depth, costs.tile_depth)) / depth *
@@ -53,7 +53,7 @@ double CostOfArithmetic(Operation* op, const Costs& costs) {
     const graph::Solver solver = graph::Solver::Of(op);
     return solver.batch * solver.Work();
   }
-  return CountOf(DomainOf(op)) * ElementCost(op);
+  return TypicalCountOf(DomainOf(op)) * ElementCost(op);
 }
 
 double CostOfFusion(graph::FusionOp fusion, const Costs& costs) {

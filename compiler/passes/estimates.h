@@ -1,4 +1,4 @@
-// Rough times of ops and fusions, in the units of Costs.
+// Rough times of ops and fusions, in the units of Costs. Open sizes count as their typical values.
 
 #ifndef MODELC_COMPILER_PASSES_ESTIMATES_H_
 #define MODELC_COMPILER_PASSES_ESTIMATES_H_
@@ -7,7 +7,7 @@
 
 namespace modelc {
 
-inline int64_t BytesOf(mlir::Value value) { return graph::StorageBytes(graph::TypeOf(value)); }
+inline int64_t BytesOf(mlir::Value value) { return graph::TypicalBytes(graph::TypeOf(value)); }
 
 // Of one more kernel whose work is spread over the device.
 inline double CostOfLaunch(const Costs& costs) {

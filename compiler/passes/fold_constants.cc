@@ -4,6 +4,7 @@
 #include "compiler/mapped_file.h"
 #include "compiler/named_weights.h"
 #include "compiler/passes/rewrites.h"
+#include "dialects/graph/symbols.h"
 
 namespace modelc {
 namespace {
@@ -36,7 +37,8 @@ Replacement FoldSplats(mlir::Operation* op, graph::Builder& builder) {
   }
   if (!IsMove(op)) scalars = *interpreter::Evaluate(op, scalars);
   auto scalar = mlir::cast<mlir::DenseElementsAttr>(ToAttribute(op->getContext(), scalars[0]));
-  return ReplaceWith(builder.Constant(scalar.resizeSplat(graph::TypeOf(op->getResult(0)))));
+  return ReplaceWith(builder.Constant(mlir::DenseElementsAttr::get(
+      graph::TypeOf(op->getResult(0)), scalar.getSplatValue<mlir::Attribute>())));
 }
 
 bool IsSlowToInterpret(mlir::Operation* op) {
@@ -73,6 +75,7 @@ Replacement FoldConstants(mlir::Operation* op, graph::Builder& builder) {
   if (IsMove(op) || mlir::isa<graph::Elementwise>(op)) {
     if (Replacement splat = FoldSplats(op, builder)) return splat;
   }
+  if (graph::HasOpenSizes(op)) return std::nullopt;
   int64_t stored = 0, largest = CountOf(op->getResult(0));
   for (Value operand : op->getOperands()) {
     const std::optional<int64_t> elements = StoredElements(operand);

@@ -5,6 +5,7 @@
 #include "compiler/passes/fusion_groups.h"
 #include "compiler/passes/fusion_operands.h"
 #include "compiler/passes/passes.h"
+#include "dialects/graph/symbols.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace modelc {
@@ -60,8 +61,23 @@ void CopyFreeOpsInto(mlir::Block& block) {
   }
 }
 
+// An open constant may come before the definitions of its symbols, but a kernel that fills it in
+// may not.
+void SinkOpenConstants(mlir::Block& block) {
+  llvm::DenseMap<int64_t, llvm::SmallVector<mlir::Operation*, 1>> by_symbol;
+  for (mlir::Operation& op : llvm::make_early_inc_range(block)) {
+    if (mlir::isa<graph::ConstantOp>(op)) {
+      for (const Size symbol : graph::SymbolsUsedBy(&op))
+        by_symbol[symbol.encoded()].push_back(&op);
+    }
+    for (const Size symbol : graph::SymbolsDefinedBy(&op)) {
+      for (mlir::Operation* constant : by_symbol.lookup(symbol.encoded())) constant->moveAfter(&op);
+    }
+  }
+}
+
 mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
-  auto is_empty = [](Value value) { return graph::CountOf(value) == 0; };
+  auto is_empty = [](Value value) { return graph::ElementCount(value) == 0; };
   const mlir::WalkResult checked = function.walk([&](mlir::Operation* op) -> mlir::WalkResult {
     if (!mlir::isa<graph::Primitive, graph::AssertOp>(op) || mlir::isa<graph::ConstantOp>(op)) {
       return mlir::success();
@@ -81,6 +97,7 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
 
 void FuseBlock(mlir::Block& block, const Costs& costs) {
   CopyFreeOpsInto(block);
+  SinkOpenConstants(block);
   const std::vector<FusionGroup> groups = FindFusionGroups(block, costs);
   const auto fusions = llvm::map_to_vector(groups, Outline);
   for (auto [group, fusion] : llvm::zip(groups, fusions)) {

@@ -16,11 +16,13 @@ using attention::UsesMatch;
 
 // The fused ops add up blocks of some 64 keys or queries, one after another. With very many, that
 // sum drifts, where a product's does not, so the scores are stored if they fit a few gigabytes.
+// Open sizes count as their typical values.
 bool IsBetterSummedApart(const ForwardMatch& forward, const AttentionSizes& sizes) {
   constexpr int64_t kManyTerms = 64 * kLongestWholeSum;
   constexpr int64_t kMostScores = int64_t{1} << 29;
-  const int64_t terms = std::max(forward.key.max() + 1, sizes.has_gradient ? sizes.queries : 0);
-  return terms > kManyTerms && graph::CountOf(forward.products.value) <= kMostScores;
+  const int64_t terms =
+      std::max((forward.key.max() + 1).typical(), sizes.has_gradient ? sizes.queries.typical() : 0);
+  return terms > kManyTerms && graph::TypicalCountOf(forward.products.value) <= kMostScores;
 }
 
 bool TryToFuse(graph::DotOp dot, int side, const AttentionFilter& can_compute,
@@ -31,8 +33,8 @@ bool TryToFuse(graph::DotOp dot, int side, const AttentionFilter& can_compute,
   // With a gradient, each repetition of a head gets its own.
   if (uses->gradients.empty()) forward->ShareRepeatedHeads();
   const AttentionSizes sizes{.element = graph::ElementOf(forward->keys.value),
-                             .key_width = forward->depth.max() + 1,
-                             .value_width = graph::Product(SizesOf(forward->columns)),
+                             .key_width = (forward->depth.max() + 1).fixed(),
+                             .value_width = graph::Product(SizesOf(forward->columns)).fixed(),
                              .queries = graph::Product(SizesOf(forward->rows)),
                              .has_gradient = !uses->gradients.empty()};
   if (IsBetterSummedApart(*forward, sizes) || !can_compute(sizes)) return false;

@@ -20,20 +20,20 @@ bool ServesOnly(mlir::Operation* op, mlir::Operation* user, int steps = 6) {
 }  // namespace
 
 bool IsFreeToCompute(mlir::Operation* op) {
-  return mlir::isa<graph::IotaOp>(op) ||
+  return mlir::isa<graph::IotaOp, graph::SizeOp>(op) ||
          (mlir::isa<graph::ConstantOp>(op) && SplatOf(op->getResult(0)));
 }
 
 FusionCost::FusionCost(mlir::Block& block, const Costs& costs) : costs_(costs) {
   for (mlir::Operation& op : block) {
     if (!mlir::isa<graph::Primitive>(op) || TakesEpilogue(&op) || IsAlwaysRoot(&op)) continue;
-    const double count = graph::CountOf(op.getResult(0));
+    const double count = graph::TypicalCountOf(op.getResult(0));
     Tree tree{.work = count * ElementCost(&op), .has_reduction = IsInlineReduction(&op)};
     for (mlir::Value operand :
          llvm::SmallSetVector<mlir::Value, 4>(op.operand_begin(), op.operand_end())) {
       const Tree behind = TreeBehind(operand, &op);
       const bool selects = mlir::isa<graph::SliceOp, graph::GatherOp>(op);
-      const double share = selects ? std::min(count / graph::CountOf(operand), 1.0) : 1;
+      const double share = selects ? std::min(count / graph::TypicalCountOf(operand), 1.0) : 1;
       // What is broadcast is smaller, so it is better stored there than here.
       if (!mlir::isa<graph::BroadcastOp>(op)) tree.work += behind.work * share;
       tree.bytes_read += behind.bytes_read * share;
@@ -70,7 +70,7 @@ bool FusionCost::FavoursFusing(mlir::Operation* op, double evaluations, double k
   stored += tree.is_epilogue ? -2 * bytes * costs_.per_byte : launch;
   // Otherwise the op loads its operands where its readers would load its result.
   if (tree.bytes_read == 0)
-    stored += evaluations * graph::CountOf(op->getResult(0)) * costs_.per_load;
+    stored += evaluations * graph::TypicalCountOf(op->getResult(0)) * costs_.per_load;
   return fused <= stored;
 }
 

@@ -8,6 +8,7 @@
 #include "compiler/indexing/summary.h"
 #include "compiler/passes/fusion_cost.h"
 #include "compiler/passes/kernel_limits.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/storage.h"
 #include "dialects/assertion.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -15,8 +16,8 @@
 namespace modelc {
 namespace {
 
-using graph::CountOf;
 using graph::TypeOf;
+using graph::TypicalCountOf;
 using mlir::Operation;
 using mlir::Value;
 
@@ -47,10 +48,13 @@ struct Group : FusionGroup {
 
 // A group needs the element of an op at `point`, which is in terms of the group's loops.
 struct Read {
-  bool operator==(const Read&) const = default;
+  bool operator==(const Read& other) const { return group == other.group && point == other.point; }
 
   Group* group;
   Point point;
+  // The positions along open dimensions for each of which the element is computed again. The trips
+  // of the point count those only at their typical sizes, which may be 1.
+  Point repeats = {};
 };
 
 // What the ops after an op, which have been visited already, need of it.
@@ -72,22 +76,60 @@ bool IsNested(const Read& read) {
   });
 }
 
+// Orders loops from the outside in. It is the least for an index that is in no loop.
+std::pair<double, size_t> DepthOf(PointRef point) {
+  std::pair<double, size_t> depth;
+  for (const Index& index : point) {
+    for (const Index::Term& term : index.terms())
+      depth = std::max(depth, {term.atom->trips, term.atom->id});
+  }
+  return depth;
+}
+
+// The `repeats` of an operand that `op` reads for `read`. A broadcast adds its open dimensions, and
+// so does a lookup in a fixed table. What does not vary in a loop is computed before it.
+Point RepeatsOf(const Access& operand, Operation* op, const Read& read) {
+  auto broadcast = mlir::dyn_cast<graph::BroadcastOp>(op);
+  auto gather = mlir::dyn_cast<graph::GatherOp>(op);
+  const bool is_table =
+      gather && operand.value == gather.getInput() && !graph::IsOpen(operand.value);
+  Point repeats = read.repeats;
+  if (!broadcast && !is_table) return repeats;
+  for (auto [index, size] : llvm::zip(read.point, graph::SizesOf(op->getResult(0)))) {
+    if (size.is_open() && !index.terms().empty() && !llvm::is_contained(operand.point, index))
+      repeats.push_back(index);
+  }
+  llvm::erase_if(repeats,
+                 [&](const Index& index) { return DepthOf(index) > DepthOf(operand.point); });
+  return repeats;
+}
+
+// How many times the read computes each element of `op` on average, with large repeats.
+double ShareOf(const Read& read, Operation* op) {
+  double share = TripsOf(read.point) / TypicalCountOf(op->getResult(0));
+  for (const Index& index : read.repeats) share *= GrowthOf(index.max() - index.min() + 1);
+  return share;
+}
+
 // Whether the group's own loops arrive at each element of `op` at most once. If that cannot be
 // shown, the answer is no.
 bool VisitsEachOnce(Operation* op, const Read& read) {
-  if (IsNested(read)) return false;
-  auto terms = llvm::to_vector(Linearize(read.point, graph::ShapeOf(op->getResult(0))).terms());
+  if (IsNested(read) || !read.repeats.empty()) return false;
+  auto terms = llvm::to_vector(Linearize(read.point, graph::SizesOf(op->getResult(0))).terms());
+  for (Index::Term& term : terms) {
+    if (LargeValueOf(term.factor) < 0) term.factor = -term.factor;
+  }
   llvm::sort(terms, [](const Index::Term& a, const Index::Term& b) {
-    return std::abs(a.factor) < std::abs(b.factor);
+    return LargeValueOf(a.factor) < LargeValueOf(b.factor);
   });
   // Different values of the variables give different elements if, as with the digits of a number,
   // one step of each goes further than all those with smaller factors can reach together.
-  int64_t reach = 0;
+  Size reach = 0;
   double elements = 1;
   for (auto [atom, factor] : terms) {
-    if (atom->kind != Atom::Kind::kVariable || std::abs(factor) <= reach) return false;
-    reach += (atom->size - 1) * std::abs(factor);
-    elements *= atom->size;
+    if (atom->kind != Atom::Kind::kVariable || !SurelyLess(reach, factor)) return false;
+    reach += (atom->size - 1) * factor;
+    elements *= atom->size.typical();
   }
   // More trips than elements mean that a loop which the point does not use repeats the read.
   return elements >= TripsOf(read.point);
@@ -104,7 +146,17 @@ bool MightGetTwoResults(Operation* op, llvm::ArrayRef<Read> reads) {
 
 // The elements that a reduction combines for one point of its group's domain, at most.
 double ElementsCombined(Operation* op, const Read& read) {
-  return ElementCost(op) * (IsNested(read) ? CountOf(op->getResult(0)) : 1);
+  return ElementCost(op) * (IsNested(read) ? TypicalCountOf(op->getResult(0)) : 1);
+}
+
+// Whether a reduction with few results would hold an open reader to as few threads, however large
+// that is. A reader of the same rows, as in a softmax, is still best in one kernel.
+bool StarvesOpenReader(Operation* op, const Group& group, const Costs& costs) {
+  const Size results = graph::ElementCount(op->getResult(0)),
+             read = graph::ElementCount(group.domain);
+  return read.is_open() && read.most() > costs.per_launch &&
+         results.most() < costs.min_parallelism &&
+         (results == 1 || read != graph::ElementCount(op->getOperand(0)));
 }
 
 // The inputs of a concat, if they are enough to matter for the size of a kernel's code.
@@ -125,8 +177,8 @@ bool HasRoomFor(const Group& group, Operation* op, size_t copies) {
 bool IsWideningOnce(Operation* op, double evaluations, double kernels) {
   constexpr double kMostPasses = 4;
   return mlir::isa<graph::ConvertOp>(op) && evaluations <= kMostPasses * kernels &&
-         graph::StorageBytes(TypeOf(op->getOperand(0))) <
-             graph::StorageBytes(TypeOf(op->getResult(0)));
+         graph::TypicalBytes(TypeOf(op->getOperand(0))) <
+             graph::TypicalBytes(TypeOf(op->getResult(0)));
 }
 
 // Whether the op takes a few rows from a large table, for several kernels. Each would have to wait
@@ -135,7 +187,8 @@ bool IsSharedLookup(Operation* op, llvm::ArrayRef<Read> reads) {
   constexpr int64_t kLargeTable = 1 << 20;
   auto gather = mlir::dyn_cast<graph::GatherOp>(op);
   auto is_elsewhere = [&](const Read& read) { return read.group != reads[0].group; };
-  return gather && CountOf(gather.getInput()) > std::max(kLargeTable, 2 * CountOf(gather)) &&
+  return gather &&
+         TypicalCountOf(gather.getInput()) > std::max(kLargeTable, 2 * TypicalCountOf(gather)) &&
          gather.getIndexed().size() == 1 &&
          gather.getWindow()[gather.getIndexed()[0]] == graph::kNoDim &&
          llvm::any_of(reads, is_elsewhere);
@@ -185,9 +238,10 @@ class Grouper {
       return StartGroup(op, op->use_empty() ? "" : "its kernel can have no epilogue");
     if (!mlir::isa<graph::Primitive>(op)) {
       // It is no kernel, so it finds all that it uses in memory.
-      const char* reason = op->getNumRegions() > 0         ? "a loop or a branch reads it"
-                           : mlir::isa<graph::StartOp>(op) ? "it is sent to other devices"
-                                                           : "it is a result";
+      const char* reason = op->getNumRegions() > 0              ? "a loop or a branch reads it"
+                           : mlir::isa<graph::StartOp>(op)      ? "it is sent to other devices"
+                           : mlir::isa<graph::DefineSizeOp>(op) ? "it is the size of other tensors"
+                                                                : "it is a result";
       for (Value value : graph::ValuesUsedBy(op)) {
         if (!IsOnlyOverwritten(value)) RequireInMemory(value, reason, op);
       }
@@ -196,8 +250,9 @@ class Grouper {
     if (IsFreeToCompute(op)) {
       // Kernels compute it for themselves even if something else needs it in memory.
       JoinReaders(op, demand);
-      const bool is_stored_with_weights =
-          mlir::isa<graph::ConstantOp>(op) && CountOf(op->getResult(0)) <= kMaxStoredSplat;
+      const bool is_stored_with_weights = mlir::isa<graph::ConstantOp>(op) &&
+                                          !graph::IsOpen(op->getResult(0)) &&
+                                          TypicalCountOf(op->getResult(0)) <= kMaxStoredSplat;
       if (demand.reason && !is_stored_with_weights) StartGroup(op, demand.reason);
       return;
     }
@@ -232,7 +287,7 @@ class Grouper {
     if (op->hasAttr(kSummaryAttribute)) return "it sums the columns of a contraction";
     if (IsSharedLookup(op, reads)) return "several kernels would look up the same rows";
     if (!is_move && reads.size() > kMaxCopiesOfAnOp) return "it is read in too many places";
-    const double count = CountOf(op->getResult(0));
+
     // A read's share is how many times it computes each element, on average. `evaluations` adds up
     // all the shares. `kernels` counts at most 1 for each group, since only one pass of a kernel
     // over the operands has to come from memory.
@@ -247,7 +302,7 @@ class Grouper {
       if (IsInlineReduction(op)) {
         if (const char* refusal = ReductionRefusal(op, read)) return refusal;
       }
-      const double share = TripsOf(read.point) / count;
+      const double share = ShareOf(read, op);
       evaluations += share;
       kernels += std::min(share, std::max(1 - shares[read.group], 0.0));
       shares[read.group] += share;
@@ -263,7 +318,7 @@ class Grouper {
   bool WouldForceCopy(Operation* op, const Group& group) const {
     return llvm::any_of(op->getOperands(), [&](Value operand) {
       Operation* updater = updaters_.lookup(graph::ViewedValue(operand));
-      return updater && CountOf(op->getResult(0)) < CountOf(operand) &&
+      return updater && LargeCountOf(op->getResult(0)) < LargeCountOf(operand) &&
              !group.root()->isBeforeInBlock(updater);
     });
   }
@@ -275,10 +330,13 @@ class Grouper {
     if (!group.has_free_order()) return "its reader works in an order of its own";
     if (group.reduced + ElementsCombined(op, read) > costs_.most_reduced)
       return "its reader would not fit the device's fast memory";
-    if (IsNested(read) && cost_model_.WorkOf(op) > costs_.per_launch) {
+    if (IsNested(read) &&
+        (cost_model_.WorkOf(op) > costs_.per_launch || graph::IsOpen(op->getOperand(0)))) {
       return "inside its reader's inner loop it would not be shared between threads";
     }
-    if (TripsOf(read.point) < costs_.min_parallelism && CountOf(group.domain) > costs_.per_launch) {
+    if ((TripsOf(read.point) < costs_.min_parallelism &&
+         TypicalCountOf(group.domain) > costs_.per_launch) ||
+        StarvesOpenReader(op, group, costs_)) {
       return "it has too few results for its reader to be shared between threads";
     }
     return nullptr;
@@ -383,7 +441,8 @@ class Grouper {
       auto& reads = demands_[producer].reads;
       // Only the latest reads are searched, which keeps the pass linear. At worst a read is then
       // listed twice, for an op that has more than kMaxCopiesOfAnOp of them anyway.
-      const Read next{&group, std::move(access.point)};
+      Point repeats = RepeatsOf(access, op, read);
+      const Read next{&group, std::move(access.point), std::move(repeats)};
       if (!llvm::is_contained(llvm::ArrayRef(reads).take_back(kMaxCopiesOfAnOp), next)) {
         reads.push_back(next);
       }

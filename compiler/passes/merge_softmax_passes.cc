@@ -24,11 +24,10 @@ namespace modelc {
 namespace {
 
 using graph::Builder;
-using graph::CountOf;
+using graph::ElementCount;
 using graph::Predicate;
 using graph::ReduceOp;
-using graph::Shape;
-using graph::ShapeOf;
+using graph::SizesOf;
 using mlir::Operation;
 using mlir::Value;
 using Values = Builder::Values;
@@ -72,12 +71,13 @@ ReduceOp ReductionBehind(Value shift, size_t first_dim) {
   IndexSpace space;
   Point point = LoopPoint(graph::TypeOf(shift), space);
   const Point row(point.begin(), point.begin() + first_dim);
-  const int64_t rows = graph::Product(ShapeOf(shift).take_front(first_dim));
+  const Size rows = graph::Product(SizesOf(shift).take_front(first_dim));
   Operation* op = shift.getDefiningOp();
   for (int step = 0; op != nullptr && step < kMostSteps; ++step) {
     if (auto reduce = mlir::dyn_cast<ReduceOp>(op)) return point == row ? reduce : nullptr;
     // The condition of a select must not vary along the row.
-    if (mlir::isa<graph::SelectOp>(op) && CountOf(op->getResult(0)) > rows) return nullptr;
+    if (mlir::isa<graph::SelectOp>(op) && !SurelyAtMost(ElementCount(op->getResult(0)), rows))
+      return nullptr;
     if (IsMove(op)) point = MovedFrom(op, point);
     const Value source = IsMove(op) ? op->getOperand(0) : GuardedBy(op);
     op = source ? source.getDefiningOp() : nullptr;
@@ -91,12 +91,15 @@ std::optional<Softmax> Match(ReduceOp sum) {
   auto sub = exp ? exp.getInput().getDefiningOp<graph::SubOp>() : nullptr;
   // In 16 bits, the model rounds each difference and each exponential.
   if (!sub || graph::ElementBytes(graph::ElementOf(sub)) < 4 || graph::TypeOf(sub).getEncoding() ||
-      CountOf(sub) == 0) {
+      ElementCount(sub) == 0) {
     return std::nullopt;
   }
   const int64_t first_dim = graph::RankOf(sum.getResult(0));
-  if (sum.getDims() != graph::ShapeRef(graph::Sequence(first_dim, graph::RankOf(sub))))
+  // The number of stages depends on the length of a row.
+  if (sum.getDims() != graph::ShapeRef(graph::Sequence(first_dim, graph::RankOf(sub))) ||
+      SizesOf(sub).drop_front(first_dim).is_open()) {
     return std::nullopt;
+  }
   ReduceOp max = ReductionBehind(sub.getRhs(), first_dim);
   if (!ReducesBy<graph::MaxOp>(max, -INFINITY) || max.getInputs()[0] != sub.getLhs() ||
       max.getDims() != sum.getDims() || max->getBlock() != sum->getBlock()) {
@@ -123,10 +126,17 @@ bool HasSibling(const Softmax& softmax) {
          llvm::any_of(softmax.sum->getOperand(0).getUsers(), leads_to_other);
 }
 
+int64_t RowLengthOf(const Softmax& softmax) {
+  return graph::Product(
+             SizesOf(softmax.logits).drop_front(graph::RankOf(softmax.max->getResult(0))))
+      .fixed();
+}
+
 bool BeatsTwoPasses(const Softmax& softmax, const Costs& costs) {
-  const int64_t count = CountOf(softmax.logits), rows = CountOf(softmax.max->getResult(0));
-  if (count / rows <= costs.longest_row ||
-      rows * LineFor(count / rows) < costs.min_parallelism * kLineUnit || HasSibling(softmax)) {
+  const int64_t length = RowLengthOf(softmax),
+                rows = graph::TypicalCountOf(softmax.max->getResult(0));
+  if (length <= costs.longest_row || rows * LineFor(length) < costs.min_parallelism * kLineUnit ||
+      HasSibling(softmax)) {
     return false;
   }
   auto widened = softmax.logits.getDefiningOp<graph::ConvertOp>();
@@ -134,7 +144,7 @@ bool BeatsTwoPasses(const Softmax& softmax, const Costs& costs) {
   // The second pass has two stages.
   const double second_pass =
       2 * CostOfLaunch(costs) + (bytes > costs.cache_bytes ? bytes * costs.per_byte : 0);
-  return kExtraOperations * count < second_pass;
+  return kExtraOperations * rows * length < second_pass;
 }
 
 // The sum stays finite unless a maximum is NaN: equal infinities count as equal numbers.
@@ -162,8 +172,8 @@ Values ReducePairs(const Values& pairs, int64_t dim, const Softmax& softmax, Bui
 // Combines the whole lines of each row, which is the last dimension. The pairs that are left over
 // follow the result.
 Values CombineLines(const Values& pairs, const Softmax& softmax, Builder& builder) {
-  const graph::ShapeRef rows = ShapeOf(pairs[0]).drop_back();
-  const int64_t dim = std::ssize(rows), length = ShapeOf(pairs[0]).back();
+  const SizesRef rows = SizesOf(pairs[0]).drop_back();
+  const int64_t dim = std::ssize(rows), length = SizesOf(pairs[0]).back().fixed();
   const int64_t line = LineFor(length), lines = length / line, left_over = length % line;
   Values folded;
   for (Value part : pairs) {
@@ -180,11 +190,12 @@ Values CombineLines(const Values& pairs, const Softmax& softmax, Builder& builde
 void Merge(Softmax softmax) {
   mlir::OpBuilder op_builder(softmax.max);
   Builder builder(op_builder, op_builder.getFusedLoc({softmax.max.getLoc(), softmax.sum.getLoc()}));
-  const graph::ShapeRef rows = ShapeOf(softmax.max.getResult(0));
-  const Shape shape = graph::Join(rows, CountOf(softmax.logits) / graph::Product(rows));
+  const SizesRef rows = SizesOf(softmax.max.getResult(0));
+  const Sizes shape = graph::Join(rows, RowLengthOf(softmax));
   const Value logits = builder.Reshape(softmax.logits, shape);
   Values pairs = {logits, builder.SplatLike(1, logits)};
-  while (ShapeOf(pairs[0]).back() > kSumBlock) pairs = CombineLines(pairs, softmax, builder);
+  while (SizesOf(pairs[0]).back().fixed() > kSumBlock)
+    pairs = CombineLines(pairs, softmax, builder);
   pairs = ReducePairs(pairs, std::ssize(rows), softmax, builder);
   softmax.max.getResult(0).replaceAllUsesWith(pairs[0]);
 

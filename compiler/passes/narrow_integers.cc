@@ -16,6 +16,7 @@
 #include "compiler/constants.h"
 #include "compiler/indexing/access.h"
 #include "compiler/interpreter/interpreter.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrites.h"
 
@@ -28,8 +29,8 @@ using graph::Join;
 using graph::RankOf;
 using graph::Sequence;
 using graph::Shape;
-using graph::ShapeOf;
 using graph::ShapeRef;
+using graph::SizesOf;
 using mlir::Value;
 
 // An i32 tensor, as convert(elements) - zero.
@@ -41,7 +42,7 @@ struct Quantised {
 
 std::optional<HostTensor> TensorOf(Value value) {
   auto constant = value.getDefiningOp<graph::ConstantOp>();
-  return constant ? ToTensor(constant.getValue()) : std::nullopt;
+  return constant && !graph::IsOpen(value) ? ToTensor(constant.getValue()) : std::nullopt;
 }
 
 Value ConstantOf(Builder& builder, const HostTensor& tensor) {
@@ -106,9 +107,37 @@ bool IsPlainMove(mlir::Operation* op) {
 }
 
 bool IsAlikeAlong(Value value, ShapeRef dims) {
-  if (SplatOf(value) || graph::Product(graph::Pick(ShapeOf(value), dims)) == 1) return true;
+  if (SplatOf(value) || graph::Product(graph::Pick(SizesOf(value), dims)) == 1) return true;
   mlir::Operation* op = value.getDefiningOp();
   return IsPlainMove(op) && IsAlikeAlong(op->getOperand(0), DimsBefore(op, dims));
+}
+
+// The elements at position 0 of `dims`, along which the value is alike. An open dimension may have
+// no such position to slice, so this then goes back to what the value was made of.
+Value FirstAlong(Builder& builder, Value value, ShapeRef dims) {
+  const int64_t rank = RankOf(value);
+  Sizes sizes(SizesOf(value));
+  for (const int64_t dim : dims) sizes[dim] = 1;
+  if (!SizesRef(graph::Pick(SizesOf(value), dims)).is_open())
+    return builder.Slice(value, Sizes(rank, 0), sizes, Shape(rank, 1));
+  if (const std::optional<HostTensor> splat = SplatOf(value))
+    return builder.BroadcastTo(ConstantOf(builder, *splat), sizes);
+  mlir::Operation* op = value.getDefiningOp();
+  if (auto sum = mlir::dyn_cast<graph::AddOp>(op)) {
+    const Value first = FirstAlong(builder, sum.getLhs(), dims);
+    return builder.Add(first, FirstAlong(builder, sum.getRhs(), dims));
+  }
+  const Value input = FirstAlong(builder, op->getOperand(0), DimsBefore(op, dims));
+  if (auto transpose = mlir::dyn_cast<graph::TransposeOp>(op))
+    return builder.Transpose(input, transpose.getPermutation());
+  if (auto broadcast = mlir::dyn_cast<graph::BroadcastOp>(op))
+    return builder.Broadcast(input, sizes, broadcast.getDims());
+  if (auto slice = mlir::dyn_cast<graph::SliceOp>(op)) {
+    Sizes starts(slice.getStarts());
+    for (const int64_t dim : dims) starts[dim] = 0;
+    return builder.Slice(input, starts, sizes, slice.getStrides());
+  }
+  return builder.BroadcastTo(builder.Reshape(input, {}), sizes);
 }
 
 bool Fits(Value zero, mlir::Type element) {
@@ -155,7 +184,7 @@ struct Side {
   Shape depth;      // The dimensions that are summed, or that an image's zero point ignores.
   Shape in_result;  // Where each of the others is in the result.
   int64_t stepped;  // The one along which the target takes several elements at a time.
-  int64_t lines;    // How many rows or columns it gives the result.
+  Size lines;       // How many rows or columns it gives the result.
   Quantised value;
 };
 
@@ -180,8 +209,9 @@ class Narrower {
       side->value = *value;
     }
     if (!conv_ && SuitsColumns(a_) > SuitsColumns(b_)) std::swap(a_, b_);
-    const bool can_multiply =
-        conv_ ? !IsDepthwise(conv_) && (!HasPadding() || a_.value.zero_fits) : SuitsColumns(b_) > 0;
+    const bool can_multiply = conv_ ? !IsDepthwise(conv_) && !graph::IsOpen(conv_.getKernel()) &&
+                                          (!HasPadding() || a_.value.zero_fits)
+                                    : SuitsColumns(b_) > 0;
     if (partner_of_i8 && can_multiply)
       return Multiply(partner_of_i8(op_->getContext(), IsSmall(b_)));
     for (const Side* side : {&a_, &b_}) StoreNarrow(*side);
@@ -194,7 +224,7 @@ class Narrower {
               {},
               depth.empty() ? graph::kNoDim : depth.back(),
               1};
-    const ShapeRef shape = ShapeOf(side.operand->get());
+    const SizesRef shape = SizesOf(side.operand->get());
     int64_t next_free = std::ssize(batch) + earlier_free;
     for (const int64_t dim : graph::OtherDims(std::ssize(shape), depth)) {
       const auto* found = llvm::find(batch, dim);
@@ -205,7 +235,8 @@ class Narrower {
   }
 
   static bool IsConstant(const Side& side) {
-    return side.value.elements.getDefiningOp<graph::ConstantOp>();
+    return side.value.elements.getDefiningOp<graph::ConstantOp>() &&
+           !graph::IsOpen(side.value.elements);
   }
   static bool IsSmall(const Side& side) {
     const std::optional<HostTensor> tensor = TensorOf(side.value.elements);
@@ -250,8 +281,10 @@ class Narrower {
     if (zb) {
       Value sums = conv_ ? WindowSums() : Sums(a_);
       if (za) {
-        const int64_t depth = graph::Product(graph::Pick(ShapeOf(b_.value.elements), b_.depth));
-        sums = builder_.Sub(sums, Spread(builder_.Mul(za, builder_.IntegerLike(depth, za)), a_));
+        const Size depth = graph::Product(graph::Pick(SizesOf(b_.value.elements), b_.depth));
+        const Value terms = depth.is_fixed() ? builder_.IntegerLike(depth.fixed(), za)
+                                             : SizeAs(builder_, depth, ElementOf(za));
+        sums = builder_.Sub(sums, Spread(builder_.Mul(za, terms), a_));
       }
       corrections.push_back(builder_.Mul(Spread(zb, b_), sums));
     }
@@ -268,22 +301,20 @@ class Narrower {
     value.elements =
         builder_.Binary<graph::XorOp>(value.elements, builder_.IntegerLike(0x80, value.elements));
     const Value shift = builder_.Splat(from.isUnsignedInteger() ? -128 : 128, ops_.getI32Type(),
-                                       ShapeOf(value.elements));
+                                       SizesOf(value.elements));
     value.zero = value.zero ? builder_.Add(value.zero, shift) : shift;
   }
 
   // Without the depth. Null if it is 0.
   Value ZeroOf(const Side& side) {
     if (!side.value.zero) return nullptr;
-    const int64_t rank = RankOf(side.value.zero);
-    Shape sizes(ShapeOf(side.value.zero));
-    for (const int64_t dim : side.depth) sizes[dim] = 1;
-    const Value first = builder_.Slice(side.value.zero, Shape(rank, 0), sizes, Shape(rank, 1));
-    return builder_.Reshape(first, graph::Pick(sizes, graph::OtherDims(rank, side.depth)));
+    const Value first = FirstAlong(builder_, side.value.zero, side.depth);
+    return builder_.Reshape(
+        first, graph::Pick(SizesOf(first), graph::OtherDims(RankOf(first), side.depth)));
   }
 
   Value Spread(Value value, const Side& side) {
-    return builder_.Broadcast(value, ShapeOf(op_->getResult(0)), side.in_result);
+    return builder_.Broadcast(value, SizesOf(op_->getResult(0)), side.in_result);
   }
 
   Value Sums(const Side& side) {
@@ -316,16 +347,16 @@ class Narrower {
   // What each result's window covers of its group's channels.
   Value WindowSums() {
     const Value image = builder_.Convert(a_.value.elements, ops_.getI32Type());
-    const ShapeRef shape = ShapeOf(image), result = ShapeOf(conv_);
+    const SizesRef shape = SizesOf(image), result = SizesOf(conv_);
     const int64_t groups = conv_.getGroups();
     const Value grouped =
         builder_.Reshape(image, Join(shape[0], groups, shape[1] / groups, shape.drop_front(2)));
     const Value sums = builder_.ReduceWindow<graph::AddOp>(
         builder_.Reduce<graph::AddOp>(grouped, 2),
-        Join(1, 1, ShapeOf(conv_.getKernel()).drop_front(2)),
+        Join(1, 1, SizesOf(conv_.getKernel()).drop_front(2).fixed()),
         {Join(1, 1, sliding_.strides), Join(1, 1, sliding_.dilations), Join(0, 0, sliding_.low),
          Join(0, 0, sliding_.high)});
-    const Shape split = Join(shape[0], groups, result[1] / groups, result.drop_front(2));
+    const Sizes split = Join(shape[0], groups, result[1] / groups, result.drop_front(2));
     return builder_.Reshape(builder_.Broadcast(sums, split, graph::OtherDims(std::ssize(split), 2)),
                             result);
   }
@@ -333,17 +364,18 @@ class Narrower {
   // Pads each of the `groups` along the stepped dimension with zeros, which add nothing.
   Value InWholeSteps(const Side& side, int64_t step, int64_t groups) {
     const Value elements = side.value.elements;
-    Shape shape(ShapeOf(elements));
-    const int64_t dim = side.stepped, size = shape[dim] / groups, whole = llvm::alignTo(size, step);
+    Sizes shape(SizesOf(elements));
+    const int64_t dim = side.stepped;
+    const Size size = shape[dim] / groups, whole = RoundUp(size, step);
     if (size == whole) return elements;
-    const Shape split =
-        Join(ShapeRef(shape).take_front(dim), groups, size, ShapeRef(shape).drop_front(dim + 1));
-    Shape high(split.size(), 0);
+    const Sizes split =
+        Join(SizesRef(shape).take_front(dim), groups, size, SizesRef(shape).drop_front(dim + 1));
+    Sizes high(split.size(), 0);
     high[dim + 1] = whole - size;
     shape[dim] = groups * whole;
     return builder_.Reshape(
         builder_.Pad(builder_.Reshape(elements, split), builder_.Splat(0, ElementOf(elements)),
-                     Shape(split.size(), 0), high),
+                     Sizes(split.size(), 0), high),
         shape);
   }
 

@@ -3,7 +3,8 @@
 namespace modelc {
 
 Pipeline ControlPasses(const Costs& costs, AttentionFilter can_compute) {
-  Pipeline passes = {CountLoops(), HoistInvariants(), PrepareSmallLoops(costs), TakeParts(costs)};
+  Pipeline passes = {CountLoops(), HoistRequires(), HoistInvariants(), PrepareSmallLoops(costs),
+                     TakeParts(costs)};
   if (costs.fuses) passes.push_back(RecomputeResiduals(costs, std::move(can_compute)));
   passes.push_back(ThreadBranches());
   return passes;

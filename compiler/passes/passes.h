@@ -37,7 +37,7 @@ Pass RoundOperands();
 struct AttentionSizes {
   mlir::Type element;  // Of the queries, the keys and the values.
   int64_t key_width, value_width;
-  int64_t queries;  // That share their keys.
+  Size queries;  // That share their keys.
   bool has_gradient;
 };
 using AttentionFilter = std::function<bool(const AttentionSizes&)>;
@@ -46,6 +46,7 @@ using AttentionFilter = std::function<bool(const AttentionSizes&)>;
 // empty for a target that does not fuse attention.
 Pipeline ControlPasses(const Costs& costs, AttentionFilter can_compute = nullptr);
 Pass CountLoops();
+Pass HoistRequires();
 Pass HoistInvariants();
 Pass PrepareSmallLoops(const Costs& costs);
 Pass TakeParts(const Costs& costs);

@@ -38,8 +38,10 @@ void Redirect(Value original, Value clone, size_t tick,
     if (graph::IsView(reader)) {
       Operation* view = reader->clone();
       view->setOperand(0, clone);
-      clone.getParentBlock()->getOperations().insertAfter(clone.getDefiningOp()->getIterator(),
-                                                          view);
+      // An open view stays after the definitions of its symbols.
+      Operation* place = clone.getDefiningOp();
+      if (graph::IsOpen(view->getResult(0)) && place->isBeforeInBlock(reader)) place = reader;
+      clone.getParentBlock()->getOperations().insertAfter(place->getIterator(), view);
       Redirect(reader->getResult(0), view->getResult(0), tick, ticks);
     } else if (ticks.at(reader) >= tick) {
       use.set(clone);

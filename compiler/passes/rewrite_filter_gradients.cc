@@ -13,6 +13,7 @@
 
 #include "compiler/passes/passes.h"
 #include "dialects/graph/builder.h"
+#include "dialects/graph/symbols.h"
 
 namespace modelc {
 namespace {
@@ -30,6 +31,8 @@ using mlir::Value;
 constexpr int64_t kLeastStackedChannels = 32;
 
 bool IsDepthwiseFilterGradient(graph::ConvOp conv) {
+  // The images and their pixels would become groups and taps, which cannot be open.
+  if (graph::HasOpenSizes(conv)) return false;
   const ShapeRef kernel = ShapeOf(conv.getKernel()), result = ShapeOf(conv);
   const int64_t groups = conv.getGroups();
   return graph::IsFloat(conv) && groups > 1 && kernel[0] == groups && kernel[1] > 1 &&

@@ -12,6 +12,7 @@
 #include "compiler/combiners.h"
 #include "compiler/expand/expr.h"
 #include "compiler/indexing/scatter_runs.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/passes.h"
 
 namespace modelc {
@@ -70,9 +71,9 @@ bool Suits(graph::ScatterOp scatter, const ScatterRuns& runs) {
   const mlir::Value result = scatter.getResult(0);
   return scatter.getNumResults() == 1 && IsFloatSum(scatter.getCombiner()) &&
          !graph::ElementOf(result).isF64() && !graph::TypeOf(result).getEncoding() &&
-         runs.serial.size >= kLeastUpdates && runs.serial.size <= kMostUpdates &&
-         runs.columns.size <= kMostColumns && !scatter.getIndices().empty() &&
-         graph::CountOf(result) <= kMostElementsPerUpdate * graph::CountOf(scatter.getUpdates()[0]);
+         runs.serial.size.least() >= kLeastUpdates && runs.serial.size.most() <= kMostUpdates &&
+         runs.columns.size.most() <= kMostColumns && !scatter.getIndices().empty() &&
+         LargeCountOf(result) <= kMostElementsPerUpdate * LargeCountOf(scatter.getUpdates()[0]);
 }
 
 void Rewrite(graph::ScatterOp scatter) {
@@ -82,7 +83,8 @@ void Rewrite(graph::ScatterOp scatter) {
   Builder builder(op_builder, scatter.getLoc());
   const Expr input{&builder, scatter.getInputs()[0]};
   auto into_zeros = [&](Expr updates, auto combine) {
-    const mlir::Value zeros = builder.Splat(0, graph::ElementOf(updates), input.shape());
+    const mlir::Value zeros =
+        builder.Splat(0, graph::ElementOf(updates), graph::SizesOf(input.value));
     return input.With(
         builder.Scatter(zeros, updates.value, scatter.getIndices(), scatter.getIndexed(),
                         scatter.getWindow(), [&](ValueRange old, ValueRange fresh) {
@@ -90,7 +92,7 @@ void Rewrite(graph::ScatterOp scatter) {
                         })[0]);
   };
 
-  const int bits = 62 - static_cast<int>(llvm::Log2_64_Ceil(runs.serial.size));
+  const int bits = 62 - static_cast<int>(llvm::Log2_64_Ceil(runs.serial.size.most()));
   const Expr terms = input.With(scatter.getUpdates()[0]).Widened();
   const Expr largest = into_zeros(SizeOfTerm(terms), [](Expr a, Expr b) { return Max(a, b); });
   const Expr at_place = input.With(

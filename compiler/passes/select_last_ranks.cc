@@ -14,13 +14,15 @@ namespace {
 // Reversing the keys takes a pass, which a selection of more than this share would not make up for.
 constexpr double kLargestShare = 0.25;
 
-// The first rank that is read. It is 0 unless the sort's users are all slices.
+// The first rank that is read. It is 0 unless the sort's users are all slices of fixed ranks.
 int64_t FirstRankRead(graph::SortOp sort) {
   std::optional<int64_t> first;
   for (mlir::Operation* user : sort->getUsers()) {
     auto slice = mlir::dyn_cast<graph::SliceOp>(user);
-    if (!slice || graph::CountOf(slice) == 0) return 0;
-    first = std::min(first.value_or(INT64_MAX), WindowOf(slice)[sort.getDim()].start);
+    if (!slice || graph::ElementCount(slice) == 0) return 0;
+    const Range ranks = WindowOf(slice)[sort.getDim()];
+    if (ranks.start.is_open() || ranks.size.is_open()) return 0;
+    first = std::min(first.value_or(INT64_MAX), ranks.start.fixed());
   }
   return first.value_or(0);
 }
@@ -34,7 +36,9 @@ void SwapElements(mlir::Block& comparator) {
 }
 
 void TurnAround(graph::SortOp sort) {
-  const int64_t dim = sort.getDim(), length = graph::ShapeOf(sort.getKeys()[0])[dim];
+  const int64_t dim = sort.getDim();
+  if (graph::SizesOf(sort.getKeys()[0])[dim].is_open()) return;
+  const int64_t length = graph::SizesOf(sort.getKeys()[0])[dim].fixed();
   const int64_t first = FirstRankRead(sort);
   if (first == 0 || length - first > kLargestShare * length || sort.getType().getEncoding()) return;
 
@@ -44,17 +48,18 @@ void TurnAround(graph::SortOp sort) {
   sort.getKeysMutable().assign(llvm::map_to_vector(
       sort.getKeys(), [&](mlir::Value key) { return builder.Reverse(key, dim); }));
   SwapElements(sort.getComparator().front());
-  graph::Shape shape(graph::ShapeOf(sort));
+  Sizes shape(graph::SizesOf(sort));
   shape[dim] = length - first;
-  sort.getResult().setType(sort.getType().clone(shape));
+  sort.getResult().setType(graph::WithSizes(sort.getType(), shape));
 
   for (mlir::Operation* user : slices) {
     auto slice = mlir::cast<graph::SliceOp>(user);
-    graph::Shape starts(slice.getStarts()), strides(slice.getStrides());
+    Sizes starts(slice.getStarts());
+    graph::Shape strides(slice.getStrides());
     starts[dim] = length - 1 - starts[dim];
     strides[dim] = -strides[dim];
     op_builder.setInsertionPoint(slice);
-    const mlir::Value reversed = builder.Slice(sort, starts, graph::ShapeOf(slice), strides);
+    const mlir::Value reversed = builder.Slice(sort, starts, graph::SizesOf(slice), strides);
     slice.replaceAllUsesWith(builder.Sub(static_cast<double>(length - 1), reversed));
     slice.erase();
   }

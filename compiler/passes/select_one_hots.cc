@@ -19,8 +19,7 @@ namespace {
 using graph::Builder;
 using graph::Predicate;
 using graph::Shape;
-using graph::ShapeOf;
-using graph::ShapeRef;
+using graph::SizesOf;
 using mlir::Operation;
 using mlir::Value;
 
@@ -35,11 +34,13 @@ struct OneHot {
 // Whether each row gets exactly one update: the updates span the dimensions that are not indexed,
 // and no others.
 bool UpdatesEachRowOnce(graph::ScatterOp scatter) {
-  const ShapeRef shape = ShapeOf(scatter.getResult(0)), updates = ShapeOf(scatter.getUpdates()[0]);
-  const Shape sizes = graph::WindowSizes(scatter.getWindow(), updates);
+  const SizesRef shape = SizesOf(scatter.getResult(0)), updates = SizesOf(scatter.getUpdates()[0]);
+  const Sizes sizes = graph::WindowSizes(scatter.getWindow(), updates);
   for (auto [dim, size] : llvm::enumerate(shape)) {
     const bool is_indexed = llvm::is_contained(scatter.getIndexed(), dim);
-    if (sizes[dim] != (is_indexed ? 1 : size) || size >= INT32_MAX) return false;
+    if (sizes[dim] != (is_indexed ? 1 : size) || size.least() >= INT32_MAX ||
+        (is_indexed && size.is_open()))
+      return false;
   }
   return llvm::all_of(llvm::enumerate(updates), [&](auto dim) {
     return dim.value() == 1 || llvm::count(scatter.getWindow(), dim.index()) == 1;
@@ -52,7 +53,8 @@ bool IsOneHot(graph::ScatterOp scatter) {
   const Value result = scatter.getResult(0);
   return scatter.getNumResults() == 1 && (replaces || graph::SoleCombinerOp(combiner)) &&
          SplatOf(scatter.getInputs()[0]) && !graph::TypeOf(result).getEncoding() &&
-         graph::CountOf(result) > 0 && !scatter.getIndexed().empty() && UpdatesEachRowOnce(scatter);
+         graph::ElementCount(result) != 0 && !scatter.getIndexed().empty() &&
+         UpdatesEachRowOnce(scatter);
 }
 
 // Whether a reader could compute the tensor for itself. If it is only stored, filling it is faster.
@@ -65,14 +67,15 @@ bool HasFusingReader(Value tensor) {
 
 // Moves the updates or an index to the dimensions of the rows that they belong to.
 Value ByRow(Value value, graph::ScatterOp scatter, Builder& builder) {
-  Shape sizes, dims;
-  for (auto [dim, size] : llvm::enumerate(ShapeOf(value))) {
+  Sizes sizes;
+  Shape dims;
+  for (auto [dim, size] : llvm::enumerate(SizesOf(value))) {
     if (size == 1) continue;
     sizes.push_back(size);
     dims.push_back(llvm::find(scatter.getWindow(), dim) - scatter.getWindow().begin());
   }
   return builder.Broadcast(builder.Reshape(value, sizes),
-                           graph::WindowSizes(scatter.getWindow(), ShapeOf(value)), dims);
+                           graph::WindowSizes(scatter.getWindow(), SizesOf(value)), dims);
 }
 
 // As an i32 that lies from 0 to `size` - 1 exactly if the index does.
@@ -87,7 +90,8 @@ Value AsPosition(Value index, int64_t size, Builder& builder) {
 Value ApplyTo(mlir::ValueRange operands, Operation* op, Builder& builder) {
   Operation* copy = builder.op_builder().clone(*op);
   copy->setOperands(operands);
-  copy->getResult(0).setType(graph::TypeOf(op->getResult(0)).clone(ShapeOf(operands[0])));
+  copy->getResult(0).setType(
+      graph::WithSizes(graph::TypeOf(op->getResult(0)), SizesOf(operands[0])));
   return copy->getResult(0);
 }
 
@@ -112,9 +116,9 @@ void ShortenSums(Value tensor, const OneHot& one_hot) {
     const Value sums =
         builder.Add(builder.Select(one_hot.is_hit, one_hot.hit, one_hot.fill), one_hot.fill);
     const Value result = reduce.getResult(0);
-    if (graph::CountOf(sums) == graph::CountOf(result)) {
+    if (graph::ElementCount(sums) == graph::ElementCount(result)) {
       reduce->replaceAllUsesWith(mlir::ValueRange(
-          builder.Add(builder.Reshape(sums, ShapeOf(result)), reduce.getInits()[0])));
+          builder.Add(builder.Reshape(sums, SizesOf(result)), reduce.getInits()[0])));
     } else {
       reduce->setOperand(0, sums);
     }
@@ -125,28 +129,28 @@ void ReplaceWithSelect(graph::ScatterOp scatter) {
   mlir::OpBuilder op_builder(scatter);
   Builder builder(op_builder, scatter.getLoc());
   const Value filled = scatter.getInputs()[0];
-  const ShapeRef shape = ShapeOf(filled);
+  const SizesRef shape = SizesOf(filled);
   const HostTensor fill = *SplatOf(filled);
 
   OneHot one_hot{.row_dims = Shape(scatter.getIndexed()),
                  .hit = ByRow(scatter.getUpdates()[0], scatter, builder)};
   one_hot.fill = builder.BroadcastTo(builder.Constant(ToAttribute(scatter.getContext(), fill)),
-                                     ShapeOf(one_hot.hit));
+                                     SizesOf(one_hot.hit));
   if (Operation* combine = graph::SoleCombinerOp(scatter.getCombiner()))
     one_hot.hit = ApplyTo({one_hot.fill, one_hot.hit}, combine, builder);
 
   Value is_here = builder.Splat(1, op_builder.getI1Type());
   one_hot.is_hit = is_here;
   for (auto [dim, index] : llvm::zip(scatter.getIndexed(), scatter.getIndices())) {
-    const Value position = AsPosition(ByRow(index, scatter, builder), shape[dim], builder);
+    const Value position = AsPosition(ByRow(index, scatter, builder), shape[dim].fixed(), builder);
     const Value positions = builder.Iota(op_builder.getI32Type(), shape, dim);
     is_here = builder.And(is_here, builder.Compare(Predicate::kEq, positions, position));
     const Value fits = builder.And(builder.Compare(Predicate::kGe, position, 0),
-                                   builder.Compare(Predicate::kLt, position, shape[dim]));
+                                   builder.Compare(Predicate::kLt, position, shape[dim].fixed()));
     one_hot.is_hit = builder.And(one_hot.is_hit, fits);
   }
   const Value selected = builder.Select(is_here, one_hot.hit, filled);
-  if (fill.DoubleAt(0) == 0 && graph::CountOf(one_hot.hit) < graph::CountOf(filled))
+  if (fill.DoubleAt(0) == 0 && graph::ElementCount(one_hot.hit) != graph::ElementCount(filled))
     ShortenSums(scatter.getResult(0), one_hot);
   scatter.getResult(0).replaceAllUsesWith(selected);
 }

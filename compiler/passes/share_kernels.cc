@@ -65,9 +65,15 @@ bool MayVary(mlir::OpOperand& use) {
 bool MayVary(graph::SliceOp slice) {
   const FusionKind kind = slice->getParentOfType<FusionOp>().getKind();
   const Value source = graph::ViewedValue(slice.getInput());
+  auto is_fixed_or_whole = [&](int64_t dim) {
+    const Size size = graph::SizesOf(slice)[dim], whole = graph::SizesOf(slice.getInput())[dim];
+    return size == whole || (size.is_fixed() && whole.is_fixed());
+  };
   return llvm::is_contained({FusionKind::kLoop, FusionKind::kReduction, FusionKind::kScatter},
                             kind) &&
-         mlir::isa<mlir::BlockArgument>(source) && graph::CountOf(source) <= INT32_MAX &&
+         !slice.getStarts().is_open() &&
+         llvm::all_of(llvm::seq(graph::RankOf(slice)), is_fixed_or_whole) &&
+         mlir::isa<mlir::BlockArgument>(source) && graph::TypicalCountOf(source) <= INT32_MAX &&
          2 * graph::RankOf(slice) <= limits::kRank &&
          graph::LayoutOf(graph::TypeOf(source)).tiled_dims.empty() &&
          llvm::all_of(slice.getStrides(), [](int64_t stride) { return stride == 1; });
@@ -128,7 +134,7 @@ class Description {
       auto slice = mlir::dyn_cast<graph::SliceOp>(op);
       if (slice && varies_slices_ && MayVary(slice)) {
         Add(mlir::Attribute());
-        for (auto [dim, start] : llvm::enumerate(slice.getStarts())) {
+        for (auto [dim, start] : llvm::enumerate(slice.getStarts().fixed())) {
           slots.push_back({slice, static_cast<unsigned>(dim)});
           scalars.push_back(mlir::Builder(&op).getI32IntegerAttr(static_cast<int32_t>(start)));
         }
@@ -211,10 +217,11 @@ class Sharer {
   // If the slices tile their dimension, the emitters can still tell that their loads are aligned.
   static void CountInWindows(Varying& varying) {
     auto slice = mlir::cast<graph::SliceOp>(varying.slot.op);
-    const int64_t size = graph::ShapeOf(slice)[varying.slot.number];
+    const int64_t size = graph::SizesOf(slice)[varying.slot.number].fixed();
     auto is_aligned = [&](mlir::Attribute start) { return IntegerOf(start) % size == 0; };
-    varying.counts_windows = graph::ShapeOf(slice.getInput())[varying.slot.number] % size == 0 &&
-                             llvm::all_of(varying.column, is_aligned);
+    varying.counts_windows =
+        graph::SizesOf(slice.getInput())[varying.slot.number].IsMultipleOf(size) &&
+        llvm::all_of(varying.column, is_aligned);
     if (!varying.counts_windows) return;
     for (mlir::Attribute& start : varying.column)
       start = mlir::Builder(slice).getI32IntegerAttr(static_cast<int32_t>(IntegerOf(start) / size));
@@ -255,9 +262,10 @@ class Sharer {
   void MakeGather(graph::SliceOp slice, llvm::ArrayRef<const Varying*> starts) {
     mlir::OpBuilder op_builder(slice);
     graph::Builder builder(op_builder, slice.getLoc());
-    const graph::ShapeRef sizes = graph::ShapeOf(slice), whole = graph::ShapeOf(slice.getInput());
-    const auto index_type = mlir::RankedTensorType::get(sizes, op_builder.getI32Type());
-    Shape shape, indexed, window;
+    const SizesRef sizes = graph::SizesOf(slice), whole = graph::SizesOf(slice.getInput());
+    const auto index_type = graph::TensorOf(sizes, op_builder.getI32Type());
+    Sizes shape;
+    Shape indexed, window;
     llvm::SmallVector<Value> indices;
     for (int64_t dim = 0; dim < std::ssize(sizes); ++dim) {
       const auto* start = llvm::find_if(
@@ -266,9 +274,9 @@ class Sharer {
                  counts_windows = varies && (*start)->counts_windows;
       if (varies || slice.getStarts()[dim] != 0) {
         indexed.push_back(std::ssize(shape));
-        indices.push_back(
-            varies ? Spread(**start, index_type)
-                   : builder.Splat(slice.getStarts()[dim], index_type.getElementType(), sizes));
+        indices.push_back(varies ? Spread(**start, index_type)
+                                 : builder.Splat(slice.getStarts()[dim].fixed(),
+                                                 index_type.getElementType(), sizes));
       }
       if (counts_windows) {
         shape.push_back(whole[dim] / sizes[dim]);
@@ -278,8 +286,8 @@ class Sharer {
       window.push_back(dim);
     }
     Value input = slice.getInput();
-    if (graph::ShapeRef(shape) != whole) {
-      const auto split = mlir::RankedTensorType::get(shape, graph::ElementOf(input));
+    if (SizesRef(shape) != whole) {
+      const auto split = graph::TensorOf(shape, graph::ElementOf(input));
       const graph::Layout layout = *graph::ReshapedLayout(graph::TypeOf(input), shape);
       input = graph::ReshapeOp::create(op_builder, slice.getLoc(), graph::WithLayout(split, layout),
                                        input);

@@ -8,14 +8,16 @@
 // An op that has any other user stays whole, so nothing is ever computed twice.
 
 #include "compiler/passes/estimates.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/windows.h"
 #include "dialects/graph/builder.h"
+#include "dialects/graph/symbols.h"
 
 namespace modelc {
 namespace {
 
-using graph::CountOf;
+using graph::ElementCount;
 using graph::Shape;
 using mlir::Operation;
 using mlir::Value;
@@ -25,19 +27,35 @@ using mlir::Value;
 constexpr double kLargestShare = 0.75;
 
 double ShareOf(const Window& window, Value value) {
-  return static_cast<double>(graph::Product(SizesOf(window))) / CountOf(value);
+  return static_cast<double>(LargeValueOf(graph::Product(SizesOf(window)))) /
+         std::max<int64_t>(LargeCountOf(value), 1);
+}
+
+// Whether the slice could stand where its input is made: its symbols are known there, and its
+// requires have been checked.
+bool IsValidAtInput(graph::SliceOp slice) {
+  const Sizes used = graph::SymbolsUsedBy(slice);
+  Sizes known;
+  for (const Size size : graph::SizesOf(slice.getInput())) size.AddSymbolsTo(known);
+  auto is_known = [&](Size symbol) {
+    return symbol.AsSymbol()->number == 0 || llvm::is_contained(known, symbol);
+  };
+  return used.empty() ||
+         (slice->getBlock() == slice.getInput().getParentBlock() && llvm::all_of(used, is_known));
 }
 
 // The window that covers the op's users, if it has some and they are all slices.
 std::optional<Window> WantedWindow(Operation* op) {
   auto is_plain = [](Value value) {
-    return CountOf(value) > 0 && !graph::TypeOf(value).getEncoding();
+    return ElementCount(value) != 0 && !graph::TypeOf(value).getEncoding();
   };
   std::optional<Window> wanted;
   for (Operation* user : op->getUsers()) {
     auto slice = mlir::dyn_cast<graph::SliceOp>(user);
-    if (!slice || !is_plain(slice) || !is_plain(slice.getInput())) return std::nullopt;
-    wanted = wanted ? Cover(*wanted, WindowOf(slice)) : WindowOf(slice);
+    if (!slice || !is_plain(slice) || !is_plain(slice.getInput()) || !IsValidAtInput(slice))
+      return std::nullopt;
+    wanted = wanted ? Cover(*wanted, WindowOf(slice), graph::SizesOf(slice.getInput()))
+                    : WindowOf(slice);
   }
   return llvm::all_of(op->getOperands(), is_plain) ? wanted : std::nullopt;
 }
@@ -50,23 +68,25 @@ bool PaysForCopies(graph::DotOp dot, const OpWindows& windows, const Costs& cost
   for (auto [operand, window] : llvm::zip(dot->getOperands(), windows.operands)) {
     const double share = ShareOf(window, operand), pass = BytesOf(operand) * costs.per_byte;
     gain += (1 - share) * pass;
-    if (share < 1 && !operand.getDefiningOp<graph::ConstantOp>())
-      gain -= 2 * share * pass + CostOfLaunch(costs);
+    const bool folds = operand.getDefiningOp<graph::ConstantOp>() &&
+                       llvm::none_of(window, std::mem_fn(&Range::is_open));
+    if (share < 1 && !folds) gain -= 2 * share * pass + CostOfLaunch(costs);
   }
   return gain > 0;
 }
 
 // Replaces a slice whose input has shrunk to this window with one that takes the same elements.
 void Redirect(graph::SliceOp slice, const Window& window) {
-  Shape starts, strides;
+  Sizes starts;
+  Shape strides;
   for (auto [range, start, stride, size] :
-       llvm::zip(window, slice.getStarts(), slice.getStrides(), graph::ShapeOf(slice))) {
+       llvm::zip(window, slice.getStarts(), slice.getStrides(), graph::SizesOf(slice))) {
     starts.push_back((start - range.start) / range.stride);
     strides.push_back(size == 1 ? 1 : stride / range.stride);
   }
   mlir::OpBuilder op_builder(slice);
   graph::Builder builder(op_builder, slice.getLoc());
-  slice.replaceAllUsesWith(builder.Slice(slice.getInput(), starts, graph::ShapeOf(slice), strides));
+  slice.replaceAllUsesWith(builder.Slice(slice.getInput(), starts, graph::SizesOf(slice), strides));
   slice.erase();
 }
 
@@ -100,20 +120,21 @@ class Shrinker {
         whole.getDefiningOp()->erase();
     }
     for (Value result : op->getResults())
-      result.setType(graph::TypeOf(result).clone(SizesOf(windows->result)));
+      result.setType(graph::WithSizes(graph::TypeOf(result), SizesOf(windows->result)));
     for (Operation* slice : slices) Redirect(mlir::cast<graph::SliceOp>(slice), windows->result);
     return true;
   }
 
   // A slice of `value` just before `user`. Users that want the same window share it.
   Value Part(Value value, const Window& window, Operation* user) {
-    if (window == WholeWindow(graph::ShapeOf(value))) return value;
+    if (window == WholeWindow(graph::SizesOf(value))) return value;
     auto& [latest_window, latest] = latest_parts_[value];
     if (latest && latest_window == window) {
       latest.getDefiningOp()->moveBefore(user);
       return latest;
     }
-    Shape starts, strides;
+    Sizes starts;
+    Shape strides;
     for (const Range& range : window) {
       starts.push_back(range.start);
       strides.push_back(range.stride);

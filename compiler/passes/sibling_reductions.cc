@@ -1,6 +1,7 @@
 #include "compiler/passes/sibling_reductions.h"
 
 #include "dialects/graph/builder.h"
+#include "dialects/graph/symbols.h"
 #include "llvm/ADT/SetVector.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -60,7 +61,11 @@ ReduceOp Join(ReduceOp first, ReduceOp second) {
 class Merger {
  public:
   explicit Merger(mlir::Block& block) : block_(block) {
-    for (auto [index, op] : llvm::enumerate(block)) positions_[&op] = 2 * index + 1;
+    for (auto [index, op] : llvm::enumerate(block)) {
+      positions_[&op] = 2 * index + 1;
+      for (const Size symbol : graph::SymbolsDefinedBy(&op))
+        definitions_[symbol.encoded()] = 2 * index + 1;
+    }
   }
 
   void Run() {
@@ -96,6 +101,12 @@ class Merger {
     return true;
   }
 
+  bool KnowsSymbolsAt(Operation* op, size_t position) const {
+    return llvm::all_of(graph::SymbolsUsedBy(op), [&](Size symbol) {
+      return definitions_.lookup(symbol.encoded()) < position;
+    });
+  }
+
   // Collects what `op` needs from `position` on, in order. Only cheap ops may move.
   bool CollectProducers(Operation* op, size_t position, size_t depth, Ops& moved) const {
     for (Value operand : op->getOperands()) {
@@ -103,7 +114,8 @@ class Merger {
       if (positions_.lookup(producer) < position || moved.contains(producer)) continue;
       if (depth + moved.size() >= kMaxMovedOps ||
           !mlir::isa<graph::Elementwise, graph::BroadcastOp, graph::ReshapeOp, graph::ConstantOp,
-                     graph::IotaOp>(producer) ||
+                     graph::IotaOp, graph::SizeOp>(producer) ||
+          !KnowsSymbolsAt(producer, position) ||
           !CollectProducers(producer, position, depth + 1, moved)) {
         return false;
       }
@@ -114,6 +126,7 @@ class Merger {
 
   mlir::Block& block_;
   llvm::DenseMap<Operation*, size_t> positions_;  // 0 outside the block.
+  llvm::DenseMap<int64_t, size_t> definitions_;   // The positions that define symbols.
   llvm::DenseMap<Value, ReduceOp> readers_;       // The latest of each source.
 };
 

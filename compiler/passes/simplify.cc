@@ -1,6 +1,7 @@
 // graph-simplify: applies the rewrites of rewrites.h and merges equal ops, until nothing changes.
 
 #include "compiler/constants.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrites.h"
 #include "mlir/IR/Dominance.h"
@@ -39,7 +40,7 @@ class Rewrite : public mlir::OpInterfaceRewritePattern<graph::Primitive> {
 };
 
 mlir::LogicalResult RemoveTrueAssertion(graph::AssertOp op, mlir::PatternRewriter& rewriter) {
-  if (graph::CountOf(op.getCondition()) > 0 && !IsSplatOf(op.getCondition(), 1)) {
+  if (graph::ElementCount(op.getCondition()) != 0 && !IsSplatOf(op.getCondition(), 1)) {
     return rewriter.notifyMatchFailure(op, "it may fail");
   }
   rewriter.eraseOp(op);
@@ -55,12 +56,14 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
     mlir::eliminateCommonSubExpressions(rewriter, dominance, function, &merged);
     return merged;
   };
+  EraseUnusedSizes(function.front(), /*ignores_requires=*/true);
   // Equal ops are merged before they are folded too, since large constants are never compared.
   merge();
   for (int round = 0; round < kMaxRounds; ++round) {
     if (failed(ApplyRewrites(function))) return mlir::failure();
     if (!merge()) break;
   }
+  EraseUnusedSizes(function.front(), /*ignores_requires=*/false);
   function.walk([&](graph::BarrierOp barrier) { rewriter.replaceOp(barrier, barrier.getInput()); });
   return mlir::success();
 }

@@ -27,6 +27,7 @@ namespace {
 using graph::ConcatOp;
 using graph::Shape;
 using graph::ShapeOf;
+using graph::SizesOf;
 using mlir::Value;
 using Piece = llvm::ArrayRef<Value>;
 
@@ -64,8 +65,7 @@ mlir::RankedTensorType TypeToBuild(ConcatOp root, size_t leaves) {
   const int64_t dim = root.getDim();
   graph::Layout layout = graph::LayoutOf(type);
   if (!layout.tiled_dims.empty() || graph::IterationOrder(type).back() != dim ||
-      std::cmp_not_equal(graph::ShapeOf(type)[dim], leaves) ||
-      graph::CountOf(root) / leaves < kWholeVector) {
+      SizesOf(type)[dim] != leaves || graph::TypicalCountOf(root) / leaves < kWholeVector) {
     return type;
   }
   llvm::erase(layout.order, dim);
@@ -79,6 +79,9 @@ class Splitter {
       : type_(type), dim_(root.getDim()), op_builder_(root), builder_(op_builder_, root.getLoc()) {}
 
   Value Split(Piece leaves, const Costs& costs) {
+    // The places of open pieces are no constants, and their times are not known.
+    if (llvm::any_of(leaves, [](Value leaf) { return graph::IsOpen(leaf); }))
+      return JoinInLevels(leaves);
     const double launch_bytes = CostOfLaunch(costs) / costs.per_byte;
     // Pieces of unequal inputs need a kernel each, so they have as many inputs as they can.
     const bool are_equal = llvm::all_equal(mlir::ValueRange(leaves).getTypes());
@@ -114,10 +117,10 @@ class Splitter {
 
   Value Join(Piece piece) {
     if (piece.size() == 1) return piece[0];
-    Shape shape(graph::ShapeOf(type_));
+    Sizes shape(SizesOf(type_));
     shape[dim_] = 0;
-    for (Value input : piece) shape[dim_] += ShapeOf(input)[dim_];
-    const auto plain = mlir::RankedTensorType::get(shape, type_.getElementType());
+    for (Value input : piece) shape[dim_] += SizesOf(input)[dim_];
+    const auto plain = graph::TensorOf(shape, type_.getElementType());
     return ConcatOp::create(op_builder_, builder_.location(),
                             graph::WithLayout(plain, graph::LayoutOf(type_)), piece, dim_);
   }
@@ -177,7 +180,7 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {
   bool changed = false;
   for (ConcatOp root : roots) {
     const llvm::SmallVector<Value> leaves = LeavesOf(root);
-    auto is_empty = [](Value leaf) { return graph::CountOf(leaf) == 0; };
+    auto is_empty = [](Value leaf) { return graph::ElementCount(leaf) == 0; };
     if (leaves.size() <= kMostConcatInputs || llvm::any_of(leaves, is_empty)) continue;
     Value joined = Splitter(root, TypeToBuild(root, leaves.size())).Split(leaves, costs);
     if (joined.getType() != root.getType()) {

@@ -9,6 +9,7 @@
 
 #include "compiler/combiners.h"
 #include "compiler/indexing/scatter_runs.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/passes.h"
 #include "dialects/graph/builder.h"
 
@@ -18,7 +19,7 @@ namespace {
 using graph::Builder;
 using graph::Join;
 using graph::Shape;
-using graph::ShapeOf;
+using graph::SizesOf;
 using mlir::Value;
 using mlir::ValueRange;
 
@@ -30,33 +31,40 @@ constexpr int64_t kPartsForThreads = 64;
 // A part's sums must count as long, or they would be left to drift before they are added up.
 constexpr int64_t kShortestPart = kLongestWholeSum + 1;
 
-int64_t PartsFor(graph::ScatterOp scatter, const ScatterRuns& runs) {
-  const int64_t most = std::min(runs.serial.size / kShortestPart,
-                                graph::CountOf(scatter.getUpdates()[0]) /
-                                    (kUpdatesPerElement * graph::CountOf(scatter.getResult(0))));
-  const int64_t own_items = runs.batch.size * runs.columns.size / runs.row_width;
-  const int64_t wanted = std::min(most, kPartsForThreads / own_items);
-  if (wanted < 2) return 1;
+// Open updates may be few, and even then pay for a pass over the table. So that has to be small.
+constexpr int64_t kLargestTableOfOpenUpdates = 4096;
+
+Size PartsFor(graph::ScatterOp scatter, const ScatterRuns& runs) {
+  const Size table = graph::ElementCount(scatter.getResult(0));
+  const Size most =
+      MinSize(runs.serial.size / kShortestPart,
+              graph::ElementCount(scatter.getUpdates()[0]) / (kUpdatesPerElement * table));
+  const int64_t own_items = (runs.batch.size * runs.columns.size / runs.row_width).typical();
+  const Size limited = MinSize(most, kPartsForThreads / own_items);
+  if (limited.most() < 2) return 1;
+  if (limited.is_open())
+    return table.most() <= kLargestTableOfOpenUpdates ? MaxSize(limited, 1) : 1;
+  const int64_t wanted = limited.fixed();
   // Equal parts need no padding.
   for (int64_t parts = wanted; 2 * parts > wanted; --parts) {
-    if (runs.serial.size % parts == 0) return parts;
+    if (runs.serial.size.IsMultipleOf(parts)) return parts;
   }
   return wanted;
 }
 
 // Rearranges updates or indices as [parts, serial, the other dimensions...].
-Value InParts(Value value, Value padding, const LoopRun& serial, int64_t parts, Builder& builder) {
+Value InParts(Value value, Value padding, const LoopRun& serial, Size parts, Builder& builder) {
   const Shape others = graph::OtherDims(graph::RankOf(value), serial.dims);
-  const Shape sizes = graph::Pick(ShapeOf(value), others), none(others.size(), 0);
-  const int64_t length = llvm::divideCeil(serial.size, parts);
+  const Sizes sizes = graph::Pick(SizesOf(value), others);
+  const Size length = CeilDiv(serial.size, parts);
   value = builder.Transpose(value, Join(serial.dims, others));
   value = builder.Reshape(value, Join(serial.size, sizes));
-  value = builder.Pad(value, padding, Join(0, none), Join(parts * length - serial.size, none));
+  value = PadTo(builder, value, padding, 0, parts * length);
   return builder.Reshape(value, Join(parts, length, sizes));
 }
 
 // An index must stay a broadcast, since that shows along which dimensions it is the same.
-Value IndexInParts(Value index, const LoopRun& serial, graph::ShapeRef shape, Builder& builder) {
+Value IndexInParts(Value index, const LoopRun& serial, SizesRef shape, Builder& builder) {
   Value own = index;
   for (int64_t dim : graph::OtherDims(graph::RankOf(index), serial.dims)) {
     if (!VariesAlong(index, dim)) own = builder.SliceDim(own, dim, 0, 1);
@@ -70,12 +78,16 @@ void Split(graph::ScatterOp scatter) {
   const bool is_sum = IsFloatSum(scatter.getCombiner());
   if (!combines || (!is_sum && DependsOnOrder(scatter.getCombiner())) ||
       graph::TypeOf(scatter.getResult(0)).getEncoding() ||
-      graph::CountOf(scatter.getResult(0)) == 0 || graph::CountOf(scatter.getUpdates()[0]) == 0) {
+      graph::ElementCount(scatter.getResult(0)) == 0 ||
+      graph::ElementCount(scatter.getUpdates()[0]) == 0) {
     return;
   }
   const ScatterRuns runs(scatter);
-  if (runs.has_sliding_windows || runs.row_width > kWidestRow) return;
-  const int64_t parts = PartsFor(scatter, runs);
+  // IndexInParts takes the first of the columns, so there must be one.
+  if (runs.has_sliding_windows || runs.columns.size.is_open() || runs.batch.size.is_open() ||
+      runs.row_width.most() > kWidestRow)
+    return;
+  const Size parts = PartsFor(scatter, runs);
   if (parts == 1) return;
 
   mlir::OpBuilder op_builder(scatter);
@@ -98,14 +110,14 @@ void Split(graph::ScatterOp scatter) {
       InParts(widen(scatter.getUpdates()[0]), identity, runs.serial, parts, builder);
   Builder::Values indices;
   for (const Value index : scatter.getIndices())
-    indices.push_back(IndexInParts(index, runs.serial, ShapeOf(updates), builder));
+    indices.push_back(IndexInParts(index, runs.serial, SizesOf(updates), builder));
   Shape indexed, window = {0};
   for (int64_t dim : scatter.getIndexed()) indexed.push_back(dim + 1);
   const Shape others = graph::OtherDims(graph::RankOf(scatter.getUpdates()[0]), runs.serial.dims);
   for (int64_t dim : scatter.getWindow())
     window.push_back(dim == graph::kNoDim ? dim : 2 + (llvm::find(others, dim) - others.begin()));
 
-  const Value empty = builder.BroadcastTo(identity, Join(parts, ShapeOf(input)));
+  const Value empty = builder.BroadcastTo(identity, Join(parts, SizesOf(input)));
   const Value tables = builder.Scatter(empty, updates, indices, indexed, window, combine)[0];
   const Value result = combine(input, builder.Reduce(tables, identity, 0, combine))[0];
   scatter.getResult(0).replaceAllUsesWith(

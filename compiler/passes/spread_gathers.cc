@@ -33,8 +33,9 @@ bool IsGathered(Value value, const Costs& costs, int steps = 6) {
 
 void Spread(graph::ReduceOp reduce, const Costs& costs) {
   const Value input = reduce.getInputs()[0];
+  if (graph::IsOpen(input)) return;
   const int64_t terms = CountOf(input);
-  // ArrangeReductions splits a longer one.
+  // ArrangeReductions splits a longer one, as it does an open one.
   if (reduce.getNumResults() > 1 || graph::RankOf(reduce.getResult(0)) > 0 || terms < kLeastTerms ||
       terms > costs.longest_row || graph::TypeOf(input).getEncoding() ||
       !IsGathered(input, costs)) {

@@ -12,6 +12,7 @@
 #include "compiler/constants.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrites.h"
+#include "dialects/graph/symbols.h"
 
 namespace modelc {
 namespace {
@@ -153,7 +154,7 @@ class Rewriter {
                            ShapeRef low, ShapeRef counts) {
     auto tiles = graph::ToTilesOp::create(ops_, conv_.getLoc(), images.getType(), images, matrix,
                                           step, low, counts);
-    tiles.getResult().setType(tiles.getType().clone(*tiles.inferShape()));
+    tiles.getResult().setType(graph::WithSizes(tiles.getType(), *tiles.inferShape()));
     return tiles;
   }
 
@@ -190,8 +191,10 @@ class Rewriter {
 
 bool IsPlain(graph::ConvOp conv) {
   const Shape ones = {1, 1};
-  return conv.getStrides() == ShapeRef(ones) && conv.getDilations() == ShapeRef(ones) &&
-         conv.getGroups() == 1 && !conv.getHighest() && graph::ElementOf(conv.getInput()).isF32();
+  // The numbers of blocks are integers, and the limit on memory needs the number of images.
+  return !graph::HasOpenSizes(conv) && conv.getStrides() == ShapeRef(ones) &&
+         conv.getDilations() == ShapeRef(ones) && conv.getGroups() == 1 && !conv.getHighest() &&
+         graph::ElementOf(conv.getInput()).isF32();
 }
 
 mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {

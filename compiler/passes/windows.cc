@@ -8,11 +8,10 @@ namespace modelc {
 namespace {
 
 using graph::Shape;
-using graph::ShapeOf;
 using graph::ShapeRef;
 
 // With a stride of 1 if it has a single position, so that equal ranges compare equal.
-Range Between(int64_t first, int64_t last, int64_t stride) {
+Range Between(Size first, Size last, int64_t stride) {
   return first == last ? Range{first} : Range{first, (last - first) / stride + 1, stride};
 }
 
@@ -25,21 +24,28 @@ void Follow(Window& operand, ShapeRef dims, llvm::ArrayRef<Range> ranges) {
 
 // A reshape regroups runs of dimensions that have the same product. This handles one such run, from
 // the sizes `from` to the sizes `to`, none of which is 1. It may widen `result`.
-Window UnreshapeRun(ShapeRef from, ShapeRef to, Window& result) {
-  int64_t first = 0, last = 0, step = 0, long_ranges = 0;
+Window UnreshapeRun(SizesRef from, SizesRef to, Window& result) {
+  Size first = 0, last = 0, step = 0, count = 1;
+  int64_t long_ranges = 0;
   for (auto [range, stride] : llvm::zip(result, graph::RowMajorStrides(to))) {
     first += range.start * stride;
     last += range.last() * stride;
     step += StepOf(range) * stride;
-    long_ranges += range.size > 1;
+    count *= range.size;
+    long_ranges += range.size != 1;
   }
   // The last token of each sequence in [batch, tokens] is every so many rows of [batch · tokens].
-  if (from.size() == 1 && long_ranges <= 1) return {Between(first, last, step)};
-
+  if (from.size() == 1 && long_ranges <= 1 && step.is_fixed() && from[0] == graph::Product(to))
+    return {Range{first, count, std::max<int64_t>(step.fixed(), 1)}};
+  if (from.is_open() || to.is_open() || first.is_open() || last.is_open()) {
+    result = WholeWindow(to);
+    return WholeWindow(from);
+  }
   // Otherwise only the major dimensions are cut, at places where both shapes start a new line.
-  const int64_t line = std::lcm(graph::Product(from.drop_front()), graph::Product(to.drop_front()));
-  auto lines_of = [&, begin = first / line * line, end = (last / line + 1) * line](ShapeRef sizes) {
-    const int64_t inner = graph::Product(sizes.drop_front());
+  const int64_t line =
+      std::lcm(graph::Product(from.drop_front()).fixed(), graph::Product(to.drop_front()).fixed());
+  auto lines_of = [&, begin = first / line * line, end = (last / line + 1) * line](SizesRef sizes) {
+    const Size inner = graph::Product(sizes.drop_front());
     Window window = WholeWindow(sizes);
     window[0] = Between(begin / inner, end / inner - 1, 1);
     return window;
@@ -48,23 +54,28 @@ Window UnreshapeRun(ShapeRef from, ShapeRef to, Window& result) {
   return lines_of(from);
 }
 
-Shape LongDims(ShapeRef shape) {
+Shape LongDims(SizesRef shape) {
   return llvm::filter_to_vector<6>(graph::Sequence(0, std::ssize(shape)),
-                                   [&](int64_t dim) { return shape[dim] > 1; });
+                                   [&](int64_t dim) { return shape[dim] != 1; });
+}
+
+// How many of the first sizes of each make the shortest run. It is all of them if algebra finds
+// none.
+std::pair<size_t, size_t> FirstRun(SizesRef from, SizesRef to) {
+  for (size_t taken = 1; taken <= from.size(); ++taken) {
+    const Size product = graph::Product(from.take_front(taken));
+    for (size_t given = 1; given <= to.size(); ++given) {
+      if (graph::Product(to.take_front(given)) == product) return {taken, given};
+    }
+  }
+  return {from.size(), to.size()};
 }
 
 void Narrow(graph::ReshapeOp reshape, OpWindows& windows) {
-  const ShapeRef from = ShapeOf(reshape.getInput()), to = ShapeOf(reshape);
+  const SizesRef from = graph::SizesOf(reshape.getInput()), to = graph::SizesOf(reshape);
   const Shape from_dims = LongDims(from), to_dims = LongDims(to);
-  for (ShapeRef sources = from_dims, targets = to_dims; !sources.empty();) {
-    size_t taken = 1, given = 1;
-    for (int64_t have = from[sources[0]], want = to[targets[0]]; have != want;) {
-      if (have < want) {
-        have *= from[sources[taken++]];
-      } else {
-        want *= to[targets[given++]];
-      }
-    }
+  for (ShapeRef sources = from_dims, targets = to_dims; !sources.empty() || !targets.empty();) {
+    const auto [taken, given] = FirstRun(graph::Pick(from, sources), graph::Pick(to, targets));
     const ShapeRef source_run = sources.take_front(taken), target_run = targets.take_front(given);
     Window ranges(graph::Pick(windows.result, target_run));
     Follow(windows.operands[0], source_run,
@@ -81,7 +92,7 @@ void Narrow(graph::Elementwise, OpWindows& windows) {
 
 void Narrow(graph::BroadcastOp broadcast, OpWindows& windows) {
   for (auto [range, dim] : llvm::zip(windows.operands[0], broadcast.getDims())) {
-    if (range.size > 1) range = windows.result[dim];
+    if (range.size != 1) range = windows.result[dim];
   }
 }
 
@@ -91,7 +102,7 @@ void Narrow(graph::TransposeOp transpose, OpWindows& windows) {
 
 void Narrow(graph::ConcatOp concat, OpWindows& windows) {
   const Shape others = graph::OtherDims(graph::RankOf(concat), concat.getDim());
-  windows.result[concat.getDim()] = {.size = ShapeOf(concat)[concat.getDim()]};
+  windows.result[concat.getDim()] = {.size = graph::SizesOf(concat)[concat.getDim()]};
   for (Window& operand : windows.operands)
     Follow(operand, others, graph::Pick(windows.result, others));
 }
@@ -105,7 +116,7 @@ void Narrow(graph::ReduceOp reduce, OpWindows& windows) {
 // Only the first ranks can be found without the others.
 void Narrow(graph::SortOp sort, OpWindows& windows) {
   Range& ranks = windows.result[sort.getDim()];
-  ranks = {.size = ranks.last() + 1};
+  ranks = {.size = ranks.is_open() ? graph::SizesOf(sort)[sort.getDim()] : ranks.last() + 1};
   const Shape others = graph::OtherDims(graph::RankOf(sort), sort.getDim());
   for (Window& keys : windows.operands) Follow(keys, others, graph::Pick(windows.result, others));
 }
@@ -133,29 +144,37 @@ void Narrow(graph::DotOp dot, OpWindows& windows) {
 
 }  // namespace
 
-Window WholeWindow(ShapeRef shape) {
-  return llvm::map_to_vector<4>(shape, [](int64_t size) { return Range{.size = size}; });
+Window WholeWindow(SizesRef shape) {
+  return llvm::map_to_vector<4>(shape, [](Size size) { return Range{.size = size}; });
 }
 
 Window WindowOf(graph::SliceOp slice) {
   Window window;
   for (auto [start, size, stride] :
-       llvm::zip(slice.getStarts(), ShapeOf(slice), slice.getStrides())) {
-    const int64_t end = start + (size - 1) * stride;
-    window.push_back(Between(std::min(start, end), std::max(start, end), std::abs(stride)));
+       llvm::zip(slice.getStarts(), graph::SizesOf(slice), slice.getStrides())) {
+    const Size end = start + (size - 1) * stride;
+    window.push_back({stride > 0 ? start : end, size, size == 1 ? 1 : std::abs(stride)});
   }
   return window;
 }
 
-Shape SizesOf(const Window& window) {
+Sizes SizesOf(const Window& window) {
   return llvm::map_to_vector<6>(window, [](const Range& range) { return range.size; });
 }
 
-Window Cover(const Window& a, const Window& b) {
+Window Cover(const Window& a, const Window& b, SizesRef shape) {
   Window both;
-  for (auto [x, y] : llvm::zip_equal(a, b)) {
-    const int64_t stride = std::gcd(std::gcd(StepOf(x), StepOf(y)), x.start - y.start);
-    both.push_back(Between(std::min(x.start, y.start), std::max(x.last(), y.last()), stride));
+  for (auto [x, y, whole] : llvm::zip_equal(a, b, shape)) {
+    const Size distance = x.start - y.start;
+    if (x == y) {
+      both.push_back(x);
+    } else if (x.size.is_open() || y.size.is_open() || distance.is_open()) {
+      // An open range may be empty, and its start then means nothing.
+      both.push_back({.size = whole});
+    } else {
+      const int64_t stride = std::gcd(std::gcd(StepOf(x), StepOf(y)), distance.fixed());
+      both.push_back(Between(MinSize(x.start, y.start), MaxSize(x.last(), y.last()), stride));
+    }
   }
   return both;
 }
@@ -165,7 +184,7 @@ std::optional<OpWindows> WindowsFor(mlir::Operation* op, const Window& wanted) {
     return std::nullopt;
   OpWindows windows{.result = wanted};
   for (mlir::Value operand : op->getOperands())
-    windows.operands.push_back(WholeWindow(ShapeOf(operand)));
+    windows.operands.push_back(WholeWindow(graph::SizesOf(operand)));
   return llvm::TypeSwitch<mlir::Operation*, std::optional<OpWindows>>(op)
       .Case<graph::Elementwise, graph::BroadcastOp, graph::TransposeOp, graph::ReshapeOp,
             graph::ConcatOp, graph::ReduceOp, graph::SortOp, graph::GatherOp, graph::DotOp>(

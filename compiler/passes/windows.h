@@ -12,20 +12,22 @@ namespace modelc {
 // The positions start, start + stride, ... along one dimension. The stride is positive.
 struct Range {
   bool operator==(const Range&) const = default;
-  int64_t last() const { return start + (size - 1) * stride; }
+  bool is_open() const { return start.is_open() || size.is_open(); }
+  Size last() const { return start + (size - 1) * stride; }
 
-  int64_t start = 0, size = 1, stride = 1;
+  Size start = 0, size = 1;
+  int64_t stride = 1;
 };
 
 // A range for each dimension.
 using Window = llvm::SmallVector<Range, 4>;
 
-Window WholeWindow(graph::ShapeRef shape);
+Window WholeWindow(SizesRef shape);
 // What the slice reads of its input.
 Window WindowOf(graph::SliceOp slice);
-graph::Shape SizesOf(const Window& window);
-// The smallest window that holds both.
-Window Cover(const Window& a, const Window& b);
+Sizes SizesOf(const Window& window);
+// The smallest window of a tensor of this shape that is sure to hold both.
+Window Cover(const Window& a, const Window& b, SizesRef shape);
 
 // An op with the same attributes computes the window `result` from these windows of its operands.
 struct OpWindows {

@@ -26,6 +26,7 @@ module(
         "//compiler/indexing:accuracy",
         "//compiler/indexing:attention",
         "//compiler/passes:block_order",
+        "//compiler/passes:open_sizes",
         "//dialects/graph:builder",
     ],
 )

@@ -1,18 +1,19 @@
 #include "compiler/passes/attention/forward_match.h"
 
 #include "compiler/constants.h"
+#include "compiler/passes/open_sizes.h"
 
 namespace modelc::attention {
 namespace {
 
 using graph::Join;
 using graph::Shape;
-using graph::ShapeOf;
+using graph::SizesOf;
 
 // A variable that should have been two, of which the second has this size.
 struct Split {
   const Atom* variable;
-  int64_t minor;
+  Size minor;
 };
 
 // Visits what element-wise ops and moves lead back to from an access, nearest first. It does not go
@@ -49,12 +50,12 @@ Access Behind(Access access) {
 class Matcher {
  public:
   // `digits` has the sizes of the variables of each dimension of the probabilities.
-  Matcher(graph::DotOp second, int side, llvm::ArrayRef<Shape> digits)
+  Matcher(graph::DotOp second, int side, llvm::ArrayRef<Sizes> digits)
       : second_(second), side_(side), own_(DotSide::Of(second, side)) {
     match_.space = std::make_unique<IndexSpace>();
-    for (const Shape& sizes : digits) {
-      const Point& variables = variables_.emplace_back(llvm::map_to_vector<4>(
-          sizes, [&](int64_t size) { return match_.space->Variable(size); }));
+    for (const Sizes& sizes : digits) {
+      const Point& variables = variables_.emplace_back(
+          llvm::map_to_vector<4>(sizes, [&](Size size) { return match_.space->Variable(size); }));
       point_.push_back(Linearize(variables, sizes));
     }
   }
@@ -69,11 +70,11 @@ class Matcher {
   }
 
   // After Match: splits a variable that a reshape divides, if there was one.
-  bool Refine(llvm::MutableArrayRef<Shape> digits) const {
+  bool Refine(llvm::MutableArrayRef<Sizes> digits) const {
     for (auto [variables, sizes] : llvm::zip(variables_, digits)) {
       if (!split_ || !llvm::is_contained(variables, Index(split_->variable))) continue;
       const size_t digit = llvm::find(variables, Index(split_->variable)) - variables.begin();
-      sizes[digit] /= split_->minor;
+      sizes[digit] = *ExactQuotient(sizes[digit], split_->minor);
       sizes.insert(sizes.begin() + digit + 1, split_->minor);
       return true;
     }
@@ -82,15 +83,16 @@ class Matcher {
 
  private:
   Point VariablesAlong(graph::ShapeRef dims) const {
-    return *VariablesOf(graph::Pick(point_, dims), graph::Pick(ShapeOf(own_.value), dims));
+    return *VariablesOf(graph::Pick(point_, dims), graph::Pick(SizesOf(own_.value), dims));
   }
 
   void LabelSecondDot() {
     match_.batch = VariablesAlong(own_.batch);
     match_.rows = VariablesAlong(own_.free);
     // The longest comes last, so that neighbouring queries are neighbours in the sequence.
-    llvm::stable_sort(match_.rows,
-                      [](const Index& a, const Index& b) { return a.max() < b.max(); });
+    llvm::stable_sort(match_.rows, [](const Index& a, const Index& b) {
+      return LargeValueOf(a.max()) < LargeValueOf(b.max());
+    });
     match_.key = point_[own_.depth[0]];
 
     const DotSide other = DotSide::Of(second_, 1 - side_);
@@ -112,7 +114,7 @@ class Matcher {
       for (const Index& index : access.point) {
         for (auto [atom, factor] : index.terms()) {
           const Atom* whole = atom->IsLeaf() ? nullptr : atom->dividend.AsAtom();
-          if (!whole || whole->size % atom->divisor != 0) continue;
+          if (!whole || !ExactQuotient(whole->size, atom->divisor)) continue;
           if (llvm::is_contained(Concat(match_.batch, match_.rows), Index(whole)))
             split_ = Split{whole, atom->divisor};
         }
@@ -176,7 +178,7 @@ class Matcher {
       if (products.value.getDefiningOp()->getBlock() != second_->getBlock()) continue;
       auto operands =
           OperandsOf(products.value.getDefiningOp<graph::DotOp>(), products.point,
-                     [&](int64_t size) { return match_.depth = match_.space->Variable(size); });
+                     [&](Size size) { return match_.depth = match_.space->Variable(size); });
       if (!operands) continue;
       auto& [queries, keys] = *operands;
       const Point of_keys = Concat(match_.batch, match_.key, match_.depth);
@@ -216,11 +218,11 @@ Access ResultOf(graph::DotOp dot, PointRef lhs, PointRef rhs) {
 }
 
 std::optional<std::array<Access, 2>> OperandsOf(graph::DotOp dot, PointRef point,
-                                                llvm::function_ref<Index(int64_t)> depth) {
-  const Shape summed = graph::Pick(ShapeOf(dot.getLhs()), dot.getLhsContracting());
-  if (llvm::count_if(summed, [](int64_t size) { return size > 1; }) != 1) return std::nullopt;
-  const Point along = llvm::map_to_vector<4>(
-      summed, [&](int64_t size) { return size > 1 ? depth(size) : Index(); });
+                                                llvm::function_ref<Index(Size)> depth) {
+  const Sizes summed = graph::Pick(SizesOf(dot.getLhs()), dot.getLhsContracting());
+  if (llvm::count_if(summed, [](Size size) { return size != 1; }) != 1) return std::nullopt;
+  const Point along =
+      llvm::map_to_vector<4>(summed, [&](Size size) { return size != 1 ? depth(size) : Index(); });
   const PointRef batch = point.take_front(dot.getLhsBatch().size());
   PointRef free = point.drop_front(batch.size());
   std::array<Access, 2> operands;
@@ -248,15 +250,19 @@ llvm::SmallVector<Access> DotsBehind(const Access& access) {
 std::optional<ForwardMatch> ForwardMatch::Find(graph::DotOp second, int side) {
   constexpr int kMostSplits = 4;
   const DotSide own = DotSide::Of(second, side);
-  if (own.depth.size() != 1 || ShapeOf(own.value)[own.depth[0]] < 2 || !graph::IsFloat(second))
+  if (own.depth.size() != 1 || SizesOf(own.value)[own.depth[0]].most() < 2 ||
+      !graph::IsFloat(second))
     return std::nullopt;
-  auto digits = llvm::map_to_vector(ShapeOf(own.value), [](int64_t size) { return Shape{size}; });
+  auto digits = llvm::map_to_vector(SizesOf(own.value), [](Size size) { return Sizes{size}; });
   std::optional<ForwardMatch> finest;
   for (int splits = 0; splits <= kMostSplits; ++splits) {
     Matcher matcher(second, side, digits);
     if (std::optional<ForwardMatch> match = matcher.Match()) finest = std::move(match);
     if (!matcher.Refine(digits)) break;
   }
+  // The kernels keep a query and its output in fast memory.
+  if (finest && SizesRef(SizesOf(Concat(finest->depth, finest->columns))).is_open())
+    return std::nullopt;
   return finest;
 }
 

@@ -48,7 +48,7 @@ struct ForwardMatch {
 // The operands of a dot whose result is labelled, if it sums over a single dimension, for which
 // `depth` gives the variable from its size.
 std::optional<std::array<Access, 2>> OperandsOf(graph::DotOp dot, PointRef point,
-                                                llvm::function_ref<Index(int64_t)> depth);
+                                                llvm::function_ref<Index(Size)> depth);
 
 // A dot's dimensions in one of its operands.
 struct DotSide {

@@ -25,26 +25,27 @@ Access Behind(Access access, llvm::function_ref<bool(int64_t from, int64_t to)> 
 
 }  // namespace
 
-Shape SizesOf(PointRef variables) {
+Sizes SizesOf(PointRef variables) {
   return llvm::map_to_vector<6>(variables,
                                 [](const Index& variable) { return variable.max() + 1; });
 }
 
 bool AreSame(PointRef a, PointRef b) { return std::ranges::is_permutation(a, b); }
 
-std::optional<Point> VariablesOf(PointRef point, graph::ShapeRef shape) {
+std::optional<Point> VariablesOf(PointRef point, SizesRef shape) {
   Point variables;
   for (auto [index, size] : llvm::zip_equal(point, shape)) {
-    auto digits = llvm::to_vector(index.terms());
-    llvm::sort(digits, [](const auto& a, const auto& b) { return a.factor > b.factor; });
-    int64_t unit = size;
-    for (auto [atom, factor] : digits) {
-      if (atom->kind != Atom::Kind::kVariable || factor * atom->size != unit ||
-          llvm::is_contained(variables, Index(atom))) {
+    Size unit = size;
+    for (size_t digits = 0; digits < index.terms().size(); ++digits) {
+      const Index::Term* digit = llvm::find_if(index.terms(), [&](const Index::Term& term) {
+        return term.factor * term.atom->size == unit;
+      });
+      if (digit == index.terms().end() || digit->atom->kind != Atom::Kind::kVariable ||
+          llvm::is_contained(variables, Index(digit->atom))) {
         return std::nullopt;
       }
-      variables.emplace_back(atom);
-      unit = factor;
+      variables.emplace_back(digit->atom);
+      unit = digit->factor;
     }
     if (unit != 1 || index.constant() != 0) return std::nullopt;
   }
@@ -86,14 +87,15 @@ Value Arrange(graph::Builder& builder, const Access& access, PointRef variables)
     dims.push_back(dim);
   }
   const Value ordered = builder.Transpose(builder.Reshape(access.value, SizesOf(own)), order);
-  const Shape shape = SizesOf(variables);
-  return graph::Product(shape) == graph::CountOf(ordered) ? builder.Reshape(ordered, shape)
-                                                          : builder.Broadcast(ordered, shape, dims);
+  const Sizes shape = SizesOf(variables);
+  return graph::Product(shape) == graph::ElementCount(ordered)
+             ? builder.Reshape(ordered, shape)
+             : builder.Broadcast(ordered, shape, dims);
 }
 
 Value ArrangeLike(graph::Builder& builder, Value tensor, PointRef variables, const Access& like) {
   const Value ordered = Arrange(builder, {tensor, Point(variables)}, *VariablesOf(like));
-  return builder.Convert(builder.Reshape(ordered, graph::ShapeOf(like.value)),
+  return builder.Convert(builder.Reshape(ordered, graph::SizesOf(like.value)),
                          graph::ElementOf(like.value));
 }
 

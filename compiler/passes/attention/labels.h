@@ -22,15 +22,15 @@ Point Concat(const Points&... points) {
   return all;
 }
 
-graph::Shape SizesOf(PointRef variables);
+Sizes SizesOf(PointRef variables);
 
 // Whether the lists have the same variables, in any order.
 bool AreSame(PointRef a, PointRef b);
 
 // The variables of a point that is labelled in this shape, from the most significant on.
-std::optional<Point> VariablesOf(PointRef point, graph::ShapeRef shape);
+std::optional<Point> VariablesOf(PointRef point, SizesRef shape);
 inline std::optional<Point> VariablesOf(const Access& access) {
-  return VariablesOf(access.point, graph::ShapeOf(access.value));
+  return VariablesOf(access.point, graph::SizesOf(access.value));
 }
 
 // Whether it is labelled, with just these variables.

@@ -1,6 +1,7 @@
 #include "compiler/passes/attention/masks.h"
 
 #include "compiler/constants.h"
+#include "compiler/passes/open_sizes.h"
 
 namespace modelc::attention {
 namespace {
@@ -71,7 +72,7 @@ Hiding HidingOf(Value value, const UsesMatch& uses) {
   if (!mlir::isa<graph::AddOp>(op)) return {};
   if (hiding.ceiling > kAbsorbingScore) hiding = {};
   const Access bias = BehindWidening({other, point});
-  if (!number && kLeastSharing * graph::CountOf(bias.value) <= graph::CountOf(value)) {
+  if (!number && kLeastSharing * LargeCountOf(bias.value) <= LargeCountOf(value)) {
     hiding.conditions.push_back({bias, Condition::Kind::kAbsorbing});
     hiding.ceiling = std::max(hiding.ceiling, kAbsorbingScore);
   }
@@ -82,7 +83,7 @@ Hiding HidingOf(Value value, const UsesMatch& uses) {
 // `variables` end with the key.
 graph::Builder::Values BuildRange(graph::Builder& builder, llvm::ArrayRef<Condition> conditions,
                                   PointRef variables) {
-  const graph::Shape shape = SizesOf(variables);
+  const Sizes shape = SizesOf(variables);
   const mlir::Type i32 = builder.op_builder().getI32Type();
   Value hidden = builder.Splat(0, builder.op_builder().getI1Type(), shape);
   for (const Condition& condition : conditions) {
@@ -94,7 +95,8 @@ graph::Builder::Values BuildRange(graph::Builder& builder, llvm::ArrayRef<Condit
   }
   const int64_t key_dim = std::ssize(shape) - 1;
   const Value keys = builder.Iota(i32, shape, key_dim);
-  const Value count = builder.Splat(shape.back(), i32);
+  builder.Require(INT32_MAX - shape.back(), "attention with a mask cannot have 2^31 keys or more");
+  const Value count = SizeAs(builder, shape.back(), i32);
   const Value zero = builder.Splat(0, i32);
   return builder.Reduce(
       {builder.Select(hidden, count, keys), builder.Select(hidden, zero, builder.Add(keys, 1.0))},
@@ -106,8 +108,8 @@ graph::Builder::Values BuildRange(graph::Builder& builder, llvm::ArrayRef<Condit
 }  // namespace
 
 std::optional<Visibility> MaskFinder::Find(const ForwardMatch& forward, const UsesMatch& uses) {
-  const int64_t keys = forward.key.max() + 1;
-  if (keys < kLeastKeys || keys > INT32_MAX) return std::nullopt;
+  const Size keys = forward.key.max() + 1;
+  if (LargeValueOf(keys) < kLeastKeys || keys.least() > INT32_MAX) return std::nullopt;
   Hiding hiding = HidingOf(forward.scores.value, uses);
   llvm::erase_if(hiding.conditions, [&](const Condition& condition) {
     return !llvm::is_contained(*VariablesOf(condition.tensor), forward.key);

@@ -29,7 +29,7 @@ class MaskFinder {
   // A range that has been built, and a description of what it was built from.
   struct Built {
     llvm::SmallVector<mlir::Value> sources;
-    graph::Shape signature;
+    Sizes signature;
     graph::Builder::Values range;
   };
 

@@ -3,6 +3,7 @@
 #include "compiler/indexing/accuracy.h"
 #include "compiler/indexing/attention.h"
 #include "compiler/passes/attention/regions.h"
+#include "compiler/passes/open_sizes.h"
 #include "llvm/ADT/SetVector.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -21,8 +22,8 @@ Value Recomputed(Value bias, mlir::OpBuilder& op_builder, int steps = 16) {
   Operation* op = bias.getDefiningOp();
   if (!op || steps <= 0) return bias;
   if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) {
-    const int64_t read = graph::CountOf(dot.getLhs()) + graph::CountOf(dot.getRhs());
-    return graph::CountOf(bias) > kLeastGrowth * read ? op_builder.clone(*op)->getResult(0) : bias;
+    const int64_t read = LargeCountOf(dot.getLhs()) + LargeCountOf(dot.getRhs());
+    return LargeCountOf(bias) > kLeastGrowth * read ? op_builder.clone(*op)->getResult(0) : bias;
   }
   if (!IsMove(op) && !mlir::isa<graph::Elementwise, graph::PadOp>(op)) return bias;
   for (Value operand : op->getOperands()) {
@@ -94,11 +95,11 @@ class Rewriter {
   }
 
   mlir::RankedTensorType TypeWith(PointRef variables, mlir::Type element) const {
-    return mlir::RankedTensorType::get(SizesOf(variables), element);
+    return graph::TensorOf(SizesOf(variables), element);
   }
 
   // With all the columns as one dimension.
-  graph::Shape JoinColumns(PointRef leading) const {
+  Sizes JoinColumns(PointRef leading) const {
     return graph::Join(SizesOf(leading), graph::Product(SizesOf(forward_.columns)));
   }
 
@@ -151,7 +152,8 @@ class Rewriter {
 
     const mlir::Type statistic = TypeWith(of_queries_, op_builder_.getF32Type());
     attention_ = graph::AttentionOp::create(
-        op_builder_, builder_.location(), graph::TypeOf(output).clone(JoinColumns(of_queries_)),
+        op_builder_, builder_.location(),
+        graph::WithSizes(graph::TypeOf(output), JoinColumns(of_queries_)),
         mlir::TypeRange{statistic, statistic}, queries, keys, values, visible, regions.extras(),
         hidden_score, /*highest=*/false);
     AskFor(AccuracyWith(output), attention_);
@@ -168,7 +170,7 @@ class Rewriter {
   // selects 0 for every one of its weights, its output is 0.
   Value ZeroWhereNothingIsKept(Value output) {
     auto zero_unless = [&](Value condition) {
-      const Value spread = builder_.Broadcast(condition, graph::ShapeOf(output),
+      const Value spread = builder_.Broadcast(condition, graph::SizesOf(output),
                                               graph::Sequence(0, std::ssize(of_queries_)));
       output = builder_.Select(spread, output, builder_.SplatLike(0, output));
     };

@@ -2,6 +2,7 @@
 
 #include "compiler/constants.h"
 #include "compiler/indexing/attention.h"
+#include "dialects/graph/symbols.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace modelc::attention {
@@ -21,7 +22,7 @@ bool AreEqual(const Access& a, const Access& b) { return BehindWidening(a) == Be
 std::optional<Access> AfterOp(Operation* op, PointRef point) {
   if (IsOneToOne(op)) return Access{op->getResult(0), MovedTo(op, point)};
   auto broadcast = mlir::dyn_cast<graph::BroadcastOp>(op);
-  if (!broadcast || graph::CountOf(broadcast) != graph::CountOf(broadcast.getInput()))
+  if (!broadcast || graph::ElementCount(broadcast) != graph::ElementCount(broadcast.getInput()))
     return std::nullopt;
   Point moved(graph::RankOf(broadcast));
   for (auto [dim, index] : llvm::zip(broadcast.getDims(), point)) moved[dim] = index;
@@ -104,7 +105,7 @@ class Matcher {
 
   bool IsWeightsGradient(const Access& dot) {
     auto operands = OperandsOf(dot.value.getDefiningOp<graph::DotOp>(), dot.point,
-                               [&](int64_t) { return forward_.columns[0]; });
+                               [&](Size) { return forward_.columns[0]; });
     // A bias of the scores may be a dot too, but that comes before the output.
     if (!operands || !llvm::all_of(*operands, [](const Access& own) { return VariablesOf(own); }) ||
         order_.IsBefore(dot.value.getDefiningOp(), forward_.shares.value.getDefiningOp())) {
@@ -136,7 +137,7 @@ class Matcher {
     const DotSide other = DotSide::Of(dot, 1 - side);
     auto variables_along = [&](graph::ShapeRef dims) {
       return *VariablesOf(graph::Pick(terms.point, dims),
-                          graph::Pick(graph::ShapeOf(terms.value), dims));
+                          graph::Pick(graph::SizesOf(terms.value), dims));
     };
     if (forward_.columns.size() != 1 || !AreSame(variables_along(own.batch), forward_.batch))
       return false;
@@ -150,7 +151,7 @@ class Matcher {
         matrix.point[dim] = terms.point[shared];
       }
       for (int64_t dim : other.free)
-        matrix.point[dim] = graph::ShapeOf(other.value)[dim] > 1 ? feature : 0;
+        matrix.point[dim] = graph::SizesOf(other.value)[dim] != 1 ? feature : 0;
       const std::optional<Point> variables = VariablesOf(matrix);
       if (llvm::any_of(match_.gradients, is_taken) || !variables ||
           !llvm::is_contained(*variables, feature) || !accepts(matrix)) {
@@ -226,6 +227,8 @@ class Matcher {
       for (Operation* user : value.getUsers()) {
         Operation* outer = block_->findAncestorOpInBlock(*user);
         if (order_.IsBefore(last, outer)) continue;
+        // Any later value may depend on a size, without reading it.
+        if (!graph::SymbolsDefinedBy(outer).empty()) return true;
         for (Value result : outer->getResults()) {
           if (stage == Stage::kStatistics || !ComesBeforeGradients(result)) found.insert(result);
         }

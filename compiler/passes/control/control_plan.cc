@@ -16,7 +16,7 @@ using mlir::RankedTensorType;
 using mlir::Value;
 
 RankedTensorType Flat(RankedTensorType type) {
-  return RankedTensorType::get(graph::Product(graph::PhysicalShape(type)), type.getElementType());
+  return graph::TensorOf(graph::Product(graph::PhysicalSizes(type)), type.getElementType());
 }
 
 // The state is donated, since the launch of the fusion finds it in its results already.
@@ -122,7 +122,7 @@ plan::KernelOp ControlPlan::Clearer(RankedTensorType type) {
   if (clearer) return clearer;
   auto zeros = [&](mlir::OpBuilder& ops, mlir::ValueRange) -> llvm::SmallVector<Value> {
     graph::Builder builder(ops, ops.getUnknownLoc());
-    return {builder.Splat(0, type.getElementType(), graph::ShapeOf(type))};
+    return {builder.Splat(0, type.getElementType(), graph::SizesOf(type))};
   };
   symbols_.insert(clearer = BuildLoopKernel(type.getContext(), "clear", {}, zeros));
   return clearer;
@@ -130,7 +130,8 @@ plan::KernelOp ControlPlan::Clearer(RankedTensorType type) {
 
 double ControlPlan::OperationsOf(plan::LaunchOp launch) const {
   plan::KernelOp part = PartOf(launch);
-  const double moved = graph::CountOf(DomainOf(part.getBlock())) * (launch.getOutputs().size() + 1);
+  const double moved =
+      graph::TypicalCountOf(DomainOf(part.getBlock())) * (launch.getOutputs().size() + 1);
   return OperationsIn(part) + moved;
 }
 

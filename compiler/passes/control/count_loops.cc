@@ -7,6 +7,7 @@
 
 #include "compiler/passes/control/ports.h"
 #include "compiler/passes/passes.h"
+#include "dialects/graph/symbols.h"
 #include "runtime/artifact/format.h"
 
 namespace modelc {
@@ -47,8 +48,10 @@ void CountIn(mlir::Block& block) {
   for (mlir::Operation& each : llvm::make_early_inc_range(block)) {
     mlir::Operation* op = &each;
     auto loop = mlir::dyn_cast<graph::WhileOp>(op);
-    if (loop && llvm::all_of(llvm::make_pointer_range(loop.getCondition().front()),
-                             mlir::isMemoryEffectFree)) {
+    // The state of a graph.for keeps its sizes.
+    if (loop && graph::SymbolsDefinedBy(loop).empty() &&
+        llvm::all_of(llvm::make_pointer_range(loop.getCondition().front()),
+                     mlir::isMemoryEffectFree)) {
       const std::optional<int64_t> turns = TurnsOf(loop);
       if (turns && HasCounterLeft(loop)) op = Count(loop, *turns);
     }

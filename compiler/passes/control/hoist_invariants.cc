@@ -6,7 +6,9 @@
 
 #include "compiler/indexing/loop_nest.h"
 #include "compiler/passes/estimates.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/passes.h"
+#include "dialects/graph/symbols.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace modelc {
@@ -32,7 +34,13 @@ bool IsWorthMoving(Operation* op, int64_t source_bytes) {
   return is_costly && BytesOf(op->getResult(0)) <= std::max(source_bytes, kSmallBytes);
 }
 
+// Whether an open op of the block may rely on a size that the loop defines or checks.
+bool KeepsOpenOps(mlir::Block& block) {
+  return !block.getOps<graph::RequireOp>().empty() || DefinesSizes(block.getParentOp());
+}
+
 void HoistFrom(mlir::Block& block) {
+  const bool keeps_open_ops = KeepsOpenOps(block);
   llvm::DenseMap<Operation*, int64_t> invariant;  // With its source bytes.
   llvm::SmallVector<Operation*> worthy;
   for (Operation& op : block) {
@@ -44,6 +52,7 @@ void HoistFrom(mlir::Block& block) {
       return is_outside || invariant.contains(operand.getDefiningOp());
     };
     if (!mlir::isa<graph::Primitive>(op) || !llvm::all_of(op.getOperands(), is_invariant)) continue;
+    if (keeps_open_ops && graph::HasOpenSizes(&op)) continue;
     invariant[&op] = source_bytes;
     if (IsWorthMoving(&op, source_bytes)) worthy.push_back(&op);
   }

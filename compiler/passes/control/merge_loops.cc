@@ -7,6 +7,7 @@
 #include "compiler/passes/control/control_plan.h"
 #include "compiler/passes/control/small_loops.h"
 #include "compiler/passes/kernel_limits.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/passes.h"
 #include "dialects/graph/builder.h"
 #include "llvm/ADT/SetVector.h"
@@ -76,6 +77,7 @@ bool MightBeSmall(Operation* root, const Costs& costs) {
     return mlir::failure(fusion->hasAttr(kPinsAttribute));
   };
   return root->getNumResults() > 0 && root->getNumResults() <= kMostKernelBuffers &&
+         !DefinesSizes(root) &&
          AllOpsIn(root, [&](Operation* op) { return FitsInLoopKernel(op, costs); }) &&
          OperationsIn(root) <= (kMostLaunches + kFreeSteps) * costs.small_step &&
          !root->walk(has_stacks).wasInterrupted() && !root->walk(is_pinned).wasInterrupted();
@@ -84,16 +86,19 @@ bool MightBeSmall(Operation* root, const Costs& costs) {
 bool IsSmall(const ControlPlan& plan, const Costs& costs) {
   size_t launches = 0;
   double operations = 0, largest = 0, temporary_bytes = 0;
+  bool is_open = false;
   plan.root()->walk([&](plan::LaunchOp launch) {
+    is_open |= graph::IsOpen(DomainOf(plan.PartOf(launch).getBlock()));
     ++launches;
     operations += plan.OperationsOf(launch);
     largest = std::max(largest, plan.OperationsOf(launch));
   });
-  for (const auto& [buffer, tensor] : plan.tensors()) {
-    if (!tensor.argument && !tensor.result)
-      temporary_bytes += std::max(plan::BytesOf(buffer), kLeastTemporaryBytes);
+  for (const ControlPlan::Tensor& tensor : llvm::make_second_range(plan.tensors())) {
+    if (tensor.argument || tensor.result) continue;
+    is_open |= graph::IsOpen(tensor.type);
+    temporary_bytes += std::max(graph::TypicalBytes(tensor.type), kLeastTemporaryBytes);
   }
-  return launches <= kMostLaunches && largest <= 2 * kFreeSteps * costs.small_step &&
+  return !is_open && launches <= kMostLaunches && largest <= 2 * kFreeSteps * costs.small_step &&
          operations <= (launches + kFreeSteps) * costs.small_step &&
          temporary_bytes <= kStepsOfTemporaryBytes * costs.small_step;
 }

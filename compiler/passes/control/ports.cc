@@ -58,8 +58,7 @@ graph::ForOp AddFilledStacks(graph::ForOp loop, mlir::ValueRange values, Progres
   graph::Shape starts(loop.getStarts()), steps(loop.getSteps());
   unsigned state = loop.getNumResults();
   for (Value value : values) {
-    const graph::Shape shape =
-        graph::Join(static_cast<int64_t>(loop.getTurns()), graph::ShapeOf(value));
+    const Sizes shape = graph::Join(static_cast<int64_t>(loop.getTurns()), graph::SizesOf(value));
     inputs.insert(inputs.begin() + state, builder.Splat(0, graph::ElementOf(value), shape));
     starts.insert(starts.begin() + state, rows.start);
     steps.insert(steps.begin() + state, rows.step);

@@ -26,11 +26,12 @@ std::optional<int64_t> IntegerOf(Value value) {
 // The input of a concat that holds all of a slice of it. JAX joins a scatter's indices that way.
 Value SourceOf(graph::SliceOp slice) {
   auto concat = slice.getInput().getDefiningOp<graph::ConcatOp>();
-  if (!concat || graph::ShapeOf(slice)[concat.getDim()] != 1) return slice.getInput();
-  int64_t position = slice.getStarts()[concat.getDim()];
+  if (!concat || graph::SizesOf(slice)[concat.getDim()] != 1) return slice.getInput();
+  Size position = slice.getStarts()[concat.getDim()];
   for (Value input : concat.getInputs()) {
-    position -= graph::ShapeOf(input)[concat.getDim()];
-    if (position < 0) return input;
+    position -= graph::SizesOf(input)[concat.getDim()];
+    if (position.is_open()) return concat;
+    if (position.fixed() < 0) return input;
   }
   llvm_unreachable("a slice lies within its input");
 }

@@ -14,6 +14,7 @@
 #include "compiler/passes/attention/forward_match.h"
 #include "compiler/passes/control/ports.h"
 #include "compiler/passes/estimates.h"
+#include "compiler/passes/open_sizes.h"
 #include "compiler/passes/passes.h"
 #include "llvm/ADT/SetVector.h"
 #include "mlir/IR/IRMapping.h"
@@ -30,7 +31,8 @@ constexpr size_t kMostOps = 32;
 
 // It gives the same bits wherever it is computed.
 bool IsSimple(Operation* op) {
-  return IsMove(op) || mlir::isa<graph::Elementwise, graph::ConstantOp, graph::IotaOp>(op);
+  return IsMove(op) ||
+         mlir::isa<graph::Elementwise, graph::ConstantOp, graph::IotaOp, graph::SizeOp>(op);
 }
 
 // Then the first loop may as well store it in a stack.
@@ -44,8 +46,8 @@ bool IsStoredAnyway(Value value) {
 
 bool WouldBeFused(const attention::ForwardMatch& match, const AttentionFilter& can_compute) {
   return can_compute({.element = graph::ElementOf(match.keys.value),
-                      .key_width = match.depth.max() + 1,
-                      .value_width = graph::Product(attention::SizesOf(match.columns)),
+                      .key_width = (match.depth.max() + 1).fixed(),
+                      .value_width = graph::Product(attention::SizesOf(match.columns)).fixed(),
                       .queries = graph::Product(attention::SizesOf(match.rows)),
                       .has_gradient = true});
 }
@@ -125,7 +127,9 @@ class Recomputer {
            (stack && stack->getOperandNumber() >= first_.getNumResults());
   }
 
-  bool CanBeStacked(Value value) const { return BytesOf(value) % costs_.alignment == 0; }
+  bool CanBeStacked(Value value) const {
+    return graph::StorageSize(graph::TypeOf(value)).IsMultipleOf(costs_.alignment);
+  }
 
   // Divides what the residuals are made of into stacked values and recomputed ops. Gives false if
   // attention needs a value that cannot be stacked.
@@ -232,7 +236,8 @@ bool RecomputeIn(mlir::Block& block, const Costs& costs, const AttentionFilter& 
   bool found = false;
   for (Operation* op = &block.front(); op != nullptr; op = op->getNextNode()) {
     auto first = mlir::dyn_cast<ForOp>(op);
-    if (!first) continue;
+    // The second loop would not know the sizes that a turn of the first had computed.
+    if (!first || DefinesSizes(first)) continue;
     const auto residual = llvm::find_if(first->getResults(), Recomputer::IsResidual);
     if (residual == first->result_end()) continue;
     op = Recomputer(first, mlir::cast<ForOp>(*(*residual).user_begin()), costs).Run(can_compute);

@@ -22,8 +22,8 @@
 namespace modelc {
 namespace {
 
-using graph::CountOf;
-using graph::ShapeOf;
+using graph::ElementCount;
+using graph::SizesOf;
 using graph::TypeOf;
 using mlir::Operation;
 using mlir::Value;
@@ -36,14 +36,15 @@ Value WindowsOf(Operation* access) {
 
 // Whether a gather or a scatter that starts at 0 has each element of its input once, in order.
 bool CoversInput(auto access) {
-  const graph::ShapeRef whole = ShapeOf(access->getOperand(0));
+  const SizesRef whole = SizesOf(access->getOperand(0));
   const Value windows = WindowsOf(access);
   graph::Shape dims;
   for (auto [dim, size] : llvm::zip(access.getWindow(), whole)) {
-    if (size > 1) dims.push_back(dim);
+    if (size != 1) dims.push_back(dim);
   }
-  return access.getIndexed().size() == 1 && CountOf(windows) == CountOf(access->getOperand(0)) &&
-         graph::ShapeRef(graph::WindowSizes(access.getWindow(), ShapeOf(windows))) == whole &&
+  return access.getIndexed().size() == 1 &&
+         ElementCount(windows) == ElementCount(access->getOperand(0)) &&
+         SizesRef(graph::WindowSizes(access.getWindow(), SizesOf(windows))) == whole &&
          llvm::is_sorted(dims);
 }
 
@@ -55,7 +56,8 @@ bool Overwrites(graph::ScatterOp scatter) {
 // JAX gives a part its first dimension with a broadcast, which unlike a reshape is no view.
 Value BeforeExpanding(Value value) {
   auto broadcast = value.getDefiningOp<graph::BroadcastOp>();
-  const bool only_expands = broadcast && CountOf(broadcast.getInput()) == CountOf(value) &&
+  const bool only_expands = broadcast &&
+                            ElementCount(broadcast.getInput()) == ElementCount(value) &&
                             llvm::is_sorted(broadcast.getDims());
   return only_expands ? broadcast.getInput() : value;
 }
@@ -98,14 +100,15 @@ class PartTaker {
   // The part of its input that a gather or a scatter stays within, in each turn.
   std::optional<Progression> RowsUsedBy(auto access) {
     const Value stack = access->getOperand(0);
-    if (access.getIndexed()[0] != 0 || access->getNumResults() != 1 ||
-        graph::WindowSizes(access.getWindow(), ShapeOf(WindowsOf(access)))[0] != 1 ||
-        graph::StorageBytes(graph::PartOf(TypeOf(stack))) % alignment_ != 0) {
+    if (access.getIndexed()[0] != 0 || SizesOf(stack)[0].is_open() ||
+        access->getNumResults() != 1 ||
+        graph::WindowSizes(access.getWindow(), SizesOf(WindowsOf(access)))[0] != 1 ||
+        !graph::StorageSize(graph::PartOf(TypeOf(stack))).IsMultipleOf(alignment_)) {
       return std::nullopt;
     }
     const std::optional<Progression> rows = progressions_.Of(access.getIndices()[0]);
     auto is_inside = [&](int64_t turn) {
-      return rows->At(turn) >= 0 && rows->At(turn) < ShapeOf(stack)[0];
+      return rows->At(turn) >= 0 && rows->At(turn) < SizesOf(stack)[0].fixed();
     };
     const auto last = static_cast<int64_t>(loop_.getTurns()) - 1;
     return rows && is_inside(0) && is_inside(last) ? rows : std::nullopt;
@@ -114,7 +117,7 @@ class PartTaker {
   // A part as a stack of one, which the gathers and scatters of its stack can then take.
   Value AsStack(Value part) {
     ops_.setInsertionPointToStart(&body_);
-    return builder_.Reshape(part, graph::Join(1, ShapeOf(part)));
+    return builder_.Reshape(part, graph::Join(1, SizesOf(part)));
   }
 
   // For an op whose input has become such a stack of one.
@@ -125,7 +128,7 @@ class PartTaker {
   }
 
   void Replace(Operation* access, Value value) {
-    access->getResult(0).replaceAllUsesWith(builder_.Reshape(value, ShapeOf(access->getResult(0))));
+    access->getResult(0).replaceAllUsesWith(builder_.Reshape(value, SizesOf(access->getResult(0))));
     replaced_.push_back(access);
   }
 
@@ -185,7 +188,7 @@ class PartTaker {
       if (auto scatter = mlir::dyn_cast<graph::ScatterOp>(access)) Narrow(scatter);
     }
     ops_.setInsertionPoint(&body_.back());
-    next.set(builder_.Reshape(next.get(), graph::ShapeOf(part)));
+    next.set(builder_.Reshape(next.get(), graph::SizesOf(part)));
   }
 
   // A stack that the loop fills needs no initial value. If its parts are updates of those of
@@ -214,11 +217,15 @@ class PartTaker {
   // is folded.
   void LiftToConstant(unsigned input) {
     const Value stack = loop_.getInputs()[input];
-    if (!stack.getDefiningOp<graph::ConstantOp>() && !lifted_.contains(stack)) return;
+    if (graph::IsOpen(stack) ||
+        (!stack.getDefiningOp<graph::ConstantOp>() && !lifted_.contains(stack)))
+      return;
     for (Operation* user : llvm::to_vector(body_.getArgument(input).getUsers())) {
       if (!mlir::isa<graph::ConvertOp, graph::ReshapeOp, graph::TransposeOp>(user)) continue;
       const Value result = user->getResult(0);
-      if (user->use_empty() || graph::StorageBytes(TypeOf(result)) % alignment_ != 0) continue;
+      if (user->use_empty() || graph::IsOpen(result) ||
+          graph::StorageBytes(TypeOf(result)) % alignment_ != 0)
+        continue;
       ops_.setInsertionPoint(loop_);
       Value lifted;
       if (auto transpose = mlir::dyn_cast<graph::TransposeOp>(user)) {
@@ -227,7 +234,7 @@ class PartTaker {
       } else if (mlir::isa<graph::ConvertOp>(user)) {
         lifted = builder_.Convert(stack, graph::ElementOf(result));
       } else {
-        lifted = builder_.Reshape(stack, graph::Join(ShapeOf(stack)[0], ShapeOf(result)));
+        lifted = builder_.Reshape(stack, graph::Join(SizesOf(stack)[0], SizesOf(result)));
       }
       lifted_.insert(lifted);
       user->getResult(0).replaceAllUsesWith(AddStack(loop_, lifted, RowsOf(loop_, input)));

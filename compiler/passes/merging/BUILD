@@ -21,6 +21,7 @@ module(
         "//compiler/passes:block_order",
         "//compiler/passes:estimates",
         "//compiler/passes:kernel_limits",
+        "//compiler/passes:open_sizes",
         "//compiler/passes:storage",
     ],
 )

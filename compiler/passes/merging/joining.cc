@@ -108,7 +108,7 @@ bool AreJoinableKinds(FusionOp earlier, FusionOp later, const Costs& costs) {
   // Loops of another shape would have to divide to find each other's elements.
   auto sizes = [](FusionOp fusion) {
     const mlir::RankedTensorType type = TypeOf(DomainOf(BodyOf(fusion)));
-    return graph::Pick(graph::ShapeOf(type), graph::IterationOrder(type));
+    return graph::Pick(graph::SizesOf(type), graph::IterationOrder(type));
   };
   return later.getKind() == FusionKind::kLoop && (is_product || sizes(earlier) == sizes(later));
 }
@@ -189,7 +189,7 @@ llvm::SmallVector<FusionOp> Candidates(FusionOp fusion, Partners partners, Block
   };
   for (Value input : fusion.getInputs()) {
     const Value source = graph::ViewedValue(input);
-    if (graph::CountOf(source) != graph::CountOf(LoopedOver(fusion))) continue;
+    if (graph::ElementCount(source) != graph::ElementCount(LoopedOver(fusion))) continue;
     if (is_earlier(source.getDefiningOp())) producers.insert(source.getDefiningOp());
     if (partners == Partners::kProducers || fusion.getKind() != FusionKind::kLoop ||
         source.hasNUsesOrMore(kMostReaders) || HasManyUses(source))

@@ -9,6 +9,7 @@
 #include "compiler/passes/kernel_limits.h"
 #include "compiler/passes/merging/draft.h"
 #include "compiler/passes/merging/neighbours.h"
+#include "compiler/passes/open_sizes.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace modelc::merging {
@@ -59,7 +60,7 @@ double ContractionWork(Operation* op, const Costs& costs) {
     int64_t other_lines = 1;
     for (auto [axis, size] : llvm::zip(axes, contraction.sizes)) {
       auto uses_axis = [&](const Index& index) { return index.DependsOn(axis.AsAtom()); };
-      if (size > 1 && llvm::none_of(point, uses_axis)) other_lines *= size;
+      if (size != 1 && llvm::none_of(point, uses_axis)) other_lines *= size.typical();
     }
     double each = costs.per_load / 2;  // It passes through registers.
     each += CostOfElement(ConeOf(operand));
@@ -93,7 +94,7 @@ double TimeOf(mlir::Block& body, const Costs& costs) {
   if (contractions.empty())
     return Phase{epilogue.memory, TotalCost(body)}.Time() + CostOfLaunch(costs);
 
-  epilogue.arithmetic = CostOfElement(after) * graph::CountOf(DomainOf(body));
+  epilogue.arithmetic = CostOfElement(after) * graph::TypicalCountOf(DomainOf(body));
   for (Operation* op : contractions) {
     main.arithmetic += ContractionWork(op, costs);
     if (!llvm::all_of(op->getOperands(), llvm::IsaPred<mlir::BlockArgument>))
@@ -104,11 +105,21 @@ double TimeOf(mlir::Block& body, const Costs& costs) {
   return (both.Time() + main.Time() + epilogue.Time()) / 2 + CostOfLaunch(costs);
 }
 
+// Whether a tensor of the fusion grows faster with the open sizes than `value` does. The fusion
+// might then compute each element of that far more often than the typical sizes show.
+bool Outgrows(FusionOp fusion, Value value) {
+  constexpr double kSlack = 2;  // A stride or a padding changes the growth a little.
+  const double growth = kSlack * GrowthOf(graph::ElementCount(value));
+  return llvm::any_of(fusion.getBody().front().without_terminator(), [&](Operation& op) {
+    return GrowthOf(graph::ElementCount(DomainOf(&op))) > growth;
+  });
+}
+
 // Whether the fusion's emitter takes the operand from the element emitter, or from a prologue.
 bool CanCompute(mlir::OpOperand& use, const Costs& costs) {
   auto reader = mlir::dyn_cast<FusionOp>(use.getOwner());
   if (!reader || reader->getNumResults() == 0 ||
-      reader.getBody().front().getOperations().size() > kMostOps) {
+      reader.getBody().front().getOperations().size() > kMostOps || Outgrows(reader, use.get())) {
     return false;
   }
   if (reader.getKind() != FusionKind::kContraction)
@@ -162,8 +173,7 @@ class Recomputer {
       if (other != result) others_.push_back(other);
     }
     // The result that takes the root's place cannot be a summary.
-    llvm::stable_sort(others_,
-                      [](Value a, Value b) { return graph::CountOf(a) > graph::CountOf(b); });
+    llvm::stable_sort(others_, [](Value a, Value b) { return LargeCountOf(a) > LargeCountOf(b); });
   }
 
   // Gives the fusion itself if the result is still stored. If not, gives the fusion that replaces
@@ -203,8 +213,8 @@ class Recomputer {
       Operation* op = value.getDefiningOp();
       return !op || llvm::is_contained(stops, value) ||
              (IsMove(op) && ElementCost(op) < kTransposes) ||
-             mlir::isa<graph::Elementwise, graph::BroadcastOp, graph::ConstantOp, graph::IotaOp>(
-                 op);
+             mlir::isa<graph::Elementwise, graph::BroadcastOp, graph::ConstantOp, graph::IotaOp,
+                       graph::SizeOp>(op);
     };
     return !llvm::is_contained(stops, InnerOf(result_)) &&
            llvm::all_of(ConeOf(InnerOf(result_), stops), is_portable) &&
@@ -257,7 +267,7 @@ class Recomputer {
     mlir::Block& rest = remainder_.Finish(others_);
     const auto contractions = ContractionsIn(rest);
     return contractions.size() == ContractionsIn(body_).size() &&
-           graph::CountOf(others_[0]) == graph::CountOf(result_) &&
+           graph::ElementCount(others_[0]) == graph::ElementCount(result_) &&
            (contractions.empty() || EpiloguePath(contractions[0]->getResult(0))) &&
            saved > TimeOf(rest, costs_);
   }
