@@ -142,10 +142,46 @@ module(
 )
 
 module(
+    name = "growing_memory",
+    deps = [":model"],
+)
+
+module(
+    name = "block_heap",
+    deps = [":growing_memory"],
+)
+
+module(
+    name = "port_checks",
+    deps = [
+        ":modelc",
+        "//runtime/artifact",
+    ],
+)
+
+module(
     name = "port_memory",
     deps = [
-        ":model",
-        ":modelc",
+        ":growing_memory",
+        ":port_checks",
+    ],
+)
+
+module(
+    name = "run_memory",
+    deps = [
+        ":block_heap",
+        ":port_checks",
+    ],
+)
+
+module(
+    name = "executor",
+    deps = [
+        ":interrupt",
+        ":profiler",
+        ":run_memory",
+        "//runtime/collectives:exchanger",
     ],
 )
 
@@ -153,11 +189,8 @@ module(
     name = "context",
     deps = [
         ":dispatcher",
-        ":interrupt",
+        ":executor",
         ":port_memory",
-        ":profiler",
-        ":text",
-        "//runtime/collectives:exchanger",
     ],
 )
 

@@ -22,7 +22,8 @@ using testing::FieldsAre;
 // matrix units is busy for 4 cycles in every 10. A copy takes 7 cycles.
 class FakeQueue : public Queue, public Simulation {
  public:
-  void Launch(uint32_t, std::span<const DeviceAddress> buffers) override {
+  absl::Status Launch(const KernelCall& call) override {
+    const std::span<const DeviceAddress> buffers = call.arguments;
     if (computes_) {
       *reinterpret_cast<int32_t*>(buffers[1]) = *reinterpret_cast<int32_t*>(buffers[0]) - 1;
     }
@@ -30,6 +31,7 @@ class FakeQueue : public Queue, public Simulation {
     for (int begin = 0; records_ && begin < 100; begin += 10) {
       last_.spans.push_back({0, begin, begin + 4, 4});
     }
+    return absl::OkStatus();
   }
   void Copy(DeviceAddress source, DeviceAddress destination, size_t bytes) override {
     if (computes_) std::memcpy(destination, source, bytes);

@@ -69,6 +69,25 @@ class SentWork {
   virtual absl::StatusOr<uint32_t> Wait() const = 0;
 };
 
+struct KernelCall {
+  struct Phase {
+    int64_t work_items, grain;
+  };
+
+  // The value of one of an open kernel's sizes.
+  int64_t size(size_t index) const {
+    return reinterpret_cast<int64_t>(arguments[bytes.size() + index]);
+  }
+
+  uint32_t kernel;
+  // Its inputs, its outputs and any scratch memory, and then an open kernel's sizes.
+  std::span<const DeviceAddress> arguments;
+  std::span<const uint64_t> bytes;  // Of each of the buffers.
+  // Only an open kernel has these, since the manifest has those of the others.
+  std::span<const Phase> phases;
+  double flops = 0;
+};
+
 // Work is done in order, perhaps after the call that queued it returns. Queuing allocates nothing.
 class Queue {
  public:
@@ -79,8 +98,8 @@ class Queue {
   // Later work runs on these threads, in place of the pool that the queue was created with.
   virtual void UsePool(ThreadPool& pool) {}
 
-  // `buffers` holds the kernel's inputs, then its outputs, then any scratch memory.
-  virtual void Launch(uint32_t kernel, std::span<const DeviceAddress> buffers) = 0;
+  // It fails only if an open kernel's sizes are too large for the device.
+  virtual absl::Status Launch(const KernelCall& call) = 0;
   virtual void Copy(DeviceAddress source, DeviceAddress destination, size_t bytes) = 0;
 
   // Marks the end of a turn of a counted loop. A queue that works after its calls return may wait

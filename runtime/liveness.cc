@@ -34,7 +34,8 @@ class BufferSet {
   size_t size() const { return bytes_.size(); }
   uint64_t ArenaBytes() const {
     uint64_t sum = 0;
-    for (const auto& [key, bytes] : bytes_) sum += key.first == Buffer::kArenaOffset ? bytes : 0;
+    for (const auto& [key, bytes] : bytes_)
+      sum += key.first == Buffer::kArenaOffset || key.first == Buffer::kBlock ? bytes : 0;
     return sum;
   }
 
@@ -43,8 +44,8 @@ class BufferSet {
 
   // All of the places but one read as zero.
   static Key KeyOf(const Buffer& buffer) {
-    return {buffer.place_case(),
-            buffer.arena_offset() + buffer.weights_offset() + buffer.input() + buffer.output()};
+    return {buffer.place_case(), buffer.arena_offset() + buffer.weights_offset() + buffer.input() +
+                                     buffer.output() + buffer.block()};
   }
 
   std::map<Key, uint64_t> bytes_;
@@ -83,8 +84,10 @@ Accesses AccessesOf(const format::Manifest& manifest, const format::Step& step) 
     for (const Buffer& result : step.finish().results()) add(accesses.writes, result);
   } else if (step.has_device_id()) {
     add(accesses.writes, step.device_id());
+  } else if (step.has_seed()) {
+    add(accesses.writes, step.seed());
   } else {
-    add(accesses.reads, step.branch().selector());
+    add(accesses.reads, step.has_define() ? step.define().source() : step.branch().selector());
     accesses.steering = accesses.reads;
   }
   return accesses;

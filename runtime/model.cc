@@ -30,7 +30,8 @@ std::vector<bool> StepsThatWriteDonated(const format::Manifest& manifest,
     writes.push_back(
         (donor >= 0 && !(source.has_input() && source.input() == donor)) ||
         std::any_of(buffers.begin() + std::min(read, buffers.size()), buffers.end(), is_donated) ||
-        std::any_of(received.begin(), received.end(), is_donated) || is_donated(step.device_id()));
+        std::any_of(received.begin(), received.end(), is_donated) || is_donated(step.device_id()) ||
+        is_donated(step.seed()));
   }
   return writes;
 }

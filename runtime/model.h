@@ -44,6 +44,7 @@ class Model : public std::enable_shared_from_this<Model> {
   // Memory on the device, which counts in memory_use() and keeps the model alive until it is freed.
   absl::StatusOr<DeviceMemory> Allocate(size_t bytes) const;
   MemoryUse memory_use() const;
+  bool has_memory_limit() const { return memory_.limit != SIZE_MAX; }
 
  private:
   Model(Artifact artifact, const MemoryOptions& memory)

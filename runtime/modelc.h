@@ -74,13 +74,16 @@ typedef enum modelc_dtype {
   MODELC_C128 = 15,
 } modelc_dtype;
 
+/* In a shape, a dimension whose size is open. */
+#define MODELC_OPEN (-1)
+
 /* An input or an output: a dense, row-major tensor. */
 typedef struct modelc_port {
   const char* name;
   modelc_dtype dtype;
   size_t rank;
   const int64_t* shape;
-  size_t bytes;
+  size_t bytes; /* 0 if a dimension is open. */
   /* For a donated input, the index of the output that may be given the same memory. Otherwise -1.
    */
   int64_t donated_to;
@@ -94,6 +97,11 @@ typedef struct modelc_port {
    */
   const int64_t* pieces;
   const int32_t* devices;
+  /* NULL unless a dimension is open. Otherwise, for each open one, a name such as "batch" or a
+   * formula such as "2*tokens + 1", and NULL for the others. Equal texts mean equal sizes. */
+  const char* const* dimension_names;
+  /* 1 for an open output whose shape is known only after the run. Otherwise 0. */
+  int32_t depends_on_data;
 } modelc_port;
 
 /* Reads the file into the model's own memory, and verifies all of it. Nothing that later happens to
@@ -104,8 +112,9 @@ MODELC_API modelc_error* modelc_model_load(const char* path, modelc_model** mode
 MODELC_API modelc_error* modelc_model_load_bytes(const void* data, size_t bytes,
                                                  modelc_model** model);
 
-/* The caller's source of memory. Its functions are called from whichever threads call the API, at
- * once if those do, and until the model and all its contexts and tensors are released. */
+/* The caller's source of memory. Its functions are called from whichever threads call the API or
+ * take a submitted run's steps, at once if those do, and until the model and all its contexts and
+ * tensors are released. */
 typedef struct modelc_allocator {
   /* Returns NULL to refuse. `bytes` is not 0, and `alignment` is a power of two. */
   void* (*allocate)(void* user, size_t bytes, size_t alignment);
@@ -176,7 +185,8 @@ typedef struct modelc_shape {
   const int64_t* sizes;
 } modelc_shape;
 
-/* Finds the variant whose inputs have these shapes. If there is none, the error lists them all. */
+/* Finds the variant whose inputs have these shapes, or else one whose open dimensions admit them.
+ * If there is none, the error lists them all. */
 MODELC_API modelc_error* modelc_model_find_variant(const modelc_model* model,
                                                    const modelc_shape* inputs, size_t input_count,
                                                    size_t* variant);
@@ -216,7 +226,8 @@ typedef struct modelc_memory {
 MODELC_API modelc_memory modelc_model_memory(const modelc_model* model);
 
 /* Tensors. A tensor is memory on a model's device, for state that stays there between runs. It
- * serves any port of its size, of any model on the same device. */
+ * serves any port of its size, of any model on the same device. An open port uses the start of a
+ * tensor that is larger. */
 
 typedef struct modelc_tensor modelc_tensor;
 
@@ -246,11 +257,16 @@ typedef struct modelc_context_options {
   int32_t threads;    /* Including the caller's. 0 means one for each available CPU. */
 } modelc_context_options;
 
-/* The caller's memory for one port. It is aligned to the element type, and has the port's size. */
+/* The caller's memory for one port. It is aligned to the element type, and has the port's size in
+ * that run. The buffer of an open output may be larger. */
 typedef struct modelc_buffer {
   void* data;
   size_t bytes;
 } modelc_buffer;
+
+/* An output whose buffer is {NULL, MODELC_HELD} goes to memory that the context holds. See
+ * modelc_context_output. */
+#define MODELC_HELD SIZE_MAX
 
 /* `options` may be NULL, for the defaults. */
 MODELC_API modelc_error* modelc_context_create(const modelc_model* model,
@@ -265,10 +281,32 @@ MODELC_API void modelc_context_release(modelc_context* context);
  * sizes of its buffers fit, and fails if several do, as 2x64 and 1x128 may. */
 MODELC_API modelc_error* modelc_context_select_variant(modelc_context* context, size_t variant);
 
-/* Runs the model once, and allocates nothing. An output may be the very buffer of the input that is
- * donated to it, which is then updated in place. Otherwise inputs are only read, and an output may
- * overlap no other buffer. After an error, outputs hold unspecified values. The calling thread
- * takes part, and needs 128 KiB of free stack.
+/* Later runs have inputs of these shapes. A model with open inputs needs this before it runs.
+ * Unless a variant is selected, they also choose one, as in modelc_model_find_variant. It fails if
+ * the shapes break the model's constraints, and none are set after that. */
+MODELC_API modelc_error* modelc_context_set_input_shapes(modelc_context* context,
+                                                         const modelc_shape* inputs,
+                                                         size_t input_count);
+
+/* The model's random operators draw from this in later runs. At first it is 0. Runs with the same
+ * seed and the same inputs give the same results. */
+MODELC_API modelc_error* modelc_context_set_seed(modelc_context* context, uint64_t seed);
+
+/* Describes an output of the last run, and first waits for the runs that were submitted. `buffer`
+ * receives its place and its real size. Either pointer may be NULL.
+ *
+ * If shapes were set since the last run, or that failed, it describes the next one. `buffer->data`
+ * is then NULL. A dimension that depends on data is MODELC_OPEN, and `buffer->bytes` is then 0.
+ *
+ * The sizes live until the next such call for the same output. A held output is in the same kind of
+ * memory as the inputs were. It lasts until the next run, which may take it as an input. */
+MODELC_API modelc_error* modelc_context_output(modelc_context* context, size_t index,
+                                               modelc_shape* shape, modelc_buffer* buffer);
+
+/* Runs the model once, and allocates nothing unless open sizes outgrow earlier runs'. An output may
+ * be the very buffer of the input that is donated to it, which is then updated in place. Otherwise
+ * inputs are only read, and an output may overlap no other buffer. After an error, outputs hold
+ * unspecified values. The calling thread takes part, and needs 128 KiB of free stack.
  *
  * On cuda the buffers are the host's too, and are copied to and from memory that the context holds
  * on the GPU. The first runs do allocate there: that memory, and the graphs that later ones replay.
@@ -277,7 +315,8 @@ MODELC_API modelc_error* modelc_context_run(modelc_context* context, const model
                                             size_t input_count, const modelc_buffer* outputs,
                                             size_t output_count);
 
-/* The same on tensors. An output of one run can be an input of the next. */
+/* The same on tensors. An output of one run can be an input of the next. If the model has open
+ * ports, the context holds each output whose tensor is NULL. */
 MODELC_API modelc_error* modelc_context_run_tensors(modelc_context* context,
                                                     modelc_tensor* const* inputs,
                                                     size_t input_count,
@@ -305,8 +344,9 @@ typedef struct modelc_event modelc_event;
  * join and its release first wait for all that was submitted.
  *
  * On cuda, the whole run is in `stream` when this returns, so later work there may use the outputs.
- * The host decides each branch and loop, takes part in each collective, and must know that a run is
- * not rejected before it updates a donated input. So the call waits until the last of those steps.
+ * The host decides each branch and loop, takes part in each collective, writes the seed, reads
+ * sizes that depend on data, and must know that a run is not rejected before it updates a donated
+ * input or replaces memory. So the call waits until the last of those steps.
  */
 MODELC_API modelc_error* modelc_context_submit(modelc_context* context, const modelc_buffer* inputs,
                                                size_t input_count, const modelc_buffer* outputs,

@@ -80,7 +80,7 @@ void Profiler::EndStep(int step) {
     ticks = Communicate(step);
   } else if (simulation_) {
     // The host does these, which costs the chip nothing.
-    if (taken.has_branch() || taken.has_device_id()) return;
+    if (!taken.has_launch() && !taken.has_copy()) return;
     const Activity& activity = simulation_->last_step();
     ticks = activity.cycles;
     AddWork(activity, cost);

@@ -18,6 +18,8 @@ inline constexpr int kLeastDriverVersion = 12010;
 // Of every buffer, so that kernels can move 128 bits at a time.
 inline constexpr int64_t kAlignment = 16;
 inline constexpr int kWarpSize = 32;
+// Of each of Routine.counts. It leaves room below 2^31 for rounding up to whole tiles.
+inline constexpr int64_t kMostCount = 2'000'000'000;
 
 }  // namespace modelc::cuda
 

@@ -25,9 +25,28 @@ module(
     name = "artifact",
     hdrs = ["parsed.h"],
     deps = [
+        ":consistency",
         ":format",
+        ":sizes",
         ":turns",
         "//runtime:mapping",
+        "//runtime:text",
+    ],
+)
+
+module(
+    name = "consistency",
+    deps = [
+        ":format",
+        ":turns",
+    ],
+)
+
+module(
+    name = "sizes",
+    deps = [
+        ":format",
+        "//runtime:status_macros",
         "//runtime:text",
     ],
 )

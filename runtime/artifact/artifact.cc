@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "absl/strings/str_join.h"
-#include "runtime/artifact/devices.h"
+#include "runtime/artifact/consistency.h"
 #include "runtime/artifact/parsed.h"
-#include "runtime/artifact/turns.h"
 #include "runtime/artifact/variants.h"
 #include "runtime/status_macros.h"
 #include "runtime/text.h"
@@ -14,7 +14,6 @@
 namespace modelc {
 namespace {
 
-using format::Buffer;
 using format::Header;
 using format::Manifest;
 using format::Variant;
@@ -67,107 +66,43 @@ absl::StatusOr<std::string_view> ReadPart(std::string_view file, uint64_t& offse
   return file.substr(std::exchange(offset, end), bytes);
 }
 
-bool IsValid(const Variant& variant, const format::Port& port) {
-  const TensorSpec spec = SpecOf(port);
-  auto output_is = [&](int64_t index, const TensorSpec& wanted) {
-    return index < variant.outputs_size() && SpecOf(variant.outputs(index)) == wanted;
-  };
-  if (port.has_donated_to() && !output_is(port.donated_to(), spec)) return false;
-  if (port.has_shape_from() && !output_is(port.shape_from(), {DType::kI64, {port.shape_size()}})) {
-    return false;
-  }
-  return spec.IsValid() && static_cast<uint64_t>(spec.bytes()) == port.bytes();
-}
-
-bool IsValid(const Manifest& manifest, const Variant& variant, const Buffer& buffer) {
-  auto fits = [&](uint64_t offset, uint64_t room) {
-    return offset <= room && format::WholeBytes(buffer) <= room - offset;
-  };
-  auto fits_port = [&](int64_t index, const auto& ports) {
-    return index < ports.size() && fits(0, ports[index].bytes());
-  };
-  if (buffer.has_part() && !format::IsValid(buffer.part(), buffer.bytes())) return false;
-  switch (buffer.place_case()) {
-    case Buffer::kInput:
-      return fits_port(buffer.input(), variant.inputs());
-    case Buffer::kOutput:
-      return fits_port(buffer.output(), variant.outputs());
-    case Buffer::kArenaOffset:
-      return fits(buffer.arena_offset(), variant.arena_bytes());
-    case Buffer::kWeightsOffset:
-      return fits(buffer.weights_offset(), manifest.weights().bytes());
-    case Buffer::PLACE_NOT_SET:
-      return false;
-  }
-}
-
-bool IsValid(const Manifest& manifest, const Variant& variant, const format::Step& step) {
-  auto valid = [&](const Buffer& buffer) { return IsValid(manifest, variant, buffer); };
-  switch (step.action_case()) {
-    case format::Step::kLaunch:
-      return step.launch().kernel() < static_cast<uint32_t>(manifest.kernels_size()) &&
-             std::all_of(step.launch().buffers().begin(), step.launch().buffers().end(), valid);
-    case format::Step::kCopy:
-      return valid(step.copy().source()) && valid(step.copy().destination()) &&
-             step.copy().source().bytes() == step.copy().destination().bytes();
-    case format::Step::kBranch: {
-      const format::Branch& branch = step.branch();
-      if (branch.has_count() && (!format::IsValid(branch.count()) || branch.has_selector()))
-        return false;
-      return !branch.targets().empty() &&
-             std::ranges::max(branch.targets()) <= static_cast<uint32_t>(variant.steps_size()) &&
-             (!branch.has_selector() ||
-              (valid(branch.selector()) && branch.selector().bytes() <= sizeof(uint32_t)));
-    }
-    case format::Step::kStart:
-    case format::Step::kFinish: {
-      const format::Collective& collective = *CollectiveOf(step);
-      auto is_writable = [&](const Buffer& buffer) {
-        return valid(buffer) && (buffer.has_output() || buffer.has_arena_offset());
-      };
-      return format::IsValid(collective, DeviceCount(manifest)) && valid(collective.transfer()) &&
-             std::all_of(collective.sources().begin(), collective.sources().end(), valid) &&
-             std::all_of(collective.results().begin(), collective.results().end(), is_writable);
-    }
-    case format::Step::kDeviceId:
-      return valid(step.device_id()) && step.device_id().bytes() == sizeof(uint32_t);
-    case format::Step::ACTION_NOT_SET:
-      return false;
-  }
-}
-
-bool IsValid(const Manifest& manifest, const Variant& variant) {
-  auto valid_port = [&](const format::Port& port) {
-    return IsValid(variant, port) && HasValidSharding(port, DeviceCount(manifest));
-  };
-  return variant.inputs_size() == manifest.inputs_size() &&
-         variant.outputs_size() == manifest.outputs_size() &&
-         std::all_of(variant.inputs().begin(), variant.inputs().end(), valid_port) &&
-         std::all_of(variant.outputs().begin(), variant.outputs().end(), valid_port) &&
-         std::all_of(variant.steps().begin(), variant.steps().end(),
-                     [&](const format::Step& step) { return IsValid(manifest, variant, step); });
-}
-
-bool HasValidItems(const format::Kernel& kernel) {
-  uint64_t left = kernel.work_items();
-  for (const format::Phase& phase : kernel.phases()) {
-    if (phase.grain() == 0 || phase.grain() > phase.work_items() || phase.work_items() > left)
-      return false;
-    left -= phase.work_items();
-  }
-  return kernel.grain() > 0 && (kernel.phases().empty() || left == 0);
-}
-
 bool IsValid(const Artifact& artifact) {
-  const Manifest& manifest = artifact.manifest();
-  if (manifest.devices() > format::kMaxDevices) return false;
-  for (const format::NamedWeight& weight : manifest.named_weights()) {
-    if (!SpecOf(weight).IsValid()) return false;
-  }
+  if (!HasValidTables(artifact.manifest())) return false;
   for (size_t index = 0; index < artifact.variant_count(); ++index) {
-    if (!IsValid(manifest, artifact.variant(index))) return false;
+    if (!IsValid(artifact.manifest(), artifact.variant(index))) return false;
   }
-  return std::all_of(manifest.kernels().begin(), manifest.kernels().end(), HasValidItems);
+  return true;
+}
+
+// `shape_of` gives a pointer to each input's shape, which is null if any will do. A variant that
+// was compiled for just those shapes comes before one that is open.
+absl::StatusOr<size_t> FindVariantFor(const Artifact& artifact, const auto& shapes, auto shape_of) {
+  const int inputs = artifact.manifest().inputs_size();
+  if (std::ssize(shapes) != inputs) {
+    return absl::InvalidArgumentError(
+        Format("the model has %d input(s), but got %d shape(s)", inputs, shapes.size()));
+  }
+  auto fits = [&](const format::Port& port, const auto& given) {
+    return shape_of(given) == nullptr || Admits(port, *shape_of(given));
+  };
+  std::optional<size_t> best;
+  int64_t fewest_open = INT64_MAX;
+  for (size_t index = 0; index < artifact.variant_count() && fewest_open > 0; ++index) {
+    const auto& ports = artifact.variant(index).inputs();
+    if (!std::equal(ports.begin(), ports.end(), shapes.begin(), fits)) continue;
+    int64_t open = 0;
+    for (const format::Port& port : ports) open += std::ranges::count(port.shape(), format::kOpen);
+    if (open >= fewest_open) continue;
+    best = index;
+    fewest_open = open;
+  }
+  if (best) return *best;
+  auto append = [&](std::string* text, const auto& given) {
+    *text += shape_of(given) ? "[" + absl::StrJoin(*shape_of(given), "x") + "]" : "?";
+  };
+  return absl::InvalidArgumentError(
+      Format("no variant has the input shapes %s: compile one that does, or use one of%s",
+             absl::StrJoin(shapes, ", ", append), artifact.ListVariants()));
 }
 
 // The manifest is on an arena. So is the result, which shares its ports and steps.
@@ -180,6 +115,7 @@ const Variant* ShareFirstVariant(Manifest& manifest) {
   share(manifest.mutable_inputs(), variant.mutable_inputs());
   share(manifest.mutable_outputs(), variant.mutable_outputs());
   share(manifest.mutable_steps(), variant.mutable_steps());
+  share(manifest.mutable_blocks(), variant.mutable_blocks());
   variant.set_arena_bytes(manifest.arena_bytes());
   return &variant;
 }
@@ -251,28 +187,16 @@ Manifest Artifact::ManifestOf(size_t variant) const {
 
 absl::StatusOr<size_t> Artifact::FindVariant(
     std::span<const std::vector<int64_t>* const> shapes) const {
-  if (std::ssize(shapes) != manifest_->inputs_size()) {
-    return absl::InvalidArgumentError(Format("the model has %d input(s), but got %d shape(s)",
-                                             manifest_->inputs_size(), shapes.size()));
-  }
-  auto fits = [](const format::Port& port, const std::vector<int64_t>* shape) {
-    return shape == nullptr || SpecOf(port).shape == *shape;
-  };
-  for (size_t index = 0; index < variant_count(); ++index) {
-    const auto& ports = variant(index).inputs();
-    if (std::equal(ports.begin(), ports.end(), shapes.begin(), fits)) return index;
-  }
-  auto append = [](std::string* text, const std::vector<int64_t>* shape) {
-    *text += shape ? "[" + absl::StrJoin(*shape, "x") + "]" : "?";
-  };
-  return absl::InvalidArgumentError(
-      Format("no variant has the input shapes %s: compile one that does, or use one of%s",
-             absl::StrJoin(shapes, ", ", append), ListVariants()));
+  return FindVariantFor(*this, shapes, [](const std::vector<int64_t>* shape) { return shape; });
+}
+
+absl::StatusOr<size_t> Artifact::FindVariant(std::span<const std::vector<int64_t>> shapes) const {
+  return FindVariantFor(*this, shapes, [](const std::vector<int64_t>& shape) { return &shape; });
 }
 
 std::string Artifact::ListVariants() const {
   auto append = [](std::string* text, const format::Port& port) {
-    absl::StrAppend(text, port.name(), " ", SpecOf(port).ToString());
+    absl::StrAppend(text, port.name(), " ", TypeText(port));
   };
   std::string text;
   for (size_t index = 0; index < variant_count(); ++index) {

@@ -41,8 +41,9 @@ class Artifact {
   }
   // The manifest as it would be with only this variant.
   format::Manifest ManifestOf(size_t variant) const;
-  // The first variant whose inputs have these shapes, of which a null one fits any. The error lists
-  // the shapes that there are.
+  // The first variant whose inputs admit these shapes, among those with the fewest open dimensions.
+  // A null shape fits any. The error lists the shapes that there are.
+  absl::StatusOr<size_t> FindVariant(std::span<const std::vector<int64_t>> shapes) const;
   absl::StatusOr<size_t> FindVariant(std::span<const std::vector<int64_t>* const> shapes) const;
   // For messages: a new line for each variant, with its name and its inputs.
   std::string ListVariants() const;

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "runtime/artifact/manifest.pb.h"
@@ -20,13 +21,17 @@ namespace modelc::format {
 
 inline constexpr std::string_view kMagic = "\x89MCX\r\n\x1a\n";
 // The newest that this release reads. A file has the oldest that can express it: see VersionFor.
-inline constexpr uint64_t kVersion = 5;
+inline constexpr uint64_t kVersion = 6;
 // The required feature of CUDA code whose kernels take tensor maps. Since version 4.
 inline constexpr std::string_view kTensorMapsFeature = "tensor_maps";
 // The required feature of CPU code whose kernels have phases.
 inline constexpr std::string_view kPhasesFeature = "phases";
 // How many counted loops may be nested.
 inline constexpr uint32_t kCounters = 32;
+// How deeply expressions may be nested.
+inline constexpr int kDeepestExpression = 256;
+// An open dimension, in a port's shape.
+inline constexpr int64_t kOpen = -1;
 inline constexpr uint64_t kPageBytes = 4096;
 // Of every buffer in the arena and in the weights: a cache line, and the widest vector.
 inline constexpr uint64_t kBufferAlignment = 64;
@@ -50,6 +55,21 @@ uint64_t Checksum(std::span<const std::string_view> pieces);
 inline uint64_t Checksum(std::string_view bytes) { return Checksum({&bytes, 1}); }
 uint64_t Checksum(const Header& header);
 
+inline bool IsOpen(const Port& port) { return !port.sizes().empty(); }
+
+// Whether the shape has the port's rank and its fixed dimensions.
+bool Admits(const Port& port, std::span<const int64_t> shape);
+
+// "f32[1x128]", or "f32[batch, 128]" if it is open.
+std::string TypeText(const Port& port);
+
+// Whether the step only keeps track of sizes or memory, and so gives the device nothing to do.
+inline bool IsBookkeeping(const Step& step) {
+  return step.has_require() || step.has_assign() || step.has_place() || step.has_release() ||
+         step.has_move() || step.has_size_output();
+}
+
+// For an open port, see RunSizes::SpecOf.
 inline TensorSpec SpecOf(const Port& port) {
   return {DType{port.dtype()}, {port.shape().begin(), port.shape().end()}};
 }

@@ -14,6 +14,7 @@ inline Variant FirstVariant(const Manifest& manifest) {
   *variant.mutable_outputs() = manifest.outputs();
   variant.set_arena_bytes(manifest.arena_bytes());
   *variant.mutable_steps() = manifest.steps();
+  *variant.mutable_blocks() = manifest.blocks();
   return variant;
 }
 
@@ -23,6 +24,7 @@ inline void SetFirstVariant(const Variant& variant, Manifest& manifest) {
   *manifest.mutable_outputs() = variant.outputs();
   manifest.set_arena_bytes(variant.arena_bytes());
   *manifest.mutable_steps() = variant.steps();
+  *manifest.mutable_blocks() = variant.blocks();
 }
 
 // Calls `visit` with each step of each variant.

@@ -26,13 +26,26 @@ absl::Status RequireLists(const modelc_buffer* inputs, size_t input_count,
   return output_count > 0 ? Require(outputs, "outputs") : absl::OkStatus();
 }
 
-absl::Status PointAt(const char* kind, modelc_tensor* const* tensors, size_t count,
-                     const DeviceTraits& device, std::span<modelc_buffer> buffers) {
+// How much of a tensor an input uses.
+size_t UsedBytes(const RunSizes* sizes, int input, size_t bytes) {
+  if (sizes == nullptr || !IsOpen(sizes->variant().inputs(input))) return bytes;
+  return std::min<size_t>(bytes, *sizes->BytesOf(sizes->variant().inputs(input)));
+}
+
+absl::Status PointAt(modelc_context& context, bool are_outputs, modelc_tensor* const* tensors,
+                     size_t count) {
+  const DeviceTraits& device = context.device;
+  std::vector<modelc_buffer>& buffers = are_outputs ? context.outputs : context.inputs;
   if (count != buffers.size()) {
-    return absl::InvalidArgumentError(absl::StrCat("the model has ", buffers.size(), " ", kind,
+    return absl::InvalidArgumentError(absl::StrCat("the model has ", buffers.size(),
+                                                   are_outputs ? " output(s)" : " input(s)",
                                                    ", but got ", count, " tensor(s)"));
   }
   for (size_t i = 0; i < count; ++i) {
+    if (are_outputs && tensors && !tensors[i] && context.has_open_ports) {
+      buffers[i] = kHeld;
+      continue;
+    }
     RETURN_IF_ERROR(Require(tensors ? tensors[i] : nullptr, "a tensor"));
     const DeviceTraits home = tensors[i]->model->device().traits();
     if (home.has_own_memory != device.has_own_memory || home.emulated != device.emulated ||
@@ -41,6 +54,8 @@ absl::Status PointAt(const char* kind, modelc_tensor* const* tensors, size_t cou
     }
     if (tensors[i]->is_lent) RETURN_IF_ERROR(tensors[i]->model->device().Synchronize());
     buffers[i] = {tensors[i]->memory.get(), tensors[i]->bytes};
+    if (!are_outputs)
+      buffers[i].bytes = UsedBytes(context.context->input_sizes(), i, buffers[i].bytes);
   }
   return absl::OkStatus();
 }
@@ -64,9 +79,11 @@ modelc_error* modelc_context_create(const modelc_model* model,
                      modelc::ReadOptions(options, kLeastBytes, "modelc_context_options"));
     ASSIGN_OR_RETURN(auto created,
                      modelc::Context::Create(model->model, {.threads = read.threads}));
-    *context = new modelc_context{nullptr, std::move(created), model->model->device().traits(),
-                                  std::vector<modelc_buffer>(model->inputs[0].size()),
-                                  std::vector<modelc_buffer>(model->outputs[0].size())};
+    *context = new modelc_context{.context = std::move(created),
+                                  .device = model->model->device().traits(),
+                                  .has_open_ports = !model->dimension_names.empty(),
+                                  .inputs = std::vector<modelc_buffer>(model->inputs[0].size()),
+                                  .outputs = std::vector<modelc_buffer>(model->outputs[0].size())};
     return absl::OkStatus();
   });
 }
@@ -77,6 +94,32 @@ modelc_error* modelc_context_select_variant(modelc_context* context, size_t vari
   return Exclusively(context, [&] {
     return context->context->SelectVariant(variant == MODELC_ANY_VARIANT ? std::nullopt
                                                                          : std::optional(variant));
+  });
+}
+
+modelc_error* modelc_context_set_input_shapes(modelc_context* context, const modelc_shape* inputs,
+                                              size_t input_count) {
+  return Exclusively(context, [&] {
+    context->context->ForgetInputShapes();
+    RETURN_IF_ERROR(modelc::ReadShapes(inputs, input_count, context->shapes));
+    return context->context->SetInputShapes(context->shapes);
+  });
+}
+
+modelc_error* modelc_context_set_seed(modelc_context* context, uint64_t seed) {
+  return Exclusively(context, [&] {
+    context->context->set_seed(seed);
+    return absl::OkStatus();
+  });
+}
+
+modelc_error* modelc_context_output(modelc_context* context, size_t index, modelc_shape* shape,
+                                    modelc_buffer* buffer) {
+  return Exclusively(context, [&] {
+    ASSIGN_OR_RETURN(const modelc::Context::Output output, context->context->GetOutput(index));
+    if (shape != nullptr) *shape = {output.shape.size(), output.shape.data()};
+    if (buffer != nullptr) *buffer = output.buffer;
+    return absl::OkStatus();
   });
 }
 
@@ -105,10 +148,8 @@ modelc_error* modelc_context_run_tensors(modelc_context* context, modelc_tensor*
                                          size_t input_count, modelc_tensor* const* outputs,
                                          size_t output_count) {
   return Exclusively(context, [&] {
-    RETURN_IF_ERROR(
-        modelc::PointAt("input(s)", inputs, input_count, context->device, context->inputs));
-    RETURN_IF_ERROR(
-        modelc::PointAt("output(s)", outputs, output_count, context->device, context->outputs));
+    RETURN_IF_ERROR(modelc::PointAt(*context, /*are_outputs=*/false, inputs, input_count));
+    RETURN_IF_ERROR(modelc::PointAt(*context, /*are_outputs=*/true, outputs, output_count));
     return context->context->RunOnDevice(context->inputs, context->outputs);
   });
 }

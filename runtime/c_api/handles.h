@@ -21,6 +21,7 @@ struct modelc_model {
   std::vector<std::vector<modelc_port>> inputs, outputs;  // Of each variant.
   modelc_device device;
   std::vector<modelc_weight> weights;
+  std::vector<std::vector<const char*>> dimension_names;  // What open ports point to.
 };
 
 struct modelc_job {
@@ -31,8 +32,10 @@ struct modelc_context {
   std::shared_ptr<modelc::Communicator> joined;  // It outlives the context's submitted runs.
   std::unique_ptr<modelc::Context> context;
   modelc::DeviceTraits device;
-  // For a run on tensors, so that it allocates nothing.
+  bool has_open_ports;
+  // So that neither a run on tensors nor setting shapes allocates.
   std::vector<modelc_buffer> inputs, outputs;
+  std::vector<std::vector<int64_t>> shapes;
   std::atomic<bool> in_use = false;
 };
 
@@ -57,6 +60,18 @@ modelc_error* Guarded(absl::FunctionRef<absl::Status()> call) noexcept;
 // Refuses a null pointer.
 absl::Status Require(const auto* pointer, const char* name) {
   return pointer ? absl::OkStatus() : absl::InvalidArgumentError(absl::StrCat(name, " is NULL"));
+}
+
+inline absl::Status ReadShapes(const modelc_shape* given, size_t count,
+                               std::vector<std::vector<int64_t>>& shapes) {
+  if (count > 0) RETURN_IF_ERROR(Require(given, "inputs"));
+  shapes.resize(count);
+  for (size_t i = 0; i < count; ++i) {
+    const auto [rank, sizes] = given[i];
+    if (rank > 0) RETURN_IF_ERROR(Require(sizes, "sizes"));
+    shapes[i].assign(sizes, sizes + rank);
+  }
+  return absl::OkStatus();
 }
 
 // The caller's struct may be from an older header, down to `least_bytes`. What it lacks is zero.

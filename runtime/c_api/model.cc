@@ -1,5 +1,3 @@
-#include <deque>
-
 #include "runtime/c_api/handles.h"
 #include "runtime/weights/replace.h"
 
@@ -9,7 +7,19 @@ namespace {
 static_assert(MODELC_BOOL == static_cast<int>(DType::kBool) &&
               MODELC_C128 == static_cast<int>(DType::kC128));
 
-std::vector<modelc_port> Describe(const google::protobuf::RepeatedPtrField<format::Port>& ports) {
+static_assert(MODELC_OPEN == format::kOpen);
+
+const char* const* DimensionNames(const format::Port& port, modelc_model& owner) {
+  if (!IsOpen(port)) return nullptr;
+  std::vector<const char*>& names = owner.dimension_names.emplace_back(port.shape_size());
+  for (int dim = 0; dim < port.shape_size(); ++dim) {
+    if (port.shape(dim) == format::kOpen) names[dim] = port.dimension_names(dim).c_str();
+  }
+  return names.data();
+}
+
+std::vector<modelc_port> Describe(const google::protobuf::RepeatedPtrField<format::Port>& ports,
+                                  modelc_model& owner) {
   std::vector<modelc_port> described;
   for (const format::Port& port : ports) {
     described.push_back({port.name().c_str(), static_cast<modelc_dtype>(port.dtype()),
@@ -17,7 +27,8 @@ std::vector<modelc_port> Describe(const google::protobuf::RepeatedPtrField<forma
                          port.has_donated_to() ? int64_t{port.donated_to()} : -1,
                          port.has_shape_from() ? int64_t{port.shape_from()} : -1,
                          port.has_sharding() ? port.sharding().pieces().data() : nullptr,
-                         port.has_sharding() ? port.sharding().devices().data() : nullptr});
+                         port.has_sharding() ? port.sharding().devices().data() : nullptr,
+                         DimensionNames(port, owner), port.is_late()});
   }
   return described;
 }
@@ -46,8 +57,8 @@ absl::Status Load(Artifact artifact, const modelc_load_options* given, modelc_mo
                       .device = {model->manifest().target().c_str(), traits.name, traits.emulated,
                                  traits.alignment, traits.ordinal}};
   for (size_t index = 0; index < model->artifact().variant_count(); ++index) {
-    loaded.inputs.push_back(Describe(model->artifact().variant(index).inputs()));
-    loaded.outputs.push_back(Describe(model->artifact().variant(index).outputs()));
+    loaded.inputs.push_back(Describe(model->artifact().variant(index).inputs(), loaded));
+    loaded.outputs.push_back(Describe(model->artifact().variant(index).outputs(), loaded));
   }
   for (const format::NamedWeight& weight : model->manifest().named_weights())
     loaded.weights.push_back(Describe(weight));
@@ -147,13 +158,8 @@ modelc_error* modelc_model_find_variant(const modelc_model* model, const modelc_
   return Guarded([&] {
     RETURN_IF_ERROR(Require(model, "model"));
     RETURN_IF_ERROR(Require(variant, "variant"));
-    if (input_count > 0) RETURN_IF_ERROR(Require(inputs, "inputs"));
-    std::deque<std::vector<int64_t>> copies;
-    std::vector<const std::vector<int64_t>*> shapes;
-    for (const auto& [rank, sizes] : std::span(inputs, input_count)) {
-      if (rank > 0) RETURN_IF_ERROR(Require(sizes, "sizes"));
-      shapes.push_back(&copies.emplace_back(sizes, sizes + rank));
-    }
+    std::vector<std::vector<int64_t>> shapes;
+    RETURN_IF_ERROR(modelc::ReadShapes(inputs, input_count, shapes));
     ASSIGN_OR_RETURN(*variant, model->model->artifact().FindVariant(shapes));
     return absl::OkStatus();
   });

@@ -34,19 +34,26 @@ struct Kernel {
 };
 
 // A slice takes some tens of milliseconds, unless one item takes longer. Most phases are one slice.
+constexpr double kMostGrains = 16384, kMostFlops = 2e9;
+// The manifest has no cost for an open phase, so the bytes of its buffers stand in for that.
+constexpr double kMostBytes = 16e6;
+
+// `slices` is how many the phase needs at least.
+Phase Sliced(int64_t first, int64_t work_items, int64_t grain, double slices) {
+  const double grains =
+      std::min(static_cast<double>(work_items) / grain / std::max(1.0, slices), kMostGrains);
+  return {first, work_items, grain, std::max<int64_t>(std::ceil(grains), 1) * grain};
+}
+
 std::vector<Phase> PhasesOf(const format::Kernel& kernel) {
-  constexpr double kMostGrains = 16384, kMostFlops = 2e9;
+  if (kernel.phases().empty())
+    return {Sliced(0, kernel.work_items(), kernel.grain(), kernel.flops() / kMostFlops)};
   std::vector<Phase> phases;
-  // `slices` is how many the phase needs at least.
-  auto add = [&](int64_t work_items, int64_t grain, double slices) {
-    const double grains =
-        std::min(static_cast<double>(work_items) / grain / std::max(1.0, slices), kMostGrains);
-    phases.push_back({phases.empty() ? 0 : phases.back().first + phases.back().work_items,
-                      work_items, grain, std::max<int64_t>(std::ceil(grains), 1) * grain});
-  };
-  for (const format::Phase& phase : kernel.phases())
-    add(phase.work_items(), phase.grain(), phase.cost() / kMostGrains);
-  if (phases.empty()) add(kernel.work_items(), kernel.grain(), kernel.flops() / kMostFlops);
+  int64_t first = 0;
+  for (const format::Phase& phase : kernel.phases()) {
+    phases.push_back(Sliced(first, phase.work_items(), phase.grain(), phase.cost() / kMostGrains));
+    first += phase.work_items();
+  }
   return phases;
 }
 
@@ -59,20 +66,20 @@ class CpuQueue : public Queue {
 
   void UsePool(ThreadPool& pool) override { pool_ = &pool; }
 
-  void Launch(uint32_t index, std::span<const DeviceAddress> buffers) override {
-    const Kernel& kernel = kernels_[index];
+  absl::Status Launch(const KernelCall& call) override {
     const DefaultFloatEnvironment environment;
-    for (const Phase& phase : kernel.phases) {
-      // A phase must not start from what an interrupted one has left.
-      if (phase.first > 0 && interrupt_ && interrupt_->ShouldStop()) return;
-      pool_->ParallelFor(phase.work_items, phase.grain, [&](int64_t begin, int64_t end) {
-        for (; begin < end; begin += phase.slice) {
-          if (phase.slice < phase.work_items && interrupt_ && interrupt_->ShouldStop()) return;
-          kernel.function(buffers.data(), phase.first + begin,
-                          phase.first + std::min(begin + phase.slice, end), &status_);
-        }
-      });
+    if (call.phases.empty()) {
+      for (const Phase& phase : kernels_[call.kernel].phases) Run(call, phase);
+      return absl::OkStatus();
     }
+    double slices = call.flops / kMostFlops;
+    for (const uint64_t bytes : call.bytes) slices += bytes / kMostBytes;
+    int64_t first = 0;
+    for (const auto [work_items, grain] : call.phases) {
+      if (work_items > 0) Run(call, Sliced(first, work_items, grain, slices));
+      first += work_items;
+    }
+    return absl::OkStatus();
   }
 
   void Copy(DeviceAddress source, DeviceAddress destination, size_t bytes) override {
@@ -86,6 +93,19 @@ class CpuQueue : public Queue {
   absl::StatusOr<uint32_t> Finish() override { return std::exchange(status_, kStatusOk); }
 
  private:
+  void Run(const KernelCall& call, const Phase& phase) {
+    // A phase must not start from what an interrupted one has left.
+    if (phase.first > 0 && interrupt_ && interrupt_->ShouldStop()) return;
+    const KernelFunction function = kernels_[call.kernel].function;
+    pool_->ParallelFor(phase.work_items, phase.grain, [&](int64_t begin, int64_t end) {
+      for (; begin < end; begin += phase.slice) {
+        if (phase.slice < phase.work_items && interrupt_ && interrupt_->ShouldStop()) return;
+        function(call.arguments.data(), phase.first + begin,
+                 phase.first + std::min(begin + phase.slice, end), &status_);
+      }
+    });
+  }
+
   std::span<const Kernel> kernels_;
   Interrupt* interrupt_;
   uint32_t status_ = kStatusOk;

@@ -4,6 +4,7 @@
 #define MODELC_BACKENDS_CUDA_DEVICE_BATCH_H_
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -16,6 +17,7 @@ namespace modelc::cuda {
 struct LoadedEntry {
   KernelNode node;  // Without its parameters.
   std::vector<TensorMap> tensor_maps;
+  std::optional<uint32_t> blocks_from;  // As in Entry.
 };
 
 struct Command {
@@ -23,19 +25,19 @@ struct Command {
 
   const LoadedEntry* launch = nullptr;  // Null for a copy.
   bool starts_early = false;            // See Program.starts_early.
-  size_t copied_bytes = 0;
-  // Among the batch's addresses: a launch's parameters, or a copy's source and destination.
-  size_t first_address = 0, address_count = 0;
+  // Among the batch's parameters: those of a launch, or a copy's source, destination and bytes.
+  size_t first_parameter = 0, parameter_count = 0;
+  std::optional<size_t> blocks_parameter;  // Among its own, if the number of blocks is open.
 };
 
-// Batches with equal commands differ only in addresses, so one graph can serve them all.
+// Batches with equal commands differ only in addresses and sizes, so one graph can serve them all.
 struct Batch {
-  std::span<const DevicePointer> AddressesOf(const Command& command) const {
-    return std::span(addresses).subspan(command.first_address, command.address_count);
+  std::span<const DevicePointer> ParametersOf(const Command& command) const {
+    return std::span(parameters).subspan(command.first_parameter, command.parameter_count);
   }
 
   std::vector<Command> commands;
-  std::vector<DevicePointer> addresses;
+  std::vector<DevicePointer> parameters;
 };
 
 }  // namespace modelc::cuda

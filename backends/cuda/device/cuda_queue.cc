@@ -7,6 +7,7 @@
 #include "backends/cuda/device/launcher.h"
 #include "runtime/artifact/variants.h"
 #include "runtime/status_macros.h"
+#include "runtime/text.h"
 
 namespace modelc::cuda {
 namespace {
@@ -14,22 +15,24 @@ namespace {
 constexpr size_t kWordBytes = sizeof(kStatusOk);
 
 // A counted loop's batch is sent at the end of the turn in which it reaches one of these.
-constexpr size_t kCommandsToSend = 2048, kAddressesToSend = 16 * kCommandsToSend;
+constexpr size_t kCommandsToSend = 2048, kParametersToSend = 16 * kCommandsToSend;
 constexpr double kSecondsToSend = 0.02;
 
 // For a guess at how long commands take on a large GPU.
 constexpr double kBytesPerSecond = 2e12, kFlopsPerSecond = 2e14;
 
-std::vector<double> SecondsOfKernels(const format::Manifest& manifest) {
-  std::vector<double> seconds(manifest.kernels_size());
-  ForEachStep(manifest, [&](const format::Step& step) {
-    if (!step.has_launch()) return;
-    double& own = seconds[step.launch().kernel()];
-    own = manifest.kernels(step.launch().kernel()).flops() / kFlopsPerSecond;
-    for (const format::Buffer& buffer : step.launch().buffers())
-      own += buffer.bytes() / kBytesPerSecond;
-  });
-  return seconds;
+absl::Status CheckSizes(const LoadedKernel& kernel, const KernelCall& call) {
+  auto check = [&](uint32_t index, int64_t most, const char* unit) {
+    if (call.size(index) <= most) return absl::OkStatus();
+    return absl::InvalidArgumentError(Format(
+        "its kernel would have %d %s, but on cuda the most is %d", call.size(index), unit, most));
+  };
+  for (const uint32_t count : kernel.counts)
+    RETURN_IF_ERROR(check(count, kMostCount, "elements along one dimension"));
+  for (const LoadedEntry& launch : kernel.launches) {
+    if (launch.blocks_from) RETURN_IF_ERROR(check(*launch.blocks_from, INT32_MAX, "blocks"));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<uint32_t> ReadStatus(const Gpu& gpu, DeviceAddress word, StreamHandle stream,
@@ -82,21 +85,19 @@ class CudaQueue : public Queue {
  public:
   CudaQueue(const Gpu& gpu, StreamHandle transfers, const format::Manifest& manifest,
             std::span<const LoadedKernel> kernels)
-      : gpu_(gpu),
-        transfers_(transfers),
-        manifest_(manifest),
-        kernels_(kernels),
-        seconds_of_kernels_(SecondsOfKernels(manifest)),
-        launcher_(gpu) {
+      : gpu_(gpu), transfers_(transfers), manifest_(manifest), kernels_(kernels), launcher_(gpu) {
     // Each step comes at most once between two waits or ends of turns.
-    size_t commands = 0, addresses = 0;
+    size_t commands = 0, parameters = 0;
     ForEachStep(manifest, [&](const format::Step& step) {
-      commands += step.has_launch() ? kernels[step.launch().kernel()].launches.size() : 1;
-      addresses += step.has_launch() ? step.launch().buffers_size() + 1 : 2;
+      const uint32_t kernel = step.launch().kernel();
+      commands += step.has_launch() ? kernels[kernel].launches.size() : 1;
+      parameters += step.has_launch() ? step.launch().buffers_size() +
+                                            manifest.kernels(kernel).open().sizes_size() + 1
+                                      : 3;
       counts_turns_ |= step.branch().has_count();
     });
     batch_.commands.reserve(commands + (counts_turns_ ? kCommandsToSend : 0));
-    batch_.addresses.reserve(addresses + (counts_turns_ ? kAddressesToSend : 0));
+    batch_.parameters.reserve(parameters + (counts_turns_ ? kParametersToSend : 0));
   }
 
   absl::Status Start() {
@@ -114,31 +115,39 @@ class CudaQueue : public Queue {
     stream_ = static_cast<StreamHandle>(stream.value_or(own_stream_.get()));
   }
 
-  void Launch(uint32_t kernel, std::span<const DeviceAddress> buffers) override {
-    for (const LoadedEntry& launch : kernels_[kernel].launches) {
-      batch_.commands.push_back({.launch = &launch,
-                                 .starts_early = kernels_[kernel].starts_early,
-                                 .first_address = batch_.addresses.size(),
-                                 .address_count = buffers.size() + 1});
+  absl::Status Launch(const KernelCall& call) override {
+    const LoadedKernel& kernel = kernels_[call.kernel];
+    RETURN_IF_ERROR(CheckSizes(kernel, call));
+    for (const LoadedEntry& launch : kernel.launches) {
+      if (launch.blocks_from && call.size(*launch.blocks_from) <= 0) continue;
+      Command command{.launch = &launch,
+                      .starts_early = kernel.starts_early,
+                      .first_parameter = batch_.parameters.size(),
+                      .parameter_count = call.arguments.size() + 1};
+      if (launch.blocks_from) command.blocks_parameter = call.bytes.size() + *launch.blocks_from;
+      batch_.commands.push_back(command);
     }
-    for (DeviceAddress buffer : buffers) batch_.addresses.push_back(PointerOf(buffer));
-    batch_.addresses.push_back(PointerOf(status_word_.get()));
-    seconds_ += seconds_of_kernels_[kernel];
-    may_fail_ |= !manifest_.kernels(kernel).assertion().empty();
+    for (DeviceAddress argument : call.arguments) batch_.parameters.push_back(PointerOf(argument));
+    batch_.parameters.push_back(PointerOf(status_word_.get()));
+    const format::Kernel& described = manifest_.kernels(call.kernel);
+    seconds_ += (described.has_open() ? call.flops : described.flops()) / kFlopsPerSecond;
+    for (const uint64_t bytes : call.bytes) seconds_ += bytes / kBytesPerSecond;
+    may_fail_ |= !described.assertion().empty();
+    return absl::OkStatus();
   }
 
   void Copy(DeviceAddress source, DeviceAddress destination, size_t bytes) override {
     if (bytes == 0) return;
     seconds_ += 2.0 * bytes / kBytesPerSecond;
-    batch_.commands.push_back(
-        {.copied_bytes = bytes, .first_address = batch_.addresses.size(), .address_count = 2});
-    batch_.addresses.insert(batch_.addresses.end(), {PointerOf(source), PointerOf(destination)});
+    batch_.commands.push_back({.first_parameter = batch_.parameters.size(), .parameter_count = 3});
+    batch_.parameters.insert(batch_.parameters.end(),
+                             {PointerOf(source), PointerOf(destination), bytes});
   }
 
   // A long loop goes to the stream in *pieces*. The host stays one piece ahead, so the GPU always
   // has work, and an interrupt has at most two to wait for.
   absl::Status EndTurn() override {
-    if (batch_.commands.size() < kCommandsToSend && batch_.addresses.size() < kAddressesToSend &&
+    if (batch_.commands.size() < kCommandsToSend && batch_.parameters.size() < kParametersToSend &&
         seconds_ < kSecondsToSend) {
       return absl::OkStatus();
     }
@@ -200,7 +209,7 @@ class CudaQueue : public Queue {
 
   void ForgetCommands() {
     batch_.commands.clear();
-    batch_.addresses.clear();
+    batch_.parameters.clear();
     seconds_ = 0;
   }
 
@@ -233,7 +242,6 @@ class CudaQueue : public Queue {
   StreamHandle transfers_;
   const format::Manifest& manifest_;
   std::span<const LoadedKernel> kernels_;
-  std::vector<double> seconds_of_kernels_;
   bool counts_turns_ = false;
   Owned<StreamHandle> own_stream_;
   StreamHandle stream_ = nullptr;

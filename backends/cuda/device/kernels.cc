@@ -27,12 +27,24 @@ absl::StatusOr<Owned<ModuleHandle>> LoadModule(const Gpu& gpu, const std::string
                       absl::StrCat(status.message(), "\n", absl::StripAsciiWhitespace(log)));
 }
 
-absl::StatusOr<LoadedKernel> LoadKernel(const Gpu& gpu, const Routine& routine, bool starts_early) {
+bool TakesOnly(uint32_t size_count, const Routine& routine) {
+  auto is_given = [&](uint32_t size) { return size < size_count; };
+  return std::ranges::all_of(routine.counts(), is_given) &&
+         std::all_of(routine.entries().begin(), routine.entries().end(), [&](const Entry& entry) {
+           return !entry.has_blocks_from() || is_given(entry.blocks_from());
+         });
+}
+
+absl::StatusOr<LoadedKernel> LoadKernel(const Gpu& gpu, const Routine& routine, bool starts_early,
+                                        uint32_t size_count) {
+  if (!TakesOnly(size_count, routine))
+    return absl::DataLossError("the artifact is malformed: it names a size that it is not given");
   const Gpu::Scope scope(gpu);
-  LoadedKernel kernel{.starts_early = starts_early};
+  LoadedKernel kernel{.starts_early = starts_early,
+                      .counts = {routine.counts().begin(), routine.counts().end()}};
   ASSIGN_OR_RETURN(kernel.module, LoadModule(gpu, routine.ptx()));
   for (const Entry& entry : routine.entries()) {
-    if (entry.blocks() == 0) continue;
+    if (entry.blocks() == 0 && !entry.has_blocks_from()) continue;
     if (entry.shared_bytes() > static_cast<uint32_t>(gpu.max_shared_bytes())) {
       return CannotRunHere(Format("it needs %d bytes of shared memory a block, but %s has %d",
                                   entry.shared_bytes(), gpu.name(), gpu.max_shared_bytes()),
@@ -46,6 +58,7 @@ absl::StatusOr<LoadedKernel> LoadKernel(const Gpu& gpu, const Routine& routine, 
                           .block = {entry.threads(), 1, 1},
                           .shared_bytes = entry.shared_bytes()};
     kernel.launches.push_back({node, {entry.tensor_maps().begin(), entry.tensor_maps().end()}});
+    if (entry.has_blocks_from()) kernel.launches.back().blocks_from = entry.blocks_from();
   }
   // Static memory counts towards the 48 KiB that need no opt-in, so any dynamic memory asks. A
   // function that is launched twice keeps its last limit, which must be the larger.
@@ -77,7 +90,8 @@ absl::StatusOr<std::vector<LoadedKernel>> LoadKernels(const Gpu& gpu, const Prog
   auto load = [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       try {
-        loaded[i] = LoadKernel(gpu, program.routines(i), program.starts_early());
+        loaded[i] = LoadKernel(gpu, program.routines(i), program.starts_early(),
+                               manifest.kernels(i).open().sizes_size());
       } catch (const std::bad_alloc&) {
         loaded[i] = absl::ResourceExhaustedError("");  // A message would need memory too.
       }

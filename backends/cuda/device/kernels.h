@@ -17,6 +17,7 @@ struct LoadedKernel {
   Owned<ModuleHandle> module;
   std::vector<LoadedEntry> launches;
   bool starts_early = false;
+  std::vector<uint32_t> counts;  // As in Routine.
 };
 
 // `program` has a routine for each kernel of the manifest.

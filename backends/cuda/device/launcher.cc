@@ -10,10 +10,10 @@ namespace modelc::cuda {
 namespace {
 
 CopyNode CopyNodeOf(const Batch& batch, const Command& command) {
-  const std::span<const DevicePointer> addresses = batch.AddressesOf(command);
-  return {.source = {.device = addresses[0]},
-          .destination = {.device = addresses[1]},
-          .width_bytes = command.copied_bytes};
+  const std::span<const DevicePointer> parameters = batch.ParametersOf(command);
+  return {.source = {.device = parameters[0]},
+          .destination = {.device = parameters[1]},
+          .width_bytes = parameters[2]};
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ absl::StatusOr<const Launcher::Graph*> Launcher::GraphFor(const Batch& batch) {
   auto oldest = graphs_.end();
   for (auto graph = graphs_.begin(); graph != graphs_.end(); ++graph) {
     if (graph->batch.commands != batch.commands) continue;
-    if (graph->batch.addresses == batch.addresses) {
+    if (graph->batch.parameters == batch.parameters) {
       graphs_.splice(graphs_.begin(), graphs_, graph);
       return &graphs_.front();
     }
@@ -42,7 +42,7 @@ absl::StatusOr<const Launcher::Graph*> Launcher::GraphFor(const Batch& batch) {
   if (variants == kVariants || graphs_.size() == kMaxGraphs) {
     if (variants == 0) return nullptr;
     // A graph that is half updated is dropped. The driver may refuse to point a copy at another
-    // kind of allocation.
+    // kind of allocation, or to change its size.
     std::list<Graph> updated;
     updated.splice(updated.begin(), graphs_, oldest);
     if (Update(*oldest, batch).ok()) {
@@ -89,7 +89,8 @@ absl::StatusOr<Launcher::Graph> Launcher::Build(const Batch& batch) {
 absl::Status Launcher::Update(Graph& graph, const Batch& batch) {
   for (size_t i = 0; i < batch.commands.size(); ++i) {
     const Command& command = batch.commands[i];
-    if (std::ranges::equal(batch.AddressesOf(command), graph.batch.AddressesOf(command))) continue;
+    if (std::ranges::equal(batch.ParametersOf(command), graph.batch.ParametersOf(command)))
+      continue;
     if (command.launch != nullptr) {
       ASSIGN_OR_RETURN(const KernelNode kernel, KernelNodeOf(batch, command));
       RETURN_IF_ERROR(CUDA_CALL(gpu_, GraphExecKernelNodeSetParams, graph.executable.get(),
@@ -100,7 +101,7 @@ absl::Status Launcher::Update(Graph& graph, const Batch& batch) {
                                 graph.nodes[i], &copy, gpu_.context()));
     }
   }
-  graph.batch.addresses = batch.addresses;
+  graph.batch.parameters = batch.parameters;
   return absl::OkStatus();
 }
 
@@ -118,18 +119,20 @@ absl::Status Launcher::SubmitAlone(const Batch& batch, const Command& command,
 
 absl::StatusOr<KernelNode> Launcher::KernelNodeOf(const Batch& batch, const Command& command) {
   parameters_.clear();
-  for (const DevicePointer& address : batch.AddressesOf(command)) {
-    parameters_.push_back(const_cast<DevicePointer*>(&address));
+  for (const DevicePointer& parameter : batch.ParametersOf(command)) {
+    parameters_.push_back(const_cast<DevicePointer*>(&parameter));
   }
   tensor_maps_.clear();
   for (const TensorMap& map : command.launch->tensor_maps) {
-    ASSIGN_OR_RETURN(tensor_maps_.emplace_back(), Encode(gpu_, map, batch.AddressesOf(command)));
+    ASSIGN_OR_RETURN(tensor_maps_.emplace_back(), Encode(gpu_, map, batch.ParametersOf(command)));
   }
   for (EncodedTensorMap& map : tensor_maps_) parameters_.push_back(&map);
   // The driver reads as many as the kernel declares. With too few, it meets this and not garbage.
   parameters_.push_back(nullptr);
   KernelNode node = command.launch->node;
   node.parameters = parameters_.data();
+  if (command.blocks_parameter)
+    node.grid[0] = batch.ParametersOf(command)[*command.blocks_parameter];
   return node;
 }
 

@@ -1,8 +1,8 @@
 // Sends batches to a stream as CUDA graphs, which it keeps.
 //
 // A batch that was seen before costs one call. One that differs from an earlier one only in its
-// addresses gets a graph of its own, so that buffers which alternate stay as cheap. Once there are
-// kVariants of those, the least recently used has its changed nodes updated instead.
+// addresses and sizes gets a graph of its own, so that buffers which alternate stay as cheap. Once
+// there are kVariants of those, the least recently used has its changed nodes updated instead.
 //
 // Graphs are built node by node. Capturing a stream would forbid calls elsewhere in the process.
 

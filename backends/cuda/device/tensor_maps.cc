@@ -41,6 +41,7 @@ const char* FlawOf(const TensorMap& map, const format::Launch& launch) {
   if (swizzle != 0 && swizzle != row_bytes) return "must have a box as wide as its swizzle";
   if (map.buffer() >= static_cast<uint32_t>(launch.buffers_size()))
     return "names a buffer that its launch does not have";
+  if (launch.buffers(map.buffer()).has_open_bytes()) return "is of a buffer whose size is open";
   if (end > launch.buffers(map.buffer()).bytes()) return "reaches beyond its buffer";
   return nullptr;
 }

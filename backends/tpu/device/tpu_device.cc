@@ -41,8 +41,13 @@ class TpuQueue : public Queue, Simulation {
     for (Step& step : steps_) step.activity.busy.resize(loaded.chip.units.size());
   }
 
+  absl::Status Launch(const KernelCall& call) override {
+    Simulate(call.kernel, call.arguments);
+    return absl::OkStatus();
+  }
+
   // Cores share no data during a kernel, so they are simulated one after another.
-  void Launch(uint32_t index, std::span<const DeviceAddress> buffers) override {
+  void Simulate(uint32_t index, std::span<const DeviceAddress> buffers) {
     const DecodedRoutine& kernel = loaded_.kernels[index];
     const format::Kernel& described = loaded_.manifest.kernels(index);
     last_ = &steps_[index];
@@ -128,7 +133,7 @@ class TpuDevice : public HostDevice {
     const format::Manifest& manifest = loaded_.manifest;
     const Program& program = *loaded_.program;
     if (!loaded_.program.Parse(code) || program.routines_size() != manifest.kernels_size() ||
-        !CheckChip(program.chip()).ok()) {
+        !CheckChip(program.chip()).ok() || !manifest.expressions().empty()) {
       return absl::DataLossError("the artifact's code is not a TPU program");
     }
     if (DeviceCount(manifest) > 1 && program.chip().links() == 0) {
