@@ -271,6 +271,8 @@ module(
         "//compiler/frontend/embedding:importer",
         "//compiler/frontend/onnx:importer",
         "//compiler/frontend/stablehlo:importer",
+        "//dialects/graph:size_checks",
+        "//dialects/graph:size_text",
         "//dialects/stablehlo:dialects",
         "//runtime:status_macros",
     ],

@@ -10,6 +10,8 @@
 #include "compiler/frontend/stablehlo/importer.h"
 #include "compiler/out_of_memory.h"
 #include "compiler/weight_pool.h"
+#include "dialects/graph/size_checks.h"
+#include "dialects/graph/size_text.h"
 #include "dialects/stablehlo/dialects.h"
 #include "llvm/Support/ThreadPool.h"
 #include "mlir/IR/Verifier.h"
@@ -26,7 +28,7 @@ void Dump(mlir::ModuleOp module, int stage, const std::string& name,
   llvm::raw_string_ostream stream(text);
   module.print(
       stream, mlir::OpPrintingFlags().enableDebugInfo().elideLargeResourceString(kMaxPrintedBytes));
-  options.dump(std::to_string(stage) + "-" + name + ".mlir", text);
+  options.dump(std::to_string(stage) + "-" + name + ".mlir", SpellOutSizes(text));
 }
 
 // A donated input shares the memory of its output.
@@ -48,6 +50,16 @@ absl::Status CheckFits(plan::ProgramOp program, const Target& target) {
       "but %s has %.4g GB of memory: use a smaller batch, or a chip with more",
       (weights + ports + arena) / 1e9, weights / 1e9, ports / 1e9, arena / 1e9, target.arch(),
       *room / 1e9));
+}
+
+// The importers refuse an open size at the node that cannot take it. This is for all later stages.
+auto RefusingOpenSizes(const std::string& stage, auto work) -> decltype(work()) {
+  try {
+    return work();
+  } catch (const SizeError& error) {
+    return absl::UnimplementedError(
+        absl::StrCat(error.what(), " (in ", stage, "): compile the model for fixed sizes"));
+  }
 }
 
 mlir::func::FuncOp FunctionOf(mlir::ModuleOp module) {
@@ -97,9 +109,11 @@ absl::Status RunPasses(mlir::ModuleOp module, const std::string& suffix, const T
   for (auto [index, pass] : llvm::enumerate(passes)) {
     RequireHeadroom();
     context->enableMultithreading(pass.run_on_kernels != nullptr);
-    const mlir::LogicalResult outcome = pass.RunOn(module);
+    const auto outcome = RefusingOpenSizes(
+        pass.name, [&]() -> absl::StatusOr<mlir::LogicalResult> { return pass.RunOn(module); });
     context->disableMultithreading();
-    if (failed(outcome) || failed(mlir::verify(module)))
+    RETURN_IF_ERROR(outcome.status());
+    if (failed(*outcome) || failed(mlir::verify(module)))
       return error.ToStatus(absl::StatusCode::kInternal);
     Dump(module, index + 1, pass.name + suffix, options);
     // As soon as there is a plan, so that no time goes into the kernels of one that cannot run.
@@ -160,8 +174,13 @@ absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Compiler::Import(std::string_v
                                                                    const ImportOptions& options,
                                                                    std::string_view program) {
   RequireHeadroom();
-  ASSIGN_OR_RETURN(auto module, Explained(ImportByContent(model, options, program, context()),
-                                          model, FileUse::kModel, options.spelling));
+  auto import = [&] {
+    auto module = ImportByContent(model, options, program, context());
+    if (module.ok()) graph::AddSizeChecks(FunctionOf(**module).front());
+    return module;
+  };
+  ASSIGN_OR_RETURN(auto module, Explained(RefusingOpenSizes("the import", import), model,
+                                          FileUse::kModel, options.spelling));
   // The first pass removes dead ops, so the check after it would miss a fault in one of those.
   if (const FirstError error(context()); failed(mlir::verify(*module)))
     return error.ToStatus(absl::StatusCode::kInternal);
@@ -211,9 +230,13 @@ absl::StatusOr<CompiledModel> Compiler::Compile(llvm::ArrayRef<Plan> plans, cons
   for (Plan each : plans) llvm::append_range(kernels, each.module.getOps<plan::KernelOp>());
   RequireHeadroom();
   context_->enableMultithreading();
-  mlir::FailureOr<Code> code = target.Generate(kernels, options);
+  auto code = RefusingOpenSizes("a kernel", [&]() -> absl::StatusOr<Code> {
+    mlir::FailureOr<Code> generated = target.Generate(kernels, options);
+    if (failed(generated)) return failure();
+    return std::move(*generated);
+  });
   context_->disableMultithreading();
-  if (failed(code)) return failure();
+  RETURN_IF_ERROR(code.status());
   mlir::FailureOr<CompiledModel> compiled = Serialize(plans, target, std::move(*code));
   if (failed(compiled)) return failure();
   return std::move(*compiled);

@@ -26,6 +26,7 @@ cc_library(
     deps = [
         "//backends:targets",
         "//compiler:target",
+        "//dialects/graph:size_text",
         "//dialects/tpu:ops",
     ],
 )

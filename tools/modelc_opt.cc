@@ -1,15 +1,21 @@
 // mlir-opt with modelc's dialects and passes.
 //
 // A flag such as --graph-fuse=target=cuda runs the pass of that name from that target's pipeline,
-// with the target's parameters. If the pipeline has no such pass, it does nothing.
+// with the target's parameters. If the pipeline has no such pass, it does nothing. Open sizes are
+// read and written as dialects/graph/size_text.h describes.
 
 #include <set>
 
 #include "compiler/target.h"
+#include "dialects/graph/size_text.h"
 #include "dialects/tpu/ops.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/ToolOutputFile.h"
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 namespace modelc {
@@ -77,14 +83,39 @@ void RegisterPasses(mlir::TypeIDAllocator& ids) {
   }
 }
 
+mlir::LogicalResult Optimize(const std::string& input_name, const std::string& output_name,
+                             mlir::DialectRegistry& registry) {
+  const auto config = mlir::MlirOptMainConfig::createFromCLOptions();
+  std::string error;
+  const auto input = mlir::openInputFile(input_name, &error);
+  const auto output = input ? mlir::openOutputFile(output_name, &error) : nullptr;
+  if (!output) {
+    llvm::errs() << error << "\n";
+    return mlir::failure();
+  }
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  const mlir::LogicalResult outcome =
+      mlir::MlirOptMain(stream,
+                        llvm::MemoryBuffer::getMemBufferCopy(EncodeSizes(input->getBuffer()),
+                                                             input->getBufferIdentifier()),
+                        registry, config);
+  output->os() << SpellOutSizes(text);
+  if (succeeded(outcome)) output->keep();
+  return outcome;
+}
+
 }  // namespace
 }  // namespace modelc
 
 int main(int argc, char** argv) {
+  const llvm::InitLLVM started(argc, argv);
   mlir::TypeIDAllocator ids;
   modelc::RegisterPasses(ids);
   mlir::DialectRegistry registry;
   modelc::RegisterDialects(registry);
   registry.insert<modelc::tpu::TpuDialect>();
-  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "modelc's passes\n", registry));
+  const auto [input, output] =
+      mlir::registerAndParseCLIOptions(argc, argv, "modelc's passes\n", registry);
+  return mlir::asMainReturnCode(modelc::Optimize(input, output, registry));
 }

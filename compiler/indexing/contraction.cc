@@ -91,8 +91,7 @@ void Contraction::Describe(graph::ConvOp conv) {
 }
 
 std::pair<Point, Contraction::Points> Contraction::Symbolic(IndexSpace& space) const {
-  const Point axes =
-      llvm::map_to_vector<4>(sizes, [&](Size size) { return space.Variable(size); });
+  const Point axes = llvm::map_to_vector<4>(sizes, [&](Size size) { return space.Variable(size); });
   return {axes, At(axes)};
 }
 

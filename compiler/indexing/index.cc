@@ -261,7 +261,7 @@ const Atom* IndexSpace::Add(Atom atom) {
 }
 
 Index IndexSpace::Variable(Size size, double trips, int lanes) {
-  return size.most() <= 1 ? Index() : Index(Add({Kind::kVariable, size, lanes, trips}));
+  return size == 0 || size == 1 ? Index() : Index(Add({Kind::kVariable, size, lanes, trips}));
 }
 
 Index IndexSpace::Lane(int lanes) {

@@ -127,7 +127,7 @@ class IndexSpace {
   IndexSpace() = default;
   IndexSpace(const IndexSpace&) = delete;
 
-  // With a size of 1, these give the constant 0.
+  // With a fixed size of 1, these give the constant 0.
   Index Variable(Size size, double trips = 1, int lanes = 1);
   Index Lane(int lanes);
 

@@ -11,6 +11,8 @@ module(
         "fft.cc",
         "movement.cc",
         "ops.h",
+        "symbol_values.cc",
+        "symbol_values.h",
         "tiles.cc",
     ],
     hdrs = ["fft.h"],

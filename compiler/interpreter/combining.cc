@@ -114,7 +114,7 @@ HostTensors Apply(graph::ScanOp op, const HostTensors& operands) {
 HostTensors Apply(graph::ScatterOp op, const HostTensors& operands) {
   const size_t count = op.getNumResults();
   const ShapeRef whole = operands[0].shape(), shape = operands[count].shape();
-  const Shape sizes = graph::WindowSizes(op.getWindow(), shape);
+  const Shape sizes(SizesRef(graph::WindowSizes(op.getWindow(), shape)).fixed());
   const bool sums = IsFloatSum(op.getCombiner());
   HostTensors results, updates;
   for (size_t i = 0; i < count; ++i) {

@@ -3,6 +3,7 @@
 #include "compiler/constants.h"
 #include "compiler/expand/solvers/expansion.h"
 #include "compiler/interpreter/ops.h"
+#include "compiler/interpreter/symbol_values.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace modelc::interpreter {
@@ -14,7 +15,8 @@ using Results = mlir::FailureOr<HostTensors>;
 // One run of a block. Its values are dropped after their last use.
 class Frame {
  public:
-  Frame(mlir::Block& block, const Frame* outer) : block_(block), outer_(outer) {}
+  Frame(mlir::Block& block, const Frame* outer, SymbolValues& symbols, uint64_t seed)
+      : block_(block), outer_(outer), symbols_(symbols), seed_(seed) {}
 
   Results Run(HostTensors arguments) {
     llvm::DenseMap<mlir::Value, mlir::Operation*> last_users;
@@ -50,7 +52,7 @@ class Frame {
   }
 
   Results Enter(mlir::Region& region, const HostTensors& arguments) const {
-    return Frame(region.front(), this).Run(arguments);
+    return Frame(region.front(), this, symbols_, seed_).Run(arguments);
   }
 
   Results Repeat(graph::ForOp loop, HostTensors inputs) const {
@@ -64,12 +66,14 @@ class Frame {
     for (int64_t turn = 0; turn < static_cast<int64_t>(loop.getTurns()); ++turn) {
       auto part_of = [&](size_t input) {
         const int64_t row = loop.getStarts()[input] + turn * loop.getSteps()[input];
-        return inputs[input].data() + row * SpecOf(arguments[input].getType()).bytes();
+        return inputs[input].data() +
+               row * SpecOf(symbols_.Fixed(graph::TypeOf(arguments[input]))).bytes();
       };
       HostTensors given = inputs;
       for (size_t input = 0; input < inputs.size(); ++input) {
         if (is_stack(input))
-          given[input] = HostTensor::CopyOf(SpecOf(arguments[input].getType()), part_of(input));
+          given[input] = HostTensor::CopyOf(SpecOf(symbols_.Fixed(graph::TypeOf(arguments[input]))),
+                                            part_of(input));
       }
       const Results next = Enter(loop.getBody(), given);
       if (failed(next)) return mlir::failure();
@@ -85,27 +89,46 @@ class Frame {
     return inputs;
   }
 
-  Results Execute(mlir::Operation* op, const HostTensors& operands) const {
-    if (mlir::isa<graph::CaseOp>(op)) {
-      const uint64_t index = operands[0].IntegerAt(0);
-      return Enter(op->getRegion(std::min<uint64_t>(index, op->getNumRegions() - 1)),
-                   {operands.begin() + 1, operands.end()});
-    }
-    if (auto counted = mlir::dyn_cast<graph::ForOp>(op)) return Repeat(counted, operands);
-    auto loop = mlir::dyn_cast<graph::WhileOp>(op);
-    if (!loop) return Evaluate(op, operands);
-    Results state = operands;
-    while (succeeded(state)) {
+  Results Repeat(graph::WhileOp loop, const HostTensors& initial) const {
+    Results state = initial;
+    while (succeeded(state) && succeeded(symbols_.DefineFrom(loop, *state))) {
       const Results proceed = Enter(loop.getCondition(), *state);
-      if (failed(proceed)) return mlir::failure();
-      if ((*proceed)[0].IntegerAt(0) == 0) break;
+      if (failed(proceed)) break;
+      if ((*proceed)[0].IntegerAt(0) == 0) return state;
       state = Enter(loop.getBody(), *state);
     }
-    return state;
+    return mlir::failure();
+  }
+
+  Results Choose(graph::CaseOp choice, const HostTensors& operands) const {
+    const uint64_t index = operands[0].IntegerAt(0);
+    Results results =
+        Enter(choice->getRegion(std::min<uint64_t>(index, choice->getNumRegions() - 1)),
+              {operands.begin() + 1, operands.end()});
+    if (failed(results) || failed(symbols_.DefineFrom(choice, *results))) return mlir::failure();
+    return results;
+  }
+
+  Results Execute(mlir::Operation* op, const HostTensors& operands) const {
+    return llvm::TypeSwitch<mlir::Operation*, Results>(op)
+        .Case([&](graph::CaseOp choice) { return Choose(choice, operands); })
+        .Case<graph::ForOp, graph::WhileOp>([&](auto loop) { return Repeat(loop, operands); })
+        .Case([&](graph::SeedOp) { return HostTensors{HostTensor::CopyOf({DType::kU64}, &seed_)}; })
+        .Case([&](graph::DefineSizeOp define) -> Results {
+          if (failed(symbols_.Define(define.getSymbol(), operands[0].IntegerAt(0), op->getLoc())))
+            return mlir::failure();
+          return HostTensors();
+        })
+        .Default([&](mlir::Operation*) {
+          if (!graph::HasOpenSizes(op)) return Evaluate(op, operands);
+          return Evaluate(&symbols_.FixedCopy(op)->front(), operands);
+        });
   }
 
   mlir::Block& block_;
   const Frame* outer_;
+  SymbolValues& symbols_;
+  uint64_t seed_;
   llvm::DenseMap<mlir::Value, HostTensor> values_;
 };
 
@@ -139,6 +162,14 @@ Results Evaluate(mlir::Operation* op, const HostTensors& operands) {
         if (!stored) return constant.emitError("this constant's data was left out of the file");
         return HostTensors{Unpack(*stored, constant.getType())};
       })
+      .Case([&](SizeOp size) {
+        const int64_t value = size.getSize().fixed();
+        return HostTensors{HostTensor::CopyOf({DType::kI64}, &value)};
+      })
+      .Case([&](RequireOp check) -> Results {
+        if (check.getSize().fixed() >= 0) return HostTensors();
+        return mlir::emitError(check.getLoc(), check.getMessage());
+      })
       .Case([&](AssertOp check) -> Results {
         if (!llvm::is_contained(operands[0].elements<bool>(), false)) return HostTensors();
         return mlir::emitError(check.getLoc(), check.getMessage());
@@ -146,8 +177,10 @@ Results Evaluate(mlir::Operation* op, const HostTensors& operands) {
       .Default([](mlir::Operation* other) { return other->emitOpError("cannot be interpreted"); });
 }
 
-Results Run(mlir::Block& block, HostTensors arguments) {
-  return Frame(block, nullptr).Run(std::move(arguments));
+Results Run(mlir::Block& block, HostTensors arguments, uint64_t seed) {
+  SymbolValues symbols;
+  if (failed(symbols.DefineInputs(block, arguments))) return mlir::failure();
+  return Frame(block, nullptr, symbols, seed).Run(std::move(arguments));
 }
 
 }  // namespace modelc::interpreter

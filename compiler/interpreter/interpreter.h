@@ -12,9 +12,10 @@
 
 namespace modelc::interpreter {
 
-// These fail, with a diagnostic, if an assertion does not hold. Only Run takes loops and branches.
+// These fail, with a diagnostic, if an assertion does not hold. Only Run takes loops and branches,
+// and open sizes, whose symbols get their values from the arguments.
 mlir::FailureOr<HostTensors> Evaluate(mlir::Operation* op, const HostTensors& operands);
-mlir::FailureOr<HostTensors> Run(mlir::Block& block, HostTensors arguments);
+mlir::FailureOr<HostTensors> Run(mlir::Block& block, HostTensors arguments, uint64_t seed = 0);
 
 // As graph.convert does.
 HostTensor Convert(const HostTensor& input, DType dtype);

@@ -66,7 +66,7 @@ HostTensor Apply(graph::TransposeOp op, const HostTensors& operands) {
 
 HostTensor Apply(graph::SliceOp op, const HostTensors& operands) {
   Shape strides = RowMajorStrides(operands[0].shape());
-  const int64_t start = Dot(op.getStarts(), strides);
+  const int64_t start = Dot(op.getStarts().fixed(), strides);
   for (auto [stride, step, size] : llvm::zip(strides, op.getStrides(), ShapeOf(op))) {
     stride *= size > 1 ? step : 0;
   }
@@ -76,7 +76,7 @@ HostTensor Apply(graph::SliceOp op, const HostTensors& operands) {
 HostTensor Apply(graph::PadOp op, const HostTensors& operands) {
   HostTensor result = operands[1].Strided(ShapeOf(op), Shape(graph::RankOf(op), 0));
   const Shape strides = RowMajorStrides(ShapeOf(op));
-  result.Place(operands[0], strides, Dot(op.getLow(), strides));
+  result.Place(operands[0], strides, Dot(op.getLow().fixed(), strides));
   return result;
 }
 
@@ -94,7 +94,7 @@ HostTensor Apply(graph::ConcatOp op, const HostTensors& operands) {
 HostTensor Apply(graph::GatherOp op, const HostTensors& operands) {
   const ShapeRef whole = operands[0].shape();
   const Shape strides = RowMajorStrides(whole);
-  const Shape sizes = graph::WindowSizes(op.getWindow(), ShapeOf(op));
+  const Shape sizes(SizesRef(graph::WindowSizes(op.getWindow(), ShapeOf(op))).fixed());
   std::vector<int64_t> offsets;
   ForEachIndex(ShapeOf(op), [&](ShapeRef index) {
     Shape at;

@@ -1,4 +1,4 @@
-load("//tools/build_rules:cc.bzl", "module")
+load("//tools/build_rules:cc.bzl", "module", "unit_test")
 load("//tools/build_rules:precompiled.bzl", "precompiled_library")
 load("//tools/build_rules:tablegen.bzl", "tablegen")
 
@@ -76,6 +76,16 @@ module(
         "//dialects:limits",
         "//third_party:mlir",
     ],
+)
+
+module(
+    name = "size_text",
+    deps = [":size"],
+)
+
+unit_test(
+    name = "size_test",
+    deps = [":size_text"],
 )
 
 module(

@@ -316,7 +316,11 @@ def Graph_AssertOp : Graph_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let assemblyFormat = "$condition `,` $message attr-dict `:` type($condition)";
 }
 
-def Graph_WhileOp : Graph_Op<"while", [RecursiveMemoryEffects]> {
+// Defining a symbol counts as an effect, since no use shows that the symbol is needed.
+defvar Graph_MayDefineSymbols = [RecursiveMemoryEffects,
+                                 DeclareOpInterfaceMethods<MemoryEffectsOpInterface>];
+
+def Graph_WhileOp : Graph_Op<"while", Graph_MayDefineSymbols> {
   let summary = "Replaces the state with what `body` yields, as long as `condition` yields true";
   let description = [{
     Both regions take the state, and may use values from outside. Where a dimension of the state is
@@ -359,7 +363,7 @@ def Graph_ForOp : Graph_Op<"for", [RecursiveMemoryEffects]> {
   let hasRegionVerifier = 1;
 }
 
-def Graph_CaseOp : Graph_Op<"case", [RecursiveMemoryEffects]> {
+def Graph_CaseOp : Graph_Op<"case", Graph_MayDefineSymbols> {
   let summary = "Runs the branch of this number, or the last if there is none";
   let description = [{
     Each branch takes the `initial` values, and may use values from outside. The first results have

@@ -206,7 +206,9 @@ Size Size::Divide(Size dividend, Size divisor) {
   return llvm::divideFloorSigned(dividend.fixed(), divisor.fixed());
 }
 
-void Size::ThrowNotFixed() const { throw SizeError("the size " + ToString() + " must be fixed"); }
+void Size::ThrowNotFixed() const {
+  throw SizeError("the size " + ToString() + " must be fixed", *this);
+}
 
 int64_t Size::OpenTypical() const {
   return std::clamp<Real>(sizes::TypicalOf(*this), 1, limits::kElements);

@@ -44,13 +44,6 @@ struct Symbol {
   int64_t typical = 128;                        // What schedules and layouts are chosen for.
 };
 
-// Thrown where a size must be fixed and is not, or is too complicated. The compiler turns it into a
-// refusal.
-class SizeError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
 struct SizeFactor;
 
 // A product of factors. The constant term of a polynomial has none.
@@ -79,6 +72,8 @@ class [[gnu::may_alias]] Size {
   }
 
   bool is_open() const { return IsHandle(encoded_); }
+  // Whether it is an open size that has been made, and not just an integer that looks like one.
+  bool exists() const;
   bool is_fixed() const { return !is_open(); }
   int64_t fixed() const {
     if (is_open()) ThrowNotFixed();
@@ -148,6 +143,20 @@ class [[gnu::may_alias]] Size {
   int64_t OpenMost() const;
 
   int64_t encoded_ = 0;
+};
+
+// Thrown where a size must be fixed and is not, or is too complicated. The compiler turns it into a
+// refusal.
+class SizeError : public std::runtime_error {
+ public:
+  explicit SizeError(const std::string& message, Size size = 0)
+      : runtime_error(message), size_(size) {}
+
+  // The open size that is in the way, or 0.
+  Size size() const { return size_; }
+
+ private:
+  Size size_;
 };
 
 // What a polynomial cannot take apart. Each is made once, so equal factors have one address.

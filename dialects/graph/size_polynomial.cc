@@ -84,6 +84,11 @@ class Table {
     return entries_[position];
   }
 
+  size_t size() {
+    const std::lock_guard lock(mutex_);
+    return entries_.size();
+  }
+
   static Table& Get() {
     static auto* const kTable = new Table();
     return *kTable;
@@ -271,4 +276,9 @@ Real TypicalOf(Size size) { return size.is_open() ? ExpressionOf(size).typical :
 llvm::ArrayRef<modelc::SizeTerm> modelc::Size::terms() const {
   if (is_fixed()) return {};
   return sizes::ExpressionOf(*this).terms;
+}
+
+bool modelc::Size::exists() const {
+  return is_open() &&
+         std::cmp_less(encoded_ - kFirstHandle, sizes::Table<sizes::Expression>::Get().size());
 }

@@ -46,10 +46,20 @@ Sizes SymbolsDefinedBy(mlir::Operation* op) {
   } else if (mlir::isa<WhileOp>(op)) {
     AddDiffering(op->getResultTypes(), op->getOperandTypes(), symbols);
   } else if (mlir::isa<CaseOp>(op)) {
-    for (mlir::Region& branch : op->getRegions())
+    for (mlir::Region& branch : op->getRegions()) {
+      if (branch.empty() || branch.front().empty()) continue;  // It is being built.
       AddDiffering(op->getResultTypes(), branch.front().back().getOperandTypes(), symbols);
+    }
   }
   return symbols;
+}
+
+void WhileOp::getEffects(llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstance>& effects) {
+  if (!SymbolsDefinedBy(*this).empty()) effects.emplace_back(mlir::MemoryEffects::Write::get());
+}
+
+void CaseOp::getEffects(llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstance>& effects) {
+  if (!SymbolsDefinedBy(*this).empty()) effects.emplace_back(mlir::MemoryEffects::Write::get());
 }
 
 Sizes SymbolsUsedBy(mlir::Operation* op) {

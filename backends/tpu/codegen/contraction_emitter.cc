@@ -87,7 +87,7 @@ class ContractionEmitter {
     Usage& usage = kernel_.usage();
     usage.streamed_bytes = 0;
     usage.useful_products = 1.0 * passes_.size() * graph::CountOf(contraction_.result) *
-                            contraction_.Count(contraction_.depth);
+                            contraction_.Count(contraction_.depth).fixed();
   }
 
  private:
@@ -155,7 +155,8 @@ class ContractionEmitter {
       Index first = place.slot + place.offset;
       matrices_[side].memory = place.memory;
       for (const Index& variable : within) {
-        const int64_t stride = variable.AsAtom() ? *place.offset.FactorOf(variable.AsAtom()) : 0;
+        const int64_t stride =
+            variable.AsAtom() ? place.offset.FactorOf(variable.AsAtom())->fixed() : 0;
         matrices_[side].strides.push_back(stride);
         first = first - variable * stride;
       }

@@ -74,7 +74,7 @@ Footprint Indices::FootprintOf(const Index& offset) {
     if (atom->lanes == 1) continue;
     footprint.base = footprint.base - Index(atom) * factor;
     if (auto iota = atom->IsLeaf() ? Emit(atom).value.getDefiningOp<IotaOp>() : nullptr) {
-      pattern.strides[static_cast<int>(iota.getAxis())] += factor;
+      pattern.strides[static_cast<int>(iota.getAxis())] += factor.fixed();
     } else {
       footprint.is_regular = false;
       has_whole_rows &= CoverageOf(Index(atom))[1] == 1;
@@ -98,7 +98,7 @@ Vals Indices::ForEachVector(const Grid& grid, PointRef origin, graph::ShapeRef a
     return ForEachVector(grid, origin, axes.drop_front(), point, carried, visit);
   };
   const int64_t count = llvm::divideCeil(grid.blocks[axis], unit);
-  if (count == 1 || origin[axis].max() + (count - 1) * unit < size)
+  if (count == 1 || origin[axis].max().fixed() + (count - 1) * unit < size)
     return For(count, initial, body);
   const Val left = (size + unit - 1 - Emit(origin[axis])) / unit;
   return For(left.Like(0), Min(left, count), count, initial, body);
@@ -117,15 +117,17 @@ std::optional<Val> Indices::Inside(const Grid& grid, PointRef point) {
   for (int64_t axis : grid.order) {
     const Index& index = point[axis];
     const int64_t size = grid.sizes[axis];
-    if (index.max() < size && (index.lanes() == 1 || size % grid.spread.Unit(axis) == 0)) continue;
+    if (index.max().fixed() < size && (index.lanes() == 1 || size % grid.spread.Unit(axis) == 0))
+      continue;
     const Val holds = EmitNarrow(index) < size;
     inside = inside ? *inside & holds : holds;
   }
   return inside;
 }
 
-Vals Indices::TestRange(const Index& index, int64_t size, const Vals& otherwise,
+Vals Indices::TestRange(const Index& index, Size limit, const Vals& otherwise,
                         llvm::function_ref<Vals(const Index&)> then) {
+  const int64_t size = limit.fixed();
   auto blend = [&](const Index& tested) {
     Vals results = then(tested);
     if (index.lanes() == 1) return results;
@@ -136,7 +138,7 @@ Vals Indices::TestRange(const Index& index, int64_t size, const Vals& otherwise,
     return results;
   };
   const auto [least, count] = index.Hull([](const Atom* atom) { return atom->lanes > 1; });
-  if (least.min() + count > 0 && least.max() < size) return blend(index);
+  if (least.min().fixed() + count > 0 && least.max().fixed() < size) return blend(index);
 
   // A whole vector may be outside. What depends on copies of the variables stays in the branch.
   llvm::SmallDenseMap<const Atom*, Index> copies;

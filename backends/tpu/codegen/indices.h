@@ -48,7 +48,7 @@ class Indices : public IndexEmitter {
 
  private:
   // `then` gets the index as it is, so that its windows stay tight. They reach beyond the tensor.
-  Vals TestRange(const Index& index, int64_t size, const Vals& otherwise,
+  Vals TestRange(const Index& index, Size limit, const Vals& otherwise,
                  llvm::function_ref<Vals(const Index&)> then) override;
   Coverage CoverageOf(mlir::Value value);
 

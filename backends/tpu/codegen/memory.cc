@@ -19,7 +19,7 @@ std::optional<Place> Memory::Find(Use use, int64_t buffer, PointRef point,
   if (const Resident* resident = kernel_.ResidentOf(buffer)) {
     const bool overhangs = llvm::any_of(llvm::zip(point, type.getShape()), [](const auto& along) {
       const auto& [index, size] = along;
-      return index.min() < 0 || index.max() >= size;
+      return index.min().fixed() < 0 || index.max().fixed() >= size;
     });
     const int64_t size = graph::Product(graph::PhysicalShape(type));
     const Index offset = OffsetOf(type, point);

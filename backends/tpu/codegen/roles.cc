@@ -14,7 +14,7 @@ Operand::Operand(mlir::Value value, PointRef point, PointRef axes)
       is_tiled_(!graph::LayoutOf(type_).tiled_dims.empty()) {
   for (const Index& coordinate : point) {
     steps_.push_back(llvm::map_to_vector<6>(axes, [&](const Index& axis) {
-      return axis.AsAtom() ? *coordinate.FactorOf(axis.AsAtom()) : 0;
+      return axis.AsAtom() ? coordinate.FactorOf(axis.AsAtom())->fixed() : 0;
     }));
   }
   const graph::Shape stored = graph::IterationOrder(type_);
@@ -51,7 +51,7 @@ Operand::BoxBytes Operand::Bytes(ShapeRef counts) const {
 
 Roles Roles::Of(const Contraction& contraction, const Operand& a, const Operand& b,
                 const Chip& chip) {
-  const ShapeRef sizes = contraction.sizes;
+  const ShapeRef sizes = SizesRef(contraction.sizes).fixed();
   Roles roles{.column = contraction.column};
   for (int64_t axis : Join(contraction.batch, contraction.rows)) {
     if (sizes[axis] > 1) (b.Uses(axis) ? roles.batch : roles.rows).push_back(axis);

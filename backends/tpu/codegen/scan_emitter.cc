@@ -59,8 +59,8 @@ void EmitScan(Kernel& kernel) {
       Vals sums = elements.EvaluateAll(scan.getInits(), {}, builder.rows() * kLanes);
       const Point within =
           llvm::map_to_vector<4>(others, [&](int64_t dim) { return point[dim] - origin[dim]; });
-      const Shape counts =
-          llvm::map_to_vector<6>(within, [](const Index& index) { return index.max() + 1; });
+      const Shape counts = llvm::map_to_vector<6>(
+          within, [](const Index& index) { return index.max().fixed() + 1; });
       llvm::SmallVector<Place> kept;
       for (size_t i = 0; grid.Steps(along) > 1 && i < sums.size(); ++i) {
         const int64_t size = graph::Product(counts);

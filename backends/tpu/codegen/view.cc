@@ -24,16 +24,17 @@ std::optional<View> View::Of(graph::ShapeRef sizes, llvm::function_ref<Index(Poi
   const Index offset = offset_of(point);
   if (offset.constant() != 0) return std::nullopt;
   graph::Shape least_stride(sizes.size(), INT64_MAX);
-  for (auto [digit, stride] : offset.terms()) {
+  for (auto [digit, factor] : offset.terms()) {
+    const int64_t stride = factor.fixed();
     const Atom* atom = digit->kind == Atom::Kind::kRemainder ? digit->dividend.AsAtom() : digit;
     int64_t divisor = 1;
     if (atom && atom->kind == Atom::Kind::kQuotient) {
-      divisor = atom->divisor;
+      divisor = atom->divisor.fixed();
       atom = atom->dividend.AsAtom();
     }
     if (!atom || !atom->IsLeaf() || stride < 0) return std::nullopt;
     const size_t coordinate = llvm::find(point, Index(atom)) - point.begin();
-    view.dims[coordinate].digits.append({divisor, digit->size, stride});
+    view.dims[coordinate].digits.append({divisor, digit->size.fixed(), stride});
     least_stride[coordinate] = std::min(least_stride[coordinate], stride);
   }
   llvm::stable_sort(view.dims, [&](const Dim& a, const Dim& b) {
