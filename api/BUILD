@@ -92,9 +92,19 @@ module(
 )
 
 module(
+    name = "shapes",
+    deps = [
+        ":options",
+        "//runtime/artifact",
+    ],
+)
+
+module(
     name = "instance",
     deps = [
         ":memory",
+        ":shapes",
+        "//compiler:host_tensor",
         "//runtime:ensemble",
         "//runtime:liveness",
     ],

@@ -57,11 +57,8 @@ std::optional<std::string> OptionThatNeedsAModel(const CompileOptions& options) 
 }
 
 absl::StatusOr<Artifact> TakeIfItAgrees(Source& source, const CompileOptions& options) {
-  if (const std::optional<std::string> option = OptionThatNeedsAModel(options)) {
-    return UsageError(
-        absl::StrFormat("%s is compiled already, so %s cannot change it: give the original model",
-                        source.name(), *option));
-  }
+  if (const std::optional<std::string> option = OptionThatNeedsAModel(options))
+    return CompiledAlready(source, *option);
   ASSIGN_OR_RETURN(Artifact artifact, source.TakeArtifact());
   auto check = [&](Option option, const std::string& compiled, const std::string& given) {
     if (given.empty() || given == compiled) return absl::OkStatus();
@@ -141,6 +138,12 @@ absl::StatusOr<Artifact> Compile(Source& source, const CompileOptions& options,
   RETURN_IF_ERROR(run.Check(toolchain.target().name()));
   ASSIGN_OR_RETURN(Artifact artifact, toolchain.Compile(source, options));
   return WithWeights(std::move(artifact), run);
+}
+
+absl::Status CompiledAlready(const Source& source, const std::string& option) {
+  return UsageError(
+      absl::StrFormat("%s is compiled already, so %s cannot change it: give the original model",
+                      source.name(), option));
 }
 
 absl::StatusOr<Artifact> WithWeights(Artifact artifact, const RunOptions& run) {

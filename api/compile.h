@@ -52,6 +52,9 @@ absl::StatusOr<Artifact> Compile(Source& source, const CompileOptions& options,
                                  const RunOptions& run = {},
                                  std::optional<CompileCache> cache = std::nullopt);
 
+// The error for an option that an artifact cannot take.
+absl::Status CompiledAlready(const Source& source, const std::string& option);
+
 // With the weights that `run` names, if it names any.
 absl::StatusOr<Artifact> WithWeights(Artifact artifact, const RunOptions& run);
 

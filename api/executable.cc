@@ -12,6 +12,23 @@ bool HoldsArtifact(const std::string& path) {
   return file.ok() && file->bytes().starts_with(format::kMagic);
 }
 
+absl::Status RunOn(Instance& instance, Call& call) {
+  RETURN_IF_ERROR(instance.context()->SelectVariant(call.variant));
+  if (!call.shapes.empty()) RETURN_IF_ERROR(instance.SetShapes(call.shapes));
+  RETURN_IF_ERROR(instance.SetTensors(call.inputs, call.outputs));
+  const absl::Status status = instance.Run();
+  call.reached_donated =
+      absl::IsFailedPrecondition(status) && instance.context()->reached_donated();
+  RETURN_IF_ERROR(status);
+  const format::Variant& variant = instance.model().artifact().variant(call.variant);
+  for (int i = 0; i < variant.outputs_size(); ++i) {
+    if (!call.outputs[i].is_late()) continue;
+    ASSIGN_OR_RETURN(call.late_outputs.emplace_back(),
+                     instance.ReadLateOutput(i, DType{variant.outputs(i).dtype()}));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status Executable::Save(const std::string& path) const {
@@ -62,36 +79,30 @@ absl::StatusOr<Instance> Executable::TakeInstance(const std::shared_ptr<const Mo
   return instance;
 }
 
-absl::Status Executable::Run(size_t variant, Memories inputs, Memories outputs,
-                             bool* reached_donated) {
+absl::Status Executable::Run(Call& call) {
   ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, Open());
-  return About(name_, DeviceCount(model->manifest()) > 1
-                          ? RunOnSeveral(model, variant, inputs, outputs)
-                          : RunOnOne(model, variant, inputs, outputs, reached_donated));
+  return About(name_, DeviceCount(model->manifest()) > 1 ? RunOnSeveral(model, call)
+                                                         : RunOnOne(model, call));
 }
 
-absl::Status Executable::RunOnSeveral(const std::shared_ptr<const Model>& model, size_t variant,
-                                      Memories inputs, Memories outputs) const {
+absl::Status Executable::RunOnSeveral(const std::shared_ptr<const Model>& model,
+                                      const Call& call) const {
   // The instance is not kept, because it has threads, and a copy of every tensor.
   const QueueOptions queue{.threads = static_cast<int>(options_.threads.value_or(0))};
   ASSIGN_OR_RETURN(Instance instance,
-                   Instance::Create(model, {.variant = variant, .queue = queue}));
-  RETURN_IF_ERROR(instance.SetTensors(inputs, outputs));
+                   Instance::Create(model, {.variant = call.variant, .queue = queue}));
+  RETURN_IF_ERROR(instance.SetTensors(call.inputs, call.outputs));
   return instance.Run();
 }
 
-absl::Status Executable::RunOnOne(const std::shared_ptr<const Model>& model, size_t variant,
-                                  Memories inputs, Memories outputs, bool* reached_donated) {
+absl::Status Executable::RunOnOne(const std::shared_ptr<const Model>& model, Call& call) {
   ASSIGN_OR_RETURN(std::unique_ptr<ThreadPool> pool, pools_ ? pools_->Take() : nullptr);
-  ASSIGN_OR_RETURN(Instance instance, TakeInstance(model, variant, pool.get()));
+  ASSIGN_OR_RETURN(Instance instance, TakeInstance(model, call.variant, pool.get()));
   Context& context = *instance.context();
   if (pool) context.UsePool(*pool);
   if (shares_weights_) context.UseWeights(weights_.addresses);
-  RETURN_IF_ERROR(context.SelectVariant(variant));
-  RETURN_IF_ERROR(instance.SetTensors(inputs, outputs));
-  const absl::Status status = instance.Run();
-  if (reached_donated && absl::IsFailedPrecondition(status))
-    *reached_donated = context.reached_donated();
+  context.set_seed(seed_);
+  const absl::Status status = RunOn(instance, call);
   if (pool) pools_->GiveBack(std::move(pool));
   const ForkDelay delay;
   const std::lock_guard lock(mutex_);

@@ -3,6 +3,7 @@
 #ifndef MODELC_API_EXECUTABLE_H_
 #define MODELC_API_EXECUTABLE_H_
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -15,6 +16,17 @@
 
 namespace modelc::api {
 
+// The arguments of one run, and what it reports.
+struct Call {
+  size_t variant = 0;
+  InputShapes shapes;  // Empty unless the variant has open inputs.
+  Memories inputs, outputs;
+
+  HostTensors late_outputs;  // One for each of `outputs` that is Memory::Late.
+  // Whether a run that the model rejected had written to an output that has a donor.
+  bool reached_donated = false;
+};
+
 class Executable {
  public:
   // `name` is for messages. The options must have passed their check for the artifact's target.
@@ -22,7 +34,8 @@ class Executable {
       : name_(std::move(name)),
         artifact_(std::move(artifact)),
         options_(options),
-        sources_(std::move(sources)) {}
+        sources_(std::move(sources)),
+        seed_(options.seed) {}
 
   const Artifact& artifact() const { return artifact_; }
   const std::string& name() const { return name_; }
@@ -43,24 +56,24 @@ class Executable {
   absl::StatusOr<std::shared_ptr<const Model>> Open();
   MemoryUse memory_use();
 
-  // If the model rejects the run, `reached_donated` tells whether it had written to an output that
-  // has a donor.
-  absl::Status Run(size_t variant, Memories inputs, Memories outputs,
-                   bool* reached_donated = nullptr);
+  // Of the runs that start later.
+  uint64_t seed() const { return seed_; }
+  void set_seed(uint64_t seed) { seed_ = seed; }
+
+  absl::Status Run(Call& call);
 
  private:
   // There are as many instances as there have ever been runs at once.
   absl::StatusOr<Instance> TakeInstance(const std::shared_ptr<const Model>& model, size_t variant,
                                         ThreadPool* pool);
-  absl::Status RunOnOne(const std::shared_ptr<const Model>& model, size_t variant, Memories inputs,
-                        Memories outputs, bool* reached_donated);
-  absl::Status RunOnSeveral(const std::shared_ptr<const Model>& model, size_t variant,
-                            Memories inputs, Memories outputs) const;
+  absl::Status RunOnOne(const std::shared_ptr<const Model>& model, Call& call);
+  absl::Status RunOnSeveral(const std::shared_ptr<const Model>& model, const Call& call) const;
 
   const std::string name_;
   const Artifact artifact_;
   const RunOptions options_;
   const FilesRead sources_;
+  std::atomic<uint64_t> seed_;
   bool shares_weights_ = false;
   std::mutex mutex_;
   // Open sets these three, once.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/shapes.h"
 #include "runtime/liveness.h"
 #include "runtime/status_macros.h"
 
@@ -22,6 +23,7 @@ absl::StatusOr<std::vector<Memory>> Stage(const std::shared_ptr<const Model>& mo
                                           Memories tensors) {
   std::vector<Memory> staged(tensors.begin(), tensors.end());
   for (Memory& tensor : staged) {
+    if (tensor.is_late()) continue;
     RETURN_IF_ERROR(tensor.WaitForBorrowers());
     if (IsOnHost(tensor)) {
       ASSIGN_OR_RETURN(tensor, Memory::Allocate(model, tensor.bytes));
@@ -54,13 +56,21 @@ absl::StatusOr<Instance> Instance::Create(const std::shared_ptr<const Model>& mo
     instance.context_->ComputeOnly(std::move(needed.steps));
     instance.needed_inputs_ = std::move(needed.inputs);
   } else if (for_time && model->device().traits().has_own_memory) {
-    ASSIGN_OR_RETURN(instance.resident_, PortMemory::Allocate(*model, options.variant));
+    ASSIGN_OR_RETURN(instance.resident_, HasOpenInputs(model->artifact().variant(options.variant))
+                                             ? PortMemory(*model)
+                                             : PortMemory::Allocate(*model, options.variant));
   }
   return instance;
 }
 
 bool Instance::IsAllOnHost() const {
   return std::ranges::all_of(inputs_, IsOnHost) && std::ranges::all_of(outputs_, IsOnHost);
+}
+
+absl::Status Instance::SetShapes(InputShapes shapes) {
+  if (ensemble_) return absl::UnimplementedError("a model for several devices needs fixed shapes");
+  RETURN_IF_ERROR(context_->SetInputShapes(shapes));
+  return resident_ ? resident_->Resize(*context_->input_sizes()) : absl::OkStatus();
 }
 
 absl::Status Instance::SetTensors(Memories inputs, Memories outputs) {
@@ -85,6 +95,17 @@ absl::Status Instance::Run(Profiler* profiler) {
                        : RunPartlyOnGpu(profiler);
 }
 
+absl::StatusOr<HostTensor> Instance::ReadLateOutput(size_t index, DType dtype) const {
+  ASSIGN_OR_RETURN(const Context::Output output, context_->GetOutput(index));
+  TensorSpec spec{dtype, {output.shape.begin(), output.shape.end()}};
+  if (output.buffer.bytes == 0) return HostTensor::Zeros(std::move(spec));
+  if (IsAllOnHost()) return HostTensor::CopyOf(std::move(spec), output.buffer.data);
+  const HostTensor copy = HostTensor::Zeros(std::move(spec));
+  RETURN_IF_ERROR(model_->device().Read(static_cast<DeviceAddress>(output.buffer.data), copy.data(),
+                                        output.buffer.bytes));
+  return copy;
+}
+
 absl::Status Instance::RunPartlyOnGpu(Profiler* profiler) {
   ASSIGN_OR_RETURN(const std::vector<Memory> sources, Stage(model_, inputs_));
   ASSIGN_OR_RETURN(const std::vector<Memory> results, Stage(model_, outputs_));
@@ -97,7 +118,7 @@ absl::Status Instance::RunPartlyOnGpu(Profiler* profiler) {
   void* const stream = nullptr;
   RETURN_IF_ERROR(context_->RunOnDevice(BuffersOf(sources), BuffersOf(results), profiler, stream));
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (!IsOnHost(outputs_[i])) continue;
+    if (!IsOnHost(outputs_[i]) || outputs_[i].is_late()) continue;
     RETURN_IF_ERROR(device.Read(results[i].data.get(), outputs_[i].data.get(), outputs_[i].bytes));
   }
   return absl::OkStatus();

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "api/memory.h"
+#include "compiler/host_tensor.h"
 #include "runtime/ensemble.h"
 
 namespace modelc::api {
@@ -50,9 +51,17 @@ class Instance {
   // Null for a model for several devices.
   Context* context() const { return context_.get(); }
 
+  // Of the inputs of later runs. Call it before SetTensors, if the variant has open inputs.
+  absl::Status SetShapes(InputShapes shapes);
+  // A model for several devices has no random operators.
+  void set_seed(uint64_t seed) {
+    if (context_) context_->set_seed(seed);
+  }
   // Later runs read and write these tensors, which must live until the last of them has returned.
   absl::Status SetTensors(Memories inputs, Memories outputs);
   absl::Status Run(Profiler* profiler = nullptr);
+  // A copy of what the last run gave for an output that is Memory::Late.
+  absl::StatusOr<HostTensor> ReadLateOutput(size_t index, DType dtype) const;
 
  private:
   bool IsAllOnHost() const;

@@ -32,6 +32,10 @@ struct Memory {
                   .is_lent = std::make_shared<std::atomic<bool>>()};
   }
 
+  // Stands for an output whose size depends on data, and so has no memory until the run is over.
+  static Memory Late() { return {.bytes = MODELC_HELD}; }
+  bool is_late() const { return bytes == MODELC_HELD; }
+
   // A library that has a view of a GPU's memory may have queued work on it, in any stream.
   absl::Status WaitForBorrowers() const {
     return is_lent && *is_lent ? home->device().Synchronize() : absl::OkStatus();

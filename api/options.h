@@ -69,6 +69,7 @@ struct RunOptions {
   Spelling spelling = Spelling::kFlags;
   std::optional<int64_t> threads;  // By default, one for each available CPU.
   bool emulate = false;            // Run a GPU's code on this CPU.
+  uint64_t seed = 0;               // Of the model's random operators.
   std::string weights;  // A .safetensors file, whose tensors replace the model's weights.
 };
 

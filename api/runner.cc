@@ -3,18 +3,22 @@
 #include <algorithm>
 #include <random>
 
+#include "api/shapes.h"
+#include "llvm/ADT/STLExtras.h"
 #include "runtime/status_macros.h"
 
 namespace modelc::api {
 namespace {
 
 // It does not own the bytes.
+Memory MemoryOf(const HostTensor& tensor) {
+  return {.data = std::shared_ptr<char>(std::shared_ptr<void>(), tensor.data()),
+          .bytes = tensor.bytes().size()};
+}
+
 std::vector<Memory> MemoryOf(const HostTensors& tensors) {
   std::vector<Memory> memory;
-  for (const HostTensor& tensor : tensors) {
-    memory.push_back({.data = std::shared_ptr<char>(std::shared_ptr<void>(), tensor.data()),
-                      .bytes = tensor.bytes().size()});
-  }
+  for (const HostTensor& tensor : tensors) memory.push_back(MemoryOf(tensor));
   return memory;
 }
 
@@ -29,12 +33,12 @@ absl::StatusOr<Runner> Runner::Create(Artifact artifact, HostTensors inputs,
 
 absl::StatusOr<Runner> Runner::Open(Artifact artifact, const RunOptions& options, Purpose purpose,
                                     size_t variant) {
-  format::Manifest manifest = artifact.ManifestOf(variant);
   const DeviceOptions device{.emulate = options.emulate, .spelling = options.spelling};
   ASSIGN_OR_RETURN(const auto model, Model::Load(std::move(artifact), device));
   const QueueOptions queue{.threads = static_cast<int>(options.threads.value_or(0))};
   ASSIGN_OR_RETURN(Instance instance, Instance::Create(model, {variant, purpose, queue}));
-  return Runner(std::move(instance), std::move(manifest), options, purpose);
+  instance.set_seed(options.seed);
+  return Runner(std::move(instance), variant, options, purpose);
 }
 
 absl::StatusOr<HostTensor> Runner::Untouched(const format::Port& port) const {
@@ -45,13 +49,31 @@ absl::StatusOr<HostTensor> Runner::Untouched(const format::Port& port) const {
   return HostTensor::View(SpecOf(port), memory.get(), memory);
 }
 
-absl::Status Runner::SetInputs(HostTensors inputs) {
-  if (!instance_.keeps_outputs()) {
-    for (const format::Port& port : manifest().outputs()) {
-      ASSIGN_OR_RETURN(outputs_.emplace_back(), Untouched(port));
-    }
+absl::Status Runner::SetShapesOf(const HostTensors& inputs) {
+  const Artifact& artifact = instance_.model().artifact();
+  if (artifact.manifest().expressions().empty()) return absl::OkStatus();
+  Shapes shapes;
+  for (auto [port, input] : llvm::zip(artifact.variant(variant_).inputs(), inputs)) {
+    shapes.push_back(input.shape());
+    // The interpreter's complex inputs are pairs of floats.
+    if (IsComplex(DType{port.dtype()}) && !IsComplex(input.dtype())) shapes.back().pop_back();
   }
-  output_memory_ = MemoryOf(outputs_);
+  RETURN_IF_ERROR(instance_.SetShapes(shapes));
+  manifest_ = artifact.ManifestOf(variant_);
+  DescribeAt(*instance_.context()->input_sizes(), manifest_);
+  return absl::OkStatus();
+}
+
+absl::Status Runner::SetInputs(HostTensors inputs) {
+  RETURN_IF_ERROR(SetShapesOf(inputs));
+  outputs_.assign(instance_.keeps_outputs() ? 0 : manifest().outputs_size(), HostTensor());
+  output_memory_.clear();
+  for (auto [port, output] : llvm::zip(manifest().outputs(), outputs_)) {
+    if (!port.is_late()) {
+      ASSIGN_OR_RETURN(output, Untouched(port));
+    }
+    output_memory_.push_back(port.is_late() ? Memory::Late() : MemoryOf(output));
+  }
   if (instance_.keeps_inputs()) return instance_.SetTensors(MemoryOf(inputs), output_memory_);
 
   inputs_ = std::move(inputs);
@@ -68,6 +90,16 @@ absl::Status Runner::SetInputs(HostTensors inputs) {
   }
   input_memory_ = MemoryOf(inputs_);
   return instance_.SetTensors(input_memory_, output_memory_);
+}
+
+absl::Status Runner::Run(Profiler* profiler) {
+  RETURN_IF_ERROR(instance_.Run(profiler));
+  if (purpose_ == Purpose::kTime) return absl::OkStatus();
+  for (auto [index, port] : llvm::enumerate(manifest().outputs())) {
+    if (!port.is_late()) continue;
+    ASSIGN_OR_RETURN(outputs_[index], instance_.ReadLateOutput(index, DType{port.dtype()}));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<HostTensors> OwnOutputs(const format::Manifest& manifest, const HostTensors& all) {
@@ -95,10 +127,10 @@ HostTensor RandomTensor(const TensorSpec& spec, uint64_t seed) {
   return tensor;
 }
 
-HostTensors RandomInputs(const format::Manifest& manifest, const std::vector<bool>& needed) {
-  HostTensors inputs(manifest.inputs_size());
-  for (int i = 0; i < manifest.inputs_size(); ++i) {
-    if (needed[i]) inputs[i] = RandomTensor(WholeSpecOf(manifest.inputs(i)), i);
+HostTensors RandomInputs(std::span<const TensorSpec> specs, const std::vector<bool>& needed) {
+  HostTensors inputs(specs.size());
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (needed[i]) inputs[i] = RandomTensor(specs[i], i);
   }
   return inputs;
 }

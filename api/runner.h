@@ -20,29 +20,33 @@ class Runner {
   static absl::StatusOr<Runner> Open(Artifact artifact, const RunOptions& options, Purpose purpose,
                                      size_t variant = 0);
 
-  // With only the variant that runs.
+  // With only the variant that runs. Once there are inputs, its sizes are those that they decide.
   const format::Manifest& manifest() const { return manifest_; }
   const RunOptions& options() const { return options_; }
   const Instance& instance() const { return instance_; }
+  // One whose size depends on data is there after a run for values.
   const HostTensors& outputs() const { return outputs_; }
 
-  // Call it once, with an entry for each input. Those that are not needed are ignored.
+  // It takes an entry for each input. Those that are not needed are ignored.
   absl::Status SetInputs(HostTensors inputs);
 
   // A donated input starts as given, and from then on is what the last run left in its output.
-  absl::Status Run(Profiler* profiler = nullptr) { return instance_.Run(profiler); }
+  absl::Status Run(Profiler* profiler = nullptr);
 
  private:
-  Runner(Instance instance, format::Manifest manifest, const RunOptions& options, Purpose purpose)
+  Runner(Instance instance, size_t variant, const RunOptions& options, Purpose purpose)
       : instance_(std::move(instance)),
-        manifest_(std::move(manifest)),
+        variant_(variant),
+        manifest_(instance_.model().artifact().ManifestOf(variant)),
         options_(options),
         purpose_(purpose) {}
 
+  absl::Status SetShapesOf(const HostTensors& inputs);
   // Memory for a tensor whose contents do not matter yet.
   absl::StatusOr<HostTensor> Untouched(const format::Port& port) const;
 
   Instance instance_;
+  size_t variant_;
   format::Manifest manifest_;
   RunOptions options_;
   Purpose purpose_;
@@ -56,7 +60,7 @@ absl::StatusOr<HostTensors> OwnOutputs(const format::Manifest& manifest, const H
 // Floats are normally distributed. Integers are 0 or 1, which are valid as token ids and as masks.
 HostTensor RandomTensor(const TensorSpec& spec, uint64_t seed);
 // Each that is `needed` has a seed of its own, so it is the same whichever others are.
-HostTensors RandomInputs(const format::Manifest& manifest, const std::vector<bool>& needed);
+HostTensors RandomInputs(std::span<const TensorSpec> specs, const std::vector<bool>& needed);
 
 }  // namespace modelc::api
 

@@ -25,6 +25,7 @@ std::map<uint64_t, uint64_t> TensorsOf(const format::Manifest& manifest) {
     std::ranges::for_each(step.start().sources(), note);
     note(step.copy().source());
     note(step.branch().selector());
+    note(step.define().source());
   });
   return sizes;
 }

@@ -243,7 +243,7 @@ absl::StatusOr<std::vector<SizedInput>> SizeAll(std::span<const DeclaredInput> a
                       Spell(options.spelling, Option::kInput));
   if (!needs_fixed_sizes)
     return Invalid("the model does not say how many dimensions some inputs have: %s", advice);
-  return absl::UnimplementedError("some sizes of the inputs are open, but must be fixed here: " +
+  return absl::UnimplementedError("some sizes of the inputs are open, but must be known here: " +
                                   advice);
 }
 

@@ -43,9 +43,10 @@ def dtype_called(name: str) -> np.dtype[Any]:
     return np.dtype(next(long for long, short in _NAMES.items() if short == name))
 
 
-def describe(dtype: np.dtype[Any], shape: Sequence[int]) -> str:
-    """As in f32[1x3x224x224]."""
-    return f"{_NAMES.get(dtype.name, dtype)}[{'x'.join(map(str, shape))}]"
+def describe(dtype: np.dtype[Any], shape: Sequence[int | str]) -> str:
+    """As in f32[1x3x224x224], or f32[batch, 128]."""
+    separator = ", " if any(isinstance(size, str) for size in shape) else "x"
+    return f"{_NAMES.get(dtype.name, dtype)}[{separator.join(map(str, shape))}]"
 
 
 class Buffer:

@@ -26,7 +26,7 @@ def compile(model: object, inputs: Inputs | None = None, **options: Unpack[Optio
     `model` is the path or the bytes of an ONNX or StableHLO model, StableHLO's text, an
     onnx.ModelProto, a jax.export.Exported, a torch.nn.Module or a torch.export.ExportedProgram.
     `inputs` are examples, in order or by name. They fix open shapes, and any values that decide
-    shapes. A PyTorch module needs them.
+    shapes. A PyTorch module needs them. Dimensions that nothing fixes stay open.
     """
     keywords = checked(_with_environment(options), Options.__optional_keys__)
     with open_source(model, inputs) as source:

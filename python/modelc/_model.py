@@ -22,7 +22,7 @@ from modelc._arrays import (
     memory_of,
 )
 from modelc._errors import InputError, UsageError
-from modelc._options import StrPath, checked, encoded
+from modelc._options import StrPath, as_seed, checked, encoded
 from modelc._profile import KernelTime, Profile
 
 T = TypeVar("T")
@@ -36,11 +36,14 @@ class Port:
 
     name: str
     dtype: np.dtype[Any]
-    shape: Shape
+    shape: tuple[int | str, ...]
+    """An open dimension is its name, or a formula such as "2*tokens + 1"."""
     donated_to: int | None = None
     """For a donated input, the index of the output that may take its memory."""
     bounded: bool = False
     """Whether this output's size depends on data, so that `shape` is only a bound."""
+    depends_on_data: bool = False
+    """Whether this output has open dimensions that the inputs' shapes do not decide."""
 
     def __str__(self) -> str:
         return f"{self.name}: {'at most ' * self.bounded}{describe(self.dtype, self.shape)}"
@@ -64,15 +67,16 @@ class Variant:
         self, index: int, name: str, inputs: "list[_native.Port]", outputs: "list[_native.Port]"
     ) -> None:
         self.name = name
-        self.inputs = tuple(Port(n, dtype_called(t), tuple(s), to) for n, t, s, to, _ in inputs)
+        self.inputs = tuple(Port(n, dtype_called(t), tuple(s), to) for n, t, s, to, *_ in inputs)
         # The model's own outputs are followed by those that hold the shapes of bounded ones.
         self._all_outputs = tuple(
-            Port(n, dtype_called(t), tuple(s), bounded=link is not None)
-            for n, t, s, _, link in outputs
+            Port(n, dtype_called(t), tuple(s), bounded=link is not None, depends_on_data=is_late)
+            for n, t, s, _, link, is_late in outputs
         )
-        self._shape_from = {i: link for i, (*_, link) in enumerate(outputs) if link is not None}
+        self._shape_from = {i: link for i, (*_, link, _) in enumerate(outputs) if link is not None}
         self.outputs = self._all_outputs[: min(self._shape_from.values(), default=None)]
         self._index = index
+        self._open_count = sum(isinstance(size, str) for p in self.inputs for size in p.shape)
         self._positions = {port.name: i for i, port in enumerate(self.outputs)}
 
     def __str__(self) -> str:
@@ -135,9 +139,23 @@ def _arrange(
     return [named[name] if name in named else next(rest) for name in names]
 
 
+def _admits(port: Port, shape: Shape) -> bool:
+    return shape == port.shape or (
+        len(shape) == len(port.shape)
+        and all(
+            own == size or isinstance(own, str) for own, size in zip(port.shape, shape, strict=True)
+        )
+    )
+
+
+def _shapes_of(variant: Variant, inputs: Sequence[Operand]) -> list[Shape]:
+    """As the native module takes them."""
+    return [operand.shape for operand in inputs] if variant._open_count else []
+
+
 def _mismatch(kind: str, ports: Sequence[Port], operands: Sequence[Operand]) -> str | None:
     for port, operand in zip(ports, operands, strict=True):
-        if operand.shape != port.shape or operand.dtype != port.dtype:
+        if not _admits(port, operand.shape) or operand.dtype != port.dtype:
             wanted, got = describe(port.dtype, port.shape), describe(operand.dtype, operand.shape)
             return f"{kind} '{port.name}' is {wanted}, but the array is {got}"
     return None
@@ -154,13 +172,24 @@ class Model:
         self.target, self.arch, self.precision = executable.target()
         self.variants = tuple(Variant(i, *s) for i, s in enumerate(executable.signatures()))
         self.inputs, self.outputs = self.variants[0].inputs, self.variants[0].outputs
+        # Fixed sizes have the better kernels, so they are tried first.
+        self._by_preference = sorted(self.variants, key=lambda variant: variant._open_count)
         self._labels = [f"input '{port.name}'" for port in self.inputs]
 
     def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Outputs[Array]:
         """Runs the model, and returns new NumPy arrays. No input changes, donated or not."""
         variant, operands = self._bind(inputs, named)
-        arrays = [np.empty(port.shape, port.dtype) for port in variant._all_outputs]
-        self._executable.run(variant._index, list(map(memory_of, operands)), arrays)
+        shapes, ports = _shapes_of(variant, operands), variant._all_outputs
+        arrays: list[Any] = [
+            None if port.depends_on_data else np.empty(shape, port.dtype)
+            for port, shape in zip(ports, self._output_shapes(variant, shapes), strict=True)
+        ]
+        late = self._executable.run(variant._index, shapes, list(map(memory_of, operands)), arrays)
+        if late:
+            places = (index for index, port in enumerate(ports) if port.depends_on_data)
+            for index, (shape, memory) in zip(places, late, strict=True):
+                span = memory.export("u8", [memory.size])
+                arrays[index] = np.ndarray(shape, ports[index].dtype, span)
         for index, source in variant._shape_from.items():
             shape = arrays[source].tolist()
             arrays[index] = arrays[index].ravel()[: math.prod(shape)].reshape(shape)
@@ -172,15 +201,18 @@ class Model:
         A Buffer that is given for a donated input is closed, and its memory becomes the output's.
         """
         variant, operands = self._bind(inputs, named)
-        results = self._executable.run_on_device(variant._index, list(map(memory_of, operands)))
+        results = self._executable.run_on_device(
+            variant._index, _shapes_of(variant, operands), list(map(memory_of, operands))
+        )
         buffers = [
-            Buffer(memory, port.dtype, port.shape)
-            for port, memory in zip(variant._all_outputs, results, strict=True)
+            Buffer(memory, port.dtype, tuple(shape))
+            for port, (shape, memory) in zip(variant._all_outputs, results, strict=True)
         ]
         for index, source in variant._shape_from.items():
             dtype, shape = buffers[index].dtype, tuple(buffers[source].numpy().tolist())
-            results[index].truncate(math.prod(shape) * dtype.itemsize)
-            buffers[index] = Buffer(results[index], dtype, shape)
+            _, memory = results[index]
+            memory.truncate(math.prod(shape) * dtype.itemsize)
+            buffers[index] = Buffer(memory, dtype, shape)
         return _outputs(variant, buffers[: len(variant.outputs)])
 
     def run_into(self, outputs: Inputs, /, *inputs: ArrayLike, **named: ArrayLike) -> None:
@@ -190,18 +222,21 @@ class Model:
         in place. Otherwise it may overlap no other.
         """
         variant, operands = self._bind(inputs, named)
-        ports = variant.outputs
+        shapes, ports = _shapes_of(variant, operands), variant.outputs
         for port in ports:
-            if port.bounded:
+            if port.bounded or port.depends_on_data:
                 raise UsageError(
                     f"the size of output '{port.name}' depends on data: call the model"
                 )
+        if shapes:
+            sized = zip(ports, self._output_shapes(variant, shapes), strict=True)
+            ports = tuple(Port(port.name, port.dtype, tuple(shape)) for port, shape in sized)
         given = _arrange("output", ports, *split(outputs))
         results = [as_output(v, f"output '{p.name}'") for p, v in zip(ports, given, strict=True)]
         if fault := _mismatch("output", ports, results):
             raise InputError(fault)
         self._executable.run(
-            variant._index, list(map(memory_of, operands)), list(map(memory_of, results))
+            variant._index, shapes, list(map(memory_of, operands)), list(map(memory_of, results))
         )
 
     def buffer(self, value: ArrayLike) -> Buffer:
@@ -225,11 +260,22 @@ class Model:
         if inputs is not None:
             variant, operands = self._bind(*split(inputs))
             tensors = [host_tensor("", operand) for operand in operands]
+        elif variant._open_count:
+            raise UsageError("the model has open dimensions, so profiling it needs `inputs`")
         given = {"runs": runs, "report": report, "trace": trace}
         options = checked(given, given.keys())
         table, seconds, cycles, rows = self._executable.profile(variant._index, options, tensors)
         kernels = tuple(KernelTime(row[0], tuple(row[1]), *row[2:]) for row in rows)
         return Profile(seconds, cycles, kernels, table)
+
+    @property
+    def seed(self) -> int:
+        """What its random operators draw from. Runs with one seed give the same results."""
+        return self._executable.seed()
+
+    @seed.setter
+    def seed(self, seed: int) -> None:
+        self._executable.set_seed(as_seed("seed", seed))
 
     @property
     def weights(self) -> tuple[Weight, ...]:
@@ -267,6 +313,12 @@ class Model:
     def __repr__(self) -> str:
         return f"<modelc.Model for {self.target} {self.arch}: {self.variants[0]}>"
 
+    def _output_shapes(self, variant: Variant, shapes: list[Shape]) -> Sequence[Any]:
+        """Those of outputs that depend on data are of no use."""
+        if shapes:
+            return self._executable.output_shapes(variant._index, shapes)
+        return [port.shape for port in variant._all_outputs]
+
     def _bind(
         self, values: Sequence[ArrayLike], named: Mapping[str, ArrayLike]
     ) -> tuple[Variant, list[Operand]]:
@@ -276,7 +328,7 @@ class Model:
             for value, label, port in zip(values, self._labels, self.inputs, strict=True)
         ]
         faults = []
-        for variant in self.variants:
+        for variant in self._by_preference:
             fault = _mismatch("input", variant.inputs, operands)
             if fault is None:
                 return variant, operands

@@ -6,8 +6,10 @@ from typing import Any, TypeAlias, final
 import numpy.typing as npt
 
 _Array: TypeAlias = npt.NDArray[Any]  # Row-major.
-# Its name, element type and shape, the output that it is donated to, and the one with its shape.
-Port: TypeAlias = tuple[str, str, list[int], int | None, int | None]
+# Its name, element type and shape, the output that it is donated to, the one with its shape, and
+# whether data decides its open dimensions.
+Port: TypeAlias = tuple[str, str, list[int | str], int | None, int | None, bool]
+_Shapes: TypeAlias = Sequence[Sequence[int]]  # Of the inputs. Empty if none is open.
 Tensor: TypeAlias = tuple[bytes, str, Sequence[int], _Array]
 _Options: TypeAlias = dict[str, object]  # As modelc._options.checked makes them.
 _Kernel: TypeAlias = tuple[str, list[str], float, float, int | None, float, float]
@@ -31,10 +33,20 @@ class Executable:
     def target(self) -> tuple[str, str, str]: ...
     def signatures(self) -> list[tuple[str, list[Port], list[Port]]]: ...
     def weights(self) -> list[tuple[str, str, list[int], str]]: ...
+    def seed(self) -> int: ...
+    def set_seed(self, seed: int, /) -> None: ...
+    def output_shapes(self, variant: int, shapes: _Shapes, /) -> list[list[int]]: ...
     def run(
-        self, variant: int, inputs: Sequence[_Array | Memory], outputs: Sequence[_Array | Memory], /
-    ) -> None: ...
-    def run_on_device(self, variant: int, inputs: Sequence[_Array | Memory], /) -> list[Memory]: ...
+        self,
+        variant: int,
+        shapes: _Shapes,
+        inputs: Sequence[_Array | Memory],
+        outputs: Sequence[_Array | Memory | None],
+        /,
+    ) -> list[tuple[list[int], Memory]]: ...
+    def run_on_device(
+        self, variant: int, shapes: _Shapes, inputs: Sequence[_Array | Memory], /
+    ) -> list[tuple[list[int], Memory]]: ...
     def upload(self, array: _Array, /) -> Memory: ...
     def profile(
         self, variant: int, options: _Options, inputs: list[Tensor] | None, /

@@ -26,6 +26,8 @@ class RunOptions(TypedDict, total=False):
     """For each run, on the CPU. By default, one for each available CPU."""
     emulate: bool
     """Run cuda kernels without a GPU, as MODELC_EMULATE=1 does."""
+    seed: int | None
+    """What the model's random operators draw from. By default 0."""
     weights: StrPath | None
     """A .safetensors file, whose tensors replace the weights of their names."""
 
@@ -81,6 +83,16 @@ def _integer(option: str, value: Any) -> int:
     return integer
 
 
+def as_seed(option: str, value: Any) -> int:
+    try:
+        seed = operator.index(value)
+    except TypeError:
+        raise _wrong_type(option, "a whole number", value) from None
+    if not 0 <= seed < 2**64:
+        raise UsageError(f"`{option}` must be from 0 to 2**64 - 1, but is {seed}")
+    return seed
+
+
 def _integers(option: str, value: Any) -> list[int]:
     return [_integer(option, item) for item in (value if isinstance(value, Iterable) else [value])]
 
@@ -112,6 +124,7 @@ _CONVERTERS: dict[str, _Converter] = {
     "dump_ir": _text,
     "threads": _integer,
     "emulate": _switch,
+    "seed": as_seed,
     "weights": _text,
     "runs": _integer,
     "report": _text,

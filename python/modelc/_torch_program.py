@@ -151,7 +151,12 @@ class Program:
         layouts = [result for result in results if isinstance(result, _Layout)]
         dense = [torch.empty(t.shape, dtype=t.dtype, device=t.device) for t in layouts]
         inputs = (_as_real(arguments[place]) for place in self._places)
-        self.model.run_into(list(map(_as_real, dense)), *inputs)
+        if any(port.depends_on_data for port in self.model.outputs):
+            # The exporter has hidden how the inputs' shapes decide the results'.
+            for tensor, buffer in zip(dense, self.model.on_device(*inputs), strict=True):
+                _as_real(tensor).copy_(torch.from_dlpack(buffer))
+        else:
+            self.model.run_into(list(map(_as_real, dense)), *inputs)
         computed = map(_with_strides, dense, layouts)
         return [next(computed) if isinstance(r, _Layout) else r for r in results]
 

@@ -5,6 +5,7 @@
 #include "api/executable.h"
 #include "api/profile.h"
 #include "api/profiling/table.h"
+#include "api/shapes.h"
 #include "compiler/file_kinds.h"
 #include "compiler/frontend/embedding/config.h"
 #include "nanobind/stl/optional.h"
@@ -33,10 +34,12 @@ HostTensor HostTensorOf(const Tensor& tensor) {
   return spec.dtype == DType::kBool ? HostTensor::CopyOf(spec, data) : HostTensor::View(spec, data);
 }
 
+// None stands for an output whose size depends on data.
 std::vector<Memory> BorrowAll(const nb::list& arrays, Access access) {
   std::vector<Memory> memories;
   memories.reserve(arrays.size());
-  for (const nb::handle array : arrays) memories.push_back(Borrow(array, access));
+  for (const nb::handle array : arrays)
+    memories.push_back(array.is_none() ? Memory::Late() : Borrow(array, access));
   return memories;
 }
 
@@ -82,14 +85,22 @@ Handle LoadModel(const nb::bytes& name_bytes, const nb::dict& keywords,
   return {std::make_shared<Executable>(name, std::move(artifact), run, std::move(sources))};
 }
 
+// An open dimension is its name.
+nb::list ShapeOf(const format::Port& port) {
+  nb::list shape;
+  const TensorSpec spec = WholeSpecOf(port);
+  for (auto [dim, size] : llvm::enumerate(spec.shape))
+    shape.append(size == format::kOpen ? Decode(port.dimension_names(dim)) : nb::cast(size));
+  return shape;
+}
+
 nb::list Describe(const google::protobuf::RepeatedPtrField<format::Port>& ports) {
   auto link = [](bool has, uint32_t index) { return has ? std::optional(index) : std::nullopt; };
   nb::list rows;
   for (const format::Port& port : ports) {
-    rows.append(nb::make_tuple(Decode(port.name()), NameOf(DType{port.dtype()}),
-                               WholeSpecOf(port).shape,
+    rows.append(nb::make_tuple(Decode(port.name()), NameOf(DType{port.dtype()}), ShapeOf(port),
                                link(port.has_donated_to(), port.donated_to()),
-                               link(port.has_shape_from(), port.shape_from())));
+                               link(port.has_shape_from(), port.shape_from()), port.is_late()));
   }
   return rows;
 }
@@ -122,19 +133,53 @@ nb::tuple TargetOf(const Handle& self) {
                         manifest.precision().empty() ? "f32" : manifest.precision());
 }
 
-void Run(const Handle& self, size_t variant, const nb::list& inputs, const nb::list& outputs) {
+// The shape and the bytes of each.
+using Outputs = std::vector<std::tuple<std::vector<int64_t>, MemoryHandle>>;
+
+Outputs LateOutputsOf(const api::Call& call) {
+  Outputs outputs;
+  for (const HostTensor& tensor : call.late_outputs) {
+    const Memory memory{.data = {std::make_shared<HostTensor>(tensor), tensor.data()},
+                        .bytes = tensor.bytes().size()};
+    outputs.emplace_back(tensor.shape(), MemoryHandle{memory});
+  }
+  return outputs;
+}
+
+api::Shapes OutputShapes(const Handle& self, size_t variant, const api::Shapes& inputs) {
+  const std::shared_ptr<Executable> executable = self.Get("model");
+  api::Shapes shapes;
+  for (TensorSpec& spec : Check(api::OutputSpecs(executable->artifact(), variant, inputs)))
+    shapes.push_back(std::move(spec.shape));
+  return shapes;
+}
+
+// Gives the outputs whose sizes depend on data.
+Outputs Run(const Handle& self, size_t variant, const api::Shapes& shapes, const nb::list& inputs,
+            const nb::list& outputs) {
   const std::shared_ptr<Executable> executable = self.Get("model");
   const std::vector<Memory> sources = BorrowAll(inputs, Access::kRead);
   const std::vector<Memory> results = BorrowAll(outputs, Access::kWrite);
-  CheckWithoutGil([&] { return executable->Run(variant, sources, results); });
+  api::Call call{variant, shapes, sources, results};
+  CheckWithoutGil([&] { return executable->Run(call); });
+  return LateOutputsOf(call);
 }
 
-// Allocates the outputs. A donated buffer is closed, and serves as its output unless anything else
-// can still see it, such as a DLPack view or another run.
-std::vector<MemoryHandle> RunOnDevice(const Handle& self, size_t index, const nb::list& inputs) {
+absl::StatusOr<Memory> CopyToDevice(const std::shared_ptr<const Model>& model,
+                                    std::string_view bytes) {
+  ASSIGN_OR_RETURN(Memory copy, Memory::Allocate(model, bytes.size()));
+  RETURN_IF_ERROR(model->device().Write(bytes.data(), copy.data.get(), bytes.size()));
+  return copy;
+}
+
+// Allocates the outputs, and gives each with its shape. A donated buffer is closed, and serves as
+// its output unless anything else can still see it, such as a DLPack view or another run.
+Outputs RunOnDevice(const Handle& self, size_t index, const api::Shapes& shapes,
+                    const nb::list& inputs) {
   const std::shared_ptr<Executable> executable = self.Get("model");
   const std::shared_ptr<const Model> model = CheckWithoutGil([&] { return executable->Open(); });
   const format::Variant& variant = model->artifact().variant(index);
+  const std::vector<TensorSpec> specs = Check(api::OutputSpecs(model->artifact(), index, shapes));
   const std::vector<Memory> sources = BorrowAll(inputs, Access::kRead);
   std::vector<Memory> results(variant.outputs_size());
   std::vector<std::pair<MemoryHandle*, Memory>> donated;
@@ -146,20 +191,32 @@ std::vector<MemoryHandle> RunOnDevice(const Handle& self, size_t index, const nb
     }
     donated.emplace_back(&nb::cast<MemoryHandle&>(inputs[i]), source);
   }
-  for (auto [port, result] : llvm::zip(variant.outputs(), results)) {
-    if (result.home == nullptr) result = Check(Memory::Allocate(model, WholeSpecOf(port).bytes()));
+  for (auto [port, spec, result] : llvm::zip(variant.outputs(), specs, results)) {
+    if (result.home != nullptr) continue;
+    result = port.is_late() ? Memory::Late() : Check(Memory::Allocate(model, spec.bytes()));
   }
 
   for (auto& [handle, memory] : donated) handle->value.reset();
-  bool reached_donated = false;
-  const absl::Status status =
-      WithoutGil([&] { return executable->Run(index, sources, results, &reached_donated); });
+  api::Call call{index, shapes, sources, results};
+  const absl::Status status = WithoutGil([&] { return executable->Run(call); });
   // The compiler puts all assertions before such writes, but an older artifact may not.
-  if (!status.ok() && !reached_donated) {
+  if (!status.ok() && !call.reached_donated) {
     for (auto& [handle, memory] : donated) handle->value = memory;
   }
   Check(status);
-  return {results.begin(), results.end()};
+  Outputs outputs;
+  auto late = call.late_outputs.begin();
+  for (auto [spec, result] : llvm::zip(specs, results)) {
+    if (result.is_late()) {
+      const HostTensor& tensor = *late++;
+      outputs.emplace_back(
+          tensor.shape(),
+          MemoryHandle{CheckWithoutGil([&] { return CopyToDevice(model, tensor.bytes()); })});
+    } else {
+      outputs.emplace_back(spec.shape, MemoryHandle{result});
+    }
+  }
+  return outputs;
 }
 
 MemoryHandle Upload(const Handle& self, nb::handle array) {
@@ -167,9 +224,7 @@ MemoryHandle Upload(const Handle& self, nb::handle array) {
   const Memory source = Borrow(array, Access::kRead);
   return {CheckWithoutGil([&]() -> absl::StatusOr<Memory> {
     ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, executable->Open());
-    ASSIGN_OR_RETURN(Memory copy, Memory::Allocate(model, source.bytes));
-    RETURN_IF_ERROR(model->device().Write(source.data.get(), copy.data.get(), source.bytes));
-    return copy;
+    return CopyToDevice(model, {source.data.get(), source.bytes});
   })};
 }
 
@@ -204,11 +259,15 @@ Report Profile(const Handle& self, size_t variant, const nb::dict& keywords,
   if (tensors) std::ranges::transform(*tensors, std::back_inserter(inputs), HostTensorOf);
   return CheckWithoutGil([&]() -> absl::StatusOr<Report> {
     RETURN_IF_ERROR(executable->sources().CheckDestinations(api::DestinationsOf(options)));
-    ASSIGN_OR_RETURN(
-        api::Runner runner,
-        About(executable->name(), api::Runner::Open(executable->artifact(), executable->options(),
-                                                    api::Purpose::kTime, variant)));
-    if (!tensors) inputs = api::RandomInputs(runner.manifest(), runner.instance().needed_inputs());
+    api::RunOptions run = executable->options();
+    run.seed = executable->seed();
+    ASSIGN_OR_RETURN(api::Runner runner,
+                     About(executable->name(), api::Runner::Open(executable->artifact(), run,
+                                                                 api::Purpose::kTime, variant)));
+    if (!tensors) {
+      ASSIGN_OR_RETURN(const auto specs, api::InputSpecs(runner.manifest(), {}, {}, run.spelling));
+      inputs = api::RandomInputs(specs, runner.instance().needed_inputs());
+    }
     RETURN_IF_ERROR(runner.SetInputs(std::move(inputs)));
     Report report;
     RETURN_IF_ERROR(
@@ -262,6 +321,9 @@ void Bind(nb::module_& module) {
       .def("target", TargetOf)
       .def("signatures", Signatures)
       .def("weights", Weights)
+      .def("seed", [](const Handle& self) { return self.Get("model")->seed(); })
+      .def("set_seed", [](const Handle& self, uint64_t seed) { self.Get("model")->set_seed(seed); })
+      .def("output_shapes", OutputShapes)
       .def("run", Run)
       .def("run_on_device", RunOnDevice)
       .def("upload", Upload)

@@ -50,6 +50,7 @@ api::RunOptions RunOptionsOf(const nb::dict& keywords) {
   return {.spelling = Spelling::kKeywords,
           .threads = ValueAt<int64_t>(keywords, "threads"),
           .emulate = ValueAt<bool>(keywords, "emulate").value_or(false),
+          .seed = ValueAt<uint64_t>(keywords, "seed").value_or(0),
           .weights = TextAt(keywords, "weights")};
 }
 

@@ -20,7 +20,8 @@ struct Preface {
 };
 
 const api::CompileOptions& OptionsOfAProgram() {
-  static const auto* const kOptions = new api::CompileOptions{.spelling = Spelling::kEnvironment};
+  static const auto* const kOptions =
+      new api::CompileOptions{.spelling = Spelling::kEnvironment, .needs_fixed_sizes = true};
   return *kOptions;
 }
 
@@ -84,6 +85,9 @@ absl::StatusOr<Program> Toolchain::Compile(std::string_view stablehlo) const {
 }
 
 absl::StatusOr<std::shared_ptr<const Model>> Toolchain::Load(Artifact artifact) const {
+  // A call's results and its arena are allocated before it runs.
+  if (!artifact.manifest().expressions().empty())
+    return absl::UnimplementedError("the JAX plugin does not support sizes that depend on data");
   return Model::Load(std::move(artifact), {.emulate = empty_model_->device().traits().emulated,
                                            .spelling = Spelling::kEnvironment});
 }

@@ -287,6 +287,36 @@ TEST(CApiLoadTest, UsesAlignedBytesInPlace) {
   EXPECT_THAT(caller.scores, testing::Each(testing::FloatEq(0.1)));
 }
 
+TEST(CApiLoadTest, ReplacesWeightsByName) {
+  const std::string path = testing::TempDir() + "weights.safetensors";
+  modelc_model* model = nullptr;
+  auto load = [&](const std::string& name, const std::vector<float>& values) {
+    const size_t bytes = values.size() * sizeof(float);
+    const std::string header = R"({")" + name + R"(": {"dtype": "F32", "shape": [)" +
+                               std::to_string(values.size()) + R"(], "data_offsets": [0, )" +
+                               std::to_string(bytes) + "]}}";
+    const uint64_t length = header.size();
+    (std::ofstream(path).write(reinterpret_cast<const char*>(&length), sizeof(length)) << header)
+        .write(reinterpret_cast<const char*>(values.data()), bytes);
+    const modelc_load_options options = {.struct_size = sizeof(options), .weights = path.c_str()};
+    return modelc_model_load_with_options(kPath, &options, &model);
+  };
+  EXPECT_THAT(Take(load("scale", std::vector<float>(32))),
+              testing::Pair(MODELC_INVALID_ARGUMENT, HasSubstr("'scale' cannot be replaced")));
+  ASSERT_EQ(load("bias", {0, 0, 0, 1000, 0, 0, 0, 0, 0, 0}), nullptr);
+  std::vector<std::string> replaceable;
+  for (size_t index = 0; index < modelc_model_weight_count(model); ++index) {
+    const modelc_weight& weight = *modelc_model_weight(model, index);
+    if (weight.refusal == nullptr) replaceable.emplace_back(weight.name);
+  }
+  EXPECT_THAT(replaceable, testing::ElementsAre("matrix", "bias"));
+  EXPECT_EQ(modelc_model_weight(model, modelc_model_weight_count(model)), nullptr);
+  Caller caller(model, 1);
+  modelc_model_release(model);
+  ASSERT_EQ(caller.Run(), nullptr);
+  EXPECT_EQ(caller.scores[3], 1);
+}
+
 TEST(CApiLoadTest, TellsAMissingFileFromADamagedOne) {
   modelc_model* model = nullptr;
   EXPECT_THAT(Take(modelc_model_load("absent.mcx", &model)),

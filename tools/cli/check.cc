@@ -6,6 +6,7 @@
 #include "api/printable.h"
 #include "compiler/diagnostics.h"
 #include "compiler/interpreter/interpreter.h"
+#include "dialects/graph/symbols.h"
 #include "llvm/ADT/SetVector.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -24,13 +25,20 @@ using Ops = llvm::SetVector<mlir::Operation*>;
 
 FuncOp FunctionOf(mlir::ModuleOp module) { return *module.getOps<FuncOp>().begin(); }
 
-// The op, and all that it depends on.
+// The op, and all that its operands and its sizes depend on.
 Ops Ancestry(mlir::Operation* op) {
+  llvm::DenseMap<int64_t, mlir::Operation*> definers;
+  for (mlir::Operation& other : *op->getBlock()) {
+    for (const Size symbol : graph::SymbolsDefinedBy(&other)) definers[symbol.encoded()] = &other;
+  }
   Ops ops;
   ops.insert(op);
   for (size_t i = 0; i < ops.size(); ++i) {
     for (mlir::Value value : graph::ValuesUsedBy(ops[i])) {
       if (mlir::Operation* producer = value.getDefiningOp()) ops.insert(producer);
+    }
+    for (const Size symbol : graph::SymbolsUsedBy(ops[i])) {
+      if (mlir::Operation* definer = definers.lookup(symbol.encoded())) ops.insert(definer);
     }
   }
   return ops;
@@ -69,11 +77,11 @@ class Checker {
     }
     ASSIGN_OR_RETURN(api::Runner runner,
                      loader_.OpenRunner(std::move(artifact), api::Purpose::kValues));
-    RETURN_IF_ERROR(runner.SetInputs(*inputs_));
+    RETURN_IF_ERROR(About(flags_.model, runner.SetInputs(*inputs_)));
     RETURN_IF_ERROR(About(flags_.model, runner.Run()));
     const FirstError error(module_.getContext());
     const mlir::FailureOr<HostTensors> wanted =
-        interpreter::Run(FunctionOf(*module).front(), *inputs_);
+        interpreter::Run(FunctionOf(*module).front(), *inputs_, flags_.run.seed);
     if (failed(wanted)) return About(flags_.model, error.ToStatus());
     ASSIGN_OR_RETURN(const HostTensors own, OwnOutputs(runner.manifest(), runner.outputs()));
     ASSIGN_OR_RETURN(const HostTensors own_wanted, OwnOutputs(runner.manifest(), *wanted));
@@ -106,8 +114,9 @@ class Checker {
   // Bisects: a suspect that is right clears its ancestors, and one that is wrong clears the rest.
   absl::Status Blame(const std::string& output, mlir::Operation* culprit, std::string mismatch) {
     llvm::SmallVector<mlir::Operation*> suspects = Ancestry(culprit).takeVector();
-    llvm::erase_if(suspects,
-                   [&](mlir::Operation* op) { return op == culprit || op->getNumOperands() == 0; });
+    llvm::erase_if(suspects, [&](mlir::Operation* op) {
+      return op == culprit || op->getNumOperands() == 0 || op->getNumResults() == 0;
+    });
     llvm::sort(suspects,
                [](mlir::Operation* a, mlir::Operation* b) { return a->isBeforeInBlock(b); });
     while (!suspects.empty()) {

@@ -18,10 +18,11 @@ struct Command {
 
 constexpr Command kCommands[] = {
     {"compile", "MODEL -o OUT.mcx", "compile a model into one self-contained file",
-     "The artifact holds the code and the weights, for fixed input shapes. The other commands and\n"
-     "the C runtime load it without compiling again. With --header, it is linked into a program\n"
-     "instead: -o libresnet50.a --header resnet50.h gives resnet50_load and resnet50_run.",
-     "resnet50.onnx --dim batch_size=1 -o resnet50.mcx", Compile},
+     "The artifact holds the code and the weights, and serves every size of the dimensions that\n"
+     "are left open. The other commands and the C runtime load it without compiling again.\n"
+     "With --header, it is linked into a program instead: -o libresnet50.a --header resnet50.h\n"
+     "gives resnet50_load and resnet50_run.",
+     "resnet50.onnx -o resnet50.mcx", Compile},
     {"run", "MODEL|OUT.mcx", "run it once, and summarise each output",
      "Without --input, the inputs are seeded random numbers. On tpu it also prints the cycles.",
      "resnet50.mcx --input image=cat.npy --output-dir results", Run},
@@ -53,17 +54,17 @@ std::string Overview() {
   for (const Command& command : kCommands)
     absl::StrAppendFormat(&text, "  %-9s%s\n", command.name, command.summary);
   return text + R"(
-Shapes are fixed when compiling. If the model leaves some open, give --dim, --shape or --input:
+Dimensions that the model leaves open stay open, unless --dim, --shape or --input fixes them:
 
-  modelc run model.onnx --dim batch_size=1
-  modelc compile model.onnx --shape image=1x3x224x224 -o model.mcx
+  modelc compile model.onnx -o model.mcx
   modelc run model.mcx --input image.npy --output-dir results
+  modelc bench model.mcx --dim batch_size=8
 
 With --target cuda, a model runs on the GPU, or without one on an emulator:
 
   modelc run model.onnx --target cuda --emulate
 
-With --target tpu, outputs and cycles come from the simulator:
+With --target tpu, shapes must be fixed, and outputs and cycles come from the simulator:
 
   modelc profile model.onnx --target tpu --arch v4 -o report.html
 

@@ -123,6 +123,7 @@ bool Apply(const Arg& flag, StringRef command, Flags& flags) {
     case OPT_DumpIr: flags.compile.dump_dir = value; break;
     case OPT_Weights: flags.run.weights = value; break;
     case OPT_Threads: return llvm::to_integer(value, flags.run.threads.emplace(), 10);
+    case OPT_Seed: return llvm::to_integer(value, flags.run.seed, 10);
     case OPT_Emulate: flags.run.emulate = true; break;
     case OPT_Runs: return llvm::to_integer(value, flags.profile.runs.emplace(), 10);
     case OPT_Seconds: return llvm::to_float(value, flags.sweep_seconds) && flags.sweep_seconds > 0;

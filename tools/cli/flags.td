@@ -25,7 +25,9 @@ multiclass WithValue<string name, string value, string help, string prefix = "--
 defm Input : WithValue<"input", "[NAME=]FILE",
   "an input, in the model's order or by name: .npy, .npz, .safetensors or\n"
   "ONNX .pb. Repeat it for each. It also fixes the input's shape">;
-defm Shape : WithValue<"shape", "NAME=1x3x224x224", "fix the shape of an input">;
+defm Shape : WithValue<"shape", "NAME=1x3x224x224",
+  "fix the shape of an input\n"
+  "For an artifact with open dimensions, this and --dim give the shapes to run at">;
 defm Dim : WithValue<"dim", "NAME=8",
   "fix a named dimension, such as batch_size\n"
   "With a list, such as 1,8,32, the artifact has a variant for each">;
@@ -66,6 +68,8 @@ defm Weights : WithValue<"weights", "FILE",
   Visibility<[kCompile, kRun, kBench, kProfile, kInspect]>;
 defm Threads : WithValue<"threads", "N",
   "CPU threads for a run (default: one for each available CPU)">;
+defm Seed : WithValue<"seed", "N", "what the model's random operators draw from (default: 0)">,
+  Visibility<[kRun, kBench, kCheck, kProfile]>;
 def Emulate : Switch<"emulate", "run cuda kernels without a GPU, as MODELC_EMULATE=1 does">,
   Visibility<[kRun, kBench, kCheck, kProfile, kSweep]>;
 defm Runs : WithValue<"runs", "N",

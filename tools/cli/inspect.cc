@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "api/printable.h"
+#include "api/shapes.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 #include "runtime/artifact/devices.h"
@@ -22,6 +23,7 @@ using api::Printable;
 std::string PlaceOfWhole(const format::Buffer& buffer) {
   if (buffer.has_input()) return absl::StrCat("input ", buffer.input());
   if (buffer.has_output()) return absl::StrCat("output ", buffer.output());
+  if (buffer.has_block()) return absl::StrCat("block ", buffer.block());
   return buffer.has_weights_offset() ? "weights" : absl::StrCat("arena+", buffer.arena_offset());
 }
 
@@ -38,10 +40,46 @@ json::Array Each(const auto& items, auto convert) {
   return json::Array(llvm::map_range(items, convert));
 }
 
+// An open dimension is its name.
+json::Array ShapeJson(const format::Port& port) {
+  json::Array shape;
+  for (auto [dim, size] : llvm::enumerate(port.shape()))
+    shape.push_back(size == format::kOpen ? Text(port.dimension_names(dim)) : json::Value(size));
+  return shape;
+}
+
+// What a step does that only serves open sizes or random numbers. Empty for any other.
+std::string SizeStepText(const format::Manifest& manifest, const format::Step& step) {
+  auto name = [&](uint32_t symbol) { return Printable(manifest.symbols(symbol).name()); };
+  switch (step.action_case()) {
+    case format::Step::kSeed:
+      return "write the seed at " + PlaceOf(step.seed());
+    case format::Step::kRequire:
+      return "check the sizes, or fail with: " + Printable(step.require().message());
+    case format::Step::kDefine:
+      return "read the size " + name(step.define().symbol()) + " at " +
+             PlaceOf(step.define().source());
+    case format::Step::kAssign:
+      return "set the size(s) " + llvm::join(llvm::map_range(step.assign().symbols(), name), ", ");
+    case format::Step::kPlace:
+      return absl::StrCat("find memory for block ", step.place());
+    case format::Step::kRelease:
+      return absl::StrCat("release block ", step.release());
+    case format::Step::kMove:
+      return absl::StrCat("give the memory of block ", step.move().source(), " to block ",
+                          step.move().destination());
+    case format::Step::kSizeOutput:
+      return absl::StrCat("find memory for output ", step.size_output());
+    default:
+      return "";
+  }
+}
+
 json::Value PortJson(const format::Port& port) {
   json::Object object{{"name", Text(port.name())},
                       {"dtype", NameOf(DType{port.dtype()})},
-                      {"shape", json::Array(port.shape())}};
+                      {"shape", ShapeJson(port)}};
+  if (port.is_late()) object["depends_on_data"] = true;
   if (port.has_donated_to()) object["donated_to"] = port.donated_to();
   if (port.has_shape_from()) object["bounded"] = true;
   if (port.has_sharding()) {
@@ -85,7 +123,9 @@ json::Value KernelJson(const format::Kernel& kernel) {
                       {"flops", kernel.flops()}};
 }
 
-json::Value StepJson(const format::Step& step) {
+json::Value StepJson(const format::Manifest& manifest, const format::Step& step) {
+  if (std::string text = SizeStepText(manifest, step); !text.empty())
+    return json::Object{{"host", std::move(text)}};
   if (step.has_copy()) {
     return json::Object{{"copy", PlaceOf(step.copy().source())},
                         {"to", PlaceOf(step.copy().destination())},
@@ -122,10 +162,11 @@ auto OwnOutputPorts(const format::Manifest& manifest) {
 }
 
 json::Object VariantJson(const format::Manifest& manifest) {
+  auto step_json = [&](const format::Step& step) { return StepJson(manifest, step); };
   json::Object object{{"inputs", Each(manifest.inputs(), PortJson)},
                       {"outputs", Each(OwnOutputPorts(manifest), PortJson)},
                       {"arena_bytes", manifest.arena_bytes()},
-                      {"steps", Each(manifest.steps(), StepJson)}};
+                      {"steps", Each(manifest.steps(), step_json)}};
   if (!manifest.variant_name().empty()) object["variant"] = Text(manifest.variant_name());
   return object;
 }
@@ -148,7 +189,7 @@ void PrintJson(llvm::ArrayRef<format::Manifest> variants) {
   std::cout << llvm::formatv("{0:2}\n", json::Value(std::move(report))).str();
 }
 
-std::string Size(uint64_t bytes) {
+std::string BytesText(uint64_t bytes) {
   if (bytes < 1000) return absl::StrCat(bytes, " B");
   return bytes < 1'000'000 ? absl::StrFormat("%.1f kB", bytes / 1e3)
                            : absl::StrFormat("%.1f MB", bytes / 1e6);
@@ -166,8 +207,8 @@ void PrintLaunch(const format::Launch& launch, const format::Kernel& kernel) {
               << " at " << PlaceOf(buffer) << '\n';
   }
   for (const format::Buffer& scratch : llvm::drop_begin(launch.buffers(), index)) {
-    std::cout << "      uses   " << Size(scratch.bytes()) << " of scratch at " << PlaceOf(scratch)
-              << '\n';
+    std::cout << "      uses   " << BytesText(scratch.bytes()) << " of scratch at "
+              << PlaceOf(scratch) << '\n';
   }
   if (!launch.refusal().empty()) std::cout << "      stored because " << launch.refusal() << '\n';
 }
@@ -176,15 +217,15 @@ void PrintCollective(const format::Collective& collective, bool starts) {
   const auto& buffers = starts ? collective.sources() : collective.results();
   std::cout << (starts ? "start " : "finish ") << NameOf(collective) << " of " << buffers.size()
             << " tensor(s) among " << collective.group_size() << " devices, through "
-            << Size(collective.transfer().bytes()) << " at " << PlaceOf(collective.transfer())
+            << BytesText(collective.transfer().bytes()) << " at " << PlaceOf(collective.transfer())
             << '\n';
   for (const format::Buffer& buffer : buffers)
-    std::cout << (starts ? "      reads  " : "      writes ") << Size(buffer.bytes()) << " at "
+    std::cout << (starts ? "      reads  " : "      writes ") << BytesText(buffer.bytes()) << " at "
               << PlaceOf(buffer) << '\n';
 }
 
 std::string TypeOf(const format::Port& port) {
-  const std::string own = format::SpecOf(port).ToString();
+  const std::string own = Printable(TypeText(port));
   return port.has_sharding() ? own + ", a shard of " + WholeSpecOf(port).ToString() : own;
 }
 
@@ -213,16 +254,20 @@ void PrintText(const format::Manifest& manifest) {
   }
   for (const format::Port& port : OwnOutputPorts(manifest)) {
     std::cout << "output  " << Printable(port.name()) << ": "
-              << (port.has_shape_from() ? "at most " : "") << TypeOf(port) << '\n';
+              << (port.has_shape_from() ? "at most " : "") << TypeOf(port)
+              << (port.is_late() ? ", whose size depends on data" : "") << '\n';
   }
   std::cout << absl::StrFormat(
-      "memory  %s of weights, %s of arena, %s of code\n\n%d steps, of %d distinct kernels\n",
-      Size(manifest.weights().bytes()), Size(manifest.arena_bytes()), Size(manifest.code().bytes()),
+      "memory  %s of weights, %s of arena%s, %s of code\n\n%d steps, of %d distinct kernels\n",
+      BytesText(manifest.weights().bytes()), BytesText(manifest.arena_bytes()),
+      api::HasOpenInputs(manifest) ? " at typical sizes" : "", BytesText(manifest.code().bytes()),
       manifest.steps_size(), LaunchedKernels(manifest));
   for (const auto& [index, step] : llvm::enumerate(manifest.steps())) {
     std::cout << absl::StrFormat("%4d  ", index);
     if (step.has_launch()) {
       PrintLaunch(step.launch(), manifest.kernels(step.launch().kernel()));
+    } else if (const std::string text = SizeStepText(manifest, step); !text.empty()) {
+      std::cout << text << '\n';
     } else if (CollectiveOf(step)) {
       PrintCollective(*CollectiveOf(step), step.has_start());
     } else if (step.has_device_id()) {
@@ -236,7 +281,7 @@ void PrintText(const format::Manifest& manifest) {
                 << (branch.has_selector() ? ", by the value at " + PlaceOf(branch.selector()) : "")
                 << '\n';
     } else {
-      std::cout << "copy " << Size(step.copy().source().bytes()) << " from "
+      std::cout << "copy " << BytesText(step.copy().source().bytes()) << " from "
                 << PlaceOf(step.copy().source()) << " to " << PlaceOf(step.copy().destination())
                 << '\n';
     }
@@ -257,6 +302,30 @@ void PrintWeights(const format::Manifest& manifest) {
   }
 }
 
+// Its figures are those of a run at the shapes that the flags give. Without any, they are those at
+// typical sizes, and its ports stay open.
+absl::StatusOr<format::Manifest> Described(const Artifact& artifact, size_t index,
+                                           const Loader& loader) {
+  format::Manifest manifest = artifact.ManifestOf(index);
+  if (manifest.expressions().empty()) return manifest;
+  const format::Variant& variant = artifact.variant(index);
+  RunSizes sizes(artifact.manifest());
+  if (loader.source().is_artifact() && loader.gives_shapes()) {
+    ASSIGN_OR_RETURN(const std::vector<TensorSpec> specs, loader.InputSpecs(manifest));
+    api::Shapes shapes;
+    for (const TensorSpec& spec : specs) shapes.push_back(spec.shape);
+    RETURN_IF_ERROR(About(loader.source().name(), sizes.Start(variant, shapes)));
+    DescribeAt(sizes, manifest);
+    return manifest;
+  }
+  // Typical sizes are guesses, which need not meet the model's constraints.
+  sizes.Start(variant, TypicalShapes(artifact.manifest(), variant)).IgnoreError();
+  DescribeAt(sizes, manifest);
+  *manifest.mutable_inputs() = variant.inputs();
+  *manifest.mutable_outputs() = variant.outputs();
+  return manifest;
+}
+
 }  // namespace
 
 absl::Status Inspect(const Flags& flags) {
@@ -265,7 +334,8 @@ absl::Status Inspect(const Flags& flags) {
   ASSIGN_OR_RETURN(const std::optional<size_t> picked, loader->PickVariant(artifact));
   std::vector<format::Manifest> variants;
   for (size_t index = 0; index < artifact.variant_count(); ++index) {
-    if (picked.value_or(index) == index) variants.push_back(artifact.ManifestOf(index));
+    if (picked.value_or(index) != index) continue;
+    ASSIGN_OR_RETURN(variants.emplace_back(), Described(artifact, index, *loader));
   }
   if (flags.json) {
     PrintJson(variants);

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "api/printable.h"
 #include "api/profile.h"
+#include "api/shapes.h"
 #include "compiler/frontend/conversion.h"
 #include "runtime/status_macros.h"
 #include "tools/cli/tensor_files.h"
@@ -23,6 +24,11 @@ absl::StatusOr<size_t> VariantCalled(const std::string& name, const Artifact& ar
   }
   return absl::InvalidArgumentError("there is no variant '" + name + "': it has" +
                                     artifact.ListVariants());
+}
+
+bool HasOpenInputs(const Artifact& artifact) {
+  return llvm::any_of(llvm::seq(artifact.variant_count()),
+                      [&](size_t index) { return api::HasOpenInputs(artifact.variant(index)); });
 }
 
 absl::StatusOr<HostTensor> ConvertWithNotice(const GivenInput& input, const std::string& name,
@@ -55,7 +61,10 @@ absl::StatusOr<std::unique_ptr<Loader>> Loader::Open(const Flags& flags) {
 
   std::unique_ptr<Loader> loader(new Loader(flags, std::move(source)));
   loader->options_.progress = std::bind_front(&ProgressLine::Show, &loader->progress_);
-  if (loader->source_.is_artifact()) RETURN_IF_ERROR(loader->TakeVariantAsPick());
+  if (loader->source_.is_artifact()) {
+    RETURN_IF_ERROR(loader->TakeVariantAsPick());
+    if (flags.output.empty()) std::swap(loader->run_sizes_, loader->options_.sizes);
+  }
   for (const std::string& argument : flags.input_files) {
     ASSIGN_OR_RETURN(const std::vector<GivenInput> more, ReadInputs(argument));
     llvm::append_range(loader->options_.inputs, more);
@@ -80,6 +89,8 @@ absl::StatusOr<Artifact> Loader::TakeArtifact() {
   absl::StatusOr<Artifact> artifact = api::Compile(source_, options_, flags_.run);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   if (!source_.is_artifact()) compile_seconds_ = elapsed.count();
+  if (artifact.ok() && !run_sizes_.empty() && !HasOpenInputs(*artifact))
+    return api::CompiledAlready(source_, run_sizes_.shapes.empty() ? "--dim" : "--shape");
   return artifact;
 }
 
@@ -116,19 +127,21 @@ absl::StatusOr<Runner> Loader::OpenRunner(Artifact artifact, Purpose purpose) {
   return runner;
 }
 
+absl::StatusOr<std::vector<TensorSpec>> Loader::InputSpecs(const format::Manifest& manifest) const {
+  return About(flags_.model,
+               api::InputSpecs(manifest, run_sizes_, options_.inputs, options_.spelling));
+}
+
 absl::StatusOr<HostTensors> Loader::InputsFor(const format::Manifest& manifest,
                                               std::vector<bool> needed) const {
   needed.resize(manifest.inputs_size(), true);
   std::vector<std::string> names;
-  std::vector<TensorSpec> specs;
-  for (const format::Port& port : manifest.inputs()) {
-    names.push_back(port.name());
-    specs.push_back(WholeSpecOf(port));
-  }
+  for (const format::Port& port : manifest.inputs()) names.push_back(port.name());
+  ASSIGN_OR_RETURN(const std::vector<TensorSpec> specs, InputSpecs(manifest));
   if (flags_.input_files.empty()) {
     if (llvm::is_contained(needed, true))
       std::cerr << "modelc: no --input was given, so the inputs are seeded random numbers\n";
-    return api::RandomInputs(manifest, needed);
+    return api::RandomInputs(specs, needed);
   }
   HostTensors inputs(specs.size());
   ASSIGN_OR_RETURN(const auto given, About(flags_.model, MatchInputs(names, options_.inputs)));

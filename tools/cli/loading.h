@@ -37,6 +37,10 @@ class Loader {
   // Of the variant that is picked, or else the first. The first that is emulated says so.
   absl::StatusOr<api::Runner> OpenRunner(Artifact artifact, api::Purpose purpose);
 
+  // Whether the flags say anything about the shapes of a run.
+  bool gives_shapes() const { return !run_sizes_.empty() || !options_.inputs.empty(); }
+  // In the model's order, with the sizes that the flags give to any open dimensions.
+  absl::StatusOr<std::vector<TensorSpec>> InputSpecs(const format::Manifest& manifest) const;
   // In the model's order. Without any --input they are random, and it says so. If `needed` has an
   // entry for each, the others may be left empty.
   absl::StatusOr<HostTensors> InputsFor(const format::Manifest& manifest,
@@ -53,6 +57,7 @@ class Loader {
   api::CompileOptions options_;  // With the inputs.
   api::Source source_;
   std::optional<std::string> picked_variant_;
+  api::GivenSizes run_sizes_;  // For an artifact, --dim and --shape give the shapes of a run.
   std::optional<api::Toolchain> toolchain_;
   ProgressLine progress_;
   bool announced_emulation_ = false;
