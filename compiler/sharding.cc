@@ -84,8 +84,8 @@ std::optional<Shape> Sharding::ShardShape(ShapeRef whole) const {
   return shard;
 }
 
-Shape Sharding::WholeShape(ShapeRef shard) const {
-  Shape whole(shard);
+Sizes Sharding::WholeShape(SizesRef shard) const {
+  Sizes whole(shard);
   for (auto [size, count] : llvm::zip(whole, pieces)) size *= count;
   return whole;
 }

@@ -28,7 +28,7 @@ struct Sharding {
 
   // Nothing unless the pieces divide it evenly.
   std::optional<graph::Shape> ShardShape(graph::ShapeRef whole) const;
-  graph::Shape WholeShape(graph::ShapeRef shard) const;
+  Sizes WholeShape(SizesRef shard) const;
 
   graph::Shape pieces;   // Along each dimension. It may be empty if the tensor is whole.
   graph::Shape devices;  // Those that have the first shard, then those that have the second...

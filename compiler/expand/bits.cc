@@ -32,7 +32,7 @@ Expr BitcastConvert(Expr x, DType dtype) {
   if (from == to) return x.BitsAs(dtype);
   const DType wide = UnsignedLike(from > to ? x.dtype() : dtype);
   if (from > to) {
-    const Shape shape = graph::Join(x.shape(), from / to);
+    const Sizes shape = graph::Join(x.sizes(), from / to);
     const Expr whole =
         x.With(x.builder->Broadcast(AsUnsigned(x), shape, graph::Sequence(0, x.rank())));
     return (whole >> (Iota(*x.builder, wide, shape, x.rank()) * to))
@@ -40,7 +40,7 @@ Expr BitcastConvert(Expr x, DType dtype) {
         .BitsAs(dtype);
   }
   const Expr parts = AsUnsigned(x).To(wide)
-                     << (Iota(*x.builder, wide, x.shape(), x.rank() - 1) * from);
+                     << (Iota(*x.builder, wide, x.sizes(), x.rank() - 1) * from);
   return x.With(x.builder->Reduce<graph::OrOp>(parts, x.rank() - 1)).BitsAs(dtype);
 }
 

@@ -49,7 +49,7 @@ Expr Narrowed(Expr offset, const Windows& windows) {
 Expr ChosenOffsets(const Windows& windows, Expr chosen) {
   for (auto [dim, pitch] : llvm::enumerate(windows.pitches)) {
     if (pitch == 0) continue;
-    const Expr number = Iota(*chosen.builder, chosen.dtype(), chosen.shape(), dim);
+    const Expr number = Iota(*chosen.builder, chosen.dtype(), chosen.sizes(), dim);
     const Expr first = number * windows.sliding.strides[dim] - windows.sliding.low[dim];
     chosen = chosen - first * pitch;
   }
@@ -63,10 +63,10 @@ Expr Spread(const Windows& windows, Expr chosen_offsets, Expr source, size_t dim
   if (dim == windows.shape.size())
     return Select(Equal(chosen_offsets, offset), source, 0).Widened();
   Builder& builder = *source.builder;
-  const int64_t stride = windows.sliding.strides[dim], count = source.shape()[dim],
-                length = llvm::divideCeil(windows.shape[dim], stride);
-  Shape shape = graph::Join(source.shape().take_front(dim), length,
-                            ShapeRef(windows.shape).drop_front(dim + 1));
+  const int64_t stride = windows.sliding.strides[dim];
+  const Size count = source.sizes()[dim], length = CeilDiv(windows.shape[dim], stride);
+  Sizes shape = graph::Join(source.sizes().take_front(dim), length,
+                            SizesRef(windows.shape).drop_front(dim + 1));
   const mlir::Type element = graph::ElementOf(source.Widened());
 
   llvm::SmallVector<Expr> phases;
@@ -77,10 +77,10 @@ Expr Spread(const Windows& windows, Expr chosen_offsets, Expr source, size_t dim
       const int64_t distance = phase + windows.sliding.low[dim] - reach;
       // Element i of the phase lies under this tap of window i + shift.
       const int64_t shift = distance / stride;
-      if (distance % stride != 0 || shift >= count || -shift >= length) continue;
+      if (distance % stride != 0 || shift >= count.most() || -shift >= length.most()) continue;
       const Expr given = Spread(windows, chosen_offsets, source, dim + 1,
                                 offset + static_cast<uint64_t>(reach) * windows.pitches[dim]);
-      Shape low(shape.size(), 0), high = low;
+      Sizes low(shape.size(), 0), high = low;
       low[dim] = -shift;
       high[dim] = length - count + shift;
       const Expr shifted = source.With(builder.Pad(given, builder.Splat(0, element), low, high));

@@ -9,7 +9,8 @@ namespace modelc::expand {
 
 // Windows over a tensor of `shape`. Every list has an entry for each dimension.
 struct Windows {
-  Shape shape, window;
+  Sizes shape;  // Fixed along the dimensions that the windows slide along.
+  Shape window;
   graph::Sliding sliding;
   // An element's *position* is the sum of its coordinates, each times this. Two elements of one
   // window have different positions.

@@ -11,7 +11,7 @@ Expr High(Expr x) { return (x >> 32).To(DType::kU32); }
 Expr Joined(Expr low, Expr high) { return low.To(DType::kU64) | (high.To(DType::kU64) << 32); }
 Expr As(Expr bits, DType dtype) { return bits.To(UnsignedLike(dtype)).BitsAs(dtype); }
 
-Expr Counters(Expr first, int64_t count) {
+Expr Counters(Expr first, Size count) {
   return Iota(*first.builder, DType::kU64, count, 0) + first;
 }
 
@@ -45,31 +45,34 @@ std::array<Expr, 2> ThreefryBlock(Expr key, Expr counter) {
   return {a, b};
 }
 
-RandomBits Threefry(Expr state, ShapeRef shape, DType dtype) {
+RandomBits Threefry(Expr state, SizesRef shape, DType dtype) {
   const Expr key = Word(state, 0), counter = Word(state, 1);
-  auto advanced = [&](int64_t count) { return Stack({key, counter + count}, 0); };
+  auto advanced = [&](Size count) { return Stack({key, counter + count}, 0); };
   if (SizeOf(dtype) == 8) {
     const auto [low, high] = ThreefryBlock(key, Counters(counter, graph::Product(shape)));
     return {advanced(graph::Product(shape)), As(Joined(low, high), dtype).Reshaped(shape)};
   }
 
   // A block's two words are neighbours along the first even dimension, or else along the longest.
-  Shape half = shape.empty() ? Shape{1} : Shape(shape);
-  const auto* even = llvm::find_if(half, [](int64_t size) { return size % 2 == 0; });
-  const int64_t dim = (even != half.end() ? even : llvm::max_element(half)) - half.begin(),
-                size = half[dim];
+  Sizes half = shape.empty() ? Sizes{1} : Sizes(shape);
+  const auto* even =
+      llvm::find_if(half, [](Size size) { return size.IsMultipleOf(2) || size.fixed() % 2 == 0; });
+  auto is_shorter = [](Size a, Size b) { return a.fixed() < b.fixed(); };
+  const int64_t dim =
+      (even != half.end() ? even : llvm::max_element(half, is_shorter)) - half.begin();
+  const Size size = half[dim];
   half[dim] = (size + 1) / 2;
-  const int64_t blocks = graph::Product(half);
+  const Size blocks = graph::Product(half);
   const auto [first, second] = ThreefryBlock(key, Counters(counter, blocks));
   const Expr pairs = Stack({first.Reshaped(half), second.Reshaped(half)}, dim + 1);
   half[dim] *= 2;
   return {advanced(blocks), As(pairs.Reshaped(half).Sliced(dim, 0, size), dtype).Reshaped(shape)};
 }
 
-RandomBits Philox(Expr state, ShapeRef shape, DType dtype) {
-  const int64_t words = state.shape()[0], count = graph::Product(shape),
-                per_block = SizeOf(dtype) == 8 ? 2 : 4;
-  const int64_t blocks = llvm::divideCeil(count, per_block);
+RandomBits Philox(Expr state, SizesRef shape, DType dtype) {
+  const int64_t words = state.shape()[0], per_block = SizeOf(dtype) == 8 ? 2 : 4;
+  const Size count = graph::Product(shape);
+  const Size blocks = CeilDiv(count, per_block);
   const Expr key = Word(state, 0), low = Word(state, 1), high = words == 3 ? Word(state, 2) : key;
   auto carried = [&](Expr sum) { return high + (sum < low).To(DType::kU64); };
   const Expr counters = Counters(low, blocks);

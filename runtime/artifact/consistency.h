@@ -7,7 +7,8 @@
 
 namespace modelc::format {
 
-// Whether the kernels, the expressions and the named weights are valid. It comes before the check of any variant.
+// Whether the kernels, the expressions and the named weights are valid. It comes before the check
+// of any variant.
 bool HasValidTables(const Manifest& manifest);
 
 // Whether every index is in range, and the steps stay inside their buffers. What depends on open

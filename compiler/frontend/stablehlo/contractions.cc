@@ -142,7 +142,7 @@ Values DotGeneral(Op& op) {
   return op.Find("accumulation_type") ? DotByAlgorithm(op, dims) : Dot(op, dims);
 }
 
-Values Convolution(Op& op, ShapeRef padding) {
+Values Convolution(Op& op, SizesRef padding) {
   const int64_t rank = op.Operand(0).rank();
   auto order = [&](const std::string& tensor, const char* first, const char* second) {
     const Shape dims = Join(op.Int(tensor + first), op.Int(tensor + second),
@@ -159,14 +159,20 @@ Values Convolution(Op& op, ShapeRef padding) {
   const size_t spatial = rank - 2;
   graph::Sliding sliding{op.Each("window_strides", spatial, 1, 1),
                          op.Each("rhs_dilation", spatial, 1, 1)};
-  const Shape pads = padding.empty()
-                         ? Shape(2 * spatial, 0)
-                         : op.CheckedList("padding", padding, 2 * spatial, -graph::kMaxElements);
-  const Shape input_dilations = op.Each("lhs_dilation", spatial, 1, 1);
-  Shape reversed;
+  const Sizes pads = padding.empty()
+                         ? Sizes(2 * spatial, 0)
+                         : op.CheckedSizes("padding", padding, 2 * spatial, -graph::kMaxElements);
+  Shape input_dilations = op.Each("lhs_dilation", spatial, 1, 1);
+  // A convolution's own padding is fixed, so open padding is an op before it.
+  const bool pads_first = SizesRef(pads).is_open();
+  Sizes low(2, 0), high(2, 0);
+  Shape reversed, gaps(2, 0);
   for (auto [dim, reverses] : llvm::enumerate(op.Each("window_reversal", spatial, 0, 0))) {
-    sliding.low.push_back(pads[2 * dim]);
-    sliding.high.push_back(pads[2 * dim + 1]);
+    low.push_back(pads[2 * dim]);
+    high.push_back(pads[2 * dim + 1]);
+    sliding.low.push_back(pads_first ? 0 : low.back().fixed());
+    sliding.high.push_back(pads_first ? 0 : high.back().fixed());
+    if (pads_first) gaps.push_back(std::exchange(input_dilations[dim], 1) - 1);
     if (reverses) reversed.push_back(dim + 2);
   }
   const int64_t batch_groups = op.Each("batch_group_count", 1, 1, 1)[0];
@@ -178,14 +184,17 @@ Values Convolution(Op& op, ShapeRef padding) {
     Value input = builder.Transpose(lhs, input_order);
     const Value kernel = builder.Reverse(builder.Transpose(rhs, kernel_order), reversed);
     if (!op.ok()) return input;
+    if (pads_first) {
+      const Value zero = builder.Splat(0, graph::ElementOf(input));
+      input = builder.Pad(Dilate(builder, input, zero, gaps), zero, low, high);
+    }
     // Groups of the batch become groups of features.
-    if (const ShapeRef shape = graph::ShapeOf(input); batch_groups > 1) {
+    if (const SizesRef shape = graph::SizesOf(input); op.ok() && batch_groups > 1) {
       const Value split =
           builder.Reshape(input, Join(batch_groups, shape[0] / batch_groups, shape.drop_front()));
       input = builder.Reshape(
           builder.Transpose(split, Join(1, 0, Sequence(2, rank + 1))),
-          Join(shape[0] / batch_groups, graph::BoundedProduct({batch_groups, shape[1]}),
-               shape.drop_front(2)));
+          Join(shape[0] / batch_groups, shape[1] * batch_groups, shape.drop_front(2)));
     }
     if (!op.ok()) return input;
     return builder.Transpose(
@@ -204,9 +213,9 @@ Values Fft(Op& op) {
   }
   const int64_t last = x.rank() - 1, length = lengths.back(),
                 half = length == 0 ? 0 : length / 2 + 1;
-  const Shape whole = Join(x.shape().drop_back(lengths.size()), lengths),
-              halved = Join(ShapeRef(whole).drop_back(), half);
-  if (x.shape() != ShapeRef(type == "IRFFT" ? halved : whole))
+  const Sizes whole = Join(x.sizes().drop_back(lengths.size()), lengths),
+              halved = Join(SizesRef(whole).drop_back(), half);
+  if (x.sizes() != SizesRef(type == "IRFFT" ? halved : whole))
     return op.Invalid("has lengths that do not match its operand");
   if (graph::Product(whole) == 0) {
     return Values(type == "IRFFT" ? 1 : 2,
@@ -225,7 +234,7 @@ constexpr Expansion kOps[] = {
     {"convolution", 2, [](Op& op) { return Convolution(op, op.Ints("padding")); }},
     {"dot", 2, [](Op& op) { return Dot(op, {{}, {}, {op.Operand(0).rank() - 1}, {0}}); }},
     {"dot_general", 2, DotGeneral},
-    {"dynamic_conv", 3, [](Op& op) { return Convolution(op, op.Known(2)); }},
+    {"dynamic_conv", 3, [](Op& op) { return Convolution(op, op.Amounts(2)); }},
     {"fft", 1, Fft},
 };
 

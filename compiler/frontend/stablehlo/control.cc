@@ -95,17 +95,32 @@ Values Case(Op& op) {
   return Branch(op, op.Real(0), op.source->getNumRegions());
 }
 
+// A comparison becomes checks of its own, which show the sizes that are equal.
+void RequireTrue(Op& op, Value condition, const std::string& message) {
+  KnownSizes& known = op.translator.sizes();
+  auto size_of = [&](Value value) { return known.Define(known.Follow(value)[0], op.builder); };
+  auto compare = condition.getDefiningOp<graph::CompareOp>();
+  const bool has_sizes = compare && !graph::IsFloat(compare.getLhs());
+  if (has_sizes && compare.getPredicate() == graph::Predicate::kEq) {
+    const Size lhs = size_of(compare.getLhs());
+    op.builder.RequireEqual(lhs, size_of(compare.getRhs()), message);
+  } else {
+    op.builder.Require(size_of(condition) - 1, message);
+  }
+}
+
 // JAX checks with these that the inputs' shapes fit the symbolic ones. {0} stands for operand 1.
 Values ShapeAssertion(Op& op) {
-  const StringRef message = op.Text("error_message");
-  op.IgnoreOperands(1);
-  if (!llvm::is_contained(op.Known(0), 0)) return {};
+  const Expr condition = op.Real(0);
+  if (condition.rank() != 0 || condition.dtype() != DType::kBool)
+    return op.Invalid("needs one bool");
   std::vector<std::pair<std::string, std::string>> values;
   for (size_t i = 1; i < op.operand_count(); ++i) {
     values.emplace_back("{" + std::to_string(i - 1) + "}",
-                        StringRef(graph::Show(op.Known(i))).trim("[]"));
+                        StringRef(graph::Show(op.Amounts(i))).trim("[]"));
   }
-  op.builder.Fail(absl::StrReplaceAll(message.str(), values));
+  const std::string message = absl::StrReplaceAll(op.Text("error_message").str(), values);
+  if (op.ok()) RequireTrue(op, condition, message);
   return {};
 }
 

@@ -126,7 +126,7 @@ Values BitcastConvert(Op& op) {
     return op.Unsupported("bools or complex numbers");
   }
   const int64_t ratio = 8 * SizeOf(dtype) / x.re.bits();
-  if (ratio > 1 && (x.rank() == 0 || x.shape().back() != ratio))
+  if (ratio > 1 && (x.rank() == 0 || x.sizes().back() != ratio))
     return op.Invalid("needs a last dimension of " + llvm::Twine(ratio));
   return {real::BitcastConvert(op.Real(0), dtype)};
 }
@@ -146,7 +146,7 @@ Values Map(Op& op) {
   if (op.Find("dimensions") && op.Ints("dimensions") != Sequence(0, op.Operand(0).rank()))
     return op.Invalid("needs all dimensions in order as its dimensions");
   Values results = op.translator.RunOnEach(op.source->getRegion(0), op.Parts());
-  for (Value& result : results) result = op.builder.BroadcastTo(result, op.Operand(0).shape());
+  for (Value& result : results) result = op.builder.BroadcastTo(result, op.Operand(0).sizes());
   return results;
 }
 

@@ -155,27 +155,33 @@ class Signature {
         outputs_(PortsOf(translator, /*are_inputs=*/false)) {}
 
   // Adds the function's arguments, and gives their parts.
-  absl::StatusOr<Values> AddInputs(Translator& translator, const ImportOptions& options) {
+  absl::StatusOr<Values> AddInputs(Translator& translator, ImportOptions options) {
     Placement& placement = translator.placement();
     auto declare = [&](const Port& port) { return Declaration(port, placement); };
+    // Shards and collectives have fixed sizes.
+    options.needs_fixed_sizes = options.needs_fixed_sizes || placement.devices() > 1;
     ASSIGN_OR_RETURN(const auto resolved,
-                     ResolveInputs(llvm::map_to_vector(inputs_, declare), options));
+                     SizeInputs(llvm::map_to_vector(inputs_, declare), options));
     Values parts;
     for (auto [port, input] : llvm::zip(inputs_, resolved)) {
       std::optional<Sharding> sharding = AnnotatedSharding(port, placement);
       if (placement.is_manual())
-        sharding = Sharding::ByRows(input.spec.shape.size(), placement.devices());
+        sharding = Sharding::ByRows(input.sizes.size(), placement.devices());
       if (!sharding && placement.has_shardings())
         sharding = placement.Read(ShardingOfUses(port.value, translator));
       port.sharding = sharding.value_or(Sharding());
-      const std::optional<Shape> shard = port.sharding.ShardShape(input.spec.shape);
-      if (!shard) {
-        return absl::InvalidArgumentError(absl::StrCat(
-            "input '", port.name, "' is ", input.spec.ToString(),
-            ", which cannot be cut evenly into ", graph::Show(port.sharding.pieces), " shards"));
+      SizedInput own = input;
+      if (!port.sharding.is_whole()) {
+        const TensorSpec whole = {input.dtype, SizesRef(input.sizes).fixed().vec()};
+        const std::optional<Shape> shard = port.sharding.ShardShape(whole.shape);
+        if (!shard) {
+          return absl::InvalidArgumentError(absl::StrCat(
+              "input '", port.name, "' is ", whole.ToString(), ", which cannot be cut evenly into ",
+              graph::Show(port.sharding.pieces), " shards"));
+        }
+        own.sizes = Sizes(ShapeRef(*shard));
       }
-      parts.append(AddInput(translator, port, {input.spec.dtype, ShapeRef(*shard).vec()},
-                            input.value, options.spelling));
+      parts.append(AddInput(translator, port, own, options.spelling));
     }
     return parts;
   }
@@ -189,7 +195,7 @@ class Signature {
       parts = parts.drop_front(own.size());
       port.sharding = AnnotatedSharding(port, placement).value_or(placement.Of(own[0]));
       for (Value& part : own) {
-        part = placement.is_manual() ? builder.Reshape(part, Join(1, graph::ShapeOf(part)))
+        part = placement.is_manual() ? builder.Reshape(part, Join(1, graph::SizesOf(part)))
                                      : placement.Move(part, port.sharding);
       }
       const expand::Tensor tensor(builder, own);
@@ -207,23 +213,24 @@ class Signature {
   }
 
  private:
-  static Values AddInput(Translator& translator, const Port& port, const TensorSpec& spec,
-                         const HostTensor* value, Spelling spelling) {
+  static Values AddInput(Translator& translator, const Port& port, const SizedInput& input,
+                         Spelling spelling) {
     graph::Builder& builder = translator.builder();
     mlir::MLIRContext* context = port.type.getContext();
+    const TensorSpec element = TensorSpec{input.dtype}.AsReal();
     const Value argument = builder.op_builder().getBlock()->addArgument(
-        TensorType(context, spec.AsReal()),
+        graph::TensorOf(Join(input.sizes, element.shape), ElementType(context, element.dtype)),
         mlir::NameLoc::get(mlir::StringAttr::get(context, port.name)));
     Values parts = {argument};
-    if (IsComplex(spec.dtype)) {
-      parts = {builder.SliceDim(argument, spec.shape.size(), 0, 1),
-               builder.SliceDim(argument, spec.shape.size(), 1, 1)};
+    if (IsComplex(input.dtype)) {
+      parts = {builder.SliceDim(argument, input.sizes.size(), 0, 1),
+               builder.SliceDim(argument, input.sizes.size(), 1, 1)};
     } else if (port.sharding.is_whole()) {
-      translator.known().AddArgument(argument, port.name, value, spelling);
+      translator.known().AddArgument(argument, port.name, input.value, spelling);
     }
     Placement& placement = translator.placement();
     for (Value& part : parts) {
-      part = builder.Reshape(part, ShapeRef(spec.shape).drop_front(placement.is_manual()));
+      part = builder.Reshape(part, SizesRef(input.sizes).drop_front(placement.is_manual()));
       if (placement.has_shardings()) part = placement.Mark(part, port.sharding);
     }
     return parts;

@@ -27,7 +27,7 @@ class Subscripts {
       : op_(op), indices_(indices) {
     op.Ignore({"indices_are_sorted"});
     vector_dim_ = op.Dim("index_vector_dim", indices.rank() + 1, 0);
-    if (vector_dim_ == indices.rank()) indices_ = indices.Reshaped(Join(indices.shape(), 1));
+    if (vector_dim_ == indices.rank()) indices_ = indices.Reshaped(Join(indices.sizes(), 1));
     index_map_ = op.Dims(names.index_map, operand_rank);
     const Shape places = OtherDims(indices_.rank(), vector_dim_);
     rank_ = places.size() + op.Ints(names.window).size();
@@ -38,12 +38,12 @@ class Subscripts {
                                      operand_rank));
     if (!op.ok() || kept.size() != inside.size() || operand_batch.size() != indices_batch.size() ||
         llvm::is_contained(indices_batch, vector_dim_) ||
-        indices_.shape()[vector_dim_] != std::ssize(index_map_)) {
+        indices_.sizes()[vector_dim_] != std::ssize(index_map_)) {
       op.Invalid("has dimension numbers that do not fit its operands");
       return;
     }
     place_dims_ = OtherDims(rank_, inside);
-    place_shape_ = graph::Pick(indices_.shape(), places);
+    place_shape_ = graph::Pick(indices_.sizes(), places);
     window_.assign(operand_rank, kNoDim);
     for (auto [from, to] : llvm::zip(kept, inside)) window_[from] = to;
     for (auto [from, to] : llvm::zip(operand_batch, indices_batch))
@@ -52,8 +52,8 @@ class Subscripts {
 
   ShapeRef window() const { return window_; }
 
-  Shape GatheredShape(ShapeRef slice_sizes) const {
-    Shape shape(rank_);
+  Sizes GatheredShape(SizesRef slice_sizes) const {
+    Sizes shape(rank_);
     for (auto [dim, size] : llvm::zip(window_, slice_sizes)) {
       if (dim != kNoDim) shape[dim] = size;
     }
@@ -62,7 +62,7 @@ class Subscripts {
   }
 
   // The operand's dimensions that have a start, and the starts in `shape`. There is always one.
-  std::pair<Shape, Values> Starts(ShapeRef shape) const {
+  std::pair<Shape, Values> Starts(SizesRef shape) const {
     if (index_map_.empty()) return {{0}, {op_.builder.Splat(0, graph::ElementOf(indices_), shape)}};
     Shape indexed = index_map_;
     llvm::sort(indexed);
@@ -80,15 +80,16 @@ class Subscripts {
   Expr indices_;
   int64_t vector_dim_, rank_;
   Shape index_map_, window_;
-  Shape place_dims_, place_shape_;  // The dimensions that tell one window from another.
+  Shape place_dims_;  // The dimensions that tell one window from another.
+  Sizes place_shape_;
 };
 
-Values Gather(Op& op, ShapeRef slice_sizes) {
+Values Gather(Op& op, SizesRef slice_sizes) {
   const Tensor x = op.Operand(0);
   const Subscripts subscripts(op, kGather, x.rank(), op.Real(1));
-  const Shape sizes = op.CheckedList("slice_sizes", slice_sizes, x.rank(), 0);
+  const Sizes sizes = op.CheckedSizes("slice_sizes", slice_sizes, x.rank(), 0);
   if (!op.ok()) return {};
-  const Shape shape = subscripts.GatheredShape(sizes);
+  const Sizes shape = subscripts.GatheredShape(sizes);
   const auto [indexed, starts] = subscripts.Starts(shape);
   return x
       .Map([&](Expr part) {
@@ -101,12 +102,12 @@ Values Gather(Op& op, ShapeRef slice_sizes) {
 Values Scatter(Op& op) {
   op.Ignore({"unique_indices"});
   const size_t count = op.operand_count() / 2;
-  const Shape shape(op.Operand(0).shape());
+  const Sizes shape(op.Operand(0).sizes());
   const Subscripts subscripts(op, kScatter, shape.size(), op.Real(count));
-  const ShapeRef updated = op.Operand(count + 1).shape();
+  const SizesRef updated = op.Operand(count + 1).sizes();
   if (!op.ok()) return {};
   const auto [indexed, starts] = subscripts.Starts(updated);
-  auto reshaped = [&](Values values, ShapeRef to) {
+  auto reshaped = [&](Values values, SizesRef to) {
     for (Value& value : values) value = op.builder.Reshape(value, to);
     return values;
   };
@@ -147,7 +148,7 @@ Values Permute(Op& op, Values values, Value order, int64_t dim) {
 }
 
 // The first `ranks` of the first `count` operands. `compare` runs the `comparator`.
-Values SortOperands(Op& op, size_t count, mlir::Region& comparator, int64_t dim, int64_t ranks,
+Values SortOperands(Op& op, size_t count, mlir::Region& comparator, int64_t dim, Size ranks,
                     llvm::function_ref<Values(ValueRange)> compare) {
   if (comparator.getNumArguments() != 2 * count)
     return op.Invalid("needs two arguments for each operand");
@@ -183,15 +184,14 @@ Values Sort(Op& op) {
   if (!op.ok()) return {};
   mlir::Region& comparator = op.source->getRegion(0);
   return SortOperands(
-      op, op.operand_count(), comparator, dim, op.Operand(0).shape()[dim],
+      op, op.operand_count(), comparator, dim, op.Operand(0).sizes()[dim],
       [&](ValueRange arguments) { return op.translator.Run(comparator, arguments); });
 }
 
-Values TopK(Op& op) {
+Values TopK(Op& op, Size count) {
   const Expr x = op.Real(0);
   if (x.rank() == 0) return op.Invalid("needs a dimension to sort");
-  const int64_t last = x.rank() - 1,
-                count = op.Find("k") ? op.Int("k") : Join(0, op.ResultShape()).back();
+  const int64_t last = x.rank() - 1;
   const bool takes_largest = op.Int("largest", 1) != 0;
   op.Ignore({"is_stable"});
   const Value order = op.builder.Sort(x.value, last, count, [&](ValueRange a, ValueRange b) {
@@ -203,37 +203,49 @@ Values TopK(Op& op) {
   return results;
 }
 
+Values StaticTopK(Op& op) {
+  return TopK(op, op.Find("k") ? op.Int("k") : Join(0, op.ResultShape()).back());
+}
+
+// The last operand of a dynamic op.
+Size CountOperand(Op& op) {
+  const Sizes counts = op.Counts(op.operand_count() - 1);
+  if (counts.size() != 1) op.Invalid("needs one integer as its k");
+  return op.ok() ? counts[0] : 0;
+}
+
 // It may approximate, and may leave more than k candidates. Here they are the exact first ones.
 Values ApproxTopK(Op& op) {
   const size_t count = op.operand_count() / 2;
   auto config = mlir::dyn_cast_if_present<mlir::DictionaryAttr>(op.Find("mhlo.backend_config"));
   auto dim = config ? config.getAs<mlir::IntegerAttr>("reduction_dim") : nullptr;
-  const Shape shape = op.ResultShape();
-  if (!dim || dim.getValue().uge(shape.size()) || op.Operand(0).rank() != std::ssize(shape))
+  const auto results =
+      TensorsIn(op.source->getNumResults() > 0 ? op.source->getResultTypes()[0]
+                                               : op.builder.op_builder().getNoneType());
+  const int64_t rank = op.Operand(0).rank();
+  if (!dim || dim.getValue().uge(rank) || results.size() != 1 || results[0].getRank() != rank)
     return op.Invalid("needs a reduction_dim of its operands in its mhlo.backend_config");
-  auto callees = mlir::dyn_cast_if_present<mlir::ArrayAttr>(op.Find("called_computations"));
-  mlir::Operation* comparator = nullptr;
-  if (callees && callees.size() == 1) {
-    // Bytecode has the name as a string.
-    if (auto symbol = mlir::dyn_cast<mlir::FlatSymbolRefAttr>(callees[0]))
-      comparator = op.translator.Function(symbol.getValue());
-    if (auto text = mlir::dyn_cast<mlir::StringAttr>(callees[0]))
-      comparator = op.translator.Function(text.getValue());
-  }
-  if (!comparator) return op.Invalid("needs a comparator in its called_computations");
-  op.IgnoreOperands(count);  // They would fill the candidates that an approximation leaves empty.
+  if (!op.HasComputation()) return {};
+  // They would fill the candidates that an approximation leaves empty.
+  op.IgnoreOperands(count, count);
 
   const auto along = static_cast<int64_t>(dim.getValue().getZExtValue());
-  return SortOperands(
-      op, count, comparator->getRegion(0), along, shape[along],
-      [&](ValueRange arguments) { return op.translator.Call(comparator, arguments); });
+  const bool is_dynamic = op.operand_count() % 2 == 1;
+  if (!is_dynamic && results[0].isDynamicDim(along))
+    return op.Unsupported("an open number of candidates");
+  const Size ranks = is_dynamic ? CountOperand(op) : results[0].getDimSize(along);
+  return SortOperands(op, count, op.Region(), along, ranks, [&](ValueRange arguments) {
+    return op.translator.Call(op.Region().getParentOp(), arguments);
+  });
 }
 
 constexpr Expansion kOps[] = {
     {"@ApproxTopK", 2, ApproxTopK},
-    {"@mhlo.topk", 1, TopK},
-    {"chlo.top_k", 1, TopK},
-    {"dynamic_gather", 3, [](Op& op) { return Gather(op, op.Known(2)); }},
+    {"@mhlo.topk", 1, StaticTopK},
+    {"@stablehlo.dynamic_approx_top_k", 3, ApproxTopK},
+    {"@stablehlo.dynamic_top_k", 2, [](Op& op) { return TopK(op, CountOperand(op)); }},
+    {"chlo.top_k", 1, StaticTopK},
+    {"dynamic_gather", 3, [](Op& op) { return Gather(op, op.Counts(2)); }},
     {"dynamic_slice", 1, DynamicSlice},
     {"dynamic_update_slice", 2, DynamicUpdateSlice},
     {"gather", 2, [](Op& op) { return Gather(op, op.Ints("slice_sizes")); }},

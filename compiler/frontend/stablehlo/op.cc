@@ -101,6 +101,11 @@ StringRef CalleeOf(mlir::Operation* op) {
              : "";
 }
 
+StringRef ComputationOf(mlir::Operation* op) {
+  auto list = mlir::dyn_cast_if_present<mlir::ArrayAttr>(FindAttribute(op, "called_computations"));
+  return list && list.size() == 1 ? TextOf(list[0]) : "";
+}
+
 Op::Op(mlir::Operation* source, Translator& translator)
     : source(source), translator(translator), builder(translator.builder()) {
   for (auto [index, operand] : llvm::enumerate(source->getOperands())) {
@@ -190,21 +195,36 @@ Values Op::Parts(size_t first, std::optional<size_t> count) {
   return parts;
 }
 
-Shape Op::Known(size_t index) {
-  unread_.MarkInput(index);
-  return Known(source->getOperand(index));
-}
-
-Shape Op::Known(Value value) {
+Value Op::ShapeList(Value value) {
   const Values parts = translator.PartsOf(value);
   if (parts.size() != 1 || graph::IsFloat(parts[0])) Invalid("needs integers for its shape");
   if (ok() && graph::CountOf(parts[0]) > limits::kListSize)
     Unsupported("a list of more than " + llvm::Twine(limits::kListSize) + " integers");
-  if (!ok()) return {};
-  const mlir::FailureOr<HostTensor> tensor = translator.known().Get(parts[0], builder);
-  if (succeeded(tensor)) return Shape(ShapeRef(tensor->Integers()));
-  builder.MarkFailed();
-  return {};
+  return ok() ? parts[0] : nullptr;
+}
+
+Shape Op::Known(size_t index) {
+  const Sizes amounts = Amounts(index);
+  return Shape(SizesRef(amounts).fixed());
+}
+
+Sizes Op::Amounts(size_t index) {
+  unread_.MarkInput(index);
+  const Value list = ShapeList(source->getOperand(index));
+  if (!list) return {};
+  return llvm::map_to_vector<6>(translator.sizes().Follow(list), [&](Size size) {
+    return translator.sizes().Define(size, builder);
+  });
+}
+
+Sizes Op::Counts(size_t index) {
+  unread_.MarkInput(index);
+  return Counts(source->getOperand(index));
+}
+
+Sizes Op::Counts(Value value) {
+  const Value list = ShapeList(value);
+  return list ? translator.sizes().Counts(list, builder) : Sizes();
 }
 
 mlir::RankedTensorType Op::ResultType(size_t index) {
@@ -270,14 +290,19 @@ double Op::Float(StringRef name, std::optional<double> fallback) {
 }
 
 Shape Op::CheckedList(StringRef name, ShapeRef values, size_t count, int64_t least) {
-  if (values.size() == count && llvm::all_of(values, [&](int64_t value) {
-        return value >= least && value <= graph::kMaxElements;
+  const Sizes checked = CheckedSizes(name, Sizes(values), count, least);
+  return Shape(SizesRef(checked).fixed());
+}
+
+Sizes Op::CheckedSizes(StringRef name, SizesRef sizes, size_t count, int64_t least) {
+  if (sizes.size() == count && llvm::all_of(sizes, [&](Size size) {
+        return size.most() >= least && size.least() <= graph::kMaxElements;
       })) {
-    return Shape(values);
+    return Sizes(sizes);
   }
   Invalid("needs " + llvm::Twine(count) + " integers in range as its " + name + ", but has " +
-          graph::Show(values));
-  return Shape(count, 1);
+          graph::Show(sizes));
+  return Sizes(count, 1);
 }
 
 Shape Op::Each(StringRef name, size_t count, int64_t least, std::optional<int64_t> fallback) {
@@ -298,23 +323,35 @@ int64_t Op::Dim(StringRef name, int64_t rank, std::optional<int64_t> fallback) {
   return CheckedDims(name, dim < 0 ? dim + rank : dim, rank).empty() ? 0 : (dim + rank) % rank;
 }
 
+mlir::Region& Op::Region(size_t index) {
+  mlir::Operation* computation = translator.Function(ComputationOf(source));
+  return computation ? computation->getRegion(0) : source->getRegion(index);
+}
+
+bool Op::HasComputation() {
+  Ignore({"called_computations"});
+  if (!translator.Function(ComputationOf(source)))
+    Invalid("needs one function as its called_computations");
+  return ok();
+}
+
 Values Op::Combine(ValueRange first, ValueRange second, size_t index) {
   Values arguments = first;
   llvm::append_range(arguments, second);
-  return translator.Run(source->getRegion(index), arguments);
+  return translator.Run(Region(index), arguments);
 }
 
 Values Op::CombineEach(ValueRange first, ValueRange second) {
   Values arguments = first;
   llvm::append_range(arguments, second);
-  Values results = translator.RunOnEach(source->getRegion(0), arguments);
+  Values results = translator.RunOnEach(Region(), arguments);
   if (results.size() != first.size() || !llvm::all_of_zip(results, first, [](Value a, Value b) {
         return DTypeOf(a) == DTypeOf(b);
       })) {
     Invalid("needs a computation that gives what it combines");
     return first;
   }
-  for (Value& result : results) result = builder.BroadcastTo(result, graph::ShapeOf(second[0]));
+  for (Value& result : results) result = builder.BroadcastTo(result, graph::SizesOf(second[0]));
   return results;
 }
 

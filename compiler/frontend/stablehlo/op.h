@@ -35,9 +35,12 @@ class Op {
   Expr Real(size_t index);
   // Of `count` operands, or of all from `first` on.
   Values Parts(size_t first = 0, std::optional<size_t> count = std::nullopt);
-  // The value of an operand, or of any other value, that decides a shape.
+  // The elements of an operand that decides a shape. They must be known now.
   Shape Known(size_t index);
-  Shape Known(Value value);
+  // The same where they may be open, also for any other value. Counts are never negative.
+  Sizes Amounts(size_t index);
+  Sizes Counts(size_t index);
+  Sizes Counts(Value value);
 
   // As declared. The type of a complex result is that of its parts.
   Shape ResultShape(size_t index = 0);
@@ -70,6 +73,13 @@ class Op {
   Shape CheckedDims(StringRef name, ShapeRef dims, int64_t rank);
   Shape CheckedList(StringRef name, ShapeRef values, size_t count, int64_t least);
 
+  // The same for a list of sizes. The run checks the open ones.
+  Sizes CheckedSizes(StringRef name, SizesRef sizes, size_t count, int64_t least);
+
+  // A custom call's called computation counts as its region.
+  mlir::Region& Region(size_t index = 0);
+  // For a custom call that must have one. If not, that is an error.
+  bool HasComputation();
   // Region `index` as a combiner, which takes the parts of its first half and then of its second.
   Values Combine(ValueRange first, ValueRange second, size_t index = 0);
   // The same for whole tensors of one shape, element by element.
@@ -94,6 +104,8 @@ class Op {
   graph::Builder& builder;
 
  private:
+  // Null after an error.
+  Value ShapeList(Value value);
   mlir::RankedTensorType ResultType(size_t index);
   void AddAttribute(mlir::NamedAttribute attribute);
   void IgnoreCallingConvention();
@@ -130,6 +142,9 @@ std::string DisplayName(mlir::Operation* op);
 
 // The function that the op is expanded to, or nothing.
 StringRef CalleeOf(mlir::Operation* op);
+
+// The only function that a custom call is given, as a combiner or a comparator, or nothing.
+StringRef ComputationOf(mlir::Operation* op);
 
 // Whether it is metadata that MLIR lets any pass drop, which a dialect's prefix shows.
 bool IsDiscardable(StringRef attribute_name);

@@ -12,7 +12,7 @@ Values Each(ValueRange values, llvm::function_ref<Value(Value)> apply) {
   return llvm::map_to_vector<2>(values, apply);
 }
 
-Values Spread(Op& op, ValueRange scalars, ShapeRef shape) {
+Values Spread(Op& op, ValueRange scalars, SizesRef shape) {
   return Each(scalars, [&](Value scalar) { return op.builder.BroadcastTo(scalar, shape); });
 }
 
@@ -31,7 +31,7 @@ Values With(ValueRange values, Value last) {
 // Combines each whole run along the last dimension. What is left over stays at the end.
 Values Shorten(Op& op, ValueRange rows) {
   graph::Builder& builder = op.builder;
-  const int64_t last = graph::RankOf(rows[0]) - 1, length = graph::ShapeOf(rows[0]).back();
+  const int64_t last = graph::RankOf(rows[0]) - 1, length = graph::SizesOf(rows[0]).back().fixed();
   auto terms = [&](int64_t place) {
     return Each(rows,
                 [&](Value row) { return builder.SliceDim(row, last, place, length / kRun, kRun); });
@@ -47,11 +47,10 @@ Values Shorten(Op& op, ValueRange rows) {
 }
 
 // Applies `step` with each index below `count`.
-Values Repeat(Op& op, Values state, int64_t count,
-              llvm::function_ref<Values(ValueRange, Expr)> step) {
+Values Repeat(Op& op, Values state, Size count, llvm::function_ref<Values(ValueRange, Expr)> step) {
   const Expr zero{&op.builder, op.builder.Splat(0, op.builder.op_builder().getI64Type())};
-  if (count <= kMostUnrolled) {
-    for (int64_t index = 0; index < count && op.ok(); ++index)
+  if (count.is_fixed() && count.fixed() <= kMostUnrolled) {
+    for (int64_t index = 0; index < count.fixed() && op.ok(); ++index)
       state = step(state, zero.Like(index));
     return state;
   }
@@ -68,21 +67,33 @@ Values Repeat(Op& op, Values state, int64_t count,
 
 Values ReduceInOrder(Op& op, ValueRange inputs, ValueRange inits, ShapeRef dims) {
   graph::Builder& builder = op.builder;
-  const ShapeRef shape = graph::ShapeOf(inputs[0]);
+  const SizesRef shape = graph::SizesOf(inputs[0]);
   const Shape kept = graph::OtherDims(std::ssize(shape), dims),
-              reduced = graph::OtherDims(std::ssize(shape), kept), sizes = graph::Pick(shape, kept);
+              reduced = graph::OtherDims(std::ssize(shape), kept);
+  const Sizes sizes = graph::Pick(shape, kept);
   Values rows = Each(inputs, [&](Value input) {
     return builder.Reshape(builder.Transpose(input, Join(kept, reduced)),
-                           Join(sizes, graph::BoundedProduct(graph::Pick(shape, reduced))));
+                           Join(sizes, graph::Product(graph::Pick(shape, reduced))));
   });
-  while (op.ok() && graph::ShapeOf(rows[0]).back() > kMostUnrolled) rows = Shorten(op, rows);
+  auto length = [&] { return graph::SizesOf(rows[0]).back(); };
+  while (op.ok() && length().is_fixed() && length().fixed() > kMostUnrolled)
+    rows = Shorten(op, rows);
+  if (!op.ok()) return {};
   Values sums = Spread(op, inits, sizes);
-  for (int64_t place = 0; op.ok() && place < graph::ShapeOf(rows[0]).back(); ++place) {
-    sums = op.CombineEach(sums, Each(rows, [&](Value row) {
-                            return builder.Reshape(
-                                builder.SliceDim(row, std::ssize(sizes), place, 1), sizes);
-                          }));
+  auto add = [&](ValueRange before, llvm::function_ref<Value(Value)> term_of) {
+    return op.CombineEach(
+        before, Each(rows, [&](Value row) { return builder.Reshape(term_of(row), sizes); }));
+  };
+  if (length().is_open()) {
+    return Repeat(op, sums, length(), [&](ValueRange before, Expr place) {
+      Values starts(sizes.size());
+      starts.push_back(place);
+      return add(before,
+                 [&](Value row) { return builder.DynamicSlice(row, starts, Join(sizes, 1)); });
+    });
   }
+  for (int64_t place = 0; op.ok() && place < length().fixed(); ++place)
+    sums = add(sums, [&](Value row) { return builder.SliceDim(row, std::ssize(sizes), place, 1); });
   return sums;
 }
 
@@ -96,12 +107,12 @@ Values ReduceWindowsInOrder(Op& op, ValueRange inputs, ValueRange inits, Value i
         builder.Pad(input, builder.Splat(0, graph::ElementOf(input)), sliding.low, sliding.high);
   if (!op.ok()) return {};
   // The number of windows along each dimension, and the length that their first elements span.
-  Shape counts, spans;
+  Sizes counts, spans;
   for (auto [size, width, stride, dilation] :
-       llvm::zip(graph::ShapeOf(padded[0]), window, sliding.strides, sliding.dilations)) {
-    const int64_t room = size - 1 - graph::BoundedProduct({width - 1, dilation});
-    counts.push_back(room < 0 ? 0 : room / stride + 1);
-    spans.push_back((counts.back() - 1) * stride + 1);
+       llvm::zip(graph::SizesOf(padded[0]), window, sliding.strides, sliding.dilations)) {
+    const Size room = size - 1 - graph::BoundedProduct({width - 1, dilation});
+    counts.push_back(room.most() < 0 ? 0 : room / stride + 1);
+    spans.push_back(MaxSize((counts.back() - 1) * stride + 1, 0));
   }
   const Values initial = Spread(op, inits, counts);
   if (llvm::is_contained(counts, 0)) return initial;
@@ -135,7 +146,7 @@ Values ScanInOrder(Op& op, ValueRange inputs, ValueRange inits, Value is_term, i
   });
   const Values sums = builder.Scan(With(inputs, is_term), nothing, dim, combine);
   if (!op.ok()) return {};
-  const Values initial = Spread(op, inits, graph::ShapeOf(is_term));
+  const Values initial = Spread(op, inits, graph::SizesOf(is_term));
   return SelectEach(op, sums.back(), op.CombineEach(initial, ValueRange(sums).drop_back()),
                     initial);
 }

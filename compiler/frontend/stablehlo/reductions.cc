@@ -19,18 +19,20 @@ struct Terms {
   Values inputs, inits;
 };
 
-Terms ReadTerms(Op& op) {
-  Terms terms{op.Parts(0, op.operand_count() / 2), op.Parts(op.operand_count() / 2)};
+// They are the first `operands`.
+Terms ReadTerms(Op& op, size_t operands) {
+  Terms terms{op.Parts(0, operands / 2), op.Parts(operands / 2, operands - operands / 2)};
   auto& [inputs, inits] = terms;
   if (inputs.empty() || inputs.size() != inits.size() ||
       llvm::any_of(inits, [](Value init) { return graph::RankOf(init) != 0; })) {
     op.Invalid("needs a scalar initial value for each input");
   }
-  if (!llvm::all_equal(llvm::map_range(inputs, [](Value input) { return graph::ShapeOf(input); })))
+  for (Value& input : inputs) input = op.builder.Fit(input, graph::SizesOf(inputs[0]));
+  if (!llvm::all_equal(llvm::map_range(inputs, [](Value input) { return graph::SizesOf(input); })))
     op.Invalid("needs inputs of one shape");
   if (!op.ok()) return terms;
   size_t part = 0;
-  for (mlir::Type type : op.source->getRegion(0).getArgumentTypes()) {
+  for (mlir::Type type : op.Region().getArgumentTypes()) {
     for (mlir::RankedTensorType tensor : TensorsIn(type)) {
       const DType dtype = TensorSpec{*PortDType(tensor.getElementType())}.AsReal().dtype;
       for (size_t end = std::min(part + PartCount(tensor), inputs.size()); part < end; ++part) {
@@ -91,10 +93,10 @@ bool SeeksAPosition(Op& op, const Terms& terms, ShapeRef dims) {
 
 Values Reduce(Op& op) {
   Builder& builder = op.builder;
-  const Terms terms = ReadTerms(op);
+  const Terms terms = ReadTerms(op, op.operand_count());
   const Shape dims = op.Dims("dimensions", op.Operand(0).rank());
   if (!op.ok()) return {};
-  if (const std::optional<Opcode> opcode = SoleOpcode(op.source->getRegion(0))) {
+  if (const std::optional<Opcode> opcode = SoleOpcode(op.Region())) {
     return FromIdentity(op, terms, *opcode, [&](const Terms& wide, Builder::Combine combine) {
       return builder.Reduce(wide.inputs, wide.inits, dims, combine);
     });
@@ -116,52 +118,101 @@ Sliding ReadSliding(Op& op, size_t rank) {
   return sliding;
 }
 
+// The windows of a reduce_window, whose sizes and paddings may be open.
+struct Windows {
+  Sizes sizes, low, high;
+  Shape strides, dilations, base_dilations;
+};
+
 // A cumulative sum arrives as a window as long as its dimension, padded on one side to match.
-std::optional<int64_t> ScannedDim(ShapeRef shape, ShapeRef window, const Sliding& sliding) {
+std::optional<int64_t> ScannedDim(SizesRef shape, const Windows& windows) {
   std::optional<int64_t> scanned;
-  for (auto [dim, size, low, high] : llvm::enumerate(window, sliding.low, sliding.high)) {
-    if (sliding.strides[dim] != 1 || sliding.dilations[dim] != 1 || low + high != size - 1)
+  for (auto [dim, size, low, high] : llvm::enumerate(windows.sizes, windows.low, windows.high)) {
+    if (windows.strides[dim] != 1 || windows.dilations[dim] != 1 || low + high != size - 1)
       return std::nullopt;
     if (size == 1 && low == 0) continue;
-    if (scanned || size < shape[dim] || (low != 0 && high != 0)) return std::nullopt;
+    if (scanned || !SurelyAtMost(shape[dim], size) || (low != 0 && high != 0)) return std::nullopt;
     scanned = dim;
   }
   return scanned;
 }
 
-Values ReduceWindow(Op& op) {
+Values ReduceWindows(Op& op, const Terms& terms, const Windows& windows) {
   Builder& builder = op.builder;
-  const Terms terms = ReadTerms(op);
-  const size_t rank = op.Operand(0).rank();
-  const Shape window = op.Each("window_dimensions", rank, 1);
-  const Sliding sliding = ReadSliding(op, rank);
-  Shape gaps = op.Each("base_dilations", rank, 1, 1);
-  for (int64_t& gap : gaps) --gap;
-  const mlir::Type flag = builder.op_builder().getI1Type();
-  const Value is_term =
-      Dilate(builder, builder.Splat(1, flag, op.Operand(0).shape()), builder.Splat(0, flag), gaps);
   if (!op.ok()) return {};
-  const std::optional<int64_t> dim = ScannedDim(graph::ShapeOf(is_term), window, sliding);
-  const bool reversed = dim && sliding.high[*dim] > 0;
+  const Shape gaps =
+      llvm::map_to_vector<6>(windows.base_dilations, [](int64_t dilation) { return dilation - 1; });
+  const mlir::Type flag = builder.op_builder().getI1Type();
+  const Value no = builder.Splat(0, flag);
+  const Value is_term = Dilate(builder, builder.Splat(1, flag, op.Operand(0).sizes()), no, gaps);
+  if (!op.ok()) return {};
+  const std::optional<int64_t> dim = ScannedDim(graph::SizesOf(is_term), windows);
+  const bool reversed = dim && windows.high[*dim] != 0;
   auto directed = [&](Values values) {
     for (Value& value : values) value = reversed ? builder.Reverse(value, *dim) : value;
     return values;
   };
-  auto dilated = [&](Terms given) {
+  // A window's own padding is fixed, so open padding is made of values that take no part.
+  const bool pads = !dim && SizesRef(Join(windows.low, windows.high)).is_open();
+  auto padded = [&](Value input, Value value) {
+    return pads ? builder.Pad(input, value, windows.low, windows.high) : input;
+  };
+  auto prepared = [&](Terms given) {
     for (auto [input, init] : llvm::zip(given.inputs, given.inits))
-      input = Dilate(builder, input, init, gaps);
+      input = padded(Dilate(builder, input, init, gaps), init);
     return directed(given.inputs);
   };
+  auto sliding = [&] {
+    auto own = [&](SizesRef amounts) {
+      return pads ? Shape(amounts.size(), 0) : Shape(amounts.fixed());
+    };
+    return Sliding{windows.strides, windows.dilations, own(windows.low), own(windows.high)};
+  };
+  const SizesRef sizes = windows.sizes;
 
-  if (const std::optional<Opcode> opcode = SoleOpcode(op.source->getRegion(0))) {
+  if (const std::optional<Opcode> opcode = SoleOpcode(op.Region())) {
     return FromIdentity(op, terms, *opcode, [&](const Terms& wide, Builder::Combine combine) {
-      return dim ? directed(builder.Scan(dilated(wide), wide.inits, *dim, combine))
-                 : builder.ReduceWindow(dilated(wide), wide.inits, window, sliding, combine);
+      return dim ? directed(builder.Scan(prepared(wide), wide.inits, *dim, combine))
+                 : builder.ReduceWindow(prepared(wide), wide.inits, sizes.fixed(), sliding(),
+                                        combine);
     });
   }
-  const Values inputs = dilated(terms);
-  if (!dim) return ReduceWindowsInOrder(op, inputs, terms.inits, is_term, window, sliding);
-  return directed(ScanInOrder(op, inputs, terms.inits, directed({is_term})[0], *dim, reversed));
+  const Values inputs = prepared(terms);
+  if (dim)
+    return directed(ScanInOrder(op, inputs, terms.inits, directed({is_term})[0], *dim, reversed));
+  return ReduceWindowsInOrder(op, inputs, terms.inits, padded(is_term, no), sizes.fixed(),
+                              sliding());
+}
+
+Values ReduceWindow(Op& op) {
+  const Terms terms = ReadTerms(op, op.operand_count());
+  const size_t rank = op.Operand(0).rank();
+  const Shape sizes = op.Each("window_dimensions", rank, 1);
+  const Sliding sliding = ReadSliding(op, rank);
+  return ReduceWindows(op, terms,
+                       {.sizes = Sizes(ShapeRef(sizes)),
+                        .low = Sizes(ShapeRef(sliding.low)),
+                        .high = Sizes(ShapeRef(sliding.high)),
+                        .strides = sliding.strides,
+                        .dilations = sliding.dilations,
+                        .base_dilations = op.Each("base_dilations", rank, 1, 1)});
+}
+
+// Its last operands are the windows' sizes, strides, base dilations, dilations and paddings.
+Values DynamicReduceWindow(Op& op) {
+  if (!op.HasComputation()) return {};
+  const size_t first = op.operand_count() - 5, rank = op.Operand(0).rank();
+  const Terms terms = ReadTerms(op, first);
+  Windows windows = {
+      .sizes = op.CheckedSizes("window sizes", op.Counts(first), rank, 1),
+      .strides = op.CheckedList("strides", op.Known(first + 1), rank, 1),
+      .dilations = op.CheckedList("dilations", op.Known(first + 3), rank, 1),
+      .base_dilations = op.CheckedList("base dilations", op.Known(first + 2), rank, 1)};
+  const Sizes paddings =
+      op.CheckedSizes("padding", op.Amounts(first + 4), 2 * rank, -graph::kMaxElements);
+  for (auto [index, amount] : llvm::enumerate(paddings))
+    (index % 2 == 0 ? windows.low : windows.high).push_back(amount);
+  return ReduceWindows(op, terms, windows);
 }
 
 // Whether a select_and_scatter adds its source to zeros, as the gradient of pooling does.
@@ -189,12 +240,12 @@ Values SelectAndScatter(Op& op) {
     windowed.insert(windowed.begin(), dim);
     subscripts[dim] = graph::kNoDim;
   }
-  const Shape sizes = graph::Pick(x.shape(), windowed);
-  const int64_t places = graph::Product(sizes);
+  const Sizes sizes = graph::Pick(x.sizes(), windowed);
+  const Size places = graph::Product(sizes);
   const Expr numbers =
-      expand::Iota(builder, places <= INT32_MAX ? DType::kI32 : DType::kI64, places, 0)
+      expand::Iota(builder, places.most() <= INT32_MAX ? DType::kI32 : DType::kI64, places, 0)
           .Reshaped(sizes);
-  const Values inputs = {x, builder.Broadcast(numbers, x.shape(), windowed)};
+  const Values inputs = {x, builder.Broadcast(numbers, x.sizes(), windowed)};
 
   // The selector is asked about the earlier of two elements first. Position -1 is no element.
   auto choose = [&](ValueRange a, ValueRange b) -> Values {
@@ -209,19 +260,18 @@ Values SelectAndScatter(Op& op) {
   Expr position = x.With(builder.ReduceWindow(inputs, none, window, sliding, choose)[1]);
   if (!op.ok()) return {};
 
-  expand::Windows windows{Shape(x.shape()), window, sliding, Shape(x.rank(), 0)};
-  for (auto [i, dim] : llvm::enumerate(windowed))
-    windows.pitches[dim] = graph::Product(ShapeRef(sizes).drop_front(i + 1));
-  if (position.shape() == source.shape() && AddsToZeros(op, source, init) &&
-      expand::CanAddToChosen(windows)) {
-    return {expand::AddToChosen(windows, position, source)};
+  if (places.is_fixed() && position.sizes() == source.sizes() && AddsToZeros(op, source, init)) {
+    expand::Windows windows{Sizes(x.sizes()), window, sliding, Shape(x.rank(), 0)};
+    for (auto [i, dim] : llvm::enumerate(windowed))
+      windows.pitches[dim] = graph::Product(SizesRef(sizes).drop_front(i + 1)).fixed();
+    if (expand::CanAddToChosen(windows)) return {expand::AddToChosen(windows, position, source)};
   }
   Values starts(sizes.size());
   for (size_t i = sizes.size(); i-- > 1; position = position / sizes[i])
     starts[i] = position % sizes[i];
   starts[0] = position;
   return builder.Scatter(
-      builder.BroadcastTo(init, x.shape()), source.value, starts, windowed, subscripts,
+      builder.BroadcastTo(init, x.sizes()), source.value, starts, windowed, subscripts,
       [&](ValueRange old, ValueRange fresh) { return op.Combine(old, fresh, 1); });
 }
 
@@ -235,10 +285,10 @@ class BatchNorm {
 
   Expr Operand(size_t index) const { return op_.Real(index).Widened(); }
   Expr Spread(Expr per_feature) const {
-    return x.With(op_.builder.Broadcast(per_feature, x.shape(), feature_));
+    return x.With(op_.builder.Broadcast(per_feature, x.sizes(), feature_));
   }
   Expr Sum(Expr all) const { return x.With(op_.builder.Reduce<graph::AddOp>(all, others_)); }
-  Expr Mean(Expr all) const { return Sum(all) / graph::Product(graph::Pick(x.shape(), others_)); }
+  Expr Mean(Expr all) const { return Sum(all) / graph::Product(graph::Pick(x.sizes(), others_)); }
   Expr InverseDeviation(Expr variance) const { return 1 / Sqrt(variance + op_.Float("epsilon")); }
 
   Expr Normalise(Expr mean, Expr variance) const {
@@ -283,9 +333,13 @@ Values BatchNormGradient(Op& op) {
 }
 
 constexpr Expansion kOps[] = {
-    {"batch_norm_grad", 5, BatchNormGradient},     {"batch_norm_inference", 5, BatchNormInference},
-    {"batch_norm_training", 3, BatchNormTraining}, {"reduce", 2, Reduce, 1},
-    {"reduce_window", 2, ReduceWindow, 1},         {"select_and_scatter", 3, SelectAndScatter, 2},
+    {"@stablehlo.dynamic_reduce_window", 7, DynamicReduceWindow},
+    {"batch_norm_grad", 5, BatchNormGradient},
+    {"batch_norm_inference", 5, BatchNormInference},
+    {"batch_norm_training", 3, BatchNormTraining},
+    {"reduce", 2, Reduce, 1},
+    {"reduce_window", 2, ReduceWindow, 1},
+    {"select_and_scatter", 3, SelectAndScatter, 2},
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
 // Ops that make tensors, or rearrange them. A dynamic op takes from an operand what its static twin
-// takes from an attribute, and that operand has to be known by now.
+// takes from an attribute, and its sizes may be open.
 
 #include "compiler/expand/random_bits.h"
 #include "compiler/frontend/stablehlo/op.h"
@@ -46,13 +46,13 @@ Values Constant(Op& op) {
   return parts;
 }
 
-Values Iota(Op& op, ShapeRef shape) {
+Values Iota(Op& op, SizesRef shape) {
   const Tensor indices =
       expand::Iota(op.builder, op.ResultDType(), shape, op.Int("iota_dimension"));
   return (op.ResultIsComplex() ? indices.Complexified() : indices).parts();
 }
 
-Values Broadcast(Op& op, ShapeRef shape, ShapeRef dims) {
+Values Broadcast(Op& op, SizesRef shape, ShapeRef dims) {
   return op.Operand(0).Map([&](Expr x) { return op.builder.Broadcast(x, shape, dims); }).parts();
 }
 
@@ -69,7 +69,7 @@ Values BroadcastInDim(Op& op) {
 
 Values DynamicBroadcast(Op& op) {
   op.Ignore({"known_expanding_dimensions", "known_nonexpanding_dimensions"});
-  return Broadcast(op, op.Known(1), op.Ints("broadcast_dimensions"));
+  return Broadcast(op, op.Counts(1), op.Ints("broadcast_dimensions"));
 }
 
 Values Reshape(Op& op) {
@@ -77,7 +77,8 @@ Values Reshape(Op& op) {
 }
 
 Values BroadcastLeading(Op& op) {
-  const Shape sizes = op.Ints("broadcast_sizes"), shape = Join(sizes, op.Operand(0).shape());
+  const Shape sizes = op.Ints("broadcast_sizes");
+  const Sizes shape = Join(Sizes(ShapeRef(sizes)), op.Operand(0).sizes());
   return Broadcast(op, shape, Sequence(sizes.size(), shape.size()));
 }
 
@@ -92,13 +93,13 @@ Values Concatenate(Op& op) {
   return results;
 }
 
-Values Slice(Op& op, ShapeRef starts, ShapeRef limits, ShapeRef strides) {
+Values Slice(Op& op, SizesRef starts, SizesRef limits, ShapeRef strides) {
   const Tensor x = op.Operand(0);
-  const Shape from = op.CheckedList("starts", starts, x.rank(), 0),
-              by = op.CheckedList("strides", strides, x.rank(), 1);
-  Shape sizes = op.CheckedList("limits", limits, x.rank(), 0);
+  const Sizes from = op.CheckedSizes("starts", starts, x.rank(), 0);
+  const Shape by = op.CheckedList("strides", strides, x.rank(), 1);
+  Sizes sizes = op.CheckedSizes("limits", limits, x.rank(), 0);
   for (auto [size, start, stride] : llvm::zip(sizes, from, by))
-    size = llvm::divideCeilSigned(size - start, stride);
+    size = CeilDiv(size - start, stride);
   return x.Map([&](Expr part) { return op.builder.Slice(part, from, sizes, by); }).parts();
 }
 
@@ -108,13 +109,13 @@ Values RealDynamicSlice(Op& op) {
   const Shape strides = op.Known(3);
   if (sum == nullptr || FindExpansion(sum)->name != "add" ||
       sum->getOperand(0) != op.source->getOperand(1) || strides != Shape(strides.size(), 1)) {
-    const Shape starts = op.Known(1);
-    return Slice(op, starts, op.Known(2), strides);
+    const Sizes starts = op.Counts(1);
+    return Slice(op, starts, op.Counts(2), strides);
   }
   op.IgnoreOperands(2, 1);  // The limits are that sum, whose terms are read instead.
   const Tensor x = op.Operand(0);
-  const Shape sizes = op.CheckedList("sizes", op.Known(sum->getOperand(1)), x.rank(), 0);
-  if (op.Real(1).shape() != ShapeRef(x.rank()))
+  const Sizes sizes = op.CheckedSizes("sizes", op.Counts(sum->getOperand(1)), x.rank(), 0);
+  if (op.Real(1).sizes() != SizesRef(x.rank()))
     return op.Invalid("needs a start for each dimension");
   Values starts;
   for (int64_t dim = 0; dim < x.rank(); ++dim)
@@ -122,10 +123,10 @@ Values RealDynamicSlice(Op& op) {
   return x.Map([&](Expr part) { return op.builder.DynamicSlice(part, starts, sizes); }).parts();
 }
 
-Values Pad(Op& op, ShapeRef low, ShapeRef high, ShapeRef interior) {
+Values Pad(Op& op, SizesRef low, SizesRef high, ShapeRef interior) {
   const Tensor x = op.Operand(0);
-  const Shape front = op.CheckedList("low padding", low, x.rank(), -kMaxElements);
-  const Shape back = op.CheckedList("high padding", high, x.rank(), -kMaxElements);
+  const Sizes front = op.CheckedSizes("low padding", low, x.rank(), -kMaxElements);
+  const Sizes back = op.CheckedSizes("high padding", high, x.rank(), -kMaxElements);
   const Shape gaps = op.CheckedList("interior padding", interior, x.rank(), 0);
   return x
       .Zip(op.Operand(1),
@@ -136,7 +137,7 @@ Values Pad(Op& op, ShapeRef low, ShapeRef high, ShapeRef interior) {
 }
 
 Values DynamicPad(Op& op) {
-  const Shape low = op.Known(2), high = op.Known(3);
+  const Sizes low = op.Amounts(2), high = op.Amounts(3);
   return Pad(op, low, high, op.Known(4));
 }
 
@@ -148,11 +149,14 @@ Values Reverse(Op& op) {
 Values DimensionSize(Op& op) {
   const int64_t dim = op.Dim("dimension", op.Operand(0).rank());
   if (!op.ok()) return {};
-  return {op.builder.Splat(op.Operand(0).shape()[dim], op.builder.op_builder().getI32Type())};
+  const Size size = op.Operand(0).sizes()[dim];
+  op.builder.Require(INT32_MAX - size, "the size " + size.ToString() + " does not fit an i32");
+  return {op.builder.Convert(op.translator.sizes().Dimension(size, op.builder),
+                             op.builder.op_builder().getI32Type())};
 }
 
 // XLA's CPU back end takes Philox as the default.
-Values RandomBits(Op& op) {
+Values RandomBits(Op& op, SizesRef shape) {
   const Expr state = op.Real(0);
   const bool is_threefry =
       op.Choice("rng_algorithm", {"DEFAULT", "THREE_FRY", "PHILOX"}, "DEFAULT") == "THREE_FRY";
@@ -160,21 +164,23 @@ Values RandomBits(Op& op) {
       state.shape()[0] > (is_threefry ? 2 : 3)) {
     return op.Unsupported("a state of " + SpecOf(state.value.getType()).ToString());
   }
-  const auto [next, bits] = (is_threefry ? expand::Threefry : expand::Philox)(
-      state, op.ResultShape(1), op.ResultDType(1));
+  const auto [next, bits] =
+      (is_threefry ? expand::Threefry : expand::Philox)(state, shape, op.ResultDType(1));
   return {next, bits};
 }
 
 constexpr Expansion kOps[] = {
+    {"@stablehlo.dynamic_rng_bit_generator", 2,
+     [](Op& op) { return RandomBits(op, op.Counts(1)); }},
     {"broadcast", 1, BroadcastLeading},
     {"broadcast_in_dim", 1, BroadcastInDim},
     {"chlo.constant", 0, Constant},
     {"concatenate", 1, Concatenate},
     {"constant", 0, Constant},
     {"dynamic_broadcast_in_dim", 2, DynamicBroadcast},
-    {"dynamic_iota", 1, [](Op& op) { return Iota(op, op.Known(0)); }},
+    {"dynamic_iota", 1, [](Op& op) { return Iota(op, op.Counts(0)); }},
     {"dynamic_pad", 5, DynamicPad},
-    {"dynamic_reshape", 2, [](Op& op) { return op.Operand(0).Reshaped(op.Known(1)).parts(); }},
+    {"dynamic_reshape", 2, [](Op& op) { return op.Operand(0).Reshaped(op.Counts(1)).parts(); }},
     {"get_dimension_size", 1, DimensionSize},
     {"iota", 0, [](Op& op) { return Iota(op, op.ResultShape()); }},
     {"pad", 2,
@@ -185,7 +191,7 @@ constexpr Expansion kOps[] = {
     {"real_dynamic_slice", 4, RealDynamicSlice},
     {"reshape", 1, Reshape},
     {"reverse", 1, Reverse},
-    {"rng_bit_generator", 1, RandomBits},
+    {"rng_bit_generator", 1, [](Op& op) { return RandomBits(op, op.ResultShape(1)); }},
     {"sdy.constant", 0, Constant},
     {"slice", 1,
      [](Op& op) {
@@ -199,15 +205,15 @@ constexpr Expansion kOps[] = {
 
 Value Dilate(graph::Builder& builder, Value input, Value value, ShapeRef gaps) {
   for (auto [dim, gap] : llvm::enumerate(gaps)) {
-    if (!builder.ok() || gap == 0 || graph::ShapeOf(input)[dim] < 2) continue;
-    Shape shape(graph::ShapeOf(input)), spread = shape;
+    if (!builder.ok() || gap == 0 || graph::SizesOf(input)[dim].most() < 2) continue;
+    Sizes shape(graph::SizesOf(input)), spread = shape;
     spread.insert(spread.begin() + dim + 1, 1);
     const Shape low(spread.size(), 0);
     Shape high = low;
     high[dim + 1] = gap;
-    shape[dim] = graph::BoundedProduct({shape[dim], gap + 1});
+    shape[dim] *= gap + 1;
     const Value padded = builder.Pad(builder.Reshape(input, spread), value, low, high);
-    input = builder.SliceDim(builder.Reshape(padded, shape), dim, 0, shape[dim] - gap);
+    input = builder.SliceDim(builder.Reshape(padded, shape), dim, 0, MaxSize(shape[dim] - gap, 0));
   }
   return input;
 }

@@ -5,7 +5,6 @@
 #include "dialects/stablehlo/dialects.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/SaveAndRestore.h"
-#include "mlir/IR/TypeUtilities.h"
 
 namespace modelc::stablehlo {
 namespace {
@@ -30,6 +29,13 @@ std::string ToString(mlir::Type type) {
   std::string text;
   llvm::raw_string_ostream(text) << type;
   return text;
+}
+
+// "f32[batchx3]"
+std::string ShowType(mlir::Value value) {
+  auto text = [](Size size) { return size.ToString(); };
+  return absl::StrCat(NameOf(DTypeOf(value)), "[",
+                      llvm::join(llvm::map_range(graph::SizesOf(value), text), "x"), "]");
 }
 
 // What modelc lacks for values of this type, or nothing.
@@ -115,8 +121,9 @@ std::map<std::string, mlir::Location> Translator::FindUnsupported(Operation* fun
       for (mlir::Region& region : op->getRegions()) check(region.getArguments());
       if (op == current || IsReturn(op)) return;
       if (FindExpansion(op) == nullptr) missing.emplace(DisplayName(op), PlaceOf(op, caller));
-      if (Operation* callee = Function(CalleeOf(op)))
-        reached.try_emplace(callee, PlaceOf(op, caller));
+      for (const StringRef name : {CalleeOf(op), ComputationOf(op)}) {
+        if (Operation* callee = Function(name)) reached.try_emplace(callee, PlaceOf(op, caller));
+      }
     });
   }
   return missing;
@@ -207,9 +214,24 @@ void Translator::Translate(Operation* source) {
       source->getNumRegions() < expansion->regions) {
     op.Invalid("lacks an operand or a region, or is out of place");
   }
-  const Values results = op.ok() ? expansion->expand(op) : Values();
+  Values results;
+  try {
+    if (op.ok()) results = expansion->expand(op);
+  } catch (const SizeError& error) {
+    op.Unsupported(llvm::Twine("open sizes: ") + error.what());
+  }
   if (op.ok()) op.RefuseUnread(expansion->regions);
   if (op.ok()) Define(source->getResults(), results, "the result of " + DisplayName(source));
+}
+
+bool Translator::FitsDeclaration(mlir::Value part, mlir::RankedTensorType declared) {
+  const Sizes whole = placement_.Of(part).WholeShape(graph::SizesOf(part));
+  return llvm::all_of_zip(whole, declared.getShape(), [&](Size size, int64_t wanted) {
+    if (mlir::ShapedType::isDynamic(wanted) || size == wanted) return true;
+    if (SurelyDiffer(size, wanted)) return false;
+    builder_.RequireEqual(size, wanted, ShowType(part) + " is declared as " + ToString(declared));
+    return true;
+  });
 }
 
 void Translator::Define(mlir::ValueRange values, mlir::ValueRange parts, const llvm::Twine& what) {
@@ -220,12 +242,9 @@ void Translator::Define(mlir::ValueRange values, mlir::ValueRange parts, const l
     for (mlir::RankedTensorType declared : TensorsIn(value.getType())) {
       const DType dtype = TensorSpec{*PortDType(declared.getElementType())}.AsReal().dtype;
       for (mlir::Value part : parts.take_front(PartCount(declared))) {
-        if (DTypeOf(part) != dtype ||
-            (checks_shapes_ &&
-             failed(mlir::verifyCompatibleShape(
-                 placement_.Of(part).WholeShape(graph::ShapeOf(part)), declared.getShape())))) {
-          return builder_.Fail(what + " is " + SpecOf(part.getType()).ToString() +
-                               ", but is declared as " + ToString(declared));
+        if (DTypeOf(part) != dtype || (checks_shapes_ && !FitsDeclaration(part, declared))) {
+          return builder_.Fail(what + " is " + ShowType(part) + ", but is declared as " +
+                               ToString(declared));
         }
       }
       parts = parts.drop_front(PartCount(declared));

@@ -11,7 +11,7 @@
 #include <string>
 
 #include "compiler/expand/complex.h"
-#include "compiler/frontend/known_values.h"
+#include "compiler/frontend/known_sizes.h"
 #include "compiler/frontend/op_budget.h"
 #include "compiler/frontend/stablehlo/placement.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -31,6 +31,7 @@ class Translator {
 
   graph::Builder& builder() { return builder_; }
   KnownValues& known() { return known_; }
+  KnownSizes& sizes() { return sizes_; }
   Placement& placement() { return placement_; }
 
   // `main`, or else the only function. These give null if there is none.
@@ -53,11 +54,14 @@ class Translator {
   int64_t InlinedOps(mlir::Operation* function, int64_t depth = 0);
   void Unsupported(const llvm::Twine& what);
   void Translate(mlir::Operation* op);
+  // Where only a run can tell, it has the run check.
+  bool FitsDeclaration(mlir::Value part, mlir::RankedTensorType declared);
   // Also checks the parts against the values' types.
   void Define(mlir::ValueRange values, mlir::ValueRange parts, const llvm::Twine& what);
 
   graph::Builder& builder_;
   KnownValues known_;
+  KnownSizes sizes_{known_};
   Placement placement_;
   OpBudget budget_;
   llvm::StringMap<mlir::Operation*> functions_;
