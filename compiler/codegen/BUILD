@@ -63,6 +63,7 @@ module(
 
 module(
     name = "index_emitter",
+    srcs = ["partial_vectors.cc"],
     deps = [
         ":kernel_builder",
         "//compiler/indexing:index",
@@ -100,9 +101,12 @@ module(
     srcs = [
         "concat_load.cc",
         "concat_load.h",
+        "open_reduction.cc",
+        "open_reduction.h",
     ],
     deps = [
         ":element_emitter",
+        ":loops",
         "//compiler/indexing:loop_nest",
     ],
 )

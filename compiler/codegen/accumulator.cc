@@ -15,9 +15,9 @@ Vals AddCompensated(const Vals& state, Val term) {
   return {sum, Select(Abs(excess) < INFINITY, excess, 0)};
 }
 
-Accumulator::Accumulator(mlir::Region& combiner, int64_t terms)
+Accumulator::Accumulator(mlir::Region& combiner, Size terms)
     : combiner_(combiner), results_(combiner.getNumArguments() / 2) {
-  if (terms <= kSumBlock) return;
+  if (terms.most() <= kSumBlock) return;
   for (unsigned result = 0; result < results_; ++result) {
     const DType dtype = DTypeOf(combiner.getArgument(result));
     if (IsFloatSum(combiner, result) && ComputeType(dtype) == dtype) compensated_.push_back(result);

@@ -17,8 +17,8 @@ Vals AddCompensated(const Vals& state, Val term);
 
 class Accumulator {
  public:
-  // `terms` is how many times Add will run for one result.
-  Accumulator(mlir::Region& combiner, int64_t terms);
+  // `terms` is how many times Add will run for one result. An open number counts as its most.
+  Accumulator(mlir::Region& combiner, Size terms);
 
   // The type of each carried value.
   llvm::SmallVector<DType> CarriedTypes() const;

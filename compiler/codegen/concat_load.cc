@@ -4,13 +4,12 @@
 
 #include "compiler/codegen/concat.h"
 #include "compiler/constants.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace modelc {
 namespace {
 
 using graph::Shape;
-using graph::ShapeOf;
+using graph::SizesOf;
 
 // The memory of each input, if all are arguments or views of them, and lie as the result does.
 llvm::SmallVector<Pointer> MemoryOfInputs(graph::ConcatOp concat, const KernelMemory& memory) {
@@ -30,18 +29,6 @@ llvm::SmallVector<Pointer> MemoryOfInputs(graph::ConcatOp concat, const KernelMe
   return inputs;
 }
 
-// Loads the lanes where `mask` holds, and touches no memory for the others, which keep `rest`.
-Val LoadMasked(Pointer first, Val mask, Val rest) {
-  KernelBuilder& builder = *rest.builder;
-  const Val stored = rest.dtype == DType::kBool ? Cast(rest, DType::kU8) : rest;
-  const Val loaded = {&builder,
-                      mlir::LLVM::MaskedLoadOp::create(
-                          builder.ops(), builder.location(), stored.value.getType(), first.address,
-                          mask.value, stored.value, static_cast<uint32_t>(SizeOf(stored.dtype))),
-                      stored.dtype};
-  return rest.dtype == DType::kBool ? NotEqual(loaded, 0) : loaded;
-}
-
 // In memory, each input is [rows, its size along the concat's dimension, columns].
 class Loader {
  public:
@@ -51,17 +38,17 @@ class Loader {
         builder_(indices.builder()),
         inputs_(inputs),
         position_(point[concat.getDim()]),
-        integer_(indices.TypeFor(graph::CountOf(concat))) {
+        integer_(indices.TypeFor(graph::ElementCount(concat))) {
     const Shape order = graph::LayoutOf(concat.getType()).order;
     const size_t place = llvm::find(order, static_cast<int64_t>(concat.getDim())) - order.begin();
     const graph::ShapeRef major = llvm::ArrayRef(order).take_front(place);
     const graph::ShapeRef minor = llvm::ArrayRef(order).drop_front(place + 1);
-    row_ = Linearize(graph::Pick(point, major), graph::Pick(ShapeOf(concat), major));
-    column_ = Linearize(graph::Pick(point, minor), graph::Pick(ShapeOf(concat), minor));
-    columns_ = graph::Product(graph::Pick(ShapeOf(concat), minor));
+    row_ = Linearize(graph::Pick(point, major), graph::Pick(SizesOf(concat), major));
+    column_ = Linearize(graph::Pick(point, minor), graph::Pick(SizesOf(concat), minor));
+    columns_ = graph::Product(graph::Pick(SizesOf(concat), minor));
     for (mlir::Value input : concat.getInputs()) {
-      starts_.push_back(starts_.back() + ShapeOf(input)[concat.getDim()]);
-      common_size_ = std::gcd(common_size_, starts_.back());
+      starts_.push_back(starts_.back() + SizesOf(input)[concat.getDim()]);
+      common_size_ = std::gcd(common_size_, starts_.back().Multiple());
     }
   }
 
@@ -71,11 +58,12 @@ class Loader {
     if (lanes == 1) return LoadFromOne(position_, column_);
     const std::optional<Index> first = position_.ConsecutiveFrom();
     // For inputs of single elements, a broadcast and a blend are quicker than a search each.
-    if (!first || columns_ > 1 || starts_.back() == std::ssize(inputs_) ||
-        starts_.back() > INT32_MAX)
+    if (!first || columns_ != 1 || starts_.back() == std::ssize(inputs_) ||
+        (starts_.back().is_fixed() && starts_.back().fixed() > INT32_MAX))
       return std::nullopt;
     if (std::gcd(common_size_, first->Multiple()) % lanes == 0)
       return LoadFromOne(*first, indices_.Lane(lanes));
+    if (SizesRef(starts_).is_open()) return std::nullopt;
     return has_stack ? LoadAcross(*first, lanes) : LoadEachLane(*first, lanes);
   }
 
@@ -85,14 +73,14 @@ class Loader {
     if (first + 1 == end) {
       // Branches pass on values of any type.
       return {{&builder_, inputs_[first].address, DType::kU64},
-              builder_.Integer(starts_[first], integer_),
-              builder_.Integer(starts_[end] - starts_[first], integer_)};
+              builder_.Emit(starts_[first], integer_),
+              builder_.Emit(starts_[end] - starts_[first], integer_)};
     }
     const size_t middle = (first + end) / 2;
     auto lower = [&] { return Search(position, first, middle); };
     auto upper = [&] { return Search(position, middle, end); };
-    if (position_.max() < starts_[middle]) return lower();
-    if (position_.min() >= starts_[middle]) return upper();
+    if (SurelyLess(position_.max(), starts_[middle])) return lower();
+    if (SurelyAtMost(starts_[middle], position_.min())) return upper();
     return builder_.If(position < starts_[middle], lower, upper);
   }
 
@@ -123,7 +111,8 @@ class Loader {
       const Vals found = Search(at, 0, inputs_.size());
       element = ElementAt(at, {found[0].value, dtype}, found[1], found[2]);
     }
-    element.alignment = std::gcd(common_size_, position.Multiple()) * columns_ * SizeOf(dtype);
+    element.alignment =
+        std::gcd(common_size_, position.Multiple()) * columns_.Multiple() * SizeOf(dtype);
     for (Pointer input : inputs_) element.alignment = std::gcd(element.alignment, input.alignment);
     return indices_.Load(element, offset);
   }
@@ -159,18 +148,18 @@ class Loader {
   // The number of the input that has the position, or of one that ends shortly before it.
   Val InputNear(const Index& position, int lanes) {
     constexpr int64_t kMostEntries = 256;
-    const int64_t step =
-        std::max<int64_t>(lanes, llvm::PowerOf2Ceil(starts_.back() / kMostEntries));
+    const graph::ShapeRef starts = SizesRef(starts_).fixed();
+    const int64_t step = std::max<int64_t>(lanes, llvm::PowerOf2Ceil(starts.back() / kMostEntries));
     Shape numbers;
-    for (int64_t at = 0; at < starts_.back(); at += step)
-      numbers.push_back(llvm::upper_bound(starts_, at) - starts_.begin() - 1);
+    for (int64_t at = 0; at < starts.back(); at += step)
+      numbers.push_back(llvm::upper_bound(starts, at) - starts.begin() - 1);
     return LookUp(TableOf(numbers), indices_.Emit(position / step, integer_));
   }
 
   // For consecutive positions. One input after another fills in its own lanes.
   Val LoadAcross(const Index& first, int lanes) {
     const DType dtype = inputs_[0].dtype;
-    const Pointer addresses = TableOfAddresses(), starts = TableOf(starts_);
+    const Pointer addresses = TableOfAddresses(), starts = TableOf(SizesRef(starts_).fixed());
     const Val begin = indices_.Emit(first, integer_);
     // The state is the number of the next input, and the vector.
     auto has_more = [&](const Vals& state) { return LookUp(starts, state[0]) < begin + lanes; };
@@ -183,7 +172,7 @@ class Loader {
         const Val lane =
             builder_.LaneNumbers(lanes, DType::kI32) + Cast(begin - start, DType::kI32);
         const Val mask = Bitcast(lane, DType::kU32) < Cast(end - start, DType::kU32);
-        return Vals{LoadMasked(lane_zero, mask, state[1])};
+        return Vals{builder_.LoadMasked(lane_zero, mask, state[1])};
       };
       return Vals{number + 1,
                   builder_.If((start <= begin) & (begin + lanes <= end), whole, part)[0]};
@@ -196,8 +185,8 @@ class Loader {
   KernelBuilder& builder_;
   llvm::ArrayRef<Pointer> inputs_;
   Index row_, position_, column_;
-  int64_t columns_ = 1;
-  Shape starts_ = {0};       // Of each input, and then the end of the last.
+  Size columns_ = 1;
+  Sizes starts_ = {0};       // Of each input, and then the end of the last.
   int64_t common_size_ = 0;  // It divides the size of every input.
   DType integer_;
 };

@@ -82,9 +82,10 @@ void ControlEmitter::PlaceTensors() {
   for (const auto& [buffer, tensor] : plan_.tensors()) {
     const Level level = levels.at(buffer);
     const DType dtype = DTypeOf(tensor.type.getElementType());
-    const int64_t count = graph::CountOf(tensor.type);
+    const bool is_port = tensor.argument || tensor.result;
+    const int64_t count = is_port && graph::IsOpen(tensor.type) ? 0 : graph::CountOf(tensor.type);
     const Place* home = nullptr;
-    if (tensor.argument || tensor.result) {
+    if (is_port) {
       const unsigned written_to = tensor.result ? first_result_ + *tensor.result : *tensor.argument;
       home = Add({Level::kMemory, dtype, count, tensor.argument.value_or(written_to), written_to,
                   /*offset=*/0, tensor.is_written && level == Level::kMemory});

@@ -21,7 +21,7 @@ class ControlEmitter {
   struct Place {
     Level level;
     DType dtype;
-    int64_t count;
+    int64_t count;  // 0 if it is open, which only a place in memory can be.
     // In memory: the numbers of the launch's buffers through which it is read and written, and
     // where it starts in them. The scratch memory's number follows those of the results.
     unsigned read_from = 0, written_to = 0;

@@ -22,9 +22,9 @@ llvm::DenseSet<Value> AddressedBuffers(const ControlPlan& plan, const Capacity& 
     const bool has_registers = WorksInRegisters(part, capacity);
     if (!has_registers) addressed.insert_range(launch.getOutputs());
     for (auto [buffer, argument] : llvm::zip(launch.getInputs(), body.getArguments())) {
-      const int64_t count = graph::CountOf(argument);
+      const Size count = graph::ElementCount(argument);
       const bool is_at_hand =
-          count == 1 || (has_registers && count == graph::CountOf(DomainOf(body)) &&
+          count == 1 || (has_registers && count == graph::ElementCount(DomainOf(body)) &&
                          IsReadInPlace(body, argument.getArgNumber()));
       if (!is_at_hand || IsTiled(argument)) addressed.insert(buffer);
     }
@@ -36,7 +36,7 @@ llvm::DenseSet<Value> AddressedBuffers(const ControlPlan& plan, const Capacity& 
 
 bool WorksInRegisters(plan::KernelOp part, const Capacity& capacity) {
   const Value domain = DomainOf(part.getBlock());
-  return part.getKind() == graph::FusionKind::kLoop && !IsTiled(domain) &&
+  return part.getKind() == graph::FusionKind::kLoop && !IsTiled(domain) && !graph::IsOpen(domain) &&
          graph::CountOf(domain) <= capacity.register_elements;
 }
 
@@ -46,17 +46,22 @@ llvm::DenseMap<Value, Level> ChooseLevels(const ControlPlan& plan, const Capacit
     const ControlPlan::Tensor tensor = plan.tensors().lookup(buffer);
     return tensor.argument || tensor.result;
   };
-  auto buffers = llvm::to_vector(plan.tensors().keys());
+  auto type_of = [&](Value buffer) { return plan.tensors().lookup(buffer).type; };
+  llvm::DenseMap<Value, Level> levels;
+  llvm::SmallVector<Value> buffers;
+  for (Value buffer : plan.tensors().keys()) {
+    levels[buffer] = Level::kMemory;
+    if (!graph::IsOpen(type_of(buffer))) buffers.push_back(buffer);
+  }
   llvm::stable_sort(buffers, [&](Value a, Value b) {
     return std::pair(is_port(a), plan::BytesOf(a)) < std::pair(is_port(b), plan::BytesOf(b));
   });
   const llvm::DenseSet<Value> addressed = AddressedBuffers(plan, capacity);
-  llvm::DenseMap<Value, Level> levels;
   int64_t register_tensors = 0, near_bytes = 0;
   for (Value buffer : buffers) {
-    const int64_t count = graph::CountOf(plan.tensors().lookup(buffer).type);
+    const int64_t count = graph::CountOf(type_of(buffer));
     const int64_t bytes = llvm::alignTo(plan::BytesOf(buffer), capacity.near_alignment);
-    Level& level = levels[buffer] = Level::kMemory;
+    Level& level = levels[buffer];
     if (!addressed.contains(buffer) && count <= capacity.register_elements &&
         (count == 1 || register_tensors < kMostRegisterTensors)) {
       level = Level::kRegister;

@@ -9,8 +9,7 @@
 
 namespace modelc {
 
-using graph::ShapeOf;
-using graph::ShapeRef;
+using graph::SizesOf;
 using mlir::Value;
 
 Val ElementEmitter::Evaluate(Value value, PointRef point) {
@@ -40,9 +39,10 @@ Vals ElementEmitter::Compute(mlir::Operation* op, PointRef point) {
       .Case([&](graph::ConstantOp constant) { return Vals{builder_.Constant(*SplatOf(constant))}; })
       .Case([&](graph::IotaOp iota) {
         const Index& index = point[iota.getDim()];
-        const DType counter = index.max() <= INT32_MAX ? DType::kI32 : DType::kI64;
+        const DType counter = index.max().most() <= INT32_MAX ? DType::kI32 : DType::kI64;
         return Vals{Convert(indices_.Emit(index, counter), DTypeOf(iota))};
       })
+      .Case([&](graph::SizeOp size) { return Vals{builder_.Emit(size.getSize())}; })
       .Case([&](graph::ReduceOp reduce) { return Reduce(reduce, point); })
       .Case<graph::PadOp, graph::ConcatOp, graph::GatherOp, graph::ReduceWindowOp, graph::ConvOp>(
           [&](auto typed) { return Compute(typed, point); })
@@ -54,13 +54,16 @@ Vals ElementEmitter::Compute(graph::PadOp pad, PointRef point) {
   Point inner(point.size());
   auto from_dim = [&](auto& self, size_t dim) -> Vals {
     if (dim == point.size()) return {Evaluate(pad.getInput(), inner)};
-    return indices_.IfInRange(point[dim] - pad.getLow()[dim], ShapeOf(pad.getInput())[dim], outside,
-                              [&](const Index& index) {
-                                inner[dim] = index;
-                                return self(self, dim + 1);
-                              });
+    auto enter = [&](const Index& index) {
+      inner[dim] = index;
+      return self(self, dim + 1);
+    };
+    const Size size = SizesOf(pad.getInput())[dim];
+    // Algebra may not show that a partial vector is in range.
+    if (size == SizesOf(pad)[dim] && HasOpenSizes(point[dim])) return enter(point[dim]);
+    return indices_.IfInRange(point[dim] - pad.getLow()[dim], size, outside, enter);
   };
-  return from_dim(from_dim, 0);
+  return {Splat(from_dim(from_dim, 0)[0], outside[0].lanes())};
 }
 
 Vals ElementEmitter::Compute(graph::ConcatOp concat, PointRef point) {
@@ -69,8 +72,8 @@ Vals ElementEmitter::Compute(graph::ConcatOp concat, PointRef point) {
 }
 
 Vals ElementEmitter::Compute(graph::GatherOp gather, PointRef point) {
-  const ShapeRef whole = ShapeOf(gather.getInput());
-  const graph::Shape window = graph::WindowSizes(gather.getWindow(), ShapeOf(gather));
+  const SizesRef whole = SizesOf(gather.getInput());
+  const Sizes window = graph::WindowSizes(gather.getWindow(), SizesOf(gather));
   Point inner = WindowPoint(gather.getWindow(), point);
   for (auto [dim, starts] : llvm::zip(gather.getIndexed(), gather.getIndices())) {
     inner[dim] = inner[dim] + BindStart(Evaluate(starts, point), whole[dim] - window[dim] + 1);
@@ -79,13 +82,12 @@ Vals ElementEmitter::Compute(graph::GatherOp gather, PointRef point) {
 }
 
 ElementEmitter::Update ElementEmitter::PlaceUpdate(graph::ScatterOp scatter, PointRef point) {
-  const ShapeRef whole = ShapeOf(scatter.getResult(0));
-  const graph::Shape window =
-      graph::WindowSizes(scatter.getWindow(), ShapeOf(scatter.getUpdates()[0]));
+  const SizesRef whole = SizesOf(scatter.getResult(0));
+  const Sizes window = graph::WindowSizes(scatter.getWindow(), SizesOf(scatter.getUpdates()[0]));
   Update update{WindowPoint(scatter.getWindow(), point), builder_.Integer(1, DType::kBool)};
   for (auto [dim, starts] : llvm::zip(scatter.getIndexed(), scatter.getIndices())) {
     const Val start = Evaluate(starts, point);
-    const int64_t choices = whole[dim] - window[dim] + 1;
+    const Size choices = whole[dim] - window[dim] + 1;
     update.fits = update.fits & (Bitcast(Cast(start, DType::kI64), DType::kU64) < choices);
     update.place[dim] = update.place[dim] + BindStart(start, choices);
   }
@@ -93,7 +95,7 @@ ElementEmitter::Update ElementEmitter::PlaceUpdate(graph::ScatterOp scatter, Poi
 }
 
 Val ElementEmitter::Precedes(graph::SortOp sort, PointRef row, Val a, Val b) {
-  const int64_t length = ShapeOf(sort.getKeys()[0])[sort.getDim()];
+  const Size length = SizesOf(sort.getKeys()[0])[sort.getDim()];
   auto keys_at = [&](Val position) {
     Point point(row);
     point[sort.getDim()] = indices_.BindClamped(position, length);
@@ -105,7 +107,9 @@ Val ElementEmitter::Precedes(graph::SortOp sort, PointRef row, Val a, Val b) {
   return (EmitCombiner(sort.getComparator(), first, second)[0] & (later < length)) ^ (a < b);
 }
 
-Index ElementEmitter::BindStart(Val start, int64_t choices) {
+Index ElementEmitter::BindStart(Val start, Size choices) {
+  // Where nothing is looked up, there may be no choice, and then nothing may be loaded.
+  if (choices.least() < 1) return indices_.BindClamped(start, choices);
   const KernelBuilder::Hoist hoist(builder_, start.value.getParentBlock());
   return indices_.BindClamped(start, choices);
 }
@@ -118,16 +122,17 @@ Vals ElementEmitter::Compute(graph::ReduceWindowOp reduce, PointRef point) {
     return accumulator.Add(sums, EvaluateAll(reduce.getInputs(), input, 1));
   };
   return accumulator.Finish(ForEachTap(indices_, reduce, reduce.getWindow(),
-                                       ShapeOf(reduce.getInputs()[0]), point, tap, input, start,
+                                       SizesOf(reduce.getInputs()[0]), point, tap, input, start,
                                        add));
 }
 
 Vals ElementEmitter::Compute(graph::ConvOp conv, PointRef point) {
-  const ShapeRef kernel = ShapeOf(conv.getKernel());
+  const SizesRef kernel = SizesOf(conv.getKernel());
   Point weight(point.size()), pixel(point);
   weight[0] = point[1];
   pixel[1] = point[1] / (kernel[0] / conv.getGroups());
-  const bool is_long = graph::IsFloat(conv) && graph::Product(kernel.drop_front(2)) > kSumBlock;
+  const bool is_long =
+      graph::IsFloat(conv) && graph::Product(kernel.drop_front(2)).most() > kSumBlock;
   auto accumulate = [&](const Vals& sums) {
     const Val input = Widen(Evaluate(conv.getInput(), pixel));
     const Val factor = Widen(Evaluate(conv.getKernel(), weight));

@@ -53,7 +53,7 @@ class ElementEmitter {
   Vals Compute(graph::ReduceWindowOp reduce, PointRef point);
   Vals Compute(graph::ConvOp conv, PointRef point);
   // A variable that lives where `start` does, so that what depends on it alone moves out there.
-  Index BindStart(Val start, int64_t choices);
+  Index BindStart(Val start, Size choices);
 
   IndexEmitter& indices_;
   KernelBuilder& builder_;

@@ -162,7 +162,7 @@ void FftEmitter::EmitLoopedStage(size_t stage) {
     };
     for (int64_t i = 0; i < together; ++i) {
       Index k = at[0] * together + i;
-      if (k.max() > half) k = indices_.BindClamped(indices_.EmitNarrow(k), half + 1);
+      if (k.max().fixed() > half) k = indices_.BindClamped(indices_.EmitNarrow(k), half + 1);
       const ComplexVal even{sums[4 * i], sums[4 * i + 1]}, odd{sums[4 * i + 2], sums[4 * i + 3]};
       store((radix - k) % radix, even + Turned(odd));
       store(k, even - Turned(odd));

@@ -1,5 +1,6 @@
 #include "compiler/codegen/index_emitter.h"
 
+#include <bit>
 #include <limits>
 #include <numeric>
 
@@ -13,7 +14,41 @@ Val IsBelow(Val value, Size size) {
   return AsUnsigned(value) < value.builder->Emit(size, UnsignedLike(value.dtype));
 }
 
+// Replaces each division of lanes, from the innermost on. `divide` gives {quotient, remainder}.
+Index WithDivisions(const Index& index,
+                    llvm::function_ref<std::pair<Index, Index>(const Index&, Size)> divide) {
+  Index sum = index.constant();
+  for (auto [atom, factor] : index.terms()) {
+    Index value(atom);
+    if (!atom->IsLeaf() && atom->lanes > 1) {
+      const auto [quotient, remainder] =
+          divide(WithDivisions(atom->dividend, divide), atom->divisor);
+      value = atom->kind == Atom::Kind::kQuotient ? quotient : remainder;
+    }
+    sum = sum + value * factor;
+  }
+  return sum;
+}
+
+// Of the index's divisions of consecutive lanes by an open size, that with the least divisor.
+const Atom* OpenRowOf(const Index& index) {
+  const Atom* row = nullptr;
+  for (auto [atom, factor] : index.terms()) {
+    const bool is_row = atom->divisor.is_open() && atom->dividend.ConsecutiveFrom();
+    const Atom* found = is_row ? atom : OpenRowOf(atom->dividend);
+    if (found && (!row || ExactQuotient(row->divisor, found->divisor))) row = found;
+  }
+  return row;
+}
+
 }  // namespace
+
+bool HasOpenSizes(const Index& index) {
+  return index.constant().is_open() || llvm::any_of(index.terms(), [](const Index::Term& term) {
+           return term.factor.is_open() || term.atom->size.is_open() ||
+                  term.atom->divisor.is_open() || HasOpenSizes(term.atom->dividend);
+         });
+}
 
 DType IndexEmitter::TypeFor(const Index& index) const {
   using Limits = std::numeric_limits<int32_t>;
@@ -21,18 +56,29 @@ DType IndexEmitter::TypeFor(const Index& index) const {
   return (index.lanes() > 1 || narrows_scalars_) && fits ? DType::kI32 : DType::kI64;
 }
 
+DType IndexEmitter::TypeForBoth(const Index& index, Size size) const {
+  return size.most() <= INT32_MAX || TypeFor(size) == DType::kI32 ? TypeFor(index) : DType::kI64;
+}
+
 Index IndexEmitter::Bind(Val value, Size size) {
   Index variable = space_.Variable(size, /*trips=*/1, value.lanes());
-  if (size.most() > 1)
-    bindings_[variable.AsAtom()] = {Cast(value, TypeFor(variable)), builder_.block()};
+  if (const Atom* atom = variable.AsAtom())
+    bindings_[atom] = {Cast(value, TypeFor(variable)), builder_.block()};
   return variable;
 }
 
 Index IndexEmitter::BindClamped(Val value, Size size) {
-  const bool narrow = value.bits() <= 32 && size.most() <= std::numeric_limits<int32_t>::max();
+  // No more of an open size can be reached, and vectors of narrow offsets are faster.
+  if (size.is_open() && value.bits() <= 32 && !IsUnsigned(value.dtype) &&
+      TypeFor(size) != DType::kI32) {
+    const Size reach = MinSize(size, int64_t{INT32_MAX} + 1);
+    return Bind(Min(Max(Cast(value, DType::kI32), 0), reach - 1), reach);
+  }
+  const bool narrow =
+      value.bits() <= 32 && (size.most() <= INT32_MAX || TypeFor(size) == DType::kI32);
   const DType wide = narrow ? DType::kI32 : DType::kI64;
   value = Cast(value, IsUnsigned(value.dtype) ? UnsignedLike(wide) : wide);
-  return Bind(Min(Max(value, 0), builder_.Emit(size - 1, value.dtype)), size);
+  return Bind(Min(Max(value, 0), size - 1), size);
 }
 
 Val IndexEmitter::Emit(const Atom* atom) {
@@ -40,13 +86,42 @@ Val IndexEmitter::Emit(const Atom* atom) {
   if (auto found = bindings_.find(atom); found != bindings_.end()) return found->second.value;
   mlir::Block* scope = ScopeOf(atom->dividend, builder_.entry());
   const KernelBuilder::Hoist hoist(builder_, scope);
-  // An open divisor may be too large for a narrow dividend, or 0 in a loop that takes no turn.
-  const bool is_open = atom->divisor.is_open();
-  const bool is_wide = is_open && atom->divisor.most() > INT32_MAX;
-  const Val dividend = AsUnsigned(is_wide ? Emit(atom->dividend) : EmitNarrow(atom->dividend));
-  const Val divisor = builder_.Emit(MaxSize(atom->divisor, 1), dividend.dtype);
-  const Val value = atom->kind == Atom::Kind::kQuotient ? dividend / divisor : dividend % divisor;
+  const Size divisor = atom->divisor;
+  const Val dividend =
+      AsUnsigned(Emit(atom->dividend, divisor.is_open() ? TypeForBoth(atom->dividend, divisor)
+                                                        : TypeFor(atom->dividend)));
+  const bool is_quotient = atom->kind == Atom::Kind::kQuotient;
+  // LLVM divides a vector of 64-bit integers lane by lane, even by a constant.
+  const bool is_slow =
+      divisor.is_open() || (dividend.lanes() > 1 && dividend.bits() == 64 &&
+                            HasOpenSizes(atom->dividend) && !llvm::isPowerOf2_64(divisor.fixed()));
+  Val value;
+  if (is_slow) {
+    const Val quotient = DivideByOpen(dividend, divisor);
+    value = is_quotient ? quotient : dividend - quotient * divisor;
+  } else {
+    value = is_quotient ? dividend / divisor : dividend % divisor;
+  }
   return (bindings_[atom] = {value, scope}).value;
+}
+
+// (x + 1/2) / d is at least 1 / 2d from every whole number, which is more than two roundings in f64
+// can move it. The reciprocal is computed once.
+Val IndexEmitter::DivideByOpen(Val dividend, Size divisor) {
+  const Val reciprocal = [&] {
+    const KernelBuilder::Hoist hoist(builder_, builder_.entry());
+    return 1.0 / Cast(Max(builder_.Emit(divisor), 1), DType::kF64);
+  }();
+  if (dividend.lanes() == 1 || dividend.bits() == 32) {
+    const DType as_signed = dividend.bits() == 32 ? DType::kI32 : DType::kI64;
+    const Val quotient = (Cast(Bitcast(dividend, as_signed), DType::kF64) + 0.5) * reciprocal;
+    return AsUnsigned(Cast(quotient, as_signed));
+  }
+  // Few processors convert vectors of 64-bit integers. But the low bits of 2^52 + x are x.
+  constexpr double kShift = 0x1p52;
+  constexpr auto kShiftBits = std::bit_cast<uint64_t>(kShift);
+  const Val quotient = (Bitcast(dividend | kShiftBits, DType::kF64) - (kShift - 0.5)) * reciprocal;
+  return Bitcast(Floor(quotient) + kShift, DType::kU64) ^ kShiftBits;
 }
 
 Val IndexEmitter::Emit(const Index& index, DType dtype) {
@@ -97,15 +172,34 @@ Pointer IndexEmitter::Advance(Pointer base, const Index& offset) {
   return advanced;
 }
 
+Val IndexEmitter::Gather(Pointer base, const Index& offset) {
+  if (CanMask(base, offset, /*longest_step=*/2)) return LoadRamp(base, offset);
+  auto each_lane = [&] {
+    const auto [start, offsets] = SplitLanes(base, offset);
+    return Vals{builder_.Gather(start, offsets)};
+  };
+  const Atom* row = OpenRowOf(offset);
+  if (!row) return each_lane()[0];
+  // Copies of the atoms keep the lanes' divisions within the branch that needs them.
+  auto across_rows = [&] {
+    const Index lanes = Bind(Emit(row->dividend), row->dividend.max() + 1);
+    const auto [start, offsets] =
+        SplitLanes(base, WithDivisions(offset, [&](const Index& dividend, Size divisor) {
+                     const Index& own = dividend == row->dividend ? lanes : dividend;
+                     return std::pair(own / divisor, own % divisor);
+                   }));
+    return Vals{builder_.Gather(start, offsets)};
+  };
+  auto within_row = [&](PointRef simple) { return Vals{Load(base, simple[0])}; };
+  return IfWithinRow(row, offset, within_row, across_rows)[0];
+}
+
 Val IndexEmitter::Load(Pointer base, const Index& offset) {
   const int lanes = offset.lanes();
   if (lanes == 1) return builder_.Load(Advance(base, offset));
   const Size step = offset.FactorOf(Lane(lanes).AsAtom()).value_or(0);
   const Index first = offset - Lane(lanes) * step;
-  if (first.lanes() > 1) {
-    const auto [start, offsets] = SplitLanes(base, offset);
-    return builder_.Gather(start, offsets);
-  }
+  if (first.lanes() > 1) return Gather(base, offset);
   if (step.is_open() || std::abs(step.fixed()) > 2) {
     return FromLanes(llvm::map_to_vector(
         llvm::seq(lanes), [&](int number) { return Load(base, first + number * step); }));
@@ -121,6 +215,7 @@ Val IndexEmitter::Load(Pointer base, const Index& offset) {
 void IndexEmitter::Store(Pointer base, const Index& offset, Val value) {
   const std::optional<Index> first = offset.lanes() == 1 ? offset : offset.ConsecutiveFrom();
   if (first) return builder_.Store(Advance(base, *first), Splat(value, offset.lanes()));
+  if (CanMask(base, offset, /*longest_step=*/1)) return StoreRamp(base, offset, value);
   const auto [start, offsets] = SplitLanes(base, offset);
   builder_.Scatter(start, offsets, value);
 }
@@ -188,6 +283,26 @@ void IndexEmitter::ForVectors(Size size, int lanes, llvm::function_ref<void(cons
   });
 }
 
+Vals IndexEmitter::IfWithinRow(const Atom* row, PointRef point,
+                               llvm::function_ref<Vals(PointRef)> within,
+                               llvm::function_ref<Vals()> otherwise) {
+  const Index first = *row->dividend.ConsecutiveFrom();
+  const Size starts = row->divisor - row->lanes + 1;
+  const Val column = Emit(first % row->divisor, TypeForBoth(first % row->divisor, row->divisor));
+  auto simplified = [&] {
+    const Index columns = Bind(column, starts) + Lane(row->lanes);
+    auto divide = [&](const Index& dividend, Size divisor) -> std::pair<Index, Index> {
+      if (dividend != row->dividend || !ExactQuotient(divisor, row->divisor))
+        return {dividend / divisor, dividend % divisor};
+      const Index rows = first / row->divisor % (divisor / row->divisor);
+      return {first / divisor, rows * row->divisor + columns};
+    };
+    return within(llvm::map_to_vector<4>(
+        point, [&](const Index& index) { return WithDivisions(index, divide); }));
+  };
+  return builder_.If(column < starts, simplified, otherwise);
+}
+
 Vals IndexEmitter::IfInRange(const Index& index, Size size, const Vals& otherwise,
                              llvm::function_ref<Vals(const Index&)> then) {
   if (index.max().most() < 0 || SurelyAtMost(size, index.min())) return otherwise;
@@ -203,7 +318,7 @@ Vals IndexEmitter::TestRange(const Index& index, Size size, const Vals& otherwis
                              llvm::function_ref<Vals(const Index&)> then) {
   const int lanes = index.lanes();
   if (lanes == 1) {
-    const Val value = size.most() <= INT32_MAX ? EmitNarrow(index) : Emit(index);
+    const Val value = Emit(index, TypeForBoth(index, size));
     return builder_.If(IsBelow(value, size), [&] { return then(Bind(value, size)); }, otherwise);
   }
 
@@ -214,8 +329,14 @@ Vals IndexEmitter::TestRange(const Index& index, Size size, const Vals& otherwis
                      [&](const Index& vector) { return then(vector * lanes + parts->second); });
   }
 
+  if (const std::optional<Index::Term> term = RisingTerm(index)) {
+    const bool is_open_row =
+        term->atom->kind == Atom::Kind::kLane && (size.is_open() || HasOpenSizes(index));
+    if (is_open_row || IsPartial(index)) return TestRamp(index, size, otherwise, then);
+  }
+
   auto each_lane = [&] {
-    const Val value = Emit(index, size.most() <= INT32_MAX ? TypeFor(index) : DType::kI64);
+    const Val value = Emit(index, TypeForBoth(index, size));
     const Val inside = IsBelow(value, size);
     auto blend = [&] {
       Vals results = then(BindClamped(value, size));
@@ -230,8 +351,7 @@ Vals IndexEmitter::TestRange(const Index& index, Size size, const Vals& otherwis
   const Size starts = size - lanes + 1;
   const Val start = Emit(*first);
   return builder_.If(
-      IsBelow(start, MaxSize(starts, 0)), [&] { return then(Bind(start, starts) + Lane(lanes)); },
-      each_lane);
+      IsBelow(start, starts), [&] { return then(Bind(start, starts) + Lane(lanes)); }, each_lane);
 }
 
 }  // namespace modelc

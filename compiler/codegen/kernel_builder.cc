@@ -156,6 +156,20 @@ void KernelBuilder::Store(Pointer pointer, Val value) {
                       std::max(pointer.alignment, SizeOf(pointer.dtype)));
 }
 
+Val KernelBuilder::LoadMasked(Pointer pointer, Val mask, Val rest) {
+  Val vector = Cast(rest, InMemory(rest.dtype));
+  vector.value =
+      ir::MaskedLoadOp::create(ops_, location_, vector.value.getType(), pointer.address, mask.value,
+                               vector.value, static_cast<uint32_t>(SizeOf(vector.dtype)));
+  return FromMemory(vector, rest.dtype);
+}
+
+void KernelBuilder::StoreMasked(Pointer pointer, Val mask, Val vector) {
+  ir::MaskedStoreOp::create(ops_, location_, Cast(vector, InMemory(vector.dtype)).value,
+                            pointer.address, mask.value,
+                            static_cast<uint32_t>(SizeOf(vector.dtype)));
+}
+
 Val KernelBuilder::Gather(Pointer base, Val offsets) {
   const Pointer addresses = Advance(base, offsets);
   if (offsets.lanes() == 1) return Load(addresses);

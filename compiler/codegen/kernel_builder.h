@@ -73,6 +73,9 @@ class KernelBuilder {
   Pointer LoadPointer(Pointer array, int64_t index, DType dtype);
   Val Load(Pointer pointer, int lanes = 1);
   void Store(Pointer pointer, Val value);
+  // These touch no memory for the lanes outside `mask`. A load gives those of `rest` there.
+  Val LoadMasked(Pointer pointer, Val mask, Val rest);
+  void StoreMasked(Pointer pointer, Val mask, Val vector);
   Val Gather(Pointer base, Val offsets);
   // Of lanes with the same offset, the last wins.
   void Scatter(Pointer base, Val offsets, Val values);

@@ -15,6 +15,13 @@ inline void ForRange(Val begin, Val end, llvm::function_ref<void(Val)> body) {
   });
 }
 
+// The least n for which 2^n is at least `size`.
+inline Val Log2Ceil(KernelBuilder& builder, Size size) {
+  if (size.is_fixed()) return builder.Integer(llvm::Log2_64_Ceil(size.fixed()));
+  const Val below = builder.Emit(MaxSize(size - 1, 0)), is_never_zero = builder.Zero(DType::kBool);
+  return 64 - builder.Intrinsic("llvm.ctlz", {below.value, is_never_zero.value}, DType::kI64);
+}
+
 inline Vals SelectEach(Val condition, Vals yes, const Vals& no) {
   for (auto [first, second] : llvm::zip_equal(yes, no)) first = Select(condition, first, second);
   return yes;

@@ -4,6 +4,7 @@
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/concat.h"
 #include "compiler/codegen/concat_load.h"
+#include "compiler/codegen/open_reduction.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/loop_nest.h"
 #include "dialects/graph/layout.h"
@@ -26,7 +27,8 @@ const Atom* RowOfLanes(PointRef point) {
   for (const Index& index : point) {
     for (auto [atom, factor] : index.terms()) {
       if (atom->kind == Atom::Kind::kQuotient && atom->lanes > 1 &&
-          atom->divisor >= kLeastVectorsInRow * atom->lanes && atom->dividend.ConsecutiveFrom()) {
+          atom->divisor.most() >= kLeastVectorsInRow * atom->lanes &&
+          atom->dividend.ConsecutiveFrom()) {
         return atom;
       }
     }
@@ -92,7 +94,7 @@ Vals PointerElements::Compute(mlir::Operation* op, PointRef point) {
     auto concat = mlir::cast<graph::ConcatOp>(op);
     mlir::Block* scope = indices_.ScopeOf(point, indices_.builder().entry());
     return {EmitConcat(indices_, concat, point, [&](mlir::Value input, PointRef inner) {
-      const bool is_thin = graph::ShapeOf(input)[concat.getDim()] == 1;
+      const bool is_thin = graph::SizesOf(input)[concat.getDim()] == 1;
       return Evaluate(input, is_thin ? TiedToBlock(indices_, inner, scope) : Point(inner));
     })};
   }
@@ -103,26 +105,8 @@ Vals PointerElements::Compute(mlir::Operation* op, PointRef point) {
   const Atom* row = mlir::isa<graph::PadOp>(op) ? RowOfLanes(point) : nullptr;
   auto general = [&] { return ElementEmitter::Compute(op, point); };
   if (!row) return general();
-  const Index first = *row->dividend.ConsecutiveFrom();
-  const int64_t starts = row->divisor - row->lanes + 1;
-  const Val column = indices_.EmitNarrow(first % row->divisor);
-  auto within_row = [&] {
-    const Index columns = indices_.Bind(column, starts) + indices_.Lane(row->lanes);
-    Point simple;
-    for (const Index& index : point) {
-      Index& sum = simple.emplace_back(index.constant());
-      for (auto [atom, factor] : index.terms()) {
-        const bool is_of_row =
-            !atom->IsLeaf() && atom->dividend == row->dividend && atom->divisor == row->divisor;
-        sum = sum + (!is_of_row    ? Index(atom)
-                     : atom == row ? first / row->divisor
-                                   : columns) *
-                        factor;
-      }
-    }
-    return ElementEmitter::Compute(op, simple);
-  };
-  return indices_.builder().If(column < starts, within_row, general);
+  auto within_row = [&](PointRef simple) { return ElementEmitter::Compute(op, simple); };
+  return indices_.IfWithinRow(row, point, within_row, general);
 }
 
 // One part of interleaved complex numbers is picked from whole pairs, so that the other part comes
@@ -132,10 +116,13 @@ Val PointerElements::Load(const Access& argument) {
   const Index offset = OffsetOf(argument);
   const int lanes = offset.lanes();
   const mlir::RankedTensorType type = graph::TypeOf(argument.value);
-  if (lanes == 1 || graph::CountOf(type) % 2 != 0 || !graph::LayoutOf(type).tiled_dims.empty())
+  if (lanes == 1 || !graph::ElementCount(type).IsMultipleOf(2) ||
+      !graph::LayoutOf(type).tiled_dims.empty())
     return indices_.Load(memory, offset);
   const Index lane = indices_.Lane(lanes);
-  const int64_t stride = offset.FactorOf(lane.AsAtom()).value_or(0), part = offset.constant() & 1;
+  const Size step = offset.FactorOf(lane.AsAtom()).value_or(0), parity = offset.constant() % 2;
+  if (step.is_open() || parity.is_open()) return indices_.Load(memory, offset);
+  const int64_t stride = step.fixed(), part = parity.fixed();
   const Index first = offset - lane * stride - part;
   if (std::abs(stride) != 2 || first.lanes() > 1 || first.Multiple() % 2 != 0)
     return indices_.Load(memory, offset);
@@ -196,16 +183,21 @@ Vals PointerElements::Reduce(graph::ReduceOp reduce, PointRef point) {
   // Short rows are reduced side by side. One that is left over gets the same order as the others,
   // so that equal rows have equal sums.
   const bool is_alone =
-      LanesOf(point) == 1 && (ReducesRows(reduce) || graph::CountOf(reduce.getResult(0)) == 1);
+      LanesOf(point) == 1 && (ReducesRows(reduce) || graph::ElementCount(reduce.getResult(0)) == 1);
   const bool by_rows = is_alone && !order.empty() && order.back() == stored.back();
-  const auto runs = JoinDims(order, graph::ShapeOf(type), [&](int64_t major, int64_t minor) {
+  if (LoopRun::Over(order, graph::SizesOf(type)).size.is_open()) {
+    const int row_lanes = by_rows ? native_lanes_ : 1;
+    return CombineLanes(reduce.getCombiner(),
+                        ReduceOpenLength(*this, indices_, reduce, point, row_lanes), row_lanes);
+  }
+  const auto runs = JoinDims(order, graph::SizesOf(type), [&](int64_t major, int64_t minor) {
     return by_rows && llvm::find(stored, major)[1] == minor &&
-           graph::ShapeOf(type)[minor] < kLongEnough;
+           graph::SizesOf(type)[minor].fixed() < kLongEnough;
   });
-  const int lanes = by_rows ? RowLanes(runs.back().size, native_lanes_) : LanesOf(point);
+  const int lanes = by_rows ? RowLanes(runs.back().size.fixed(), native_lanes_) : LanesOf(point);
   const Accumulator accumulator(
       reduce.getCombiner(),
-      LoopRun::Over(order, graph::ShapeOf(type)).size / (by_rows ? lanes : 1));
+      LoopRun::Over(order, graph::SizesOf(type)).size / (by_rows ? lanes : 1));
 
   const Vals inits = EvaluateAll(reduce.getInits(), {}, 1);
   Point inner = UnreducedPoint(reduce, point);
@@ -219,7 +211,7 @@ Vals PointerElements::Reduce(graph::ReduceOp reduce, PointRef point) {
     const int width = by_rows && depth + 1 == runs.size() ? lanes : 1;
     return indices_.ForVectors(runs[depth].size, width, sums,
                                [&](const Index& at, const Vals& next) {
-                                 PlaceRun(runs[depth], at, graph::ShapeOf(type), inner);
+                                 PlaceRun(runs[depth], at, graph::SizesOf(type), inner);
                                  return self(self, depth + 1, next);
                                });
   };

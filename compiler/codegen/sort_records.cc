@@ -46,7 +46,7 @@ Vals WithoutPosition(const Vals& record) { return {record.begin(), record.end() 
 }  // namespace
 
 SortRecords::SortRecords(graph::SortOp sort)
-    : length_(graph::ShapeOf(sort.getKeys()[0])[sort.getDim()]),
+    : length_(graph::SizesOf(sort.getKeys()[0])[sort.getDim()]),
       comparator_(&sort.getComparator()) {
   const llvm::SmallVector<OrderedKey> keys = OrderedKeysOf(sort);
   if (keys.empty()) {
@@ -73,7 +73,7 @@ SortRecords::SortRecords(graph::SortOp sort)
   fields_.back() = DType::kU64;
 }
 
-SortRecords::SortRecords(int64_t length, int bits)
+SortRecords::SortRecords(Size length, int bits)
     : length_(length), word_bits_({bits}), fields_({DType::kU64}) {}
 
 int64_t SortRecords::bytes() const {
@@ -111,7 +111,7 @@ Vals SortRecords::Padding(KernelBuilder& builder, int lanes) const {
   Vals record;
   for (const DType field : fields_)
     record.push_back(has_words() ? builder.Integer(-1, field) : builder.Zero(field));
-  if (!has_words()) record.back() = builder.Integer(length_, DType::kI32);
+  if (!has_words()) record.back() = builder.Emit(length_, DType::kI32);
   for (Val& field : record) field = Splat(field, lanes);
   return record;
 }

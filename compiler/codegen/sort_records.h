@@ -22,7 +22,7 @@ class SortRecords {
  public:
   explicit SortRecords(graph::SortOp sort);
   // For rows of `length` elements that are each one u32, which is less than 2^bits.
-  SortRecords(int64_t length, int bits);
+  SortRecords(Size length, int bits);
 
   bool has_words() const { return !word_bits_.empty(); }
   // How many low bits of each word count, from the most significant word on.
@@ -50,7 +50,7 @@ class SortRecords {
   static Val WordIn(Val field);
 
  private:
-  int64_t length_;
+  Size length_;
   mlir::Region* comparator_ = nullptr;
   // A copy of the comparator that yields the keys, and whether each is descending.
   std::unique_ptr<mlir::Region> keys_;

@@ -11,18 +11,22 @@ namespace modelc {
 // Calls `step` for each tap that is not in the padding, with `tap` and `input` filled in. If
 // `window` has only the first few of the op's dimensions, the others are left to `step`.
 template <typename Op>
-Vals ForEachTap(IndexEmitter& indices, Op op, graph::ShapeRef window, graph::ShapeRef sizes,
-                PointRef position, llvm::MutableArrayRef<Index> tap,
-                llvm::MutableArrayRef<Index> input, const Vals& initial, KernelBuilder::Step step) {
+Vals ForEachTap(IndexEmitter& indices, Op op, SizesRef window, SizesRef sizes, PointRef position,
+                llvm::MutableArrayRef<Index> tap, llvm::MutableArrayRef<Index> input,
+                const Vals& initial, KernelBuilder::Step step) {
   auto from_dim = [&](auto& self, size_t dim, const Vals& sums) -> Vals {
     if (dim == window.size()) return step(sums);
     return indices.For(window[dim], sums, [&](const Index& at, const Vals& next) {
       tap[dim] = at;
-      return indices.IfInRange(TapCoordinate(op, dim, position[dim], at), sizes[dim], next,
-                               [&](const Index& index) {
-                                 input[dim] = index;
-                                 return self(self, dim + 1, next);
-                               });
+      auto enter = [&](const Index& index) {
+        input[dim] = index;
+        return self(self, dim + 1, next);
+      };
+      const Index coordinate = TapCoordinate(op, dim, position[dim], at);
+      // Without padding every tap is in range, although algebra may not show it.
+      if (HasOpenSizes(coordinate) && op.getLow()[dim] == 0 && op.getHigh()[dim] == 0)
+        return enter(coordinate);
+      return indices.IfInRange(coordinate, sizes[dim], next, enter);
     });
   };
   return from_dim(from_dim, 0, initial);
@@ -33,8 +37,8 @@ Vals ForEachTap(IndexEmitter& indices, Op op, graph::ShapeRef window, graph::Sha
 inline Vals ForEachTap(IndexEmitter& indices, graph::ConvOp conv, size_t end, PointRef point,
                        llvm::MutableArrayRef<Index> weight, llvm::MutableArrayRef<Index> pixel,
                        const Vals& initial, KernelBuilder::Step step) {
-  return ForEachTap(indices, conv, graph::ShapeOf(conv.getKernel()).take_front(end).drop_front(2),
-                    graph::ShapeOf(conv.getInput()).drop_front(2), point.drop_front(2),
+  return ForEachTap(indices, conv, graph::SizesOf(conv.getKernel()).take_front(end).drop_front(2),
+                    graph::SizesOf(conv.getInput()).drop_front(2), point.drop_front(2),
                     weight.drop_front(2), pixel.drop_front(2), initial, step);
 }
 

@@ -82,6 +82,10 @@ Val Val::Like(double number) const {
   return IsFloat(dtype) ? builder->Float(number, dtype) : Like(static_cast<int64_t>(number));
 }
 
+Val Val::Like(Size size) const {
+  return size.is_fixed() ? LikeInteger(size.fixed()) : builder->Emit(size, dtype);
+}
+
 Val Val::LikeInteger(int64_t number) const {
   return IsFloat(dtype) ? builder->Float(number, dtype) : builder->Integer(number, dtype);
 }

@@ -1,8 +1,8 @@
 // Values inside a kernel, with C++ operators that emit instructions.
 //
 // A Val is a scalar or a vector. Where the two meet, the scalar is repeated, so code written once
-// serves both. A C++ number takes the type of the Val beside it. Operations mean what they do in C:
-// arithmetic.h builds the graph dialect's semantics on them.
+// serves both. A C++ number or a Size takes the type of the Val beside it. Operations mean what
+// they do in C: arithmetic.h builds the graph dialect's semantics on them.
 
 #ifndef MODELC_COMPILER_CODEGEN_VAL_H_
 #define MODELC_COMPILER_CODEGEN_VAL_H_
@@ -10,6 +10,7 @@
 #include <concepts>
 #include <cstdint>
 
+#include "dialects/graph/size.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 #include "mlir/IR/Value.h"
@@ -20,7 +21,7 @@ namespace modelc {
 class KernelBuilder;
 
 template <typename T>
-concept Number = std::integral<T> || std::floating_point<T>;
+concept Number = std::integral<T> || std::floating_point<T> || std::same_as<T, Size>;
 
 // f16 and bf16 are held as their bits, and can only be moved and selected.
 struct Val {
@@ -30,6 +31,7 @@ struct Val {
   // A scalar constant of this type.
   Val Like(std::integral auto number) const { return LikeInteger(static_cast<int64_t>(number)); }
   Val Like(double number) const;
+  Val Like(Size size) const;
   Val LikeInteger(int64_t number) const;
 
   KernelBuilder* builder = nullptr;

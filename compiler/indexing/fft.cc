@@ -20,17 +20,15 @@ Shape WrittenOrder(const FftLines& lines, mlir::Value domain) {
   const Point point = LoopPoint(type, space);
   const Index offset = OffsetOf({domain, lines.DomainPoint(point)});
   Shape order = graph::IterationOrder(type);
-  llvm::stable_sort(order, [&](int64_t a, int64_t b) {
-    return offset.FirstStep(point[a].AsAtom()).typical() >
-           offset.FirstStep(point[b].AsAtom()).typical();
-  });
+  auto step_of = [&](int64_t dim) { return offset.FirstStep(point[dim].AsAtom()).typical(); };
+  llvm::stable_sort(order, [&](int64_t a, int64_t b) { return step_of(a) > step_of(b); });
   return order;
 }
 
 // The dimensions that are minor to `dim`, or none if the lines are rows.
 Shape ColumnDims(ShapeRef order, int64_t dim, SizesRef shape) {
   const Shape minor(llvm::find(order, dim) + 1, order.end());
-  return graph::Product(graph::Pick(shape, minor)).typical() >= kLeastColumns ? minor : Shape();
+  return graph::Product(graph::Pick(shape, minor)).most() >= kLeastColumns ? minor : Shape();
 }
 
 // Those of the `written` columns that are worth joining, and lie alike in the `read` ones.

@@ -51,7 +51,7 @@ double CostOfArithmetic(Operation* op, const Costs& costs) {
   }
   if (mlir::isa<graph::SolverOp>(op)) {
     const graph::Solver solver = graph::Solver::Of(op);
-    return solver.batch * solver.Work();
+    return solver.batch.typical() * solver.Work();
   }
   return TypicalCountOf(DomainOf(op)) * ElementCost(op);
 }

@@ -95,7 +95,10 @@ module(
 
 module(
     name = "solvers",
-    deps = ["//third_party:mlir"],
+    deps = [
+        ":size",
+        "//third_party:mlir",
+    ],
 )
 
 precompiled_library(

@@ -51,7 +51,7 @@ Solver::Ports PortsOf(const Solver& solver, StringRef words) {
   for (const StringRef word : llvm::split(words, ' ')) {
     const char kind = word.front();
     if (kind == 'v' && !solver.has_vectors) continue;
-    llvm::SmallVector<int64_t> shape = {solver.batch};
+    Sizes shape = {solver.batch};
     for (const char size : word.drop_front()) {
       shape.push_back(size == 'm'   ? solver.rows
                       : size == 'n' ? solver.columns
@@ -60,7 +60,7 @@ Solver::Ports PortsOf(const Solver& solver, StringRef words) {
     }
     const mlir::Type element =
         kind == 'i' ? mlir::IntegerType::get(solver.element.getContext(), 32) : solver.element;
-    ports.push_back({mlir::RankedTensorType::get(shape, element),
+    ports.push_back({mlir::RankedTensorType::get(SizesRef(shape).encoded(), element),
                      solver.is_complex && (kind == 'z' || kind == 'v')});
   }
   return ports;
@@ -73,10 +73,14 @@ const Signature* FindSignature(mlir::Operation* op) {
   return found == std::end(kSignatures) ? nullptr : found;
 }
 
+SizesRef DimensionsOf(mlir::Value tensor) {
+  return mlir::cast<mlir::RankedTensorType>(tensor.getType()).getShape();
+}
+
 // It is 0 if the tensor has no such dimension.
-int64_t SizeAlong(mlir::Value tensor, int64_t dim) {
-  const auto type = mlir::cast<mlir::RankedTensorType>(tensor.getType());
-  return dim < type.getRank() ? type.getDimSize(dim) : 0;
+Size SizeAlong(mlir::Value tensor, int64_t dim) {
+  const SizesRef sizes = DimensionsOf(tensor);
+  return dim < std::ssize(sizes) ? sizes[dim] : 0;
 }
 
 }  // namespace
@@ -86,13 +90,13 @@ Solver Solver::Of(mlir::Operation* op) {
   Solver solver{.routine = static_cast<Routine>(FindSignature(op) - kSignatures),
                 .element = mlir::cast<mlir::ShapedType>(first.getType()).getElementType(),
                 .batch = SizeAlong(first, 0),
-                .rows = SizeAlong(first, 1)};
+                .rows = SizeAlong(first, 1).fixed()};
   const auto options = op->getAttrOfType<mlir::DictionaryAttr>("options");
   for (auto [name, flag] : OptionsIn(solver)) *flag = options.contains(name);
   const bool is_square = !SignatureOf(solver.routine).results.starts_with("zmn");
-  solver.columns = is_square ? solver.rows : SizeAlong(first, 2);
+  solver.columns = is_square ? solver.rows : SizeAlong(first, 2).fixed();
   solver.steps = solver.routine == Routine::kHouseholderProduct
-                     ? SizeAlong(op->getOperand(0), 2)
+                     ? SizeAlong(op->getOperand(0), 2).fixed()
                      : std::min(solver.rows, solver.columns);
   return solver;
 }
@@ -102,6 +106,13 @@ mlir::LogicalResult Solver::Verify(mlir::Operation* op) {
     return op->emitOpError() << "has no routine " << op->getAttr("routine");
   if (op->getNumOperands() == 0 || op->getNumResults() == 0)
     return op->emitOpError("needs operands and results");
+  auto has_open_matrices = [](mlir::Value tensor) {
+    return !DimensionsOf(tensor).empty() && DimensionsOf(tensor).drop_front().is_open();
+  };
+  if (llvm::any_of(op->getOperands(), has_open_matrices) ||
+      llvm::any_of(op->getResults(), has_open_matrices)) {
+    return op->emitOpError("needs matrices of a fixed size");
+  }
   const Solver solver = Of(op);
   if (op->getAttr("options") != solver.Options())
     return op->emitOpError() << "has unknown options: " << op->getAttr("options");

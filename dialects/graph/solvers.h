@@ -30,6 +30,7 @@
 
 #include <cstdint>
 
+#include "dialects/graph/size.h"
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Operation.h"
@@ -89,8 +90,9 @@ struct Solver {
   Routine routine = Routine::kCholesky;
   mlir::Type element;
   bool is_complex = false;
+  Size batch;  // Only this may be open.
   // The m, n and k of the list above. A square matrix has its size in all three.
-  int64_t batch = 0, rows = 0, columns = 0, steps = 0;
+  int64_t rows = 0, columns = 0, steps = 0;
   TriangularSystem system;
   bool has_vectors = false;
 };

@@ -118,6 +118,7 @@ module(
         ":dot_products",
         ":elements",
         ":schedule",
+        ":size_arguments",
         ":tiling",
         ":vectors",
         "//compiler:target",
@@ -126,6 +127,14 @@ module(
         "//dialects:assertion",
         "//dialects/plan:ops",
         "//runtime:device",
+    ],
+)
+
+module(
+    name = "size_arguments",
+    deps = [
+        "//compiler/codegen:kernel_builder",
+        "//dialects/plan:ops",
     ],
 )
 

@@ -6,6 +6,7 @@
 #include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/kernel.h"
 #include "compiler/codegen/accumulator.h"
+#include "compiler/codegen/arithmetic.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/loop_nest.h"
 
@@ -20,30 +21,41 @@ class ColumnEmitter {
         schedule_(schedule),
         reduce_(schedule.reduce),
         minor_(schedule.minor),
-        input_(graph::ShapeOf(reduce_.getInputs()[0])),
+        input_(graph::SizesOf(reduce_.getInputs()[0])),
         rows_(LoopRun::Over(ReducedOrder(reduce_), input_)),
         accumulator_(reduce_.getCombiner(), rows_.size) {}
 
   void Emit() {
-    const graph::ShapeRef shape = graph::ShapeOf(reduce_.getResult(0));
-    const int64_t columns = shape[minor_];
+    const SizesRef shape = graph::SizesOf(reduce_.getResult(0));
+    const Size columns = shape[minor_];
     const int64_t stretch = schedule_.stretch;
+    const int lanes = 2 * kernel_.lanes();
     for (DType dtype : accumulator_.CarriedTypes())
       sums_.push_back(kernel_.builder().Scratch(dtype, stretch));
     const graph::Shape order = graph::Join(graph::OtherDims(shape.size(), minor_), minor_);
-    graph::Shape items = graph::Pick(shape, order);
-    items.back() = llvm::divideCeil(columns, stretch);
-    kernel_.ForEachItem(items, TotalCost(kernel_.body()), [&](PointRef item) {
+    Sizes items = graph::Pick(shape, order);
+    items.back() = CeilDiv(columns, stretch);
+    kernel_.ForEachItem(items, kernel_.CostOfBody(graph::Product(items)), [&](PointRef item) {
       point_ = graph::Pick(item, graph::InversePermutation(order));
-      InBlock(indices_, columns, stretch, item.back(),
-              [&](const Index& first, int length) { EmitStretch(first, length); });
+      if (columns.is_open()) {
+        const Index first = item.back() * stretch;
+        const Val count = Min(columns - indices_.Emit(first), stretch);
+        return EmitStretch(first, [&](VectorBody body) {
+          indices_.CoverWithVectors(count, stretch, lanes, body);
+        });
+      }
+      InBlock(indices_, columns.fixed(), stretch, item.back(), [&](const Index& first, int length) {
+        EmitStretch(first, [&](VectorBody body) { indices_.ForVectors(length, lanes, body); });
+      });
     });
   }
 
  private:
-  void EmitStretch(const Index& first, int length) {
-    auto along = [&](llvm::function_ref<void(const Index&)> body) {
-      indices_.ForVectors(length, 2 * kernel_.lanes(), [&](const Index& at) {
+  using VectorBody = llvm::function_ref<void(const Index&)>;
+
+  void EmitStretch(const Index& first, llvm::function_ref<void(VectorBody)> for_vectors) {
+    auto along = [&](VectorBody body) {
+      for_vectors([&](const Index& at) {
         point_[minor_] = first + at;
         body(at);
       });
@@ -55,11 +67,19 @@ class ColumnEmitter {
       along([&](const Index& at) {
         Vals sums = Load(at);
         Point inner = UnreducedPoint(reduce_, point_);
-        for (int row = 0; row < height; ++row) {
+        auto terms_of = [&](int row) {
           PlaceRun(rows_, top + row, input_, inner);
-          sums = accumulator_.Add(sums, elements.EvaluateAll(reduce_.getInputs(), inner, 1));
+          return elements.EvaluateAll(reduce_.getInputs(), inner, 1);
+        };
+        if (rows_.size.is_fixed()) {
+          for (int row = 0; row < height; ++row) sums = accumulator_.Add(sums, terms_of(row));
+          return Store(at, sums);
         }
-        Store(at, sums);
+        // Every open sum is compensated, which is cheap if it is once for all these rows.
+        Vals group = terms_of(0);
+        for (int row = 1; row < height; ++row)
+          group = EmitCombiner(reduce_.getCombiner(), group, terms_of(row));
+        Store(at, accumulator_.Add(sums, group));
       });
     });
     along([&](const Index& at) {
@@ -79,7 +99,7 @@ class ColumnEmitter {
   const ColumnSchedule& schedule_;
   graph::ReduceOp reduce_;
   int64_t minor_;
-  graph::ShapeRef input_;
+  SizesRef input_;
   LoopRun rows_;
   Accumulator accumulator_;
   llvm::SmallVector<Pointer> sums_;

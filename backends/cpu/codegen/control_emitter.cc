@@ -30,6 +30,7 @@ class Emitter : public ControlEmitter {
   struct Callee {
     ir::LLVMFuncOp function;
     int64_t work_items;
+    Sizes sizes;
     std::optional<int64_t> scratch_offset;
   };
 
@@ -46,10 +47,15 @@ class Emitter : public ControlEmitter {
         llvm::map_to_vector(operands, [&](const Place* place) { return AddressOf(*place); });
     if (callee.scratch_offset)
       pointers.push_back(InBuffer(scratch_buffer(), *callee.scratch_offset));
-    const Pointer list = builder_.Scratch(DType::kU64, std::ssize(pointers));
+    const Pointer list =
+        builder_.Scratch(DType::kU64, std::ssize(pointers) + std::ssize(callee.sizes));
     for (auto [slot, pointer] : llvm::enumerate(pointers)) {
       ir::StoreOp::create(builder_.ops(), builder_.location(), pointer.address,
                           builder_.Advance(list, builder_.Integer(slot)).address);
+    }
+    for (auto [number, size] : llvm::enumerate(callee.sizes)) {
+      builder_.Store(builder_.Advance(list, builder_.Integer(pointers.size() + number)),
+                     builder_.Emit(size, DType::kU64));
     }
     ir::CallOp::create(builder_.ops(), builder_.location(), callee.function,
                        mlir::ValueRange{list.address, builder_.Integer(0).value,
@@ -78,8 +84,11 @@ class Emitter : public ControlEmitter {
     Kernel kernel(part, /*index=*/0, cpu_, schedule);
     std::visit([&](const auto& method) { cpu::Emit(kernel, method); }, schedule.method);
 
-    Callee callee{Adopt(*kernel.builder().Finish(), part.getSymName()), kernel.work_items()};
-    if (kernel.scratch_bytes() > 0) callee.scratch_offset = ClaimScratch(kernel.scratch_bytes());
+    const Code::Kernel& launch = kernel.launch();
+    Callee callee{Adopt(*kernel.builder().Finish(), part.getSymName()), launch.work_items.fixed(),
+                  launch.sizes};
+    if (launch.scratch_bytes != 0)
+      callee.scratch_offset = ClaimScratch(launch.scratch_bytes.fixed());
     // Inlined, the arrays of several parts could together overflow the stack.
     callee.function.setAlwaysInline(OperationsIn(part) <= kMostInlinedOperations &&
                                     callee.function.getOps<ir::AllocaOp>().empty());
@@ -114,9 +123,12 @@ mlir::OwningOpRef<mlir::ModuleOp> EmitControl(plan::KernelOp op, const Descripti
   KernelBuilder builder(
       mlir::UnknownLoc::get(op.getContext()), op.getSymName(),
       {Parameter::kPointer, Parameter::kInteger, Parameter::kInteger, Parameter::kPointer});
+  SizeArguments sizes(op, builder);
   Emitter emitter(op, builder, cpu);
   emitter.Emit();
   described.scratch_bytes = emitter.scratch_bytes();
+  described.sizes = sizes.symbols();
+  if (described.scratch_bytes != 0) sizes.LeaveSlotForScratch();
   return builder.Finish();
 }
 

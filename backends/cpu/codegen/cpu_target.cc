@@ -136,10 +136,7 @@ class CpuTarget : public Target {
     const Schedule schedule = ChooseSchedule(op, cpu_, reader);
     Kernel kernel(op, index, cpu_, schedule);
     std::visit([&](const auto& method) { Emit(kernel, method); }, schedule.method);
-    described.work_items = kernel.work_items();
-    described.grain = kernel.grain();
-    described.scratch_bytes = kernel.scratch_bytes();
-    described.phases = kernel.phases();
+    described = kernel.launch();
     return kernel.builder().Finish();
   }
 
@@ -151,7 +148,7 @@ class CpuTarget : public Target {
 
   // The queries lie in the lanes, so a single one is better off with reductions.
   bool HasAttention(const AttentionSizes& sizes) const {
-    return sizes.element.isF32() && sizes.queries > 1 &&
+    return sizes.element.isF32() && sizes.queries.most() > 1 &&
            AttentionFitsStack(sizes.key_width, sizes.value_width, sizes.has_gradient, cpu_);
   }
 

@@ -26,6 +26,15 @@ struct Description {
     return vector_bytes / static_cast<int>(std::min<int64_t>(element_bytes, 4));
   }
 
+  // AVX2 can mask its accesses only to elements of 32 and 64 bits, and NEON to none.
+  int64_t LeastMaskedBytes() const {
+    if (family != Family::kX86) return INT64_MAX;
+    return vector_bytes == 64 ? 1 : 4;
+  }
+
+  // No cache would keep a result of this size.
+  int64_t LeastStreamedBytes() const { return l3_bytes / 2; }
+
   // A contraction's register tile is kTileRows by this many columns. Its accumulators, one row of
   // the column operand and one broadcast element fill the registers.
   int TileColumns(int64_t element_bytes) const {

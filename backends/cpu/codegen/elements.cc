@@ -20,7 +20,8 @@ int64_t MinorDim(mlir::Value value) { return graph::IterationOrder(graph::TypeOf
 
 }  // namespace
 
-Streams StreamsOf(const KernelMemory& memory, KernelBuilder& builder, graph::ShapeRef streamed) {
+Streams StreamsOf(const KernelMemory& memory, KernelBuilder& builder, graph::ShapeRef streamed,
+                  const Description& cpu) {
   Streams streams;
   for (auto [result, place] : llvm::enumerate(memory.results)) {
     std::optional<Val>& is_fresh = streams.emplace_back();
@@ -29,6 +30,8 @@ Streams StreamsOf(const KernelMemory& memory, KernelBuilder& builder, graph::Sha
     is_fresh = builder.Integer(1, DType::kBool);
     for (const Pointer& argument : memory.arguments)
       is_fresh = *is_fresh & NotEqual(builder.AddressOf(argument), builder.AddressOf(place));
+    const Size bytes = graph::StorageSize(graph::TypeOf(memory.body->back().getOperand(result)));
+    if (bytes.is_open()) is_fresh = *is_fresh & (builder.Emit(bytes) >= cpu.LeastStreamedBytes());
   }
   return streams;
 }
@@ -55,37 +58,50 @@ void Elements::FinishInterleaved(llvm::ArrayRef<Point> points) {
 Vals Elements::Compute(mlir::Operation* op, PointRef point) {
   const llvm::SaveAndRestore in_gather(is_in_gather_,
                                        is_in_gather_ || mlir::isa<graph::GatherOp>(op));
-  if (!llvm::is_contained(costly_, op)) return PointerElements::Compute(op, point);
+  if (!costly_.contains(op)) return PointerElements::Compute(op, point);
   const mlir::Value value = op->getResult(0);
-  const int64_t minor = MinorDim(value), length = graph::ShapeOf(value)[minor];
+  const int64_t minor = MinorDim(value), room = costly_[op];
+  const Size length = graph::SizesOf(value)[minor];
   Point row(point);
   row[minor] = 0;
   if (LanesOf(row) > 1 || indices_.ScopeOf(row, floor_) == indices_.builder().block())
     return PointerElements::Compute(op, point);
+  KernelBuilder& builder = indices_.builder();
+  const bool always_fits = length.most() <= room;
   if (!kept_.contains(op)) {
-    const KernelBuilder::Hoist hoist(indices_.builder(), indices_.ScopeOf(row, floor_));
-    const Pointer elements = indices_.builder().Scratch(DTypeOf(value), length);
+    const KernelBuilder::Hoist hoist(builder, indices_.ScopeOf(row, floor_));
+    const Pointer elements = builder.Scratch(DTypeOf(value), room);
     Point along = row;
-    indices_.ForVectors(length, 2 * lanes_, [&](const Index& at) {
-      along[minor] = at;
-      indices_.Store(elements, at, PointerElements::Compute(op, along)[0]);
-    });
+    // A partial vector costs as much as a whole one.
+    const int lanes = (length % (2 * lanes_)).is_fixed() ? 2 * lanes_ : lanes_;
+    auto fill = [&] {
+      indices_.CoverWithVectors(length, lanes, [&](const Index& at) {
+        along[minor] = at;
+        indices_.Store(elements, at, PointerElements::Compute(op, along)[0]);
+      });
+    };
+    always_fits ? fill() : builder.When(builder.Emit(length) <= room, fill);
     kept_[op] = {row, elements};
   }
   if (kept_[op].row != row) return PointerElements::Compute(op, point);
-  return {indices_.Load(kept_[op].elements, point[minor])};
+  auto load = [&] { return Vals{indices_.Load(kept_[op].elements, point[minor])}; };
+  if (always_fits) return load();
+  auto compute = [&] {
+    return Vals{Splat(PointerElements::Compute(op, point)[0], LanesOf(point))};
+  };
+  return builder.If(builder.Emit(length) <= room, load, compute);
 }
 
 Vals Elements::Reduce(graph::ReduceOp reduce, PointRef point) {
   if (const int rows = RowsInVector(reduce, point, lanes_); rows > 1)
     return ReduceNarrowRows(*this, indices_, reduce, point, rows);
-  const graph::ShapeRef shape = graph::ShapeOf(reduce.getInputs()[0]);
+  const SizesRef shape = graph::SizesOf(reduce.getInputs()[0]);
   const LoopRun run = LoopRun::Over(ReducedOrder(reduce), shape);
-  if (!unrolls_reductions_ || run.size > kLongestUnrolled)
+  if (!unrolls_reductions_ || run.size.is_open() || run.size.fixed() > kLongestUnrolled)
     return PointerElements::Reduce(reduce, point);
   Vals sums = EvaluateAll(reduce.getInits(), {}, LanesOf(point));
   Point inner = UnreducedPoint(reduce, point);
-  for (int64_t position = 0; position < run.size; ++position) {
+  for (int64_t position = 0; position < run.size.fixed(); ++position) {
     PlaceRun(run, position, shape, inner);
     sums = EmitCombiner(reduce.getCombiner(), sums,
                         EvaluateAll(reduce.getInputs(), inner, LanesOf(point)));
@@ -97,12 +113,12 @@ Vals Elements::Reduce(graph::ReduceOp reduce, PointRef point) {
 Val Elements::Load(const Access& argument) {
   const Index offset = OffsetOf(argument);
   if (offset.ConsecutiveFrom() && far_.erase(argument.value)) {
-    const int64_t row = graph::ShapeOf(argument.value)[MinorDim(argument.value)];
-    PrefetchLines(indices_, memory_.Of(argument.value), offset + std::max(row, kLeastAhead));
+    const Size row = graph::SizesOf(argument.value)[MinorDim(argument.value)];
+    PrefetchLines(indices_, memory_.Of(argument.value), offset + MaxSize(row, kLeastAhead));
   }
   const int lanes = offset.lanes();
-  if (lanes < kFewestLanes) return PointerElements::Load(argument);
-  const int64_t stride = offset.FactorOf(indices_.Lane(lanes).AsAtom()).value_or(0);
+  if (lanes < kFewestLanes || indices_.IsPartial(offset)) return PointerElements::Load(argument);
+  const Size stride = offset.FactorOf(indices_.Lane(lanes).AsAtom()).value_or(0);
   const Index first = offset - indices_.Lane(lanes) * stride;
   if (first.lanes() > 1 && is_in_gather_)
     return LookUp(indices_, memory_.Of(argument.value), offset);
@@ -111,8 +127,9 @@ Val Elements::Load(const Access& argument) {
       return *nearby;
   }
   // That takes a shuffle for each vector that the lanes span, in place of a load for each lane.
-  if (first.lanes() == 1 && lanes <= lanes_ && stride > 2 && stride <= lanes / 2)
-    return LoadStrided(indices_, memory_.Of(argument.value), first, stride, lanes);
+  if (first.lanes() == 1 && lanes <= lanes_ && stride.is_fixed() && stride.fixed() > 2 &&
+      stride.fixed() <= lanes / 2)
+    return LoadStrided(indices_, memory_.Of(argument.value), first, stride.fixed(), lanes);
   return PointerElements::Load(argument);
 }
 

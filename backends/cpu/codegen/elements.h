@@ -13,9 +13,11 @@
 namespace modelc::cpu {
 
 // For each result that the schedule stores past the caches, whether this launch should do so.
+// One of open size is streamed only in the runs in which it is large.
 using Streams = llvm::SmallVector<std::optional<Val>>;
 
-Streams StreamsOf(const KernelMemory& memory, KernelBuilder& builder, graph::ShapeRef streamed);
+Streams StreamsOf(const KernelMemory& memory, KernelBuilder& builder, graph::ShapeRef streamed,
+                  const Description& cpu);
 
 class Elements : public PointerElements {
  public:
@@ -58,7 +60,7 @@ class Elements : public PointerElements {
   bool unrolls_reductions_ = false;
   bool is_in_gather_ = false;
   llvm::SmallVector<Vals> held_;  // What FinishInterleaved has yet to store, for each result.
-  llvm::SmallVector<mlir::Operation*> costly_;
+  llvm::SmallDenseMap<mlir::Operation*, int64_t> costly_;  // As RowPasses::kept.
   llvm::SmallDenseMap<mlir::Operation*, KeptRow> kept_;
   llvm::SmallDenseSet<mlir::Value> far_;  // Arguments whose next row is still to be fetched.
 };

@@ -6,7 +6,6 @@
 
 #include "compiler/codegen/fft_emitter.h"
 
-#include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/fft_prefetcher.h"
 #include "backends/cpu/codegen/fft_schedule.h"
 #include "backends/cpu/codegen/kernel.h"
@@ -51,8 +50,9 @@ class LanesEmitter : public FftEmitter {
         tile_(builder_.Scratch(lines.dtype, lines.copies * tile_places_ * 2 * lanes_)) {}
 
   void Emit() {
-    const int64_t tiles = llvm::divideCeil(lines_.side_by_side.size, lanes_);
-    kernel_.ForEachItem({lines_.groups.size, tiles}, TotalCost(kernel_.body()), [&](PointRef item) {
+    const Size tiles = CeilDiv(lines_.side_by_side.size, lanes_);
+    const Kernel::Cost cost = kernel_.CostOfBody(lines_.groups.size * tiles);
+    kernel_.ForEachItem({lines_.groups.size, tiles}, cost, [&](PointRef item) {
       lines_.reads_rows ? ReadRows(item[0], item[1]) : ReadColumns(item[0], item[1]);
       item_ = Point(item);
       const int copy = Transform();
@@ -109,30 +109,28 @@ class LanesEmitter : public FftEmitter {
   }
 
   void ReadColumns(const Index& group, const Index& tile) {
-    InBlock(indices_, lines_.side_by_side.size, lanes_, tile, [&](const Index& first, int width) {
+    indices_.InVector(lines_.side_by_side.size, lanes_, tile, [&](const Index& columns) {
       indices_.For(lines_.taken, [&](const Index& position) {
-        Store({0, 0, places_.Before(position)},
-              Take(lines_.PointOf(group, first + indices_.Lane(width), position)));
+        Store({0, 0, places_.Before(position)}, Take(lines_.PointOf(group, columns, position)));
       });
     });
   }
 
   void WriteColumns(const Index& group, const Index& tile, int copy) {
     const Pointer places = PlacesAfter();
-    InBlock(indices_, lines_.side_by_side.size, lanes_, tile, [&](const Index& first, int width) {
+    indices_.InVector(lines_.side_by_side.size, lanes_, tile, [&](const Index& columns) {
       indices_.For(lines_.given, [&](const Index& position) {
-        GiveLanes(lines_.PointOf(group, first + indices_.Lane(width), position),
-                  {copy, 0, PlaceOf(places, position)});
+        GiveLanes(lines_.PointOf(group, columns, position), {copy, 0, PlaceOf(places, position)});
       });
     });
   }
 
   // Lanes beyond the last line repeat it.
   void ReadRows(const Index& group, const Index& tile) {
-    const int64_t count = lines_.side_by_side.size;
+    const Size count = lines_.side_by_side.size;
     indices_.For(lanes_, [&](const Index& row) {
       Index line = tile * lanes_ + row;
-      if (line.max() >= count) line = indices_.BindClamped(indices_.Emit(line), count);
+      if (!SurelyLess(line.max(), count)) line = indices_.BindClamped(indices_.Emit(line), count);
       indices_.ForBlocks(lines_.taken, lanes_, [&](const Index& first, int width) {
         Store({0, 0, places_.Before(first + row)},
               Take(lines_.PointOf(group, line, first + indices_.Lane(width))));
@@ -191,7 +189,8 @@ class LanesEmitter : public FftEmitter {
     for (int64_t position = 0; position < tile_positions_; ++position) {
       table.elements<int32_t>()[position] =
           (position < lines_.points ? places_.After(position) : places_.Before(position))
-              .constant();
+              .constant()
+              .fixed();
     }
     return builder_.TableOf(table);
   }

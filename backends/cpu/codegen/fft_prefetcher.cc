@@ -24,7 +24,7 @@ void FftPrefetcher::FetchOperands(const Index& trip, int64_t trips) const {
   graph::FftOp op = lines_.op;
   IndexSpace& space = kernel_.indices().space();
   const mlir::Value operand = op.getOperand(0);
-  const Index position = space.Variable(graph::ShapeOf(operand)[op.getDim()]);
+  const Index position = space.Variable(graph::SizesOf(operand)[op.getDim()]);
   llvm::SmallVector<Access> pending;
   for (mlir::Value input : op.getInputs()) pending.push_back({input, TilePoint(position)});
   llvm::SmallDenseSet<mlir::Value> seen;
@@ -32,7 +32,8 @@ void FftPrefetcher::FetchOperands(const Index& trip, int64_t trips) const {
     const Access access = pending.pop_back_val();
     if (!seen.insert(access.value).second) continue;
     mlir::Operation* producer = access.value.getDefiningOp();
-    if (!producer && graph::CountOf(access.value) >= graph::CountOf(operand)) {
+    if (!producer &&
+        SurelyAtMost(graph::ElementCount(operand), graph::ElementCount(access.value))) {
       Fetch(kernel_.MemoryOf(access.value), OffsetOf(access), position, lines_.reads_rows, trip,
             trips);
     } else if (producer && (IsMove(producer) || mlir::isa<graph::Elementwise>(producer))) {
@@ -43,12 +44,12 @@ void FftPrefetcher::FetchOperands(const Index& trip, int64_t trips) const {
 
 void FftPrefetcher::FetchResults(const Index& trip, int64_t trips) const {
   // Such results are best stored past the caches, which pairs never are.
-  if (!lines_.pairing &&
-      graph::StorageBytes(graph::TypeOf(DomainOf(kernel_.body()))) >= kernel_.cpu().l3_bytes / 2)
+  if (!lines_.pairing && graph::TypicalBytes(graph::TypeOf(DomainOf(kernel_.body()))) >=
+                             kernel_.cpu().LeastStreamedBytes())
     return;
   graph::FftOp op = lines_.op;
   const Index position =
-      kernel_.indices().space().Variable(graph::ShapeOf(op.getResult(0))[op.getDim()]);
+      kernel_.indices().space().Variable(graph::SizesOf(op.getResult(0))[op.getDim()]);
   const Index offset =
       OffsetOf({DomainOf(kernel_.body()), lines_.DomainPoint(TilePoint(position))});
   for (const Pointer& memory : kernel_.results())
@@ -65,11 +66,12 @@ void FftPrefetcher::Fetch(Pointer memory, const Index& offset, const Index& posi
   const Atom *along = position.AsAtom(), *across = line_.AsAtom();
   if (!along || !across) return;
   if (!in_rows) std::swap(along, across);
-  const int64_t step =
-      std::max<int64_t>(std::abs(offset.FirstStep(along)), 1) * SizeOf(memory.dtype);
+  const Size stride = offset.FirstStep(along);
+  if (stride.is_open()) return;
+  const int64_t step = std::max<int64_t>(std::abs(stride.fixed()), 1) * SizeOf(memory.dtype);
   const int64_t piece = std::max<int64_t>(kCacheLineBytes / step, 1);
-  const int64_t pieces = llvm::divideCeil(along->size, piece);
-  const int64_t share = llvm::divideCeil(pieces * across->size, trips);
+  const int64_t pieces = llvm::divideCeil(along->size.fixed(), piece);
+  const int64_t share = llvm::divideCeil(pieces * across->size.fixed(), trips);
   if (share > kMostPerTrip) return;
   for (int64_t own = 0; own < share; ++own) {
     // These divisions are by powers of two, unless columns have gaps.

@@ -36,7 +36,7 @@ FftTile::FftTile(const FftLines& lines, const FftSchedule& schedule)
     : places(lines.points, schedule.largest_radix, /*odd_strides=*/lines.points % kEvenPoints == 0),
       positions(llvm::alignTo(lines.points + lines.is_packed,
                               lines.reads_rows || lines.writes_rows ? schedule.lanes : 1)),
-      size(places.Before(positions - 1).constant() + 1) {
+      size(places.Before(positions - 1).constant().fixed() + 1) {
   if (TileBytes(lines, size, schedule.lanes) <= kMaxScratchBytes) return;
   places = FftPlaces(lines.points, schedule.largest_radix, /*odd_strides=*/false);
   size = positions;
@@ -52,7 +52,7 @@ FftSchedule ChooseForFft(mlir::Block& body, const Description& cpu, Chooser& cho
     return TileBytes(lines, FftTile(lines, {lanes, schedule.largest_radix}).size, lanes);
   };
   int most = std::min<int64_t>(cpu.vector_bytes / SizeOf(lines.dtype),
-                               llvm::PowerOf2Ceil(lines.side_by_side.size));
+                               llvm::PowerOf2Ceil(LikelyLength(lines.side_by_side.size)));
   while (most > 1 && bytes_with(most) > kMaxScratchBytes) most /= 2;
   // Rows do better with narrower vectors if their squares would be half empty, or their tile well
   // beyond the first cache. Columns gain more from whole cache lines.

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/codegen/blocks.h"
 #include "compiler/constants.h"
+#include "compiler/indexing/loop_nest.h"
 #include "mlir/IR/Matchers.h"
 #include "runtime/device.h"
 
@@ -53,6 +54,7 @@ Kernel::Kernel(plan::KernelOp op, uint32_t index, const Description& cpu, const 
       builder_(
           mlir::UnknownLoc::get(op.getContext()), op.getSymName(),
           {Parameter::kPointer, Parameter::kInteger, Parameter::kInteger, Parameter::kPointer}),
+      sizes_(op, builder_),
       indices_(builder_),
       memory_(
           body(),
@@ -62,13 +64,16 @@ Kernel::Kernel(plan::KernelOp op, uint32_t index, const Description& cpu, const 
           },
           builder_.PointerParameter(kStatus, DType::kU32), AssertionStatus(index)),
       lanes_(NativeLanes(body(), cpu)),
-      streams_(StreamsOf(memory_, builder_, schedule.streamed_results)) {}
+      streams_(StreamsOf(memory_, builder_, schedule.streamed_results, cpu)),
+      launch_{.work_items = 0, .sizes = sizes_.symbols()} {
+  indices_.UseMasksFrom(cpu.LeastMaskedBytes());
+}
 
 void Kernel::PrefetchEpilogue(mlir::Value source, PointRef point) {
   auto prefetch = [&](Pointer memory, const Access& access) {
     const Index offset = OffsetOf(access);
     if (offset.ConsecutiveFrom() && indices_.IsBound(offset) &&
-        graph::CountOf(access.value) >= graph::CountOf(source))
+        SurelyAtMost(graph::ElementCount(source), graph::ElementCount(access.value)))
       PrefetchLines(indices_, memory, offset);
   };
   const Point moved = EpiloguePoint(source, point);
@@ -76,24 +81,36 @@ void Kernel::PrefetchEpilogue(mlir::Value source, PointRef point) {
     if (!access.value.getDefiningOp()) prefetch(MemoryOf(access.value), access);
   }
   for (auto [memory, streams] : llvm::zip(results(), streams_)) {
-    if (!streams) prefetch(memory, {DomainOf(body()), moved});
+    auto fetch = [&] { prefetch(memory, {DomainOf(body()), moved}); };
+    if (!streams) {
+      fetch();
+    } else if (graph::IsOpen(source)) {
+      builder_.When(~*streams, fetch);
+    }
   }
 }
 
-void Kernel::ForEachItem(graph::ShapeRef shape, double cost,
-                         llvm::function_ref<void(PointRef)> body) {
-  EmitItems(graph::Product(shape), cost, [&](Val begin, Val end) {
-    indices_.For(begin, end, work_items_,
-                 [&](const Index& item) { body(Delinearize(item, shape)); });
+Kernel::Cost Kernel::CostOfBody(Size items) {
+  Size elements = graph::ElementCount(DomainOf(body()));
+  for (graph::ReduceOp reduce : body().getOps<graph::ReduceOp>())
+    elements += graph::ElementCount(reduce.getInputs()[0]);
+  return {TotalCost(body()), elements / items};
+}
+
+void Kernel::ForEachItem(SizesRef shape, Cost cost, llvm::function_ref<void(PointRef)> body) {
+  const Size count = graph::Product(shape);
+  EmitItems(count, cost, [&](Val begin, Val end) {
+    indices_.For(begin, end, count, [&](const Index& item) { body(Delinearize(item, shape)); });
   });
 }
 
-void Kernel::ForEachRange(graph::ShapeRef shape, double cost,
+void Kernel::ForEachRange(SizesRef shape, Cost cost,
                           llvm::function_ref<void(PointRef, Val, Val)> body) {
-  const int64_t length = shape.back();
-  EmitItems(graph::Product(shape), cost, [&](Val begin, Val end) {
+  const Size length = shape.back(), ranges = graph::Product(shape.drop_back());
+  EmitItems(ranges * length, cost, [&](Val begin, Val end) {
+    if (ranges == 1 && length.is_open()) return body(Point(shape.size() - 1), begin, end);
     const Val last = Select(begin < end, (end + (length - 1)) / length, 0);
-    indices_.For(begin / length, last, work_items_ / length, [&](const Index& range) {
+    indices_.For(begin / length, last, ranges, [&](const Index& range) {
       const Val first = indices_.Emit(range * length);
       const Point outer = Delinearize(range, shape.drop_back());
       if (length == 1) return body(outer, first.Like(0), first.Like(1));
@@ -102,46 +119,91 @@ void Kernel::ForEachRange(graph::ShapeRef shape, double cost,
   });
 }
 
-void Kernel::EmitItems(int64_t count, double cost, llvm::function_ref<void(Val, Val)> loop) {
-  work_items_ = count;
-  grain_ = std::ceil(std::min(cpu_.grain_cost / std::max(cost, 1.0), 1.0) * work_items_);
-  loop(builder_.IntegerParameter(kBegin), builder_.IntegerParameter(kEnd));
-  if (llvm::any_of(streams_, [](const auto& flag) { return flag.has_value(); })) builder_.Fence();
+Size Kernel::GrainOf(Size items, Cost cost) const {
+  const double share = cpu_.grain_cost / std::max(cost.typical, 1.0);
+  if (items.is_fixed() && cost.per_item.is_fixed())
+    return static_cast<int64_t>(std::ceil(std::min(share, 1.0) * items.fixed()));
+  // The cost of a grain, in the units of `per_item`.
+  const double worth = share * items.typical() * std::max<int64_t>(cost.per_item.typical(), 1);
+  const auto units = static_cast<int64_t>(std::clamp<double>(worth, 1, graph::kMaxElements));
+  return (units - 1) / MaxSize(cost.per_item, 1) + 1;
 }
 
-void Kernel::AddPhases(int64_t rounds, int64_t items, double cost,
+void Kernel::EmitItems(Size count, Cost cost, llvm::function_ref<void(Val, Val)> loop) {
+  launch_.work_items = count;
+  launch_.grain = GrainOf(count, cost);
+  loop(builder_.IntegerParameter(kBegin), builder_.IntegerParameter(kEnd));
+  const auto flags =
+      llvm::filter_to_vector(streams_, [](const auto& flag) { return flag.has_value(); });
+  if (flags.empty()) return;
+  if (!graph::IsOpen(DomainOf(body()))) return builder_.Fence();
+  Val has_streamed = builder_.Zero(DType::kBool);
+  for (const std::optional<Val>& flag : flags) has_streamed = has_streamed | *flag;
+  builder_.When(has_streamed, [&] { builder_.Fence(); });
+}
+
+void Kernel::AddPhases(int64_t rounds, Size items, Cost cost,
                        llvm::function_ref<void(Val round, Val begin, Val end)> body) {
-  const int64_t count = rounds * items;
+  const Size count = rounds * items;
   auto own = [&](int parameter) {
-    return Min(Max(builder_.IntegerParameter(parameter) - work_items_, 0), count);
+    return Min(Max(builder_.IntegerParameter(parameter) - launch_.work_items, 0), count);
   };
   const Val begin = own(kBegin), end = own(kEnd);
   builder_.When(begin < end, [&] {
+    if (rounds == 1 && items.is_open()) return body(begin.Like(0), begin, end);
     builder_.For(begin / items, (end - 1) / items + 1, {}, [&](Val round, const Vals& none) {
       body(round, Max(begin - round * items, 0), Min(end - round * items, items));
       return none;
     });
   });
-  const uint64_t grain = std::ceil(std::min(cpu_.grain_cost / std::max(cost, 1.0), 1.0) * items);
-  phases_.insert(phases_.end(), rounds,
-                 {static_cast<uint64_t>(items), grain, cost / cpu_.grain_cost});
-  work_items_ += count;
-  grain_ = phases_.front().grain;
+  launch_.phases.insert(launch_.phases.end(), rounds,
+                        {items, GrainOf(items, cost), cost.typical / cpu_.grain_cost});
+  launch_.work_items += count;
+  launch_.grain = launch_.phases.front().grain;
 }
 
-void Kernel::AddPhase(int64_t items, double cost, llvm::function_ref<void(const Index&)> body) {
+void Kernel::AddPhase(Size items, Cost cost, llvm::function_ref<void(const Index&)> body) {
   AddPhases(1, items, cost,
             [&](Val, Val begin, Val end) { indices_.For(begin, end, items, body); });
 }
 
-Pointer Kernel::AllocateScratch(DType dtype, int64_t count) {
-  constexpr int64_t kCacheLine = 64;
+Pointer Kernel::AllocateScratch(DType dtype, Size count) {
   const Pointer bytes =
       builder_.LoadPointer(builder_.PointerParameter(kBuffers, DType::kU64),
                            memory_.arguments.size() + memory_.results.size(), DType::kU8);
-  const Pointer start = builder_.Advance(bytes, builder_.Integer(scratch_bytes_));
-  scratch_bytes_ += llvm::alignTo(count * SizeOf(dtype), kCacheLine);
+  const Pointer start = builder_.Advance(bytes, builder_.Emit(launch_.scratch_bytes));
+  launch_.scratch_bytes += RoundUp(count * SizeOf(dtype), kCacheLineBytes);
+  if (launch_.scratch_bytes != 0) sizes_.LeaveSlotForScratch();
   return {start.address, dtype};
+}
+
+// Each version numbers its work items from 0, since the other one then has none.
+void Kernel::IfLess(Size a, Size b, llvm::function_ref<void()> if_less,
+                    llvm::function_ref<void()> otherwise) {
+  if (SurelyLess(a, b)) return if_less();
+  if (SurelyAtMost(b, a)) return otherwise();
+  const Code::Kernel before = launch_;
+  Code::Kernel first, second;
+  auto emit = [&](llvm::function_ref<void()> version, Code::Kernel& own) {
+    version();
+    own = std::exchange(launch_, before);
+  };
+  builder_.When(
+      builder_.Emit(a) < b, [&] { emit(if_less, first); }, [&] { emit(otherwise, second); });
+
+  auto either = [&](Size yes, Size no) { return modelc::IfLess(a, b, yes, no); };
+  launch_.work_items = either(first.work_items, second.work_items);
+  launch_.grain = MaxSize(either(first.grain, second.grain), 1);
+  launch_.scratch_bytes = either(first.scratch_bytes, second.scratch_bytes);
+  if (first.phases.empty() && second.phases.empty()) return;
+  for (Code::Kernel* version : {&first, &second}) {
+    if (version->phases.empty()) version->phases = {{version->work_items, version->grain}};
+    for (Code::Phase phase : version->phases) {
+      phase.work_items =
+          version == &first ? either(phase.work_items, 0) : either(0, phase.work_items);
+      launch_.phases.push_back(phase);
+    }
+  }
 }
 
 }  // namespace modelc::cpu

@@ -29,44 +29,54 @@ void Emit(Kernel& kernel, const LoopSchedule& schedule) {
   const LoopRun& inner = nest.runs.back();
   const size_t outer_runs = nest.parallel_runs.value_or(nest.runs.size() - 1);
 
-  const int64_t vectors = inner.size / lanes, tail = inner.size % lanes;
+  const Size vectors = inner.size / lanes;
   const int64_t chunk = schedule.vectors_per_item;
-  const int64_t chunks = std::max<int64_t>(llvm::divideCeil(vectors, chunk), 1);
-  graph::Shape items;
+  const Size chunks = nest.parallel_runs ? 1 : MaxSize(CeilDiv(vectors, chunk), 1);
+  Sizes items;
   for (size_t run = 0; run < outer_runs; ++run) items.push_back(nest.runs[run].size);
-  if (chunks > 1 || items.empty()) items.push_back(chunks);
+  if (chunks != 1 || items.empty()) items.push_back(chunks);
+  // An open row is often a single chunk. So the quick loop over the last items goes down the rows.
+  const bool walks_down = chunks.is_open() && items.size() > 1;
+  if (walks_down) std::swap(items.back(), items[items.size() - 2]);
 
   IndexEmitter& indices = kernel.indices();
   Elements elements = kernel.NewElementEmitter();
-  if (inner.size * unrolled.size >= kLongRun && FillsLines(domain)) elements.ExpectStoresInOrder();
+  if ((inner.size * unrolled.size).most() >= kLongRun && FillsLines(domain))
+    elements.ExpectStoresInOrder();
   elements.ExpectPassesOverRows(schedule.rows);
   if (schedule.unrolls_reductions) elements.UnrollReductions();
   Point point(domain.getRank());
-  auto finish_vector = [&](const Index& first, int width) {
-    PlaceRun(inner, first + indices.Lane(width), graph::ShapeOf(domain), point);
+  auto finish_vector = [&](const Index& at) {
+    PlaceRun(inner, at, graph::SizesOf(domain), point);
     if (!schedule.interleaves) return elements.Finish(point);
-    llvm::SmallVector<Point> points(unrolled.size, point);
+    llvm::SmallVector<Point> points(unrolled.size.fixed(), point);
     for (auto [position, own] : llvm::enumerate(points))
-      PlaceRun(unrolled, position, graph::ShapeOf(domain), own);
+      PlaceRun(unrolled, position, graph::SizesOf(domain), own);
     elements.FinishInterleaved(points);
   };
+  auto finish_row = [&] {
+    if (!schedule.interleaves || (inner.size % lanes).is_fixed())
+      return indices.InLastVector(inner.size, lanes, finish_vector);
+    // A partial vector cannot be interleaved.
+    KernelBuilder& builder = kernel.builder();
+    indices.For(builder.Emit(vectors * lanes), builder.Emit(inner.size), inner.size, finish_vector);
+  };
   auto walk_chunk = [&](const Index& which) {
-    auto whole = [&](const Index& vector) { finish_vector(vector * lanes, lanes); };
-    auto rest = [&] { finish_vector(vectors * lanes, tail); };
+    auto whole = [&](const Index& vector) { finish_vector(vector * lanes + indices.Lane(lanes)); };
     if (chunks == 1) {
       indices.For(vectors, whole);
-      if (tail > 0) rest();
-      return;
+      return finish_row();
     }
     const Val begin = indices.Emit(which * chunk);
     indices.For(begin, Min(begin + chunk, vectors), vectors, whole);
-    if (tail > 0) kernel.builder().When(Equal(indices.Emit(which), chunks - 1), rest);
+    if (inner.size % lanes != 0)
+      kernel.builder().When(Equal(indices.Emit(which), chunks - 1), finish_row);
   };
   auto emit_item = [&](PointRef item) {
     auto from_run = [&](auto& self, size_t run) -> void {
       if (run + 1 == nest.runs.size()) return walk_chunk(item.back());
       auto enter = [&](const Index& position) {
-        PlaceRun(nest.runs[run], position, graph::ShapeOf(domain), point);
+        PlaceRun(nest.runs[run], position, graph::SizesOf(domain), point);
         self(self, run + 1);
       };
       return run < outer_runs ? enter(item[run]) : indices.For(nest.runs[run].size, enter);
@@ -74,10 +84,12 @@ void Emit(Kernel& kernel, const LoopSchedule& schedule) {
     from_run(from_run, 0);
   };
   // Items may be tiny, so they are found by loops rather than by divisions.
-  kernel.ForEachRange(items, TotalCost(kernel.body()), [&](PointRef outer, Val begin, Val end) {
+  const Kernel::Cost cost = kernel.CostOfBody(graph::Product(items));
+  kernel.ForEachRange(items, cost, [&](PointRef outer, Val begin, Val end) {
     indices.For(begin, end, items.back(), [&](const Index& last) {
       Point item(outer);
       item.push_back(last);
+      if (walks_down) std::swap(item.back(), item[item.size() - 2]);
       emit_item(item);
     });
   });

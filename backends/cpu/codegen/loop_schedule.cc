@@ -18,7 +18,7 @@ namespace modelc::cpu {
 namespace {
 
 using graph::Shape;
-using graph::ShapeOf;
+using graph::SizesOf;
 using llvm::divideCeilSigned;
 
 // The registers of sums that hide the latency of an addition.
@@ -59,6 +59,13 @@ int64_t WithinTiles(int64_t lanes, mlir::RankedTensorType domain) {
   return lanes;
 }
 
+bool IsShort(Size size) { return size.is_fixed() && size.fixed() <= kLongestUnrolled; }
+
+bool IsShortReduce(mlir::Operation* op) {
+  auto reduce = mlir::dyn_cast<graph::ReduceOp>(op);
+  return reduce && IsShort(LoopRun::Over(reduce.getDims(), SizesOf(reduce.getInputs()[0])).size);
+}
+
 // What decides how a body with short rows or short reductions is best unrolled.
 struct ShortLoops {
   // Whether it has reductions, all of a few elements and none inside another.
@@ -77,7 +84,9 @@ ShortLoops ShortLoopsOf(mlir::Block& body, const LoopNest& nest) {
   auto step_along = [&](const Access& access, size_t from_inside) -> int64_t {
     if (from_inside >= nest.runs.size()) return 0;
     const Shape& dims = nest.runs[nest.runs.size() - 1 - from_inside].dims;
-    return dims.empty() ? 0 : std::abs(OffsetOf(access).FirstStep(point[dims.back()].AsAtom()));
+    if (dims.empty()) return 0;
+    const Size step = OffsetOf(access).FirstStep(point[dims.back()].AsAtom());
+    return step.is_open() ? graph::kMaxElements : std::abs(step.fixed());
   };
   auto is_nested = [&](const Index& index) {
     auto inner = [&](const Atom* atom) {
@@ -98,8 +107,7 @@ ShortLoops ShortLoopsOf(mlir::Block& body, const LoopNest& nest) {
       ++loops.scattered;
     } else if (IsInlineReduction(op)) {
       loops.has_reductions = true;
-      has_long_reduction |= !mlir::isa<graph::ReduceOp>(op) || ElementCost(op) > kLongestUnrolled ||
-                            llvm::any_of(access.point, is_nested);
+      has_long_reduction |= !IsShortReduce(op) || llvm::any_of(access.point, is_nested);
     }
   }
   loops.has_only_short_reductions = loops.has_reductions && !has_long_reduction;
@@ -108,8 +116,8 @@ ShortLoops ShortLoopsOf(mlir::Block& body, const LoopNest& nest) {
 
 // A reduction must be computed once for each row, and not be repeated for the rows of a vector.
 bool CanInterleave(mlir::Block& body, const LoopNest& nest, const ShortLoops& loops) {
-  return nest.runs.size() > 1 && nest.runs.back().size <= kLongestUnrolled &&
-         loops.accesses * nest.runs.back().size <= kMostUnrolledAccesses &&
+  return nest.runs.size() > 1 && IsShort(nest.runs.back().size) &&
+         loops.accesses * nest.runs.back().size.fixed() <= kMostUnrolledAccesses &&
          graph::LayoutOf(graph::TypeOf(DomainOf(body))).tiled_dims.empty() &&
          !mlir::isa<graph::AssertOp>(body.back().getPrevNode()) && !nest.accumulates &&
          (!loops.has_reductions ||
@@ -120,15 +128,15 @@ bool CanInterleave(mlir::Block& body, const LoopNest& nest, const ShortLoops& lo
 bool InterleavingPays(mlir::Block& body, const LoopNest& nest, const ShortLoops& loops, int lanes) {
   // Of a loop's own, and of combining the lanes of a row while the rest waits for it.
   constexpr double kPerRow = 4, kPerRowOfReductions = 40;
-  const double row = nest.runs.back().size;
-  const double work = TotalCost(body) / graph::CountOf(DomainOf(body));
+  const double row = nest.runs.back().size.fixed();
+  const double work = TotalCost(body) / graph::TypicalCountOf(DomainOf(body));
   const double by_rows =
       kPerRow + work * std::ceil(row / lanes) + (loops.has_reductions ? kPerRowOfReductions : 0);
   // A vector draws on `row` others. Only AVX-512 picks from two in one operation.
   const double shuffles = 2 * row * std::min((row - 1) * (lanes < 16 ? 2 : 1) / lanes, 1.0);
   const double moved = loops.strided + body.back().getNumOperands();
   const double interleaved = work * row / lanes + moved * shuffles + 4 * row * loops.scattered;
-  return nest.runs[nest.runs.size() - 2].size >= lanes && interleaved < by_rows;
+  return nest.runs[nest.runs.size() - 2].size.most() >= lanes && interleaved < by_rows;
 }
 
 // Unrolled reductions are independent from one vector to the next, so they hide their own latency.
@@ -143,8 +151,11 @@ int ChooseLanes(const LoopNest& nest, const LoopSchedule& schedule, mlir::Ranked
   for (int lanes = 1; lanes <= kAccumulators * native; lanes *= 2)
     legal.push_back(WithinTiles(lanes, domain));
   const bool has_latency = nest.accumulates && !schedule.unrolls_reductions;
+  // A partial vector costs as much as a whole one, so it is kept narrower.
+  const bool is_ragged = (nest.runs.back().size % (kAccumulators * native)).is_open();
+  const int registers = !has_latency ? 1 : is_ragged ? kAccumulators / 2 : kAccumulators;
   return chooser.Number("lanes", LegalValues::OneOf(legal),
-                        WithinTiles(has_latency ? kAccumulators * native : native, domain));
+                        WithinTiles(registers * native, domain));
 }
 
 // Of the tensors that the body reads more than once, the costly ones are kept, as far as the stack
@@ -158,16 +169,16 @@ RowPasses ChooseRowPasses(mlir::Block& body, const Description& cpu, Chooser& ch
   Shape arguments;
   for (const auto& [value, point] : TraceAccesses(body, LoopPoint(domain, space), space)) {
     const mlir::RankedTensorType type = graph::TypeOf(value);
-    if (graph::CountOf(type) != graph::CountOf(domain) || ++reads[value] != 2) continue;
+    if (graph::ElementCount(type) != graph::ElementCount(domain) || ++reads[value] != 2) continue;
     mlir::Operation* op = value.getDefiningOp();
     if (op == nullptr) {
       arguments.push_back(mlir::cast<mlir::BlockArgument>(value).getArgNumber());
     } else if (mlir::isa<graph::Elementwise>(op) && ElementCost(op) >= kCostly) {
-      const int64_t bytes =
-          graph::ShapeOf(type)[graph::IterationOrder(type).back()] * SizeOf(DTypeOf(value));
-      if (bytes > room / 2) continue;
-      rows.kept.push_back(op);
-      room -= bytes;
+      const Size length = SizesOf(type)[graph::IterationOrder(type).back()];
+      const int64_t element = SizeOf(DTypeOf(value)), fitting = room / 2 / element;
+      if (length.least() > fitting) continue;
+      rows.kept[op] = std::min(length.most(), fitting);
+      room -= rows.kept[op] * element;
     }
   }
   const bool may_keep = !rows.kept.empty();
@@ -175,7 +186,7 @@ RowPasses ChooseRowPasses(mlir::Block& body, const Description& cpu, Chooser& ch
 
   llvm::sort(arguments);
   const Shape far = llvm::filter_to_vector<6>(arguments, [&](int64_t argument) {
-    return graph::StorageBytes(graph::TypeOf(body.getArgument(argument))) > cpu.l3_bytes / 4;
+    return graph::StorageSize(graph::TypeOf(body.getArgument(argument))).most() > cpu.l3_bytes / 4;
   });
   for (int64_t argument : chooser.Subset("prefetched_inputs", arguments, far))
     rows.prefetched.push_back(body.getArgument(argument));
@@ -185,17 +196,18 @@ RowPasses ChooseRowPasses(mlir::Block& body, const Description& cpu, Chooser& ch
 // Reductions that have emitters of their own.
 
 bool CanTakeStrips(graph::ConvOp conv, int64_t minor) {
-  const graph::ShapeRef kernel = ShapeOf(conv.getKernel());
+  if (graph::IsOpen(conv.getKernel())) return false;
+  const graph::ShapeRef kernel = graph::ShapeOf(conv.getKernel());
   // The element emitter compensates a long sum. Up to there, both add the taps in the same order.
   return minor == 1 && graph::RankOf(conv) >= 3 &&
-         ShapeOf(conv)[1] == ShapeOf(conv.getInput())[1] && kernel.back() <= kMostTaps &&
+         SizesOf(conv)[1] == SizesOf(conv.getInput())[1] && kernel.back() <= kMostTaps &&
          graph::Product(kernel.drop_front(2)) <= kSumBlock;
 }
 
 std::optional<DepthwiseSchedule> ChooseStrips(graph::ConvOp conv, int64_t minor,
                                               const Description& cpu, Chooser& chooser) {
   if (!CanTakeStrips(conv, minor) ||
-      !ChooseMethod("strips", ShapeOf(conv).back() >= kLongestStrip / 2, chooser)) {
+      !ChooseMethod("strips", SizesOf(conv).back().most() >= kLongestStrip / 2, chooser)) {
     return std::nullopt;
   }
   const int lanes = cpu.vector_bytes / SizeOf(ComputeType(DTypeOf(conv)));
@@ -209,19 +221,24 @@ std::optional<DepthwiseSchedule> ChooseStrips(graph::ConvOp conv, int64_t minor,
 bool CanTakeColumns(graph::ReduceOp reduce, int64_t minor) {
   const mlir::RankedTensorType input = graph::TypeOf(reduce.getInputs()[0]);
   const int64_t along = graph::OtherDims(input.getRank(), reduce.getDims())[minor];
-  const int64_t rows = LoopRun::Over(ReducedOrder(reduce), graph::ShapeOf(input)).size;
+  const Size rows = LoopRun::Over(ReducedOrder(reduce), graph::SizesOf(input)).size;
   int64_t bytes = 0;
   for (DType dtype : Accumulator(reduce.getCombiner(), rows).CarriedTypes()) bytes += SizeOf(dtype);
-  return graph::IterationOrder(input).back() == along &&
+  // Of an open number of rows, only sums are kept from drifting.
+  const bool drifts =
+      rows.is_open() && DependsOnOrder(reduce.getCombiner()) && !IsFloatSum(reduce.getCombiner());
+  return graph::IterationOrder(input).back() == along && !drifts &&
          bytes * kLongestStretch <= kMaxScratchBytes;
 }
 
 std::optional<ColumnSchedule> ChooseColumns(graph::ReduceOp reduce, int64_t minor,
                                             const Description& cpu, Chooser& chooser) {
-  const graph::ShapeRef shape = ShapeOf(reduce.getResult(0));
+  const Shape shape = graph::TypicalShapeOf(reduce.getResult(0));
   const int64_t columns = shape[minor];
-  const bool is_large = columns >= kShortestStretch &&
-                        graph::StorageBytes(graph::TypeOf(reduce.getInputs()[0])) > cpu.l2_bytes;
+  const mlir::RankedTensorType input = graph::TypeOf(reduce.getInputs()[0]);
+  const bool has_open_rows = LoopRun::Over(reduce.getDims(), SizesOf(input)).size.is_open();
+  const bool is_large =
+      columns >= kShortestStretch && (has_open_rows || graph::TypicalBytes(input) > cpu.l2_bytes);
   if (!CanTakeColumns(reduce, minor) || !ChooseMethod("columns", is_large, chooser))
     return std::nullopt;
 
@@ -236,9 +253,11 @@ std::optional<ColumnSchedule> ChooseColumns(graph::ReduceOp reduce, int64_t mino
       "item_columns", LegalValues::Range(kCacheLineBytes, kLongestStretch, kCacheLineBytes),
       llvm::alignTo(divideCeilSigned(columns, stretches), kCacheLineBytes));
   // Each row is a separate stream of reads, unless whole rows follow each other as a single one.
+  // With open rows, each group of them also takes a compensated addition.
+  const int64_t most_rows = 2 * cpu.memory_streams;
+  const int64_t best_rows = has_open_rows ? most_rows : stretches == 1 ? 1 : cpu.memory_streams;
   schedule.rows_at_once =
-      chooser.Number("rows_at_once", LegalValues::Range(1, 2 * cpu.memory_streams),
-                     stretches == 1 ? 1 : cpu.memory_streams);
+      chooser.Number("rows_at_once", LegalValues::Range(1, most_rows), best_rows);
   return schedule;
 }
 
@@ -258,7 +277,7 @@ LoopMethod ChooseForLoop(mlir::Block& body, const Description& cpu, Chooser& cho
   const LoopNest nest = LoopNest::Of(body);
   LoopSchedule schedule;
   const int native = NativeLanes(body, cpu);
-  const bool may_unroll = nest.accumulates || nest.runs.back().size <= kLongestUnrolled;
+  const bool may_unroll = nest.accumulates || IsShort(nest.runs.back().size);
   const ShortLoops loops = may_unroll ? ShortLoopsOf(body, nest) : ShortLoops();
   if (CanInterleave(body, nest, loops)) {
     schedule.interleaves =
@@ -273,9 +292,9 @@ LoopMethod ChooseForLoop(mlir::Block& body, const Description& cpu, Chooser& cho
   }
   schedule.lanes = ChooseLanes(nest, schedule, domain, native, chooser);
 
-  const int64_t unrolled = schedule.interleaves ? nest.runs.back().size : 1;
+  const int64_t unrolled = schedule.interleaves ? nest.runs.back().size.fixed() : 1;
   const LoopRun& inner = nest.runs[nest.runs.size() - (schedule.interleaves ? 2 : 1)];
-  const int64_t vectors = std::max<int64_t>(inner.size / schedule.lanes, 1);
+  const int64_t vectors = std::max<int64_t>(inner.size.typical() / schedule.lanes, 1);
   if (nest.parallel_runs && !schedule.interleaves) {
     // A row is never cut, so that its reductions are computed once.
     schedule.vectors_per_item =
@@ -284,10 +303,11 @@ LoopMethod ChooseForLoop(mlir::Block& body, const Description& cpu, Chooser& cho
     return schedule;
   }
   const double vector_cost =
-      std::max(TotalCost(body) / graph::CountOf(domain), 1.0) * schedule.lanes * unrolled;
+      std::max(TotalCost(body) / graph::TypicalCountOf(domain), 1.0) * schedule.lanes * unrolled;
+  const auto affordable = std::max<int64_t>(cpu.item_cost / vector_cost, 1);
+  const int64_t most = inner.size.is_open() ? affordable : vectors;
   schedule.vectors_per_item =
-      chooser.Number("vectors_per_item", LegalValues::Range(1, vectors),
-                     std::clamp<int64_t>(cpu.item_cost / vector_cost, 1, vectors));
+      chooser.Number("vectors_per_item", LegalValues::Range(1, most), std::min(affordable, most));
   return schedule;
 }
 
@@ -296,7 +316,7 @@ LoopMethod ChooseForTranspose(mlir::Block& body, const Description& cpu, Chooser
   const LoopNest nest = LoopNest::Of(body);
   const ShortLoops loops = ShortLoopsOf(body, nest);
   const int lanes = std::min(NativeLanes(body, cpu), kMostInterleavedLanes);
-  const int64_t row = nest.runs.back().size;
+  const int64_t row = LikelyLength(nest.runs.back().size);
   const bool is_narrow = row < kSquare ? loops.scattered == 0 && CanInterleave(body, nest, loops) &&
                                              InterleavingPays(body, nest, loops, lanes)
                                        : row >= lanes && loops.longest_step <= kSquare / 2;

@@ -15,8 +15,9 @@ inline constexpr int64_t kLongestUnrolled = 12;
 
 // For a kernel that passes over each row several times, as softmax does.
 struct RowPasses {
-  // Costly ops, whose row is computed once and kept on the stack.
-  llvm::SmallVector<mlir::Operation*> kept;
+  // Costly ops, whose row is computed once and kept on the stack, with the elements that each has
+  // room for. An open row that turns out longer is computed in each pass.
+  llvm::SmallDenseMap<mlir::Operation*, int64_t> kept;
   // Arguments whose next row is fetched meanwhile.
   llvm::SmallVector<mlir::Value> prefetched;
 };
@@ -54,6 +55,13 @@ struct ColumnSchedule {
 };
 
 using LoopMethod = std::variant<LoopSchedule, TransposeSchedule, DepthwiseSchedule, ColumnSchedule>;
+
+// The length for which to choose a schedule. An open size that is typically small, as a batch is,
+// counts as long: that costs little when it is short, and the reverse would cost a lot.
+inline int64_t LikelyLength(Size size) {
+  constexpr int64_t kLong = 128;
+  return std::min(size.most(), std::max(size.typical(), kLong));
+}
 
 // The lanes that fill a register, or several for elements of 64 bits, in a loop over this body.
 int NativeLanes(mlir::Block& body, const Description& cpu);

@@ -71,9 +71,9 @@ void MergeShare(SortRows& sort, const RecordArray& from, const RecordArray& to, 
 
 }  // namespace
 
-RecordArray MergeSort(const SortRecords& records, const RecordArray& array, Val size, int64_t most,
-                      int64_t spare) {
-  const Val zero = size.Like(0), levels = size.Like(llvm::Log2_64_Ceil(most));
+RecordArray MergeSort(const SortRecords& records, const RecordArray& array, Val size, Size most,
+                      Size spare) {
+  const Val zero = size.Like(0), levels = Log2Ceil(*size.builder, most);
   auto before = [&](Val level) { return array.From((level & 1) * spare); };
   ForRange(zero, levels, [&](Val level) {
     const Val width = 1 << level;
@@ -87,8 +87,9 @@ RecordArray MergeSort(const SortRecords& records, const RecordArray& array, Val 
 }
 
 void SortByMerging(SortRows& sort) {
-  const int64_t length = sort.length, longest = llvm::divideCeil(length, sort.schedule().parts);
-  const int64_t levels = llvm::Log2_64_Ceil(longest), rounds = llvm::Log2_64(sort.schedule().parts);
+  const Size length = sort.length, longest = CeilDiv(length, sort.schedule().parts);
+  const Val levels = Log2Ceil(sort.builder(), longest);
+  const int64_t rounds = llvm::Log2_64(sort.schedule().parts.fixed());
   const SortRows::Memory memory = sort.Allocate(sort.records.fields(), 2 * length);
   // Each level and each round moves the records to the other half of the memory.
   auto before = [&](const Row& row, Val round) {

@@ -34,9 +34,9 @@ int RowsInVector(graph::ReduceOp reduce, PointRef point, int lanes) {
   Point inner = UnreducedPoint(reduce, point);
   const Atom* column = std::exchange(inner[across], 0).AsAtom();
   const bool is_whole_row = column != nullptr && column->kind == Atom::Kind::kLane &&
-                            graph::ShapeOf(input)[across] == width && LanesOf(inner) == 1;
+                            graph::SizesOf(input)[across] == width && LanesOf(inner) == 1;
   return is_whole_row && llvm::is_contained(reduce.getDims(), down) &&
-                 graph::ShapeOf(input)[down] >= int64_t{kFewestVectors} * rows &&
+                 graph::SizesOf(input)[down].most() >= int64_t{kFewestVectors} * rows &&
                  graph::LayoutOf(input).tiled_dims.empty() && ReadsPlainly(reduce)
              ? rows
              : 1;
@@ -45,13 +45,12 @@ int RowsInVector(graph::ReduceOp reduce, PointRef point, int lanes) {
 Vals ReduceNarrowRows(ElementEmitter& elements, IndexEmitter& indices, graph::ReduceOp reduce,
                       PointRef point, int rows) {
   const mlir::RankedTensorType input = graph::TypeOf(reduce.getInputs()[0]);
-  const graph::ShapeRef shape = graph::ShapeOf(input);
+  const SizesRef shape = graph::SizesOf(input);
   const graph::Shape reduced = ReducedOrder(reduce);
   const int64_t across = graph::IterationOrder(input).back(), down = reduced.back();
   const LoopRun outer = LoopRun::Over(graph::ShapeRef(reduced).drop_back(), shape);
   const int width = LanesOf(point), lanes = rows * width;
-  const Accumulator accumulator(reduce.getCombiner(),
-                                outer.size * llvm::divideCeilSigned(shape[down], int64_t{rows}));
+  const Accumulator accumulator(reduce.getCombiner(), outer.size * CeilDiv(shape[down], rows));
   const Vals inits = elements.EvaluateAll(reduce.getInits(), {}, 1);
 
   Point inner = UnreducedPoint(reduce, point);

@@ -12,31 +12,32 @@ void InsertEach(SortRows& sort, const Index& row) {
   auto record_at = [&](const Vals& all, int64_t rank) {
     return Vals(llvm::ArrayRef(all).slice(rank * fields, fields));
   };
+  const int64_t count = sort.count.fixed();
   Vals none;
-  for (int64_t rank = 0; rank < sort.count; ++rank)
+  for (int64_t rank = 0; rank < count; ++rank)
     none.append(sort.records.Padding(sort.builder(), sort.schedule().lanes));
   const Vals first =
       sort.indices().For(sort.length, none, [&](const Index& position, const Vals& kept) {
         Vals next, passed = sort.RecordAt(row, position);
-        for (int64_t rank = 0; rank < sort.count; ++rank) {
+        for (int64_t rank = 0; rank < count; ++rank) {
           auto [earlier, later] = sort.records.InOrder(record_at(kept, rank), passed);
           next.append(earlier);
           passed = std::move(later);
         }
         return next;
       });
-  for (int64_t rank = 0; rank < sort.count; ++rank) sort.Write(row, rank, record_at(first, rank));
+  for (int64_t rank = 0; rank < count; ++rank) sort.Write(row, rank, record_at(first, rank));
 }
 
 // Batcher's merge exchange, which suits any length (Knuth, TAOCP 5.2.2, algorithm M). Each round
 // exchanges the places that are `distance` apart and whose lower one has a given value in one bit.
-void MergeExchange(SortRows& sort, const Index& row) {
+void MergeExchange(SortRows& sort, const Index& row, int64_t longest) {
   KernelBuilder& builder = sort.builder();
   IndexEmitter& indices = sort.indices();
   const int lanes = sort.schedule().lanes;
   RecordArray array;
   for (const DType field : sort.records.fields())
-    array.fields.push_back(builder.Scratch(field, sort.length * lanes));
+    array.fields.push_back(builder.Scratch(field, longest * lanes));
   indices.For(sort.length, [&](const Index& position) {
     array.Store(indices.Emit(position * lanes), sort.RecordAt(row, position));
   });
@@ -52,8 +53,9 @@ void MergeExchange(SortRows& sort, const Index& row) {
       return Vals{(((place[0] | bit) + 1) & ~bit) | own};
     });
   };
-  const Val zero = builder.Integer(0), padded = zero.Like(llvm::bit_ceil<uint64_t>(sort.length));
-  ForRange(zero, zero.Like(llvm::Log2_64_Ceil(sort.length)), [&](Val level) {
+  const Val zero = builder.Integer(0), levels = Log2Ceil(builder, sort.length),
+            padded = 1 << levels;
+  ForRange(zero, levels, [&](Val level) {
     const Val bit = padded >> (level + 1);
     ForRange(zero, level + 1, [&](Val round) {
       const Val is_first = Equal(round, 0);
@@ -68,17 +70,19 @@ void MergeExchange(SortRows& sort, const Index& row) {
 
 }  // namespace
 
-void SortByNetwork(SortRows& sort) {
+void SortByNetwork(SortRows& sort, int64_t longest) {
   IndexEmitter& indices = sort.indices();
   const int lanes = sort.schedule().lanes;
-  const int64_t rows = sort.rows.size;
-  sort.kernel().AddPhase(llvm::divideCeil(rows, lanes), sort.Cost(), [&](const Index& item) {
+  const Size rows = sort.rows.size;
+  auto rows_from = [&](const Index& first) {
+    if (rows % lanes == 0) return first + indices.Lane(lanes);
+    if (rows.is_open()) return first + indices.PartialLanes(rows - indices.Emit(first), lanes);
     // The last vector may overlap the one before it, and then writes the same results again.
-    const Index first = rows % lanes == 0
-                            ? item * lanes
-                            : indices.BindClamped(indices.Emit(item * lanes), rows - lanes + 1);
-    if (sort.FitsRegisters()) return InsertEach(sort, first + indices.Lane(lanes));
-    MergeExchange(sort, first + indices.Lane(lanes));
+    return indices.BindClamped(indices.Emit(first), rows - lanes + 1) + indices.Lane(lanes);
+  };
+  sort.kernel().AddPhase(CeilDiv(rows, lanes), sort.Cost(lanes), [&](const Index& item) {
+    if (sort.FitsRegisters()) return InsertEach(sort, rows_from(item * lanes));
+    MergeExchange(sort, rows_from(item * lanes), longest);
   });
 }
 

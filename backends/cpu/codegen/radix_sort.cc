@@ -60,7 +60,8 @@ class RadixSort {
   // A pass writes to more places than a processor's own prefetcher can follow.
   void FetchNextLine(Pointer written) {
     constexpr int64_t kCacheLine = 64, kBytesEach = 2 * sizeof(uint64_t);
-    if (sort_.length * kBytesEach <= sort_.kernel().cpu().l3_bytes / 4) return;
+    const bool is_short = sort_.length.is_open() && sort_.schedule().parts == 1;
+    if (is_short || (sort_.length * kBytesEach).most() <= sort_.kernel().cpu().l3_bytes / 4) return;
     builder_.Prefetch(
         builder_.Advance(written, builder_.Integer(kCacheLine / SizeOf(written.dtype))));
   }

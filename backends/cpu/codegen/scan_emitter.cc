@@ -32,34 +32,37 @@ class ScanEmitter {
         schedule_(schedule),
         scan_(mlir::cast<graph::ScanOp>(kernel.root())),
         type_(graph::TypeOf(scan_.getResult(0))),
-        length_(graph::ShapeOf(type_)[scan_.getDim()]),
+        length_(graph::SizesOf(type_)[scan_.getDim()]),
         widens_(IsFloatSum(scan_.getCombiner())),
         point_(type_.getRank()) {
     graph::Shape others = LoopRun::Across(type_, scan_.getDim()).dims;
     if (!schedule.along && !others.empty())
-      across_.Append(others.pop_back_val(), graph::ShapeOf(type_));
-    outer_ = LoopRun::Over(others, graph::ShapeOf(type_));
-    const int64_t wanted = llvm::divideCeil(kernel.cpu().many_threads, outer_.size);
-    const int64_t even = llvm::alignTo(llvm::divideCeil(across_.size, wanted), 4 * schedule.lanes);
+      across_.Append(others.pop_back_val(), graph::SizesOf(type_));
+    outer_ = LoopRun::Over(others, graph::SizesOf(type_));
+    const Size wanted = CeilDiv(kernel.cpu().many_threads, outer_.size);
+    const Size even = RoundUp(CeilDiv(across_.size, wanted), 4 * schedule.lanes);
     const int64_t room = std::max<int64_t>(kWidestStrip / scan_.getNumResults(), 1);
-    width_ = std::min({even, room, across_.size});
-    strips_ = llvm::divideCeil(across_.size, width_);
-    part_length_ = llvm::alignDown(length_ / schedule.parts,
-                                   schedule.along ? kVectorsOfTotal * schedule.lanes : 1);
+    width_ = MinSize(MinSize(across_.size, room), MaxSize(even, 4 * schedule.lanes));
+    strips_ = CeilDiv(across_.size, width_);
+    const int64_t unit = schedule.along ? kVectorsOfTotal * schedule.lanes : 1;
+    part_length_ = length_ / schedule.parts / unit * unit;
     for (const mlir::Value result : scan_.getResults()) {
       dtypes_.push_back(widens_ ? DType::kF64 : DTypeOf(result));
-      if (!schedule.along) sums_.push_back(builder_.Scratch(dtypes_.back(), width_));
+      if (!schedule.along)
+        sums_.push_back(builder_.Scratch(dtypes_.back(), std::min(width_.most(), room)));
     }
   }
 
   void Emit() {
-    const int64_t items = outer_.size * strips_, parts = schedule_.parts;
-    const double cost = TotalCost(kernel_.body()) * (schedule_.along ? 4 : 1);
+    const Size items = outer_.size * strips_, parts = schedule_.parts;
+    Kernel::Cost cost = kernel_.CostOfBody(items * parts);
+    cost.typical *= schedule_.along ? 4 : 1;
     if (parts == 1) {
       return kernel_.ForEachItem(items, cost, [&](PointRef item) { ScanPart(item[0], 0); });
     }
-    for (const DType dtype : dtypes_)
-      totals_.push_back(kernel_.AllocateScratch(dtype, items * parts * width_));
+    // An open number of parts is often 1, which leaves the first phase empty.
+    const Size totals = IfLess(1, parts, items * parts * width_, 0);
+    for (const DType dtype : dtypes_) totals_.push_back(kernel_.AllocateScratch(dtype, totals));
     kernel_.AddPhase(items * (parts - 1), cost,
                      [&](const Index& item) { FindTotal(item / (parts - 1), item % (parts - 1)); });
     kernel_.AddPhase(items * parts, cost,
@@ -70,13 +73,17 @@ class ScanEmitter {
   // Some columns of the lines, or else one line.
   struct Strip {
     Index first;
-    int64_t width;
+    Size width;
+    std::optional<Val> count;  // Of its columns, if only the run knows that.
   };
 
   void WithStrip(const Index& item, llvm::function_ref<void(const Strip&)> body) {
-    PlaceRun(outer_, item / strips_, graph::ShapeOf(type_), point_);
-    const int64_t whole = across_.size / width_, rest = across_.size % width_;
-    if (rest == 0) return body({item % strips_ * width_, width_});
+    PlaceRun(outer_, item / strips_, graph::SizesOf(type_), point_);
+    const Size whole = across_.size / width_, rest = across_.size % width_;
+    const Index first = item % strips_ * width_;
+    if (rest == 0) return body({first, width_});
+    if (rest.is_open() || width_.is_open())
+      return body({first, width_, Min(across_.size - indices_.Emit(first), width_)});
     const Val number = indices_.Emit(item % strips_);
     builder_.When(
         number < whole, [&] { body({indices_.Bind(number, whole) * width_, width_}); },
@@ -84,7 +91,8 @@ class ScanEmitter {
   }
 
   void ForColumns(const Strip& strip, llvm::function_ref<void(const Index&)> body) {
-    indices_.ForVectors(strip.width, schedule_.lanes, body);
+    if (!strip.count) return indices_.CoverWithVectors(strip.width, schedule_.lanes, body);
+    indices_.CoverWithVectors(*strip.count, strip.width, schedule_.lanes, body);
   }
 
   Index OffsetOfTotal(const Index& item, const Index& part) const {
@@ -133,11 +141,11 @@ class ScanEmitter {
   void WalkColumns(const Strip& strip, Val begin, Val end, bool writes) {
     // A fused reduction down the columns is computed again whenever the strip turns to a vector.
     const bool reduces = llvm::any_of(llvm::make_pointer_range(kernel_.body()), IsInlineReduction);
-    const int64_t steps = reduces ? length_ : kStepsAtOnce;
+    const Size steps = reduces ? length_ : kStepsAtOnce;
     ForRange(begin.Like(0), (end - begin + (steps - 1)) / steps, [&](Val block) {
       const Val first = begin + block * steps;
       ForColumns(strip, [&](const Index& columns) {
-        PlaceRun(across_, strip.first + columns, graph::ShapeOf(type_), point_);
+        PlaceRun(across_, strip.first + columns, graph::SizesOf(type_), point_);
         Store(sums_, columns,
               indices_.For(first, Min(first + steps, end), length_, Load(sums_, columns),
                            [&](const Index& position, const Vals& before) {
@@ -150,7 +158,8 @@ class ScanEmitter {
   }
 
   void WalkLine(Vals start, Val begin, Val end, Val is_last) {
-    const int lanes = schedule_.lanes, rest = length_ % lanes;
+    const int lanes = schedule_.lanes;
+    const Size rest = length_ % lanes;
     const bool is_cheap = widens_ || !DependsOnOrder(scan_.getCombiner());
     auto step = [&](const Index& positions, const Vals& before) {
       const Vals within = ScanLanes(Read(positions)), sums = Combine(before, within);
@@ -165,8 +174,14 @@ class ScanEmitter {
                                    [&](const Index& vector, const Vals& before) {
                                      return step(vector * lanes + indices_.Lane(lanes), before);
                                    });
-    if (rest > 0)
-      builder_.When(is_last, [&] { step(length_ - rest + indices_.Lane(rest), LastLanes(sums)); });
+    if (rest == 0) return;
+    builder_.When(is_last, [&] {
+      if (rest.is_fixed()) {
+        step(indices_.Lane(rest.fixed()) + (length_ - rest), LastLanes(sums));
+      } else {
+        indices_.For(builder_.Emit(length_ - rest), end, length_, LastLanes(sums), step);
+      }
+    });
   }
 
   // Combines each lane with those before it, at doubling distances.
@@ -233,13 +248,13 @@ class ScanEmitter {
   const ScanSchedule& schedule_;
   graph::ScanOp scan_;
   mlir::RankedTensorType type_;
-  int64_t length_;
+  Size length_;
   // One long chain of f32 additions would lose digits that a sum in any other order keeps.
   bool widens_;
   Point point_;
   LoopRun outer_, across_;
-  int64_t width_, strips_;
-  int64_t part_length_;                 // The last part also has what is left over.
+  Size width_, strips_;
+  Size part_length_;                    // The last part also has what is left over.
   llvm::SmallVector<DType, 2> dtypes_;  // In which the results are combined.
   // For each result: the running sums of a strip, and the totals of all parts.
   llvm::SmallVector<Pointer, 2> sums_, totals_;

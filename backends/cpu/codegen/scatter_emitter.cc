@@ -34,11 +34,11 @@ class ScatterEmitter {
         schedule_(schedule),
         scatter_(mlir::cast<graph::ScatterOp>(kernel.root())),
         runs_(scatter_),
-        shape_(graph::ShapeOf(scatter_.getUpdates()[0])),
+        shape_(graph::SizesOf(scatter_.getUpdates()[0])),
         point_(shape_.size()) {
     const graph::Shape order = graph::IterationOrder(graph::TypeOf(scatter_.getUpdates()[0]));
     for (int64_t dim : order) {
-      const bool is_vector = dim == order.back() && (schedule.lanes > 1 || runs_.row_width > 1);
+      const bool is_vector = dim == order.back() && (schedule.lanes > 1 || runs_.row_width != 1);
       LoopRun& run = is_vector                                    ? vector_
                      : llvm::is_contained(runs_.serial.dims, dim) ? serial_
                                                                   : parallel_;
@@ -48,15 +48,19 @@ class ScatterEmitter {
     counts_ = kernel.AllocateScratch(DType::kI64, parallel_.size * runs_.places);
     for (auto [result, memory] : llvm::zip(scatter_.getResults(), kernel.results())) {
       totals_.push_back(kernel.AllocateScratch(
-          memory.dtype, graph::StorageBytes(graph::TypeOf(result)) / SizeOf(memory.dtype)));
+          memory.dtype, graph::StorageSize(graph::TypeOf(result)) / SizeOf(memory.dtype)));
     }
   }
 
   void Emit() {
     const int64_t owners = schedule_.owners;
-    const double cost = TotalCost(kernel_.body()) + kCostOfRow * parallel_.size * serial_.size;
-    kernel_.ForEachRange({parallel_.size, owners}, cost, [&](PointRef item, Val begin, Val end) {
-      item_ = item[0];
+    const double rows = kCostOfRow * (parallel_.size * serial_.size).typical();
+    const Kernel::Cost cost(TotalCost(kernel_.body()) + rows, serial_.size * vector_.size);
+    // Without updates, there may be no index to read either.
+    const Size items = IfLess(0, serial_.size * vector_.size, parallel_.size, 0);
+    kernel_.ForEachRange({items, owners}, cost, [&](PointRef item, Val begin, Val end) {
+      item_ =
+          items == parallel_.size ? item[0] : indices_.Bind(indices_.Emit(item[0]), parallel_.size);
       PlaceRun(parallel_, item_, shape_, point_);
       first_place_ = begin * runs_.places / owners;
       end_place_ = end * runs_.places / owners;
@@ -70,7 +74,7 @@ class ScatterEmitter {
   void Walk() {
     const bool has_elements = vector_.size == 1 && !counts_;
     const int lanes = std::min(4 * kernel_.lanes(), kMostMaskLanes);
-    const int64_t blocks = has_elements || schedule_.owners > 1 ? serial_.size / lanes : 0;
+    const Size blocks = has_elements || schedule_.owners > 1 ? serial_.size / lanes : 0;
     indices_.For(blocks, [&](const Index& block) {
       const ElementEmitter::Update update = Locate(block * lanes + indices_.Lane(lanes));
       const Val mask = MaskOf(Splat(IsOwn(update), lanes));
@@ -81,7 +85,7 @@ class ScatterEmitter {
       });
     });
     indices_.For(serial_.size - blocks * lanes,
-                 [&](const Index& position) { ApplyRow(blocks * lanes + position); });
+                 [&](const Index& position) { ApplyRow(position + blocks * lanes); });
   }
 
   // The updates at this position of the serial run, in the first column.
@@ -93,7 +97,7 @@ class ScatterEmitter {
 
   Val IsOwn(const ElementEmitter::Update& update) {
     if (schedule_.owners == 1) return update.fits;
-    const DType dtype = runs_.places <= INT32_MAX ? DType::kU32 : DType::kU64;
+    const DType dtype = runs_.places.most() <= INT32_MAX ? DType::kU32 : DType::kU64;
     return update.fits &
            (indices_.Emit(runs_.PlaceOf(update.place), dtype) - Cast(first_place_, dtype) <
             Cast(end_place_ - first_place_, dtype));
@@ -132,7 +136,7 @@ class ScatterEmitter {
 
   void ApplyRow(const Index& position) {
     auto apply_vectors = [&](bool may_not_fit) {
-      indices_.ForVectors(vector_.size, schedule_.lanes, [&](const Index& columns) {
+      indices_.CoverWithVectors(vector_.size, schedule_.lanes, [&](const Index& columns) {
         PlaceRun(vector_, columns, shape_, point_);
         const ElementEmitter::Update update = elements_.PlaceUpdate(scatter_, point_);
         if (!may_not_fit) return elements_.Apply(scatter_, point_, update);
@@ -151,8 +155,11 @@ class ScatterEmitter {
   }
 
   // The terms of one block of a sum. There are then no more blocks than that either.
-  int64_t Period() const {
-    return llvm::bit_ceil<uint64_t>(std::max<int64_t>(kSumBlock, std::sqrt(serial_.size)));
+  Val Period() {
+    if (serial_.size.is_open())
+      return Max(1 << ((Log2Ceil(builder_, serial_.size) + 1) >> 1), kSumBlock);
+    const auto root = static_cast<int64_t>(std::sqrt(serial_.size.fixed()));
+    return builder_.Integer(llvm::bit_ceil<uint64_t>(std::max(kSumBlock, root)));
   }
 
   Val CountOf(const Index& place) { return indices_.Load(*counts_, item_ * runs_.places + place); }
@@ -167,7 +174,7 @@ class ScatterEmitter {
   // Gives `body` each result and its totals, with the offset of each vector of a place.
   void ForRowAt(const Index& place,
                 llvm::function_ref<void(Pointer sums, Pointer totals, const Index& offset)> body) {
-    indices_.ForVectors(vector_.size, schedule_.lanes, [&](const Index& columns) {
+    indices_.CoverWithVectors(vector_.size, schedule_.lanes, [&](const Index& columns) {
       PlaceRun(vector_, columns, shape_, point_);
       Point point = WindowPoint(scatter_.getWindow(), point_);
       for (auto [dim, index] : llvm::zip(runs_.indexed, Delinearize(place, runs_.indexed_sizes)))
@@ -205,7 +212,7 @@ class ScatterEmitter {
   const ScatterSchedule& schedule_;
   graph::ScatterOp scatter_;
   ScatterRuns runs_;
-  graph::ShapeRef shape_;  // Of the updates.
+  SizesRef shape_;  // Of the updates.
   LoopRun parallel_, serial_, vector_;
   // If it counts terms: the count of each place, and the second table of each result.
   std::optional<Pointer> counts_;

@@ -25,31 +25,47 @@ bool HasReduction(mlir::Operation* root) {
   return llvm::any_of(llvm::make_pointer_range(*root->getBlock()), IsInlineReduction);
 }
 
+// Parts read the lines twice, so they are only for threads that would be idle.
+Size ChooseScanParts(graph::ScanOp scan, const ScanSchedule& schedule, const Description& cpu,
+                     Chooser& chooser) {
+  constexpr int64_t kLeastInPart = 1 << 17;
+  const mlir::RankedTensorType type = graph::TypeOf(scan.getResult(0));
+  const Size length = graph::SizesOf(type)[scan.getDim()];
+  const Size lines = LoopRun::Across(type, scan.getDim()).size;
+  const bool is_commutative = IsFloatSum(scan.getCombiner()) || !DependsOnOrder(scan.getCombiner());
+  const Size most = is_commutative ? MinSize(length / (4 * schedule.lanes), cpu.many_threads) : 1;
+  const Size items = schedule.along ? lines : lines / (4 * schedule.lanes);
+  auto best_for = [&](int64_t least_in_part) -> Size {
+    if (HasReduction(scan)) return 1;
+    const Size affordable = graph::ElementCount(type) / least_in_part;
+    return IfLess(items, cpu.min_parallelism,
+                  IfLess(affordable, cpu.min_parallelism, 1, affordable), 1);
+  };
+  if (!graph::IsOpen(type)) {
+    return ChooseNear(chooser, "parts", LegalValues::Range(1, most.fixed()),
+                      best_for(kLeastInPart).fixed());
+  }
+  const int64_t least =
+      chooser.Number("part_elements", LegalValues::Doublings(1, kLeastInPart), kLeastInPart);
+  return MaxSize(MinSize(best_for(least), most), 1);
+}
+
 ScanSchedule ChooseForScan(graph::ScanOp scan, int native_lanes, const Description& cpu,
                            Chooser& chooser) {
-  constexpr int64_t kShortestAlong = 8, kLeastInPart = 1 << 17;
+  constexpr int64_t kShortestAlong = 8;
   const mlir::RankedTensorType type = graph::TypeOf(scan.getResult(0));
-  const int64_t dim = scan.getDim(), length = graph::ShapeOf(type)[dim];
-  const LoopRun lines = LoopRun::Across(type, dim);
+  const int64_t dim = scan.getDim(), length = LikelyLength(graph::SizesOf(type)[dim]);
+  const int64_t lines = LikelyLength(LoopRun::Across(type, dim).size);
   const bool is_innermost = length > 1 && graph::IterationOrder(type).back() == dim;
   const bool is_sum = IsFloatSum(scan.getCombiner());
   ScanSchedule schedule;
   schedule.along = chooser.Flag("along_lines", /*is_free=*/is_innermost,
-                                is_innermost && length >= std::min(kShortestAlong, lines.size));
+                                is_innermost && length >= std::min(kShortestAlong, lines));
   // Each vector of columns is one chain of dependent steps, so two registers run side by side.
   const int64_t most = schedule.along ? std::min<int64_t>(native_lanes, length) : 2 * native_lanes;
   const int64_t best = schedule.along && is_sum ? cpu.vector_bytes / 8 : most;
   schedule.lanes = ChooseNear(chooser, "lanes", LegalValues::Doublings(1, most), best);
-
-  // Parts read the lines twice, so they are only for threads that would be idle.
-  const bool is_commutative = is_sum || !DependsOnOrder(scan.getCombiner());
-  const int64_t most_parts =
-      is_commutative ? std::min<int64_t>(length / (4 * schedule.lanes), cpu.many_threads) : 1;
-  const int64_t items = schedule.along ? lines.size : lines.size / (4 * schedule.lanes);
-  const bool is_starved = items < cpu.min_parallelism && !HasReduction(scan);
-  const int64_t affordable = graph::CountOf(type) / kLeastInPart;
-  schedule.parts = ChooseNear(chooser, "parts", LegalValues::Range(1, most_parts),
-                              is_starved && affordable >= cpu.min_parallelism ? affordable : 1);
+  schedule.parts = ChooseScanParts(scan, schedule, cpu, chooser);
   return schedule;
 }
 
@@ -58,10 +74,12 @@ ScanSchedule ChooseForScan(graph::ScanOp scan, int native_lanes, const Descripti
 int64_t BestOwners(graph::ScatterOp scatter, const ScatterRuns& runs, const Description& cpu) {
   constexpr int64_t kLeastRows = 256, kRowBytesPerOwner = 32;
   const mlir::RankedTensorType table = graph::TypeOf(scatter.getResult(0));
-  const int64_t items = runs.batch.size * runs.columns.size / runs.row_width;
-  if (runs.serial.size < kLeastRows || items >= cpu.min_parallelism) return 1;
-  return std::max(runs.row_width * graph::ElementBytes(table.getElementType()) / kRowBytesPerOwner,
-                  graph::StorageBytes(table) > cpu.l2_bytes ? cpu.min_parallelism : 1);
+  const int64_t items = (runs.batch.size * runs.columns.size / runs.row_width).typical();
+  // Few updates are one call, whatever the number of owners.
+  if (runs.serial.size.most() < kLeastRows || items >= cpu.min_parallelism) return 1;
+  const int64_t row_bytes = runs.row_width.typical() * graph::ElementBytes(table.getElementType());
+  return std::max(row_bytes / kRowBytesPerOwner,
+                  graph::TypicalBytes(table) > cpu.l2_bytes ? cpu.min_parallelism : 1);
 }
 
 ScatterSchedule ChooseForScatter(graph::ScatterOp scatter, int native_lanes, const Description& cpu,
@@ -70,15 +88,15 @@ ScatterSchedule ChooseForScatter(graph::ScatterOp scatter, int native_lanes, con
   const ScatterRuns runs(scatter);
   // The lanes of a vector must never go to the same place, and terms are counted by whole rows.
   const bool has_vectors = scatter->hasAttr(kCountsTermsAttribute)
-                               ? runs.row_width > 1
+                               ? runs.row_width != 1
                                : !order.empty() && KeepsApart(scatter, order.back(), order.back());
   const int most = has_vectors ? native_lanes : 1;
   ScatterSchedule schedule;
   schedule.lanes = chooser.Number("lanes", LegalValues::Doublings(1, most), most);
   // Owners compute an index twice, which a sum would not allow.
-  const bool may_share = (runs.row_width > 1 || schedule.lanes == 1) && !HasReduction(scatter);
+  const bool may_share = (runs.row_width != 1 || schedule.lanes == 1) && !HasReduction(scatter);
   const int64_t most_owners =
-      may_share ? std::min({runs.places, runs.serial.size, cpu.many_threads}) : 1;
+      may_share ? std::min({runs.places.most(), runs.serial.size.most(), cpu.many_threads}) : 1;
   schedule.owners = ChooseNear(chooser, "owners", LegalValues::Range(1, most_owners),
                                BestOwners(scatter, runs, cpu));
   return schedule;
@@ -94,14 +112,18 @@ SolverSchedule ChooseForSolver(const graph::Solver& solver, const Description& c
   const int64_t length = solves ? solver.sides() : solver.rows;
   const int64_t elements = solves ? solver.unknowns() * std::max(solver.unknowns(), length)
                                   : solver.rows * solver.columns;
-  const bool may_be_across = solver.batch > 1 && elements <= kMostElementsAcross;
+  const int64_t batch = solver.batch.most();
+  const bool may_be_across = batch > 1 && elements <= kMostElementsAcross;
   const bool across =
       chooser.Flag("across_batch", may_be_across,
-                   may_be_across && solver.batch >= kLeastBatch && !(solves && length >= native));
+                   may_be_across && batch >= kLeastBatch && !(solves && length >= native));
+  const LegalValues along_rows = LegalValues::Doublings(2, native);
+  const int64_t best_along_rows = along_rows.RoundDown(llvm::PowerOf2Ceil(length));
   const LegalValues lanes =
-      LegalValues::Doublings(2, across ? std::min(native, solver.batch) : native);
-  const int64_t best = lanes.RoundDown(across ? native : llvm::PowerOf2Ceil(length));
-  return {static_cast<int>(chooser.Number("lanes", lanes, best)), across};
+      across ? LegalValues::Doublings(2, std::min(native, batch)) : along_rows;
+  const int64_t best = across ? lanes.RoundDown(native) : best_along_rows;
+  return {static_cast<int>(chooser.Number("lanes", lanes, best)), across,
+          static_cast<int>(best_along_rows)};
 }
 
 Schedule::Method ChooseMethod(plan::KernelOp op, const Description& cpu, Chooser& chooser) {
@@ -132,9 +154,12 @@ Schedule::Method ChooseMethod(plan::KernelOp op, const Description& cpu, Chooser
     case graph::FusionKind::kScatter:
       return ChooseForScatter(mlir::cast<graph::ScatterOp>(op.getRoot()), NativeLanes(body, cpu),
                               cpu, chooser);
-    case graph::FusionKind::kSort:
-      return ChooseForSort(mlir::cast<graph::SortOp>(op.getRoot()), NativeLanes(body, cpu), cpu,
-                           chooser);
+    case graph::FusionKind::kSort: {
+      auto sort = mlir::cast<graph::SortOp>(op.getRoot());
+      if (graph::IsOpen(sort.getKeys()[0]) || graph::IsOpen(sort.getResult()))
+        return ChooseForOpenSort(sort, NativeLanes(body, cpu), cpu, chooser);
+      return ChooseForSort(sort, NativeLanes(body, cpu), cpu, chooser);
+    }
     case graph::FusionKind::kControl:  // Only its parts have schedules.
     case graph::FusionKind::kBundle:
       llvm_unreachable("this target does not ask for it");
@@ -145,7 +170,8 @@ Schedule::Method ChooseMethod(plan::KernelOp op, const Description& cpu, Chooser
 graph::Shape ChooseStreamedResults(plan::KernelOp op, const Description& cpu, Chooser& chooser) {
   const graph::Shape results = graph::Sequence(0, op.getYielded().size());
   const graph::Shape large = llvm::filter_to_vector<6>(results, [&](int64_t result) {
-    return graph::StorageBytes(graph::TypeOf(op.getYielded()[result])) >= cpu.l3_bytes / 2;
+    return graph::StorageSize(graph::TypeOf(op.getYielded()[result])).most() >=
+           cpu.LeastStreamedBytes();
   });
   return chooser.Subset("streamed_outputs", results, large);
 }

@@ -5,6 +5,7 @@
 #ifndef MODELC_BACKENDS_CPU_CODEGEN_SCHEDULE_H_
 #define MODELC_BACKENDS_CPU_CODEGEN_SCHEDULE_H_
 
+#include <optional>
 #include <variant>
 
 #include "backends/cpu/codegen/attention_tiling.h"
@@ -33,7 +34,7 @@ struct ScanSchedule {
   int lanes = 1;
   // Whether the lanes lie along the scanned dimension, rather than across the innermost other one.
   bool along = false;
-  int64_t parts = 1;  // Of each line, for threads to share.
+  Size parts = 1;  // Of each line, for threads to share.
 };
 
 struct ScatterSchedule {
@@ -47,21 +48,37 @@ struct SortSchedule {
 
   Method method = Method::kMerge;
   int lanes = 1;       // Across rows in a network, and along a row otherwise.
-  int64_t parts = 1;   // Of each row, for threads to share.
+  Size parts = 1;      // Of each row, for threads to share.
   int digit_bits = 8;  // The most that one pass of a radix sort takes.
+};
+
+// The methods for a sort with open sizes, of which a run takes the first that suits its sizes.
+struct OpenSortSchedule {
+  // For rows of at most `longest_in_network` elements, unless they are too few to fill its lanes.
+  std::optional<SortSchedule> network;
+  int64_t longest_in_network = 0;
+  // For at most `most_selected` elements of each row.
+  std::optional<SortSchedule> selection;
+  Size most_selected;
+  // For rows that are worth more than one part, and for all others unless there is `whole`.
+  std::optional<SortSchedule> in_parts;
+  Size useful_parts = 1;
+  std::optional<SortSchedule> whole;
 };
 
 struct SolverSchedule {
   int lanes = 1;
   // Whether each lane has a matrix of its own. Otherwise the lanes lie along the rows of one.
   bool across_batch = false;
+  // Of the version for an open batch that turns out too small to fill the lanes.
+  int lanes_along_rows = 1;
 };
 
 struct Schedule {
   using Method =
       std::variant<LoopSchedule, TransposeSchedule, DepthwiseSchedule, ColumnSchedule, Tiling,
                    AttentionTiling, AttentionGradientTiling, SolverSchedule, TilesSchedule,
-                   FftSchedule, ScanSchedule, ScatterSchedule, SortSchedule>;
+                   FftSchedule, ScanSchedule, ScatterSchedule, SortSchedule, OpenSortSchedule>;
 
   Method method;
   // The results that are stored past the caches, where their place allows.

@@ -30,7 +30,7 @@ Val Partition(const SortRecords& records, const RecordArray& array, Val begin, V
 }
 
 // Moves the first `count` of `size` records to the front, with the last of them at its end.
-void KeepFirst(const SortRecords& records, const RecordArray& array, Val size, int64_t count) {
+void KeepFirst(const SortRecords& records, const RecordArray& array, Val size, Size count) {
   // The pivots follow multiples of the golden ratio, so that no ordinary pattern defeats them.
   constexpr int64_t kGolden = 0x9e37'79b9, kFractionBits = 32;
   auto is_open = [](const Vals& state) { return state[1] - state[0] > 1; };
@@ -51,7 +51,7 @@ class Selection {
         builder_(sort.builder()),
         indices_(sort.indices()),
         count_(sort.count),
-        capacity_(count_ + std::max(count_, kLeastCandidates)),
+        capacity_(count_ + MaxSize(count_, kLeastCandidates)),
         room_(capacity_ + sort.schedule().lanes),
         memory_(sort.Allocate(sort.records.fields(), sort.schedule().parts * room_)) {}
 
@@ -88,15 +88,26 @@ class Selection {
   // Adds candidates until there are enough. Gives the next position, and their number.
   Vals Filter(const Row& row, Val begin, Val end, const RecordArray& candidates) {
     const int lanes = sort_.schedule().lanes;
-    const int64_t starts = sort_.length - lanes + 1;
+    const Size starts = sort_.length - lanes + 1;
     const Vals threshold = candidates.Load(begin.Like(count_ - 1));
     auto has_room = [&](const Vals& state) { return (state[0] < end) & (state[1] < capacity_); };
     return builder_.While({begin, begin.Like(count_)}, has_room, [&](const Vals& state) {
       // The last vector of a row starts early, and that of a part may reach into the next.
-      const Val next = state[0], first = Min(next, starts - 1);
-      const Vals elements =
-          sort_.ElementAt(row.number, indices_.Bind(first, starts) + indices_.Lane(lanes));
-      const Val passed = MaskOf(Splat(sort_.records.Overtakes(elements, threshold), lanes));
+      const Val next = state[0], first = Min(next, MaxSize(starts - 1, 0));
+      auto passing = [&](const Index& positions) {
+        const Vals elements = sort_.ElementAt(row.number, positions);
+        return Splat(sort_.records.Overtakes(elements, threshold), lanes);
+      };
+      auto in_vector = [&] {
+        return Vals{MaskOf(passing(indices_.Bind(first, starts) + indices_.Lane(lanes)))};
+      };
+      auto in_short_row = [&] {
+        const Index all = indices_.PartialLanes(builder_.Emit(sort_.length), lanes);
+        return Vals{MaskOf(passing(all) & ~indices_.IsRepeat(all))};
+      };
+      const Val passed = starts.least() > 0
+                             ? in_vector()[0]
+                             : builder_.If(builder_.Emit(starts) > 0, in_vector, in_short_row)[0];
       const Vals size = ForEachLane(passed, {state[1]}, [&](Val lane, const Vals& so_far) {
         const Val position = first + lane;
         candidates.Store(so_far[0],
@@ -110,7 +121,7 @@ class Selection {
   void Finish(const Row& row) {
     const RecordArray all = memory_.Of(row);
     const Val zero = builder_.Integer(0), count = zero.Like(count_);
-    if (const int64_t parts = sort_.schedule().parts; parts > 1) {
+    if (const Size parts = sort_.schedule().parts; parts != 1) {
       ForRange(zero.Like(1), zero.Like(parts), [&](Val part) {
         ForRange(zero, count,
                  [&](Val rank) { all.Store(part * count_ + rank, all.Load(part * room_ + rank)); });
@@ -123,8 +134,8 @@ class Selection {
   SortRows& sort_;
   KernelBuilder& builder_;
   IndexEmitter& indices_;
-  int64_t count_, capacity_;
-  int64_t room_;  // For each part. One vector may add candidates beyond the capacity.
+  Size count_, capacity_;
+  Size room_;  // For each part. One vector may add candidates beyond the capacity.
   SortRows::Memory memory_;
 };
 

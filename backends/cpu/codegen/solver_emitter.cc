@@ -39,13 +39,13 @@ solvers::Form FormOf(const Solver& solver, const SolverSchedule& schedule, const
 class ThreadTeam : public solvers::Team {
  public:
   // Scratch memory has a slot for each of `slots` teams that may be at work together.
-  ThreadTeam(Kernel& kernel, const solvers::Form& form, Val slot, int64_t slots,
-             solvers::Rounds rounds)
+  ThreadTeam(Kernel& kernel, const solvers::Form& form, Val slot, Size slots,
+             solvers::Rounds rounds, int64_t stack_bytes)
       : Team(kernel.builder(), form, slot.Like(0), slot.Like(0), rounds),
         kernel_(kernel),
         slot_(slot),
         slots_(slots),
-        stack_left_(rounds.count == 1 ? kMostStackBytes : 0) {}
+        stack_left_(rounds.count == 1 ? stack_bytes : 0) {}
 
  private:
   Pointer Allocate(DType dtype, int64_t count) override {
@@ -65,43 +65,54 @@ class ThreadTeam : public solvers::Team {
 
   Kernel& kernel_;
   Val slot_;
-  int64_t slots_, stack_left_;
+  Size slots_;
+  int64_t stack_left_;
 };
 
-}  // namespace
-
-void Emit(Kernel& kernel, const SolverSchedule& schedule) {
-  const Solver solver = Solver::Of(kernel.root());
+void EmitTasks(Kernel& kernel, const Solver& solver, const SolverSchedule& schedule,
+               int64_t stack_bytes) {
   const solvers::Form form = FormOf(solver, schedule, kernel.cpu());
   const int64_t strips = solvers::StripsOf(solver, form).count;
-  const int64_t tasks = llvm::divideCeil(solver.batch, form.matrices) * strips;
-  const double work = solver.Work() * solver.batch;
+  const Size tasks = CeilDiv(solver.batch, form.matrices) * strips;
+  const double work = solver.Work() * solver.batch.typical();
   const auto operands = llvm::map_to_vector(
       kernel.root()->getOperands(), [&](mlir::Value operand) { return kernel.MemoryOf(operand); });
   // Where a batch does not fill the last task's lanes, that task repeats some matrices of the one
   // before it. Lanes do not affect each other, so it stores the same bits.
-  auto emit_tasks = [&](Val begin, Val end, auto slot_of, int64_t slots, solvers::Rounds rounds) {
+  auto emit_tasks = [&](Val begin, Val end, auto slot_of, Size slots, solvers::Rounds rounds) {
     kernel.builder().For(begin, end, {}, [&](Val task, const Vals& none) {
-      ThreadTeam team(kernel, form, slot_of(task), slots, rounds);
+      ThreadTeam team(kernel, form, slot_of(task), slots, rounds, stack_bytes);
       const Val first_matrix = Min(task / strips * form.matrices, solver.batch - form.matrices);
       EmitSolver(team, solver, operands, kernel.results(), first_matrix, task % strips);
       return none;
     });
   };
 
-  const auto rounds =
-      static_cast<int64_t>(std::min<double>(work / tasks / kMostWorkAtOnce, solver.steps));
+  const auto rounds = static_cast<int64_t>(
+      std::min<double>(work / tasks.typical() / kMostWorkAtOnce, solver.steps));
   if (rounds > 1) {
     return kernel.AddPhases(rounds, tasks, work / rounds, [&](Val round, Val begin, Val end) {
       emit_tasks(begin, end, [](Val task) { return task; }, tasks, {rounds, round});
     });
   }
   // All the tasks of one call share the slot of its first item, which then stays in the caches.
-  const int64_t per_item = llvm::divideCeil(tasks, 2 * kernel.cpu().many_threads);
-  const int64_t items = llvm::divideCeil(tasks, per_item);
-  kernel.ForEachRange(items, work, [&](PointRef, Val begin, Val end) {
+  const Size per_item = CeilDiv(tasks, 2 * kernel.cpu().many_threads);
+  const Size items = CeilDiv(tasks, per_item);
+  kernel.ForEachRange(items, {work, per_item}, [&](PointRef, Val begin, Val end) {
     emit_tasks(begin * per_item, Min(end * per_item, tasks), [&](Val) { return begin; }, items, {});
   });
+}
+
+}  // namespace
+
+void Emit(Kernel& kernel, const SolverSchedule& schedule) {
+  const Solver solver = Solver::Of(kernel.root());
+  if (!schedule.across_batch || solver.batch.is_fixed())
+    return EmitTasks(kernel, solver, schedule, kMostStackBytes);
+  kernel.IfLess(
+      solver.batch, schedule.lanes,
+      [&] { EmitTasks(kernel, solver, {schedule.lanes_along_rows}, kMostStackBytes / 4); },
+      [&] { EmitTasks(kernel, solver, schedule, kMostStackBytes * 3 / 4); });
 }
 
 }  // namespace modelc::cpu

@@ -30,17 +30,18 @@ class SortRows : public SortShape {
     }
 
     RecordArray first;
-    graph::Shape strides;
+    Sizes strides;
   };
 
-  SortRows(Kernel& kernel, const SortSchedule& schedule);
+  // Its records may take `stack_bytes` of the stack.
+  SortRows(Kernel& kernel, const SortSchedule& schedule, int64_t stack_bytes);
 
   Kernel& kernel() { return kernel_; }
   KernelBuilder& builder() { return kernel_.builder(); }
   IndexEmitter& indices() { return kernel_.indices(); }
   const SortSchedule& schedule() const { return schedule_; }
-  // Of all rows, in the units of ElementCost.
-  double Cost() const;
+  // Of all rows, if each work item has this many.
+  Kernel::Cost Cost(Size rows_per_item) const;
 
   // The row or the position may have lanes.
   Vals ElementAt(const Index& row, const Index& position);
@@ -56,7 +57,7 @@ class SortRows : public SortShape {
   void ForVectors(Val begin, Val end, llvm::function_ref<void(const Index&)> body);
 
   // An array of `size` for each field. Call it before Run.
-  Memory Allocate(llvm::ArrayRef<DType> fields, int64_t size);
+  Memory Allocate(llvm::ArrayRef<DType> fields, Size size);
   // `steps` calls the functions below.
   void Run(llvm::function_ref<void()> steps);
   void ForEachRow(llvm::function_ref<void(const Row&)> body);
@@ -66,26 +67,27 @@ class SortRows : public SortShape {
 
  private:
   Point PointAt(const Index& row, const Index& position) const;
-  void AddStep(int64_t rounds, int64_t parts,
+  void AddStep(int64_t rounds, Size parts,
                llvm::function_ref<void(const Row&, Val part, Val round)> body);
 
   Kernel& kernel_;
   graph::SortOp sort_;
   SortSchedule schedule_;
-  int64_t rows_per_item_ = 1, stack_bytes_ = 0;
+  Size rows_per_item_ = 1;
+  int64_t stack_left_;
   std::optional<Row> row_;  // While one work item has the whole of it.
 };
 
 // One for each method.
-void SortByNetwork(SortRows& sort);
+void SortByNetwork(SortRows& sort, int64_t longest);  // No row may be longer.
 void SortBySelection(SortRows& sort);
 void SortByRadix(SortRows& sort);
 void SortByMerging(SortRows& sort);
 
 // Sorts `size` records, which are at most `most`, and gives where they end up. The `most` records
 // from `spare` on are overwritten.
-RecordArray MergeSort(const SortRecords& records, const RecordArray& array, Val size, int64_t most,
-                      int64_t spare);
+RecordArray MergeSort(const SortRecords& records, const RecordArray& array, Val size, Size most,
+                      Size spare);
 
 }  // namespace modelc::cpu
 

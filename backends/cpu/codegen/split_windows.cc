@@ -21,8 +21,8 @@ struct Stage {
 
 // The stage that leaves the least work, if that is less than the whole window takes.
 std::optional<Stage> BestFirstStage(ReduceWindowOp reduce) {
-  const graph::ShapeRef input = graph::ShapeOf(reduce.getInputs()[0]);
-  const double whole = static_cast<double>(graph::CountOf(reduce.getResult(0))) *
+  const Shape input = graph::TypicalShapeOf(reduce.getInputs()[0]);
+  const double whole = static_cast<double>(graph::TypicalCountOf(reduce.getResult(0))) *
                        graph::BoundedProduct(reduce.getWindow());
   double least = whole;
   std::optional<Stage> best;
@@ -53,8 +53,9 @@ void SplitOff(ReduceWindowOp reduce, Stage stage) {
   first.setStrides(ones);
   first.setLow(with(zeros, reduce.getLow()[stage.dim]));
   first.setHigh(with(zeros, reduce.getHigh()[stage.dim]));
-  const Shape shape = *first.inferShape();
-  for (mlir::Value result : first.getResults()) result.setType(graph::TypeOf(result).clone(shape));
+  const Sizes shape = *first.inferShape();
+  for (mlir::Value result : first.getResults())
+    result.setType(graph::WithSizes(graph::TypeOf(result), shape));
 
   const int64_t rest = reduce.getWindow()[stage.dim] / stage.taps;
   const int64_t dilation = rest > 1 ? reduce.getDilations()[stage.dim] * stage.taps : 1;

@@ -24,71 +24,91 @@ class TransposeEmitter {
         tiles_per_item_(schedule.squares_per_item),
         down_(nest.runs[*nest.transposed_run]),
         across_(nest.runs.back()),
-        shape_(graph::ShapeOf(DomainOf(kernel.body()))),
+        shape_(graph::SizesOf(DomainOf(kernel.body()))),
         point_(shape_.size()) {}
 
   void Emit() {
     const int64_t side = kSquare * tiles_per_item_;
-    graph::Shape items;
+    Sizes items;
     for (const LoopRun& run : nest_.runs) {
-      items.push_back(&run == &down_ || &run == &across_ ? llvm::divideCeil(run.size, side)
-                                                         : run.size);
+      items.push_back(&run == &down_ || &run == &across_ ? CeilDiv(run.size, side) : run.size);
     }
-    kernel_.ForEachItem(items, TotalCost(kernel_.body()), [&](PointRef item) {
+    kernel_.ForEachItem(items, kernel_.CostOfBody(graph::Product(items)), [&](PointRef item) {
       for (auto [run, position] : llvm::zip(nest_.runs, item))
         PlaceRun(run, position, shape_, point_);
-      ForTiles(down_, item[*nest_.transposed_run], [&](const Index& top, int height) {
-        ForTiles(across_, item.back(),
-                 [&](const Index& left, int width) { EmitTile(top, height, left, width); });
+      ForTiles(down_, item[*nest_.transposed_run], [&](const Side& down) {
+        ForTiles(across_, item.back(), [&](const Side& across) { EmitTile(down, across); });
       });
     });
   }
 
  private:
+  // Where a tile lies along one run.
+  struct Side {
+    Index first;
+    Index lanes;  // One for each position.
+    // How many positions it has, if its lanes are those of a partial vector.
+    std::optional<Val> count;
+  };
+
   // Visits the tiles along `run` in one work item, of which the run's last may be narrow.
   void ForTiles(const LoopRun& run, const Index& item,
-                llvm::function_ref<void(const Index&, int)> visit) {
-    const int64_t whole = run.size / kSquare, tail = run.size % kSquare;
+                llvm::function_ref<void(const Side&)> visit) {
+    const Size whole = run.size / kSquare, tail = run.size % kSquare;
     const Val begin = indices_.Emit(item * tiles_per_item_), end = begin + tiles_per_item_;
-    if (whole > 0) {
+    if (whole != 0) {
       indices_.For(begin, Min(end, whole), whole,
-                   [&](const Index& tile) { visit(tile * kSquare, kSquare); });
+                   [&](const Index& tile) { visit({tile * kSquare, indices_.Lane(kSquare)}); });
     }
-    if (tail > 0) builder_.When(end > whole, [&] { visit(whole * kSquare, tail); });
-  }
-
-  void EmitTile(const Index& top, int height, const Index& left, int width) {
-    mlir::Block* tile = builder_.block();
-    indices_.For(height, [&](const Index& row) {
-      PlaceRun(down_, top + row, shape_, point_);
-      PlaceRun(across_, left + indices_.Lane(width), shape_, point_);
-      Elements elements = kernel_.NewElementEmitter();
-      staged_ = 0;
-      for (const Access& access : TraceAccesses(kernel_.body(), point_, indices_.space())) {
-        if (height == 1 || width == 1 || !ShouldStage(access, row, width)) continue;
-        const Pointer stage = Stage(access, row, height, width, tile);
-        elements.Provide(access, indices_.Load(stage, row * kSquare + indices_.Lane(width)));
-      }
-      elements.Finish(point_);
+    if (tail == 0) return;
+    builder_.When(end > whole, [&] {
+      if (tail.is_fixed()) return visit({whole * kSquare, indices_.Lane(tail.fixed())});
+      const Val count = builder_.Emit(tail);
+      builder_.When(count > 0, [&] {
+        const Index tile = indices_.Bind(builder_.Emit(whole), MaxSize(whole + 1, 2));
+        visit({tile * kSquare, indices_.PartialLanes(count, kSquare), count});
+      });
     });
   }
 
-  bool ShouldStage(const Access& access, const Index& row, int width) const {
+  void EmitTile(const Side& down, const Side& across) {
+    mlir::Block* tile = builder_.block();
+    const int height = down.lanes.lanes(), width = across.lanes.lanes();
+    auto emit_row = [&](const Index& row) {
+      PlaceRun(down_, down.first + row, shape_, point_);
+      PlaceRun(across_, across.first + across.lanes, shape_, point_);
+      Elements elements = kernel_.NewElementEmitter();
+      staged_ = 0;
+      for (const Access& access : TraceAccesses(kernel_.body(), point_, indices_.space())) {
+        if (height == 1 || width == 1 || !ShouldStage(access, row, across)) continue;
+        const Pointer stage = Stage(access, row, down, across, tile);
+        elements.Provide(access, indices_.Load(stage, row * kSquare + indices_.Lane(width)));
+      }
+      elements.Finish(point_);
+    };
+    if (!down.count) return indices_.For(height, emit_row);
+    indices_.For(builder_.Integer(0), *down.count, height, emit_row);
+  }
+
+  bool ShouldStage(const Access& access, const Index& row, const Side& across) const {
     if (access.value.getDefiningOp() || staged_ == kMaxStagedArguments) return false;
     const Index offset = OffsetOf(access);
-    return offset.FactorOf(row.AsAtom()) == 1 && offset.lanes() == width &&
-           !offset.ConsecutiveFrom() && indices_.IsBound(offset);
+    return offset.FactorOf(row.AsAtom()) == Size(1) && offset.lanes() == across.lanes.lanes() &&
+           (offset - across.lanes).lanes() > 1 && indices_.IsBound(offset);
   }
 
   // Fills a buffer before the loop over the tile's rows.
-  Pointer Stage(const Access& access, const Index& row, int height, int width, mlir::Block* tile) {
+  Pointer Stage(const Access& access, const Index& row, const Side& down, const Side& across,
+                mlir::Block* tile) {
     const KernelBuilder::Hoist hoist(builder_, tile);
     const Pointer memory = kernel_.MemoryOf(access.value);
+    const int width = across.lanes.lanes();
     Vals lines;
-    for (int column = 0; column < width; ++column) {
+    for (int lane = 0; lane < width; ++lane) {
+      const Index column = across.count ? indices_.Bind(Min(*across.count - 1, lane), width) : lane;
       const Index offset = OffsetOf(access).Substitute([&](const Atom* atom) -> Index {
-        if (atom->kind == Atom::Kind::kLane) return column;
-        return atom == row.AsAtom() ? indices_.Lane(height) : Index(atom);
+        if (atom == across.lanes.AsAtom()) return column;
+        return atom == row.AsAtom() ? down.lanes : Index(atom);
       });
       lines.push_back(indices_.Load(memory, offset));
     }
@@ -106,7 +126,7 @@ class TransposeEmitter {
   const LoopNest& nest_;
   const int64_t tiles_per_item_;  // Each way.
   const LoopRun &down_, &across_;
-  graph::ShapeRef shape_;
+  SizesRef shape_;
   Point point_;
   llvm::SmallVector<Pointer> stages_;
   size_t staged_ = 0;

@@ -6,10 +6,8 @@
 namespace modelc::cpu {
 namespace {
 
-// AVX2 can mask only elements of 32 and 64 bits, and NEON none.
 bool HasMaskedLoads(DType dtype, const Description& cpu) {
-  return cpu.family == Description::Family::kX86 && dtype != DType::kBool &&
-         (cpu.vector_bytes == 64 || SizeOf(dtype) >= 4);
+  return dtype != DType::kBool && SizeOf(dtype) >= cpu.LeastMaskedBytes();
 }
 
 // A lane of one of several vectors.
@@ -57,12 +55,8 @@ Val LoadPadded(IndexEmitter& indices, Pointer memory, const Index& offset, int l
   if (!first || !HasMaskedLoads(memory.dtype, cpu))
     return Extend(indices.Load(memory, offset), lanes, builder.Zero(memory.dtype));
   const Val mask = builder.LaneNumbers(lanes, DType::kI32) < offset.lanes();
-  Val loaded = builder.Zero(memory.dtype, lanes);
-  loaded.value =
-      mlir::LLVM::MaskedLoadOp::create(builder.ops(), builder.location(), loaded.value.getType(),
-                                       indices.Advance(memory, *first).address, mask.value,
-                                       loaded.value, static_cast<uint32_t>(SizeOf(memory.dtype)));
-  return loaded;
+  const Val zeros = builder.Zero(memory.dtype, lanes);
+  return builder.LoadMasked(indices.Advance(memory, *first), mask, zeros);
 }
 
 Val LoadStrided(IndexEmitter& indices, Pointer memory, const Index& first, int stride, int lanes) {
@@ -87,9 +81,10 @@ std::optional<Val> LoadNearby(IndexEmitter& indices, Pointer memory, const Index
   llvm::SmallVector<int> picks;
   for (int lane = 0; lane < lanes; ++lane) {
     const Index distance = AtLane(offset, lane) - first;
-    if (!distance.terms().empty() || distance.constant() < 0 || distance.constant() >= lanes)
-      return std::nullopt;
-    picks.push_back(static_cast<int>(distance.constant()));
+    if (!distance.terms().empty() || distance.constant().is_open()) return std::nullopt;
+    const int64_t pick = distance.constant().fixed();
+    if (pick < 0 || pick >= lanes) return std::nullopt;
+    picks.push_back(static_cast<int>(pick));
   }
   const Val span = indices.Load(memory, first + indices.Lane(*llvm::max_element(picks) + 1));
   return span.lanes() == 1 ? span : Shuffle(span, span, picks);

@@ -17,14 +17,13 @@ llvm::SmallVector<Matrix> ViewsOf(Team& team, const Solver::Ports& ports,
                                   llvm::ArrayRef<Pointer> buffers, Val first_matrix) {
   llvm::SmallVector<Matrix> views;
   for (const Solver::Port& port : ports) {
-    const int64_t elements = graph::CountOf(port.type) / graph::ShapeOf(port.type)[0];
+    const graph::ShapeRef shape = graph::SizesOf(port.type).drop_front().fixed();
+    const int64_t elements = graph::Product(shape);
     auto next_part = [&] {
       return team.builder().Advance(buffers.consume_front(), first_matrix * elements);
     };
-    Matrix view{.team = &team,
-                .re = next_part(),
-                .line_stride = graph::ShapeOf(port.type).back(),
-                .matrix_stride = elements};
+    Matrix view{
+        .team = &team, .re = next_part(), .line_stride = shape.back(), .matrix_stride = elements};
     if (port.is_complex) view.im = next_part();
     views.push_back(view);
   }

@@ -45,7 +45,7 @@ Rotations Diagonalising(Expr first, Expr second, const Tensor& coupling, Expr sk
 // As in a round-robin tournament, index 0 stays and the others move around a ring. After a sweep,
 // every index is back in its place.
 Tensor WithNextPartners(const Tensor& a, int64_t dim) {
-  const int64_t half = a.shape()[dim] / 2;
+  const int64_t half = a.sizes()[dim].fixed() / 2;
   if (half == 1) return a;
   return a.Map([&](Expr part) {
     const Builder::Values pieces = {
@@ -55,14 +55,16 @@ Tensor WithNextPartners(const Tensor& a, int64_t dim) {
   });
 }
 
-Tensor WithEvenSize(const Tensor& a, int64_t dim) { return Padded(a, dim, 0, a.shape()[dim] % 2); }
+Tensor WithEvenSize(const Tensor& a, int64_t dim) {
+  return Padded(a, dim, 0, a.sizes()[dim].fixed() % 2);
+}
 
 // Repeats `sweep`, which adds to its results whether each matrix is unfinished, as [batch, 1, 1].
 // That is also the last of what this gives.
 Tensors Converge(Tensors state, llvm::function_ref<Tensors(const Tensors&)> sweep) {
   Builder& builder = state[0].builder();
   const mlir::Type flag = builder.op_builder().getI1Type();
-  state.emplace_back(builder, builder.Splat(1, flag, {state[0].shape()[0], 1, 1}));
+  state.emplace_back(builder, builder.Splat(1, flag, {state[0].sizes()[0], 1, 1}));
   state.emplace_back(builder, builder.Splat(0, builder.op_builder().getI32Type()));
   auto goes_on = [&](const Tensors& now) {
     const Expr is_unfinished = now[now.size() - 2].re;
@@ -86,7 +88,7 @@ Expr OrderOf(Expr keys, bool descending) {
     const Expr a = keys.With(first[0]), b = keys.With(second[0]);
     return Builder::Values{descending ? a > b : a < b};
   };
-  return keys.With(keys.builder->Sort(flat.value, 1, flat.shape()[1], precedes));
+  return keys.With(keys.builder->Sort(flat.value, 1, flat.sizes()[1].fixed(), precedes));
 }
 
 Tensor SortedValues(Expr values, Expr order, const Tensor& is_unfinished) {

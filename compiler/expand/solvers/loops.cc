@@ -10,7 +10,7 @@ namespace {
 // Starts from zeros, and sets each row or column in turn to what `line` makes of the earlier ones.
 Tensor FillLines(const Tensor& like, int64_t dim,
                  llvm::function_ref<Tensor(Expr, const Tensor&)> line) {
-  return Repeat(like.shape()[dim], {ZerosLike(like, like.shape().drop_front())},
+  return Repeat(like.sizes()[dim].fixed(), {ZerosLike(like, like.sizes().drop_front().fixed())},
                 [&](Expr index, const Tensors& so_far) {
                   return Tensors{WithLine(so_far[0], dim, index, line(index, so_far[0]))};
                 })[0];
@@ -80,7 +80,7 @@ Tensor SolveByRows(Tensor a, const Tensor& b, TriangularSystem system) {
 Tensors LuByColumns(const Tensor& a) {
   const int64_t height = HeightOf(a), steps = std::min(height, WidthOf(a));
   auto in_order = [&](int64_t count) {
-    return Iota(a.builder(), DType::kI32, {a.shape()[0], count, 1}, kRows);
+    return Iota(a.builder(), DType::kI32, {a.sizes()[0], count, 1}, kRows);
   };
   auto eliminate = [&](Expr j, const Tensors& state) {
     const Expr row = in_order(height), size = SumOfParts(Line(state[0], kColumns, j));

@@ -32,7 +32,7 @@ Tensor Product(const Tensor& a, const Tensor& b) {
 }
 
 Tensor Line(const Tensor& a, int64_t dim, Expr index) {
-  Shape sizes(a.shape());
+  Sizes sizes(a.sizes());
   sizes[dim] = 1;
   return a.Map(
       [&](Expr part) { return a.builder().DynamicSlice(part, StartsOfLine(dim, index), sizes); });
@@ -47,14 +47,14 @@ Tensor WithLine(const Tensor& a, int64_t dim, Expr index, const Tensor& line) {
 Tensor TakeRows(const Tensor& a, Expr indices) {
   Builder& builder = a.builder();
   const mlir::Value rows =
-      builder.Broadcast(indices, graph::Join(indices.shape(), WidthOf(a)), {0, kRows});
+      builder.Broadcast(indices, graph::Join(indices.sizes(), WidthOf(a)), {0, kRows});
   return a.Map(
       [&](Expr part) { return builder.Gather(part, rows, {kRows}, {0, graph::kNoDim, kColumns}); });
 }
 
 Tensor Diagonal(const Tensor& a, int64_t offset) {
   const int64_t width = WidthOf(a), count = std::min(HeightOf(a), width - offset);
-  return AsColumn(a.Reshaped({a.shape()[0], HeightOf(a) * width}).Map([&](Expr part) {
+  return AsColumn(a.Reshaped({a.sizes()[0], HeightOf(a) * width}).Map([&](Expr part) {
     return a.builder().SliceDim(part, 1, offset, count, width + 1);
   }));
 }
@@ -68,15 +68,15 @@ Tensor Padded(const Tensor& a, int64_t dim, int64_t before, int64_t after) {
   return a.Map([&](Expr part) { return builder.Pad(part, zero, low, high); });
 }
 
-Tensor AsColumn(const Tensor& vector) { return vector.Reshaped(graph::Join(vector.shape(), 1)); }
+Tensor AsColumn(const Tensor& vector) { return vector.Reshaped(graph::Join(vector.sizes(), 1)); }
 
 Tensor AsVector(const Tensor& line) {
-  return line.Reshaped({line.shape()[0], HeightOf(line) * WidthOf(line)});
+  return line.Reshaped({line.sizes()[0], HeightOf(line) * WidthOf(line)});
 }
 
 Tensor ZerosLike(const Tensor& like, ShapeRef sizes) {
   return like.Map([&](Expr part) {
-    return like.builder().Splat(0, graph::ElementOf(part), graph::Join(like.shape()[0], sizes));
+    return like.builder().Splat(0, graph::ElementOf(part), graph::Join(like.sizes()[0], sizes));
   });
 }
 
@@ -154,7 +154,7 @@ graph::Solver SolverFor(Routine routine, const Tensor& a) {
   return {.routine = routine,
           .element = graph::ElementOf(a.re),
           .is_complex = a.is_complex(),
-          .batch = a.shape()[0],
+          .batch = a.sizes()[0],
           .rows = HeightOf(a),
           .columns = WidthOf(a),
           .steps = std::min(HeightOf(a), WidthOf(a))};
@@ -175,7 +175,7 @@ Tensor CallTriangularSolve(const Tensor& a, const Tensor& b, TriangularSystem sy
 }
 
 Tensor CallHouseholderProduct(const Reflectors& reflectors, int64_t columns) {
-  const int64_t count = reflectors.taus.shape()[1];
+  const int64_t count = reflectors.taus.sizes()[1].fixed();
   const Tensor packed = reflectors.packed.Sliced(kColumns, 0, count);
   graph::Solver solver = SolverFor(Routine::kHouseholderProduct, packed);
   solver.columns = columns;
@@ -185,7 +185,7 @@ Tensor CallHouseholderProduct(const Reflectors& reflectors, int64_t columns) {
 // Taking the reflectors in turn, c loses v_i·y_i for each, where y_i = tau_i·(v_iᴴ·c - Σ
 // v_iᴴ·v_k·y_k), summed over those that came before. That is a triangular system for y.
 Tensor ApplyReflectors(const Reflectors& reflectors, const Tensor& c, bool adjoint) {
-  const Tensor packed = reflectors.packed.Sliced(kColumns, 0, reflectors.taus.shape()[1]);
+  const Tensor packed = reflectors.packed.Sliced(kColumns, 0, reflectors.taus.sizes()[1].fixed());
   const Tensor vectors = Select(Position(packed, kRows) > Position(packed, kColumns), packed,
                                 IdentityLike(packed, HeightOf(packed), WidthOf(packed)));
   const Tensor taus = AsColumn(adjoint ? Conjugate(reflectors.taus) : reflectors.taus);

@@ -1,4 +1,5 @@
 // What the solvers' expansions are written with. Matrices are [batch, rows, columns] of f32 or f64.
+// Only the batch may be open.
 
 #ifndef MODELC_COMPILER_EXPAND_SOLVERS_MATRICES_H_
 #define MODELC_COMPILER_EXPAND_SOLVERS_MATRICES_H_
@@ -14,8 +15,8 @@ using Tensors = llvm::SmallVector<Tensor, 4>;
 
 inline constexpr int64_t kRows = 1, kColumns = 2;
 
-inline int64_t HeightOf(const Tensor& a) { return a.shape()[kRows]; }
-inline int64_t WidthOf(const Tensor& a) { return a.shape()[kColumns]; }
+inline int64_t HeightOf(const Tensor& a) { return a.sizes()[kRows].fixed(); }
+inline int64_t WidthOf(const Tensor& a) { return a.sizes()[kColumns].fixed(); }
 
 // The distance from 1 to the next float of the tensor's type, and the least normal one.
 inline double Epsilon(const Tensor& a) { return a.re.bits() == 64 ? 0x1p-52 : 0x1p-23; }
@@ -31,7 +32,7 @@ inline Tensor Block(const Tensor& a, int64_t row, int64_t rows, int64_t column, 
 }
 // All the rows or the columns from `first` on.
 inline Tensor From(const Tensor& a, int64_t dim, int64_t first) {
-  return a.Sliced(dim, first, a.shape()[dim] - first);
+  return a.Sliced(dim, first, a.sizes()[dim].fixed() - first);
 }
 // The row or the column at a scalar index.
 Tensor Line(const Tensor& a, int64_t dim, Expr index);
@@ -53,13 +54,13 @@ Tensor IdentityLike(const Tensor& like, int64_t rows, int64_t columns);
 
 // Each element's i32 index along `dim`.
 inline Expr Position(const Tensor& a, int64_t dim) {
-  return Iota(a.builder(), DType::kI32, a.shape(), dim);
+  return Iota(a.builder(), DType::kI32, a.sizes(), dim);
 }
 
 // The dimensions stay, with size 1.
 template <typename Op>
 Expr Reduced(Expr x, ShapeRef dims) {
-  Shape shape(x.shape());
+  Sizes shape(x.sizes());
   for (const int64_t dim : dims) shape[dim] = 1;
   return x.With(x.builder->Reduce<Op>(x, dims)).Reshaped(shape);
 }

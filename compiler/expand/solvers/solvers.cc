@@ -9,7 +9,7 @@ namespace {
 // A reflection's sums exceed its elements by less than this factor.
 constexpr double kHeadroom = 0x1p24;
 
-bool IsEmpty(const Tensor& a) { return graph::CountOf(a.re) == 0; }
+bool IsEmpty(const Tensor& a) { return graph::ElementCount(a.re) == 0; }
 
 struct Normalised {
   Tensor matrix;
@@ -72,7 +72,7 @@ Tensor TriangularSolve(const Tensor& a, const Tensor& b, TriangularSystem system
 LuFactors Lu(const Tensor& a) {
   if (IsEmpty(a)) {
     auto in_order = [&](int64_t count) {
-      return Iota(a.builder(), DType::kI32, {a.shape()[0], count}, 1);
+      return Iota(a.builder(), DType::kI32, {a.sizes()[0], count}, 1);
     };
     return {a, in_order(std::min(HeightOf(a), WidthOf(a))), in_order(HeightOf(a))};
   }

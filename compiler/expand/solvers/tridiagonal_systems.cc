@@ -59,7 +59,7 @@ Tensor Substituted(const Tensor& upper) {
 }  // namespace
 
 Tensor TridiagonalSolve(const Diagonals& matrix, const Tensor& sides, bool perturbs) {
-  if (graph::CountOf(sides.re) == 0) return sides;
+  if (graph::ElementCount(sides.re) == 0) return sides;
   const Tensor right = AsColumn(matrix.right);
   const Tensor rows =
       AsColumn(matrix.left)
