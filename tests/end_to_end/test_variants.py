@@ -83,7 +83,7 @@ def test_a_model_with_variants_runs_and_is_checked(modelc):
     [
         ("--dim batch=1,1 --dim length=1", 1, "two variants are called 'batch=1'"),
         ("--dim batch=1, --dim length=1", 2, "cannot use 'batch=1,'"),
-        ("--dim batch=1,2", 1, "variant batch=1: some sizes of the inputs are open"),
+        ("--dim batch=1,2 --target tpu", 3, "variant batch=1: some sizes of the inputs are open"),
         ("--dim batch=1 --dim length=1 --variant a", 2, "needs a --dim or a --shape"),
         ("--dim batch=1 --variant a --dim length=2 --variant b --dim length=2", 1, "same input"),
     ],

@@ -46,11 +46,12 @@ def test_a_prepared_model_follows_shapes():
         assert_array_equal(prepared.run({"y": x, "x": y})["difference"], y - x)
 
 
-def test_a_prepared_model_follows_values_that_decide_shapes():
+def test_a_prepared_model_follows_values_that_decide_shapes(cache):
     model = parse("(float[6] x, int64[2] shape) => (float[?, ?] y) { y = Reshape(x, shape) }")
     prepared = modelc.onnx.prepare(model)
-    for shape in (2, 3), (3, 2), (2, 3):
+    for shape in (2, 3), (3, 2), (2, 3), (1, 6):
         assert prepared.run([normal(6), np.array(shape)])[0].shape == shape
+    assert len(list(cache.rglob("*.mcx"))) == 2  # For the first value, and for all.
 
 
 def test_a_bad_value_is_rejected_each_time():

@@ -23,13 +23,20 @@ def npy():
     [
         (
             SUM_AND_DIFFERENCE,
-            {},
-            "",
-            modelc.InputError,
+            {"target": "tpu"},
+            "--target tpu",
+            modelc.UnsupportedError,
             "give dims={'n': N}, or give the inputs with `inputs`",
             "give --dim n=N, or give the inputs with --input",
         ),
-        (OPEN_SHAPE.encode(), {}, "", modelc.InputError, "': (A, B, ...)}", "=AxBx..."),
+        (
+            OPEN_SHAPE.encode(),
+            {"target": "tpu"},
+            "--target tpu",
+            modelc.UnsupportedError,
+            "': (A, B, ...)}",
+            "=AxBx...",
+        ),
         (
             SUM_AND_DIFFERENCE,
             {"shapes": {"x": (2, 4)}},

@@ -10,10 +10,11 @@ from programs import normal, parse, run_script
 
 def test_many_shapes_share_their_threads_and_weights():
     run_script("""
-        import os, modelc.onnx, numpy as np
+        import logging, os, modelc.onnx, numpy as np
+        logging.disable()
         from programs import normal, parse, resident_bytes
-        # The slice is a constant that differs with the shape.
-        graph = '''(float[n, 1024] x) => (float[n, 1024] y) {
+        # With no rank it is compiled for each shape, and the slice is a constant that differs.
+        graph = '''(float[] x) => (float[n, 1024] y) {
             rows = Shape<end = 1>(x) zero = Constant<value_ints = [0]>()
             bias = Slice(biases, zero, rows) wide = MatMul(x, w) back = Gemm<transB = 1>(wide, w)
             y = Add(back, bias) }'''
@@ -34,8 +35,8 @@ def test_only_the_latest_shapes_are_kept(where, monkeypatch):
     monkeypatch.setattr(_shapes, "MOST_READY", 1)
     compiled, real = [], modelc.compile
 
-    def counting(model, inputs, **options):
-        compiled.append(len(inputs[0]))
+    def counting(model, inputs=None, **options):
+        compiled.append(inputs and len(inputs[0]))
         return real(model, inputs, **options)
 
     monkeypatch.setattr(modelc, "compile", counting)
@@ -45,7 +46,8 @@ def test_only_the_latest_shapes_are_kept(where, monkeypatch):
     for rows in 1, 2, 3, 1, 4, 3, 1, 2:
         x = normal(rows, 16)
         assert_allclose(prepared.run([x])[0], x @ w @ w, atol=1e-3)
-    assert compiled == [1, 2, 3, 4, 2]
+    # The first is with open sizes, which only tpu refuses.
+    assert compiled == ([None, 1, 2, 3, 4, 2] if where["target"] == "tpu" else [None])
 
 
 def test_closing_the_last_model_ends_the_threads():
