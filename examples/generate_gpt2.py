@@ -106,7 +106,7 @@ def compile_gpt2(proto: onnx.ModelProto, target: str = "cpu") -> modelc.Model:
 def generate(model: modelc.Model, prompt: Sequence[int]) -> Iterator[int]:
     """Yields the likeliest next token, until the cache is full."""
     caches = [model.buffer(np.zeros(port.shape, np.float32)) for port in model.inputs[2:]]
-    tokens, start, room = list(prompt), 0, model.inputs[2].shape[2]
+    tokens, start, room = list(prompt), 0, int(model.inputs[2].shape[2])
     while len(tokens) <= room:
         end = start + (CHUNK if len(tokens) - start >= CHUNK else 1)
         logits, *caches = model.on_device(np.array(tokens[start:end]), np.array([start]), *caches)

@@ -96,7 +96,7 @@ class _Specialised(torch.nn.Module):
 
     def forward(self, *tensors: Any) -> list[Any]:
         given = dict(zip(self.places, tensors, strict=True))
-        arguments = [
+        arguments: list[Any] = [
             given.get(i, getattr(self, f"constant_{i}", a)) for i, a in enumerate(self.fixed)
         ]
         for place, source in self.sizes.items():
@@ -167,7 +167,7 @@ class Program:
 def _assumptions_about(symbols: list[Any]) -> Callable[[Sequence[int]], bool]:
     """Tells whether the trace that made these sizes holds for others."""
     symbolic = [symbol for symbol in symbols if isinstance(symbol, torch.SymInt)]
-    environment = symbolic[0].node.shape_env if symbolic else None
+    environment: Any = symbolic[0].node.shape_env if symbolic else None
     code = environment and environment.produce_guards_expression(symbols, ignore_static=False)
     if not code:
         return lambda sizes: all(

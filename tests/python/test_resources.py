@@ -10,8 +10,7 @@ from programs import normal, parse, run_script
 
 def test_many_shapes_share_their_threads_and_weights():
     run_script("""
-        import logging, os, modelc.onnx, numpy as np
-        logging.disable()
+        import os, modelc.onnx, numpy as np
         from programs import normal, parse, resident_bytes
         # With no rank it is compiled for each shape, and the slice is a constant that differs.
         graph = '''(float[] x) => (float[n, 1024] y) {
