@@ -139,8 +139,8 @@ void ChooseNetwork(graph::SortOp sort, const SortSchedule& other, int native_lan
   SortShape shape = WithLength(sort, std::clamp<int64_t>(fitting, 1, kShortRow));
   if (SortShape(sort).count.is_open()) shape.count = SortShape(sort).count;
   SortSchedule network = BestWith(shape, Method::kNetwork, native_lanes, kOpenSortStackBytes);
-  if (network.lanes == 0) return;
   const int64_t length = shape.length.fixed();
+  if (network.lanes == 0 || shape.count.least() > length) return;
   const bool is_faster = shape.Cycles(network) <= shape.Cycles(other);
   schedule.longest_in_network =
       chooser.Number("longest_in_network", LegalValues::OneOf({0, length}), is_faster ? length : 0);

@@ -26,17 +26,17 @@ class Batch {
   // The first operands must be floats of one type and one batch, with these further dimensions.
   Batch(Op& op, ShapeRef ranks) : op_(op) {
     const Tensor first = op.Operand(0);
-    shape_ = Shape(first.shape().take_front(std::max<int64_t>(first.rank() - ranks[0], 0)));
+    shape_ = Sizes(first.sizes().take_front(std::max<int64_t>(first.rank() - ranks[0], 0)));
     dtype_ = first.re.dtype();
     for (auto [index, rank] : llvm::enumerate(ranks)) {
       const Tensor operand = op.Operand(index);
       if (!op.ok() || !first.re.is_float() || operand.rank() != std::ssize(shape_) + rank ||
-          operand.shape().drop_back(rank) != ShapeRef(shape_) || operand.re.dtype() != dtype_ ||
+          operand.sizes().drop_back(rank) != SizesRef(shape_) || operand.re.dtype() != dtype_ ||
           operand.is_complex() != first.is_complex()) {
         op.Invalid("needs matrices of floats, and operands of one type and one batch");
         return;
       }
-      const ShapeRef own = operand.shape().take_back(rank);
+      const ShapeRef own = operand.sizes().take_back(rank).fixed();
       if (rank == 2) CheckSize(*llvm::min_element(own));
       expand::IsWithin(op.builder, *llvm::max_element(own), INT32_MAX, "rows in a solver's matrix");
       CheckCount(own);
@@ -61,7 +61,7 @@ class Batch {
   Values Results(llvm::ArrayRef<Tensor> results) const {
     Values parts;
     for (const Tensor& result : results) {
-      const Shape shape = Join(shape_, result.shape().drop_front());
+      const Sizes shape = Join(shape_, result.sizes().drop_front());
       parts.append(result
                        .Map([&](Expr part) {
                          return (part.is_float() ? part.To(dtype_) : part).Reshaped(shape);
@@ -75,16 +75,17 @@ class Batch {
   bool CheckSize(int64_t size) const {
     return expand::IsWithin(op_.builder, size, kMaxSize, "rows in a solver's matrix");
   }
-  // An empty dimension counts as 1, since not every result need be empty.
+  // An empty dimension counts as 1, since not every result need be empty. So does an open one.
   bool CheckCount(ShapeRef sizes) const {
-    Shape all = Join(shape_, sizes);
+    Shape all(sizes);
+    for (const Size size : shape_) all.push_back(size.is_open() ? 1 : size.fixed());
     llvm::erase(all, 0);
     return expand::IsWithin(op_.builder, graph::BoundedProduct(all), kMaxElements,
                             "elements in a solver's matrices");
   }
 
   Op& op_;
-  Shape shape_;
+  Sizes shape_;
   DType dtype_;
   Tensors operands_;
 };
@@ -132,7 +133,7 @@ class Parameters {
 
 // LAPACK's `info` for a routine that has failed if the first element of this result is NaN.
 Expr InfoFrom(const Tensor& result) {
-  const int64_t batch = result.shape()[0], count = graph::Product(result.shape().drop_front());
+  const Size batch = result.sizes()[0], count = graph::Product(result.sizes().drop_front());
   if (count == 0) return expand::ZerosLike(result.re, {}).re.To(DType::kI32);
   return IsNan(result.re.Reshaped({batch, count}).Sliced(1, 0, 1).Reshaped(batch)).To(DType::kI32);
 }
@@ -155,8 +156,9 @@ Values Potrf(Op& op) {
 Values Solve(Op& op, expand::TriangularSystem system) {
   const Batch given(op, {2, 2});
   if (!given.IsSquare() ||
-      !given.Check(HeightOf(given[0]) == given[1].shape()[system.left_side ? kRows : kColumns],
-                   "right-hand sides that fit its matrices")) {
+      !given.Check(
+          HeightOf(given[0]) == given[1].sizes()[system.left_side ? kRows : kColumns].fixed(),
+          "right-hand sides that fit its matrices")) {
     return {};
   }
   return given.Results(expand::TriangularSolve(given[0], given[1], system));
@@ -188,13 +190,14 @@ Values Getrf(Op& op) {
   const Batch a(op, {2});
   if (!op.ok()) return {};
   const expand::LuFactors lu = expand::Lu(a[0]);
-  if (graph::CountOf(lu.pivots) == 0) return a.Results({lu.packed, lu.pivots, InfoFrom(lu.packed)});
+  if (graph::ElementCount(lu.pivots) == 0)
+    return a.Results({lu.packed, lu.pivots, InfoFrom(lu.packed)});
   const Tensor pivots = Diagonal(lu.packed);
   const int64_t none = HeightOf(pivots) + 1;
   const Expr is_zero = Compare(graph::Predicate::kEq, pivots, pivots.re.Like(0));
   const Expr first =
       expand::Reduced<graph::MinOp>(Select(is_zero, Position(pivots, kRows) + 1, none), kRows);
-  return a.Results({lu.packed, lu.pivots + 1, (first % none).Reshaped(pivots.shape()[0])});
+  return a.Results({lu.packed, lu.pivots + 1, (first % none).Reshaped(pivots.sizes()[0])});
 }
 
 Values Qr(Op& op) {
@@ -206,7 +209,7 @@ Values Qr(Op& op) {
 
 Values HouseholderProduct(Op& op) {
   const Batch given(op, {2, 1});
-  if (!op.ok() || !given.Check(given[1].shape()[1] <= WidthOf(given[0]) &&
+  if (!op.ok() || !given.Check(given[1].sizes()[1].fixed() <= WidthOf(given[0]) &&
                                    WidthOf(given[0]) <= HeightOf(given[0]),
                                "no more reflectors than columns, and no more columns than rows")) {
     return {};
@@ -222,7 +225,7 @@ Values Ormqr(Op& op) {
   if (!op.ok()) return {};
   auto sided = [&](const Tensor& matrix) { return left ? matrix : Adjoint(matrix); };
   const Tensor c = sided(given[2]);
-  if (!given.Check(given[1].shape()[1] <= std::min(HeightOf(given[0]), WidthOf(given[0])) &&
+  if (!given.Check(given[1].sizes()[1].fixed() <= std::min(HeightOf(given[0]), WidthOf(given[0])) &&
                        HeightOf(c) == HeightOf(given[0]),
                    "reflectors that fit its matrices")) {
     return {};
@@ -275,7 +278,7 @@ Values Gesdd(Op& op) {
   if (mode != 'N')
     return a.Results({a[0], svd->values, svd->left, svd->right_adjoint, InfoFrom(svd->values)});
   auto unspecified = [&](unsigned result, const Tensor& reduced) {
-    Shape sizes(reduced.shape().drop_front());
+    Shape sizes(reduced.sizes().drop_front().fixed());
     auto declared =
         result < op.source->getNumResults()
             ? mlir::dyn_cast<mlir::RankedTensorType>(op.source->getResultTypes()[result])
@@ -291,9 +294,10 @@ Values Gesdd(Op& op) {
 }
 
 std::optional<Tensor> SolveTridiagonal(Op& op, const Batch& given, bool perturbs) {
-  if (!op.ok() || !given.Check(llvm::all_equal({given[0].shape()[1], given[1].shape()[1],
-                                                given[2].shape()[1], HeightOf(given[3])}),
-                               "diagonals that fit its right-hand sides")) {
+  if (!op.ok() ||
+      !given.Check(llvm::all_equal({given[0].sizes()[1].fixed(), given[1].sizes()[1].fixed(),
+                                    given[2].sizes()[1].fixed(), HeightOf(given[3])}),
+                   "diagonals that fit its right-hand sides")) {
     return std::nullopt;
   }
   return expand::TridiagonalSolve({given[0], given[1], given[2]}, given[3], perturbs);
