@@ -217,15 +217,34 @@ module(
 )
 
 module(
+    name = "expression_table",
+    deps = [
+        "//dialects/graph:ops",
+        "//runtime/artifact:format",
+    ],
+)
+
+module(
+    name = "kernel_entry",
+    deps = [
+        ":constants",
+        ":diagnostics",
+        ":expression_table",
+        ":target",
+        "//compiler/indexing:access",
+    ],
+)
+
+module(
     name = "serialize",
     deps = [
         ":bounded_results",
         ":constants",
         ":diagnostics",
+        ":kernel_entry",
         ":sharding",
         ":target",
         ":weights",
-        "//compiler/indexing:access",
         "//runtime/artifact",
         "//runtime/artifact:writer",
     ],

@@ -41,7 +41,7 @@ absl::Status CheckFits(plan::ProgramOp program, const Target& target) {
     auto input = mlir::dyn_cast<plan::InputOp>(op);
     if (mlir::isa<plan::WeightsOp>(op)) weights += plan::BytesOf(op.getResult(0));
     if (mlir::isa<plan::OutputOp>(op) || (input && !input.getDonatedTo())) {
-      ports += plan::BytesOf(op.getResult(0));
+      ports += std::max<int64_t>(plan::SizeOf(op.getResult(0)).least(), 0);
     }
   }
   if (weights + ports + arena <= *room) return absl::OkStatus();

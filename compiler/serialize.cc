@@ -3,10 +3,11 @@
 #include "compiler/bounded_results.h"
 #include "compiler/constants.h"
 #include "compiler/diagnostics.h"
-#include "compiler/indexing/access.h"
+#include "compiler/kernel_entry.h"
 #include "compiler/mapped_file.h"
 #include "compiler/sharding.h"
 #include "compiler/weights.h"
+#include "dialects/graph/symbols.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "runtime/artifact/variants.h"
@@ -15,79 +16,26 @@
 namespace modelc {
 namespace {
 
-// "f32[1x64x56x56]", followed by "{d0, d2, d3, d1}" if it has a layout.
-std::string TypeText(mlir::Type type) {
-  std::string text = SpecOf(type).ToString();
-  auto tensor = mlir::cast<mlir::RankedTensorType>(type);
-  if (!tensor.getEncoding()) return text;
-  const graph::Layout layout = graph::LayoutOf(tensor);
-  llvm::SmallVector<std::string> parts;
-  for (int64_t dim : layout.order) parts.push_back("d" + std::to_string(dim));
-  for (auto [dim, size] : llvm::zip(layout.tiled_dims, layout.tile_sizes)) {
-    parts.push_back("d" + std::to_string(dim) + ":" + std::to_string(size));
-  }
-  return text + "{" + llvm::join(parts, ", ") + "}";
-}
-
-// Those of a bundle or a control fusion are the ops of its parts.
-void AddOps(mlir::Block& body, format::Kernel& kernel) {
-  for (mlir::Operation& op : body.without_terminator()) {
-    if (!mlir::isa<graph::ConstantOp, graph::FusionOp>(op)) {
-      kernel.add_ops(op.getName().stripDialect().str());
-      kernel.set_flops(kernel.flops() + FlopsOf(&op));
-    }
-    if (!mlir::isa<graph::FusionOp>(op) && !graph::IsControlFlow(&op)) continue;
-    for (mlir::Region& region : op.getRegions()) AddOps(region.front(), kernel);
-  }
-}
-
-void Describe(mlir::NamedAttribute chosen, format::Choice& choice) {
-  const mlir::Attribute value = chosen.getValue();
-  choice.set_name(chosen.getName().str());
-  if (auto flag = mlir::dyn_cast<mlir::BoolAttr>(value)) {
-    choice.set_flag(flag.getValue());
-  } else if (auto number = mlir::dyn_cast<mlir::IntegerAttr>(value)) {
-    choice.set_number(number.getInt());
-  } else if (auto word = mlir::dyn_cast<mlir::StringAttr>(value)) {
-    choice.set_word(word.str());
-  } else {
-    format::Choice::Numbers& numbers = *choice.mutable_numbers();
-    for (auto element : mlir::cast<mlir::ArrayAttr>(value).getAsRange<mlir::IntegerAttr>())
-      numbers.add_values(element.getInt());
-  }
-}
-
-void Describe(plan::KernelOp op, const Code::Kernel& code, format::Kernel& kernel) {
-  kernel.set_name(op.getSymName().str());
-  kernel.set_entry(code.entry);
-  kernel.set_work_items(code.work_items);
-  kernel.set_grain(code.grain);
-  for (const Code::Phase& phase : code.phases) {
-    format::Phase& added = *kernel.add_phases();
-    added.set_work_items(phase.work_items);
-    added.set_grain(phase.grain);
-    added.set_cost(phase.cost);
-  }
-  for (uint32_t input : code.steering_inputs) kernel.add_steering_inputs(input);
-  kernel.set_emitter(stringifyFusionKind(op.getKind()).str());
-  for (const mlir::NamedAttribute chosen : op.getScheduleAttr())
-    Describe(chosen, *kernel.add_schedule());
-  if (auto assertion = mlir::dyn_cast<graph::AssertOp>(op.getRoot())) {
-    const std::string place = modelc::Describe(assertion.getLoc());
-    kernel.set_assertion((place.empty() ? "" : place + ": ") + assertion.getMessage().str());
-  }
-  AddOps(op.getBlock(), kernel);
-  for (mlir::Type type : op.getBlock().getArgumentTypes()) kernel.add_input_types(TypeText(type));
-  for (mlir::Type type : op.getYielded().getTypes()) kernel.add_output_types(TypeText(type));
-}
-
-void Describe(auto op, format::Port& port) {
-  const TensorSpec spec =
-      op.getComplex() ? SpecOf(op.getTensor()).AsComplex() : SpecOf(op.getTensor());
+// A bounded output shows its bounds, and any other port its open sizes.
+void Describe(auto op, ExpressionTable& expressions, format::Port& port) {
+  const SizesRef sizes = graph::SizesOf(op.getTensor()).drop_back(op.getComplex());
+  DType dtype = DTypeOf(op.getTensor().getElementType());
+  if (op.getComplex()) dtype = TensorSpec{dtype, {2}}.AsComplex().dtype;
   port.set_name(op.getName().str());
-  port.set_dtype(static_cast<uint32_t>(spec.dtype));
-  port.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
-  port.set_bytes(spec.bytes());
+  port.set_dtype(static_cast<uint32_t>(dtype));
+  if (auto shape = op->template getAttrOfType<mlir::IntegerAttr>(kShapeFromAttribute))
+    port.set_shape_from(shape.getInt());
+  if (sizes.is_open() && !port.has_shape_from()) {
+    for (const Size size : sizes) {
+      port.add_shape(size.is_open() ? format::kOpen : size.fixed());
+      port.add_sizes(expressions.Add(size));
+      port.add_dimension_names(size.is_open() ? size.ToString() : "");
+      port.set_is_late(port.is_late() || graph::IsComputed(size));
+    }
+    return;
+  }
+  for (const Size size : sizes) port.add_shape(size.most());
+  port.set_bytes(SpecOf(port).bytes());
   if (const std::optional sharding = Sharding::FromAttribute(op->getAttr(kShardingAttribute))) {
     port.mutable_sharding()->mutable_pieces()->Add(sharding->pieces.begin(),
                                                    sharding->pieces.end());
@@ -109,16 +57,17 @@ void AddNodes(mlir::Location location, auto& step) {
 // Of one variant.
 class Serializer {
  public:
-  Serializer(format::Variant& variant, WeightsSection& weights)
+  Serializer(format::Variant& variant, WeightsSection& weights, ExpressionTable& expressions)
       : variant_(variant),
         weights_(weights),
+        expressions_(expressions),
         scratch_offset_(format::AlignUp(variant.arena_bytes(), format::kBufferAlignment)) {}
 
-  void AddKernel(plan::KernelOp op, uint32_t index, int64_t scratch_bytes) {
-    kernels_[op.getSymNameAttr()] = index;
-    if (scratch_bytes == 0) return;
-    scratch_bytes_[index] = scratch_bytes;
-    variant_.set_arena_bytes(std::max(variant_.arena_bytes(), scratch_offset_ + scratch_bytes));
+  void AddKernel(plan::KernelOp op, uint32_t index, Size scratch_bytes, bool is_open) {
+    kernels_[op.getSymNameAttr()] = {index, scratch_bytes, is_open};
+    if (scratch_bytes == 0 || scratch_bytes.is_open()) return;
+    variant_.set_arena_bytes(
+        std::max(variant_.arena_bytes(), scratch_offset_ + scratch_bytes.fixed()));
   }
 
   bool ok() const { return ok_; }
@@ -129,20 +78,19 @@ class Serializer {
           .Case([&](plan::InputOp input) {
             Define(input).set_input(variant_.inputs_size());
             format::Port& port = *variant_.add_inputs();
-            Describe(input, port);
+            Describe(input, expressions_, port);
             if (input.getDonatedTo()) port.set_donated_to(*input.getDonatedTo());
           })
           .Case([&](plan::OutputOp output) {
             Define(output).set_output(variant_.outputs_size());
-            format::Port& port = *variant_.add_outputs();
-            Describe(output, port);
-            if (auto shape = output->getAttrOfType<mlir::IntegerAttr>(kShapeFromAttribute)) {
-              port.set_shape_from(shape.getInt());
-            }
+            Describe(output, expressions_, *variant_.add_outputs());
           })
           .Case([&](plan::SliceOp slice) { Define(slice).set_arena_offset(slice.getOffset()); })
-          .Case(
-              [&](plan::LaunchOp launch) { Add(launch, *variant_.add_steps()->mutable_launch()); })
+          .Case([&](plan::ViewOp view) {
+            format::Buffer buffer = buffers_[view.getSource()];
+            SetSize(plan::SizeOf(view), buffer);
+            buffers_[view] = std::move(buffer);
+          })
           .Case([&](plan::CopyOp copy) {
             format::Copy& step = *variant_.add_steps()->mutable_copy();
             *step.mutable_source() = buffers_[copy.getSource()];
@@ -151,16 +99,86 @@ class Serializer {
           .Case([&](plan::DeviceIdOp id) {
             *variant_.add_steps()->mutable_device_id() = buffers_[id.getDestination()];
           })
-          .Case<plan::WeightsOp, plan::PartOp, plan::WhileOp, plan::ForOp, plan::CaseOp,
-                plan::StartOp, plan::FinishOp>([&](auto typed) { Add(typed); });
+          .Case([&](plan::SeedOp seed) {
+            *variant_.add_steps()->mutable_seed() = buffers_[seed.getDestination()];
+          })
+          .Case([&](plan::ReleaseOp release) {
+            variant_.add_steps()->set_release(buffers_[release.getBlock()].block());
+          })
+          .Case([&](plan::MoveOp move) {
+            format::Move& step = *variant_.add_steps()->mutable_move();
+            step.set_source(buffers_[move.getSource()].block());
+            step.set_destination(buffers_[move.getDestination()].block());
+          })
+          .Case<plan::WeightsOp, plan::BlockOp, plan::PartOp, plan::LaunchOp, plan::RequireOp,
+                plan::DefineOp, plan::AssignOp, plan::PlaceOp, plan::WhileOp, plan::ForOp,
+                plan::CaseOp, plan::StartOp, plan::FinishOp>([&](auto typed) { Add(typed); });
     }
   }
 
  private:
+  struct Kernel {
+    uint32_t index = 0;
+    Size scratch_bytes;
+    bool is_open = false;
+  };
+
+  void SetSize(Size bytes, format::Buffer& buffer) {
+    buffer.set_bytes(bytes.typical());
+    buffer.clear_open_bytes();
+    if (bytes.is_open()) buffer.set_open_bytes(expressions_.Add(bytes));
+  }
+
   format::Buffer& Define(mlir::Value value) {
     format::Buffer& buffer = buffers_[value];
-    buffer.set_bytes(plan::BytesOf(value));
+    SetSize(plan::SizeOf(value), buffer);
     return buffer;
+  }
+
+  uint32_t AddBlock(Size bytes, bool is_late, mlir::Location location) {
+    format::Block& block = *variant_.add_blocks();
+    block.set_bytes(expressions_.Add(bytes));
+    block.set_is_late(is_late);
+    if (is_late) block.set_node(modelc::Describe(location));
+    return variant_.blocks_size() - 1;
+  }
+
+  void Add(plan::BlockOp op) {
+    const uint32_t block = AddBlock(plan::SizeOf(op), op.getLate(), op.getLoc());
+    for (mlir::Value below : op.getAbove())
+      variant_.mutable_blocks(block)->add_above(buffers_[below].block());
+    Define(op).set_block(block);
+  }
+
+  void Add(plan::RequireOp op) {
+    format::Require& step = *variant_.add_steps()->mutable_require();
+    step.set_size(expressions_.Add(op.getSize()));
+    step.set_message(op.getMessage().str());
+    step.set_node(modelc::Describe(op.getLoc()));
+  }
+
+  void Add(plan::DefineOp op) {
+    format::Define& step = *variant_.add_steps()->mutable_define();
+    step.set_symbol(expressions_.Define(op.getSymbol(), modelc::Describe(op.getLoc())));
+    *step.mutable_source() = buffers_[op.getSource()];
+  }
+
+  void Add(plan::AssignOp op) {
+    format::Assign& step = *variant_.add_steps()->mutable_assign();
+    for (auto [symbol, size] : llvm::zip_equal(op.getSymbols(), op.getSizes())) {
+      step.add_symbols(expressions_.Define(symbol, modelc::Describe(op.getLoc())));
+      step.add_sizes(expressions_.Add(size));
+    }
+  }
+
+  // A bounded output has the caller's memory from the start.
+  void Add(plan::PlaceOp op) {
+    const format::Buffer& buffer = buffers_[op.getBuffer()];
+    if (buffer.has_block()) {
+      variant_.add_steps()->set_place(buffer.block());
+    } else if (variant_.outputs(buffer.output()).is_late()) {
+      variant_.add_steps()->set_size_output(buffer.output());
+    }
   }
 
   void Add(plan::WeightsOp op) {
@@ -206,16 +224,35 @@ class Serializer {
     end.add_targets(start);
   }
 
+  // A part of a part has the offsets and the strides of both.
   void Add(plan::PartOp op) {
-    format::Buffer buffer = buffers_[op.getWhole()];
-    const uint64_t whole_bytes = WholeBytes(buffer);
+    llvm::SmallVector<plan::PartOp> nest = {op};
+    while (auto outer = nest[0].getWhole().getDefiningOp<plan::PartOp>())
+      nest.insert(nest.begin(), outer);
+    const mlir::Value whole = nest[0].getWhole();
+    const bool is_open = plan::SizeOf(whole).is_open() || llvm::any_of(nest, [](plan::PartOp each) {
+                           return plan::SizeOf(each).is_open();
+                         });
+    format::Buffer buffer = buffers_[whole];
     format::Part& part = *buffer.mutable_part();
-    part.set_whole_bytes(whole_bytes);
-    part.set_offset(part.offset() + op.getOffset());
-    format::Part::Stride& stride = *part.add_strides();
-    *stride.mutable_count() = CountOf(op->getParentOfType<plan::ForOp>());
-    stride.set_bytes(op.getStride());
-    buffer.set_bytes(plan::BytesOf(op));
+    part.set_whole_bytes(buffer.bytes());
+    Size offset = 0;
+    for (plan::PartOp each : nest) {
+      offset += each.getOffset();
+      format::Part::Stride& stride = *part.add_strides();
+      *stride.mutable_count() = CountOf(each->getParentOfType<plan::ForOp>());
+      if (is_open) {
+        stride.set_open_bytes(expressions_.Add(each.getStride()));
+      } else {
+        stride.set_bytes(each.getStride().fixed());
+      }
+    }
+    if (is_open) {
+      part.set_open_offset(expressions_.Add(offset));
+    } else {
+      part.set_offset(offset.fixed());
+    }
+    SetSize(plan::SizeOf(op), buffer);
     buffers_[op] = std::move(buffer);
   }
 
@@ -230,16 +267,40 @@ class Serializer {
     for (format::Branch* exit : exits) exit->add_targets(variant_.steps_size());
   }
 
-  void Add(plan::LaunchOp op, format::Launch& launch) {
-    launch.set_kernel(kernels_.lookup(op.getKernelAttr().getAttr()));
-    for (mlir::Value buffer : op.getOperands()) *launch.add_buffers() = buffers_[buffer];
-    if (const int64_t bytes = scratch_bytes_.lookup(launch.kernel()); bytes > 0) {
-      format::Buffer& scratch = *launch.add_buffers();
-      scratch.set_arena_offset(scratch_offset_);
-      scratch.set_bytes(bytes);
+  // Open scratch memory that is not late lies above all other blocks, which the plan declares
+  // first.
+  uint32_t ScratchBlock(Size bytes, mlir::Location location) {
+    if (graph::IsComputed(bytes)) return AddBlock(bytes, /*is_late=*/true, location);
+    if (!ceiling_) {
+      ceiling_ = AddBlock(0, /*is_late=*/false, location);
+      for (uint32_t below = 0; below < *ceiling_; ++below) {
+        if (!variant_.blocks(below).is_late()) variant_.mutable_blocks(*ceiling_)->add_above(below);
+      }
     }
+    const uint32_t block = AddBlock(bytes, /*is_late=*/false, location);
+    variant_.mutable_blocks(block)->add_above(*ceiling_);
+    return block;
+  }
+
+  void Add(plan::LaunchOp op) {
+    const Kernel kernel = kernels_.lookup(op.getKernelAttr().getAttr());
+    format::Buffer scratch;
+    SetSize(kernel.scratch_bytes, scratch);
+    if (kernel.scratch_bytes.is_open()) {
+      scratch.set_block(ScratchBlock(kernel.scratch_bytes, op.getLoc()));
+    } else {
+      scratch.set_arena_offset(scratch_offset_);
+    }
+    const bool is_late = graph::IsComputed(kernel.scratch_bytes);
+    if (is_late) variant_.add_steps()->set_place(scratch.block());
+    format::Launch& launch = *variant_.add_steps()->mutable_launch();
+    launch.set_kernel(kernel.index);
+    for (mlir::Value buffer : op.getOperands()) *launch.add_buffers() = buffers_[buffer];
+    if (kernel.scratch_bytes != 0) *launch.add_buffers() = scratch;
     launch.set_refusal(op.getRefusal().value_or("").str());
     AddNodes(op.getLoc(), launch);
+    if (kernel.is_open) launch.set_location(modelc::Describe(op.getLoc()));
+    if (is_late) variant_.add_steps()->set_release(scratch.block());
   }
 
   void Add(plan::StartOp op) {
@@ -262,9 +323,10 @@ class Serializer {
 
   format::Variant& variant_;
   WeightsSection& weights_;
-  uint64_t scratch_offset_;  // All kernels share the end of the arena.
-  llvm::DenseMap<uint32_t, int64_t> scratch_bytes_;
-  llvm::DenseMap<mlir::StringAttr, uint32_t> kernels_;
+  ExpressionTable& expressions_;
+  uint64_t scratch_offset_;          // All kernels share the end of the arena.
+  std::optional<uint32_t> ceiling_;  // An empty block, above those of the plan.
+  llvm::DenseMap<mlir::StringAttr, Kernel> kernels_;
   llvm::DenseMap<mlir::Value, format::Buffer> buffers_;
   llvm::DenseMap<mlir::Value, format::Collective*> started_;  // By transfer.
   bool ok_ = true;
@@ -300,19 +362,29 @@ mlir::FailureOr<CompiledModel> Serialize(llvm::ArrayRef<Plan> plans, const Targe
   model.writer.SetCode(std::move(code.image));
 
   WeightsSection weights;
+  ExpressionTable expressions(manifest);
   for (Plan each : plans) {
     plan::ProgramOp program = *each.module.getOps<plan::ProgramOp>().begin();
     format::Variant& variant = *manifest.add_more_variants();
     variant.set_name(each.name);
     variant.set_arena_bytes(program.getArenaBytes());
-    Serializer serializer(variant, weights);
+    Serializer serializer(variant, weights, expressions);
     for (plan::KernelOp op : each.module.getOps<plan::KernelOp>()) {
       const int index = manifest.kernels_size();
-      Describe(op, code.kernels[index], *manifest.add_kernels());
-      serializer.AddKernel(op, index, code.kernels[index].scratch_bytes);
+      *manifest.add_kernels() = KernelEntry(op, code.kernels[index], expressions);
+      serializer.AddKernel(op, index, code.kernels[index].scratch_bytes,
+                           manifest.kernels(index).has_open());
     }
     serializer.AddSteps(*program.getBody());
     if (!serializer.ok()) return mlir::failure();
+  }
+  const bool is_sharded = manifest.devices() > 1 && !manifest.expressions().empty();
+  if (is_sharded || expressions.is_too_deep()) {
+    EmitUnsupported(mlir::ModuleOp(plans[0].module).getLoc())
+        << (is_sharded ? "a model for several devices cannot have open sizes"
+                       : "an open size has too long a formula")
+        << ": compile the model for fixed sizes";
+    return mlir::failure();
   }
   format::SetFirstVariant(manifest.more_variants(0), manifest);
   manifest.mutable_more_variants()->DeleteSubrange(0, 1);

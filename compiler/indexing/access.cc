@@ -199,21 +199,22 @@ bool IsContraction(mlir::Operation* op) {
   return conv ? !IsDepthwise(conv) : mlir::isa<graph::DotOp>(op);
 }
 
-double FlopsOf(mlir::Operation* op) {
-  if (graph::IsAttention(op)) return Attention(op).Flops();
+Size ExactFlopsOf(mlir::Operation* op) {
+  if (graph::IsAttention(op)) return Attention(op).ExactFlops();
   if (auto fft = mlir::dyn_cast<graph::FftOp>(op)) {
     // By convention, 5·n·log2(n) for a complex line, and half of that for a real one.
     const Value signal = fft.getInverse() ? fft.getResult(0) : fft.getOperand(0);
-    return (fft.hasRealSignal() ? 2.5 : 5) * graph::TypicalCountOf(signal) *
-           std::log2(fft.getLength());
+    const double each = (fft.hasRealSignal() ? 2.5 : 5) * std::log2(fft.getLength());
+    const Size count = graph::ElementCount(signal);
+    return count.is_open() ? count * std::llround(each) : std::llround(each * count.fixed());
   }
-  double depth = 0;
+  Size depth = 0;
   if (auto dot = mlir::dyn_cast<graph::DotOp>(op)) {
-    depth = graph::Product(graph::Pick(SizesOf(dot.getLhs()), dot.getLhsContracting())).typical();
+    depth = graph::Product(graph::Pick(SizesOf(dot.getLhs()), dot.getLhsContracting()));
   } else if (auto conv = mlir::dyn_cast<graph::ConvOp>(op)) {
-    depth = graph::Product(SizesOf(conv.getKernel()).drop_front()).typical();
+    depth = graph::Product(SizesOf(conv.getKernel()).drop_front());
   }
-  return depth == 0 ? 0 : 2 * depth * graph::TypicalCountOf(op->getResult(0));
+  return depth == 0 ? 0 : 2 * depth * graph::ElementCount(op->getResult(0));
 }
 
 llvm::SmallVector<mlir::Operation*, 2> ContractionsIn(mlir::Block& body) {

@@ -42,7 +42,9 @@ bool IsContraction(mlir::Operation* op);
 llvm::SmallVector<mlir::Operation*, 2> ContractionsIn(mlir::Block& body);
 mlir::Operation* ContractionIn(mlir::Block& body);
 // The operations of a dot, a convolution or attention. Other ops count as 0.
-double FlopsOf(mlir::Operation* op);
+Size ExactFlopsOf(mlir::Operation* op);
+// The same, at the typical sizes.
+inline double FlopsOf(mlir::Operation* op) { return ExactFlopsOf(op).typical(); }
 bool IsTileTransform(mlir::Operation* op);
 // Whether the op is a contraction, a tile transform or an FFT, whose emitters compute blocks of it.
 // What follows it in its fusion is then an epilogue.

@@ -59,14 +59,14 @@ double Attention::SettlingScore() const {
   return hidden_score.value_or(-INFINITY) + kVanishing;
 }
 
-double Attention::Flops() const {
+Size Attention::ExactFlops() const {
   // Each product takes two operations for each score and each element of one width.
   int64_t widths = key_width + value_width;
   if (is_gradient()) {
     for (int64_t operand : mlir::cast<graph::AttentionGradientOp>(op).getOf())
       widths += operand == kValues ? value_width : key_width;
   }
-  return 2.0 * batch_count().typical() * query_count.typical() * key_count.typical() * widths;
+  return batch_count() * query_count * key_count * (2 * widths);
 }
 
 }  // namespace modelc

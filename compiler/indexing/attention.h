@@ -35,8 +35,9 @@ struct Attention {
   // If a query's largest score is above this, the keys outside its visible range have shares of 0.
   double SettlingScore() const;
 
+  Size ExactFlops() const;
   // At the typical sizes.
-  double Flops() const;
+  double Flops() const { return ExactFlops().typical(); }
 
   mlir::Operation* op;
   mlir::Value queries, keys, values;

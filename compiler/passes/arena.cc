@@ -90,4 +90,26 @@ int64_t PackArena(std::span<ArenaBlock* const> blocks, int64_t alignment) {
   return size;
 }
 
+std::vector<std::vector<size_t>> BlocksBelow(std::span<ArenaBlock* const> blocks) {
+  constexpr size_t kNone = SIZE_MAX;
+  // From each of these steps to the next, the highest block so far.
+  std::map<int64_t, size_t> skyline = {{INT64_MIN, kNone}};
+  auto cut_at = [&](int64_t step) {
+    return skyline.emplace(step, std::prev(skyline.upper_bound(step))->second).first;
+  };
+  std::vector<std::vector<size_t>> below(blocks.size());
+  for (size_t position = 0; position < blocks.size(); ++position) {
+    const auto begin = cut_at(blocks[position]->first), end = cut_at(blocks[position]->last + 1);
+    std::vector<size_t>& own = below[position];
+    for (auto piece = begin; piece != end; ++piece) {
+      if (piece->second != kNone) own.push_back(piece->second);
+    }
+    std::ranges::sort(own);
+    own.erase(std::ranges::unique(own).begin(), own.end());
+    skyline.erase(std::next(begin), end);
+    begin->second = position;
+  }
+  return below;
+}
+
 }  // namespace modelc

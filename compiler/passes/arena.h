@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 namespace modelc {
 
@@ -16,6 +17,10 @@ struct ArenaBlock {
 
 // Sets the offsets so that blocks alive at the same step never overlap. Returns the arena's size.
 int64_t PackArena(std::span<ArenaBlock* const> blocks, int64_t alignment);
+
+// For blocks that are packed, and in the order of their offsets: the positions of those that each
+// lies directly above. Blocks that keep this order never overlap, whatever sizes they are given.
+std::vector<std::vector<size_t>> BlocksBelow(std::span<ArenaBlock* const> blocks);
 
 }  // namespace modelc
 

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 #include <vector>
 
@@ -34,6 +35,34 @@ TEST(ArenaTest, LiveBlocksNeverOverlap) {
   for (const ArenaBlock& a : blocks) {
     EXPECT_EQ(a.offset % 64, 0);
     EXPECT_LE(a.offset + a.bytes, size);
+    for (const ArenaBlock& b : blocks) {
+      if (&a == &b || a.last < b.first || b.last < a.first) continue;
+      EXPECT_TRUE(a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
+    }
+  }
+}
+
+TEST(ArenaTest, TheOrderOfBlocksKeepsThemApartAtOtherSizes) {
+  std::mt19937 random(2);
+  std::vector<ArenaBlock> blocks(300);
+  std::vector<ArenaBlock*> ordered;
+  for (ArenaBlock& block : blocks) {
+    block.bytes = 1 + random() % 5000;
+    block.first = random() % 300;
+    block.last = block.first + random() % 40;
+    ordered.push_back(&block);
+  }
+  Pack(blocks);
+  std::ranges::stable_sort(ordered, {}, &ArenaBlock::offset);
+  const std::vector<std::vector<size_t>> below = BlocksBelow(ordered);
+  for (size_t position = 0; position < ordered.size(); ++position) {
+    ArenaBlock& block = *ordered[position];
+    block.bytes = random() % 5000;
+    block.offset = 0;
+    for (const size_t other : below[position])
+      block.offset = std::max(block.offset, ordered[other]->offset + ordered[other]->bytes);
+  }
+  for (const ArenaBlock& a : blocks) {
     for (const ArenaBlock& b : blocks) {
       if (&a == &b || a.last < b.first || b.last < a.first) continue;
       EXPECT_TRUE(a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);

@@ -2,12 +2,15 @@
 
 #include "compiler/passes/assign_buffers.h"
 
+#include <unordered_set>
+
 #include "compiler/bounded_results.h"
 #include "compiler/indexing/access.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/split_concats.h"
 #include "compiler/passes/storage.h"
 #include "compiler/sharding.h"
+#include "dialects/graph/symbols.h"
 
 namespace modelc {
 namespace {
@@ -98,8 +101,13 @@ class Planner {
       }
       buffers_[storage_.Output(index)] = output;
     }
+    for (const Storage* block : storage_.planned()) BufferOf(block);
+    // The runtime checks the leading requirements before it touches any memory.
+    mlir::Block& body = function_.front();
+    const auto rest = llvm::find_if_not(body, llvm::IsaPred<graph::RequireOp>);
+    for (mlir::Operation& op : llvm::make_range(body.begin(), rest)) Plan(&op);
     PlanCopies(function_);
-    for (mlir::Operation& op : function_.front()) Plan(&op);
+    for (mlir::Operation& op : llvm::make_range(rest, body.end())) Plan(&op);
     function_.erase();
   }
 
@@ -111,14 +119,49 @@ class Planner {
 
   // Only the input of a control fusion can have a layout.
   static mlir::RankedTensorType AsStored(mlir::RankedTensorType type) {
-    return mlir::RankedTensorType::get(graph::PhysicalShape(type), type.getElementType());
+    return graph::TensorOf(graph::PhysicalSizes(type), type.getElementType());
   }
 
   void PlanCopies(mlir::Operation* op) {
-    for (auto [source, destination] : storage_.CopiesBefore(op)) {
-      const Value from = BufferOf(source);
-      plan::CopyOp::create(builder_, op->getLoc(), from, BufferOf(destination));
+    const llvm::SmallVector<StorageCopy> copies = storage_.CopiesBefore(op);
+    for (const StorageCopy& copy : copies) {
+      if (copy.kind == StorageCopy::Kind::kAside) PlanCopy(copy, op->getLoc());
     }
+    PlanAssignment(op);
+    for (const StorageCopy& copy : copies) {
+      if (copy.kind != StorageCopy::Kind::kAside) PlanCopy(copy, op->getLoc());
+    }
+  }
+
+  void PlanCopy(const StorageCopy& copy, mlir::Location location) {
+    const bool moves = copy.kind == StorageCopy::Kind::kMove;
+    const Value from =
+        moves ? BufferOf(copy.source) : BufferOf(copy.source, copy.destination->size);
+    const Value to = BufferOf(copy.destination);
+    if (moves) return void(plan::MoveOp::create(builder_, location, from, to));
+    if (copy.kind == StorageCopy::Kind::kResize) plan::PlaceOp::create(builder_, location, to);
+    plan::CopyOp::create(builder_, location, from, to);
+  }
+
+  // A while gives its symbols the sizes of its initial values, and then of what each turn yields.
+  // A case gives its symbols the sizes that the branch yields.
+  void PlanAssignment(mlir::Operation* op) {
+    const bool is_yield = op->hasTrait<mlir::OpTrait::IsTerminator>();
+    mlir::Operation* owner = is_yield ? op->getParentOp() : op;
+    if (auto loop = mlir::dyn_cast<graph::WhileOp>(owner)) {
+      if (op->getParentRegion() == &loop.getCondition()) return;
+    } else if (!is_yield || !mlir::isa<graph::CaseOp>(owner)) {
+      return;
+    }
+    Sizes symbols, sizes;
+    for (auto [result, value] : llvm::zip(owner->getResults(), op->getOperands())) {
+      for (auto [symbol, size] : llvm::zip(graph::SizesOf(result), graph::SizesOf(value))) {
+        if (symbol == size || llvm::is_contained(symbols, symbol)) continue;
+        symbols.push_back(symbol);
+        sizes.push_back(size);
+      }
+    }
+    if (!symbols.empty()) plan::AssignOp::create(builder_, owner->getLoc(), symbols, sizes);
   }
 
   void PlanRegions(mlir::Operation* op, mlir::Operation* step) {
@@ -130,7 +173,20 @@ class Planner {
   }
 
   void Plan(mlir::Operation* op) {
+    for (const Storage* block : storage_.PlacedBefore(op))
+      plan::PlaceOp::create(builder_, op->getLoc(), BufferOf(block));
     PlanCopies(op);
+    Release(storage_.ReleasedOnEntry(op), op->getLoc());
+    PlanStep(op);
+    Release(storage_.ReleasedAfter(op), op->getLoc());
+  }
+
+  void Release(llvm::ArrayRef<const Storage*> blocks, mlir::Location location) {
+    for (const Storage* block : blocks)
+      plan::ReleaseOp::create(builder_, location, BufferOf(block));
+  }
+
+  void PlanStep(mlir::Operation* op) {
     if (auto loop = mlir::dyn_cast<graph::WhileOp>(op)) {
       const Value predicate = loop.getCondition().front().back().getOperand(0);
       PlanRegions(op,
@@ -154,6 +210,13 @@ class Planner {
                              BuffersOf(finish.getResults()));
     } else if (auto id = mlir::dyn_cast<graph::DeviceIdOp>(op)) {
       plan::DeviceIdOp::create(builder_, op->getLoc(), BufferOf(storage_.Of(id)));
+    } else if (auto seed = mlir::dyn_cast<graph::SeedOp>(op)) {
+      plan::SeedOp::create(builder_, op->getLoc(), BufferOf(storage_.Of(seed)));
+    } else if (auto require = mlir::dyn_cast<graph::RequireOp>(op)) {
+      plan::RequireOp::create(builder_, op->getLoc(), require.getSize(), require.getMessage());
+    } else if (auto define = mlir::dyn_cast<graph::DefineSizeOp>(op)) {
+      plan::DefineOp::create(builder_, op->getLoc(), define.getSymbol(),
+                             BufferOf(storage_.Of(define.getValue())));
     }
   }
 
@@ -185,9 +248,9 @@ class Planner {
     auto loop = mlir::cast<graph::ForOp>(argument.getOwner()->getParentOp());
     auto builder = mlir::OpBuilder::atBlockBegin(blocks_.at(argument.getOwner()));
     return plan::PartOp::create(builder, loop.getLoc(),
-                                builder.getType<plan::BufferType>(part->bytes), whole,
-                                loop.getStarts()[argument.getArgNumber()] * part->bytes,
-                                loop.getSteps()[argument.getArgNumber()] * part->bytes);
+                                plan::BufferOfSize(loop.getContext(), part->size), whole,
+                                loop.getStarts()[argument.getArgNumber()] * part->size,
+                                loop.getSteps()[argument.getArgNumber()] * part->size);
   }
 
   Value BufferOf(const Storage* storage) {
@@ -200,6 +263,7 @@ class Planner {
   // Other buffers are declared outside all loops and branches, since they may be used after them.
   Value Declare(const Storage* storage) {
     Value buffer;
+    const plan::BufferType type = plan::BufferOfSize(builder_.getContext(), storage->size);
     mlir::OpBuilder outside = builder_;
     if (builder_.getBlock() != program_.getBody())
       outside.setInsertionPoint(&program_.getBody()->back());
@@ -207,16 +271,30 @@ class Planner {
       auto constant = storage->origin.getDefiningOp<graph::ConstantOp>();
       buffer = plan::WeightsOp::create(outside, constant.getLoc(), constant.getValue());
       buffer.getDefiningOp()->setDiscardableAttrs(constant->getDiscardableAttrDictionary());
-    } else {
+    } else if (storage->size.is_open()) {
+      const auto above = llvm::map_to_vector(storage->above,
+                                             [&](const Storage* below) { return BufferOf(below); });
       buffer =
-          plan::SliceOp::create(outside, outside.getUnknownLoc(),
-                                outside.getType<plan::BufferType>(storage->bytes), storage->offset);
+          plan::BlockOp::create(outside, storage->origin.getLoc(), type, above, storage->is_late);
+    } else {
+      buffer = plan::SliceOp::create(outside, outside.getUnknownLoc(), type, storage->offset);
     }
     return buffer;
   }
 
   llvm::SmallVector<Value> BuffersOf(mlir::ValueRange values) {
-    return llvm::map_to_vector(values, [&](Value value) { return BufferOf(storage_.Of(value)); });
+    return llvm::map_to_vector(values, [&](Value value) {
+      return BufferOf(storage_.Of(value), graph::StorageSize(graph::TypeOf(value)));
+    });
+  }
+
+  // A reshape's size may equal its operand's only by a requirement, and a loop's state equals what
+  // is copied there only by an assignment.
+  Value BufferOf(const Storage* storage, Size bytes) {
+    const Value buffer = BufferOf(storage);
+    if (storage->size == bytes) return buffer;
+    return plan::ViewOp::create(builder_, buffer.getLoc(),
+                                plan::BufferOfSize(builder_.getContext(), bytes), buffer);
   }
 
   mlir::func::FuncOp function_;
@@ -228,13 +306,41 @@ class Planner {
   llvm::DenseMap<mlir::Block*, mlir::Block*> blocks_;  // The plan's, by the graph's.
 };
 
+// Kernels rely on the requirements, so each goes right after the last definer of its symbols, or to
+// the start of its block. They keep their order, and one that repeats another is dropped.
+void MoveRequiresUp(mlir::Block& block) {
+  // The op that the next requirement follows: at the start, and then at each definer.
+  llvm::SmallVector<mlir::Operation*> anchors = {nullptr};
+  llvm::DenseMap<int64_t, size_t> anchor_of_symbol;
+  std::unordered_set<int64_t> required;
+  for (mlir::Operation& op : llvm::make_early_inc_range(block)) {
+    auto require = mlir::dyn_cast<graph::RequireOp>(op);
+    if (!require) {
+      const Sizes defined = graph::SymbolsDefinedBy(&op);
+      for (const Size symbol : defined) anchor_of_symbol[symbol.encoded()] = anchors.size();
+      if (!defined.empty()) anchors.push_back(&op);
+      continue;
+    }
+    if (!required.insert(require.getSize().encoded()).second) {
+      op.erase();
+      continue;
+    }
+    size_t latest = 0;
+    for (const Size symbol : graph::SymbolsUsedBy(&op))
+      latest = std::max(latest, anchor_of_symbol.lookup(symbol.encoded()));
+    mlir::Operation* next = anchors[latest] ? anchors[latest]->getNextNode() : &block.front();
+    if (next != &op) op.moveBefore(next);
+    anchors[latest] = &op;
+  }
+}
+
 mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
   mlir::Operation* loose = nullptr;
   mlir::Operation* badly_pinned = nullptr;
   graph::ForEachBlock(function.front(), [&](mlir::Block& block) {
     for (mlir::Operation& op : block.without_terminator()) {
       if (!mlir::isa<graph::FusionOp, graph::ConstantOp, graph::StartOp, graph::FinishOp,
-                     graph::DeviceIdOp>(op) &&
+                     graph::DeviceIdOp, graph::SeedOp, graph::RequireOp, graph::DefineSizeOp>(op) &&
           !graph::IsControlFlow(&op) && !graph::IsView(&op)) {
         loose = &op;
       }
@@ -245,6 +351,7 @@ mlir::LogicalResult RunOn(mlir::func::FuncOp function) {
   if (loose) return loose->emitOpError("is in no fusion: run graph-fuse first");
   if (badly_pinned)
     return badly_pinned->emitOpError() << "needs a dictionary of choices as its " << kPinsAttribute;
+  graph::ForEachBlock(function.front(), MoveRequiresUp);
   ReplaceWithPlan(function, /*is_within_kernel=*/false);
   return mlir::success();
 }

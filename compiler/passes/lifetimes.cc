@@ -51,7 +51,7 @@ void Lifetimes::Add(Operation* op, llvm::DenseMap<Value, size_t>& numbers) {
   node.may_be_cloned = mlir::isa<graph::FusionOp>(op) && mlir::isMemoryEffectFree(op);
   for (mlir::OpResult result : op->getResults()) {
     node.writes.push_back(numbers[result] = tensors_.size());
-    tensors_.push_back({graph::StorageBytes(graph::TypeOf(result)), position});
+    tensors_.push_back({graph::TypicalBytes(graph::TypeOf(result)), position});
     mlir::OpOperand* initial = InitialValueOf(result);
     if (initial == nullptr) continue;
     node.may_be_cloned = false;

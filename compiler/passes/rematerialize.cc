@@ -76,7 +76,7 @@ bool Recompute(const Lifetimes& lifetimes, const RecomputationGoal& goal, const 
   return true;
 }
 
-int64_t ArenaBytes(FuncOp function) { return StorageAssignment(function).arena_bytes(); }
+int64_t ArenaBytes(FuncOp function) { return StorageAssignment(function).typical_bytes(); }
 
 void RecomputeWhatIsCheap(FuncOp function, const Costs& costs) {
   if (Lifetimes(function.front()).peak() < kLargeArena) return;

@@ -14,6 +14,7 @@
 #include "compiler/indexing/access.h"
 #include "dialects/assertion.h"
 #include "dialects/graph/layout.h"
+#include "dialects/graph/symbols.h"
 #include "runtime/artifact/format.h"
 
 namespace modelc {
@@ -46,6 +47,23 @@ bool IsReadThroughout(mlir::OpOperand& operand) {
          operand.getOperandNumber() >= operand.getOwner()->getNumResults();
 }
 
+// Whether the op gives one of the size's symbols its value.
+bool Decides(Operation* op, Size size) {
+  Sizes symbols;
+  size.AddSymbolsTo(symbols);
+  return !symbols.empty() && llvm::any_of(graph::SymbolsDefinedBy(op), [&](Size defined) {
+    return llvm::is_contained(symbols, defined);
+  });
+}
+
+// What a function requires of its inputs' shapes is checked before the run starts.
+bool MayReject(Operation* op) {
+  if (auto require = mlir::dyn_cast<graph::RequireOp>(op))
+    return !mlir::isa<mlir::func::FuncOp>(op->getParentOp()) ||
+           graph::IsComputed(require.getSize());
+  return mlir::isa<graph::AssertOp>(op) || !graph::SymbolsDefinedBy(op).empty();
+}
+
 }  // namespace
 
 mlir::OpOperand* InitialValueOf(mlir::OpResult result) {
@@ -72,7 +90,9 @@ std::optional<unsigned> SuccessorOf(mlir::BlockArgument argument) {
 
 llvm::SmallVector<Value> InputsKeptBy(Operation* op) {
   auto function = mlir::dyn_cast<mlir::func::FuncOp>(op->getParentOp());
-  auto stop = [](graph::AssertOp) { return mlir::WalkResult::interrupt(); };
+  auto stop = [](Operation* inner) {
+    return MayReject(inner) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
   if (!function || !op->walk(stop).wasInterrupted()) return {};
   llvm::SmallVector<Value> donated;
   llvm::copy_if(function.getArguments(), std::back_inserter(donated),
@@ -101,13 +121,30 @@ StorageAssignment::StorageAssignment(mlir::func::FuncOp function, bool is_within
       storage_[input]->last = std::max(storage_[input]->last, spans_.lookup(&op).end);
   }
   Deliver(block, outputs_);
+  Pack();
+}
 
-  // Only the temporaries that found no home need room in the arena.
-  std::vector<ArenaBlock*> temporaries;
+// Only the temporaries that found no home need memory.
+void StorageAssignment::Pack() {
+  std::vector<ArenaBlock*> fixed, planned, late;
   for (Storage& storage : storages_) {
-    if (storage.kind == Kind::kTemporary && !storage.home) temporaries.push_back(&storage);
+    if (storage.kind != Kind::kTemporary || storage.home) continue;
+    (storage.is_late ? late : storage.size.is_open() ? planned : fixed).push_back(&storage);
+    if (!storage.is_late) continue;
+    born_[storage.first].push_back(&storage);
+    dying_[storage.last].push_back(&storage);
   }
-  arena_bytes_ = PackArena(temporaries, format::kBufferAlignment);
+  arena_bytes_ = PackArena(fixed, format::kBufferAlignment);
+  typical_bytes_ = arena_bytes_ + PackArena(planned, format::kBufferAlignment) +
+                   PackArena(late, format::kBufferAlignment);
+
+  // Open temporaries keep the order that they have at their typical sizes.
+  llvm::stable_sort(planned, [](auto* a, auto* b) { return a->offset < b->offset; });
+  for (auto [block, below] : llvm::zip_equal(planned, BlocksBelow(planned))) {
+    auto* storage = static_cast<Storage*>(block);
+    for (const size_t position : below) storage->above.push_back(planned_[position]);
+    planned_.push_back(storage);
+  }
 }
 
 // The storage that owns the bytes.
@@ -128,12 +165,35 @@ const Storage* StorageAssignment::StackOf(const Storage* part) const {
 // turned out to be the same memory are dropped here.
 llvm::SmallVector<StorageCopy> StorageAssignment::CopiesBefore(Operation* op) const {
   llvm::SmallVector<StorageCopy> copies;
-  for (auto [source, destination] : copies_.lookup(op)) {
-    if (Resolve(source) != Resolve(destination) && source->bytes > 0) {
-      copies.push_back({Resolve(source), Resolve(destination)});
+  for (auto [source, destination, kind] : copies_.lookup(op)) {
+    if (Resolve(source) != Resolve(destination) && source->size != 0)
+      copies.push_back({Resolve(source), Resolve(destination), kind});
+  }
+  for (StorageCopy& copy : copies) {
+    auto has_source = [&](const StorageCopy& other) { return other.source == copy.source; };
+    if (copy.kind == StorageCopy::Kind::kResize && copy.destination->kind == Kind::kTemporary &&
+        llvm::is_contained(dying_.lookup(spans_.lookup(op).begin), copy.source) &&
+        llvm::count_if(copies, has_source) == 1) {
+      copy.kind = StorageCopy::Kind::kMove;
     }
   }
   return copies;
+}
+
+// What the op itself sizes is placed by the copies into it.
+llvm::SmallVector<const Storage*> StorageAssignment::PlacedBefore(Operation* op) const {
+  llvm::SmallVector<const Storage*> born = born_.lookup(spans_.lookup(op).begin);
+  llvm::erase_if(born, [&](const Storage* storage) { return Decides(op, storage->size); });
+  return born;
+}
+
+llvm::SmallVector<const Storage*> StorageAssignment::ReleasedOnEntry(Operation* op) const {
+  const auto [begin, end] = spans_.lookup(op);
+  return begin == end ? llvm::SmallVector<const Storage*>() : dying_.lookup(begin);
+}
+
+llvm::SmallVector<const Storage*> StorageAssignment::ReleasedAfter(Operation* op) const {
+  return dying_.lookup(spans_.lookup(op).end);
 }
 
 // Numbers the steps of the block from `step` on, and notes which values are successors.
@@ -155,9 +215,12 @@ void StorageAssignment::Survey(mlir::Block& block, int64_t& step) {
 
 // A new storage, alive from `step` until the last use of the value.
 Storage* StorageAssignment::Add(Kind kind, Value value, int64_t step, Storage* home) {
-  const int64_t bytes = graph::StorageBytes(graph::TypeOf(value));
+  const Size size = graph::StorageSize(graph::TypeOf(value));
+  // A kernel is given all its symbols when it starts.
+  const bool is_late = !is_within_kernel_ && graph::IsComputed(size);
   const int64_t last = kind == Kind::kWeights ? step : std::max(step, LastUse(value));
-  return &storages_.emplace_back(ArenaBlock{bytes, step, last}, kind, value, home);
+  return &storages_.emplace_back(ArenaBlock{size.typical(), step, last}, kind, value, size, is_late,
+                                 home);
 }
 
 int64_t StorageAssignment::LastUse(Value value) const {
@@ -185,7 +248,7 @@ void StorageAssignment::Visit(Operation* op) {
   for (mlir::OpResult result : op->getResults()) {
     results.push_back(StorageFor(result, results));
     if (mlir::OpOperand* initial = InitialValueOf(result)) {
-      copies_[op].push_back({storage_.lookup(initial->get()), results.back()});
+      copies_[op].push_back(CopyTo(storage_.lookup(initial->get()), results.back(), op));
     }
     storage_[result] = results.back();
   }
@@ -237,7 +300,7 @@ Storage* StorageAssignment::StorageFor(mlir::OpResult result, llvm::ArrayRef<Sto
 // Whether the op may write `result` into `old` while it reads the operands that are there.
 bool StorageAssignment::MayReplace(const Storage* old, mlir::OpResult result) const {
   Operation* op = result.getOwner();
-  if (old->bytes != graph::StorageBytes(graph::TypeOf(result))) return false;
+  if (old->size != graph::StorageSize(graph::TypeOf(result))) return false;
   return llvm::all_of(op->getOpOperands(), [&](mlir::OpOperand& operand) {
     if (storage_.lookup(operand.get()) != old) return true;
     if (graph::IsControlFlow(op)) return &operand == InitialValueOf(result);
@@ -277,19 +340,33 @@ void StorageAssignment::Deliver(mlir::Block& block, llvm::ArrayRef<Storage*> pla
     }
     const bool is_homeless_temporary = source->kind == Kind::kTemporary && !source->home &&
                                        source->origin.getParentBlock() == &block;
-    if (is_homeless_temporary && has_left(occupant, source)) source->home = place;
+    const bool has_room =
+        CopyTo(source, place, block.getParentOp()).kind == StorageCopy::Kind::kPlain &&
+        source->size == place->size;
+    if (is_homeless_temporary && has_room && has_left(occupant, source)) source->home = place;
     // Arguments may swap places, as in `yield y, x`, where the first copy would destroy the source
     // of the second. So an argument that moves is set aside before any place is written.
     if (source != occupant && source->kind == Kind::kArgument &&
         source->origin.getParentBlock() == &block) {
       const int64_t step = spans_.lookup(terminator).begin;
-      Storage* aside = &storages_.emplace_back(ArenaBlock{source->bytes, step, step});
-      copies_[terminator].push_back({source, aside});
+      Storage* aside =
+          &storages_.emplace_back(ArenaBlock{source->bytes, step, step}, Kind::kTemporary,
+                                  source->origin, source->size, source->is_late);
+      copies_[terminator].push_back({source, aside, StorageCopy::Kind::kAside});
       source = aside;
     }
-    last_copies.push_back({source, place});
+    last_copies.push_back(CopyTo(source, place, block.getParentOp()));
   }
   copies_[terminator].append(last_copies);
+}
+
+// A late output gets its memory only at the end, when its whole shape is known.
+StorageCopy StorageAssignment::CopyTo(const Storage* source, const Storage* place,
+                                      Operation* owner) const {
+  const bool resizes =
+      place->is_late && (place->kind == Kind::kOutput ||
+                         (source->size != place->size && Decides(owner, place->size)));
+  return {source, place, resizes ? StorageCopy::Kind::kResize : StorageCopy::Kind::kPlain};
 }
 
 }  // namespace modelc

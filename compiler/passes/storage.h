@@ -9,6 +9,9 @@
 //
 // The place of a stack in a counted loop is the part of it that belongs to the turn.
 //
+// A storage whose size has a computed symbol is *late*: it gets its memory during the run. Where a
+// loop or a branch gives that symbol its value, delivering a result also resizes its place.
+//
 // A run that an assertion rejects leaves the donated inputs as they were. So these stay alive until
 // the last assertion, as if each assertion read them.
 
@@ -17,8 +20,10 @@
 
 #include <deque>
 #include <optional>
+#include <vector>
 
 #include "compiler/passes/arena.h"
+#include "dialects/graph/size.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace modelc {
@@ -32,6 +37,7 @@ std::optional<unsigned> SuccessorOf(mlir::BlockArgument argument);
 // The donated inputs of the function if `op` is in its body and may reject the run, and else none.
 llvm::SmallVector<mlir::Value> InputsKeptBy(mlir::Operation* op);
 
+// Its `bytes` are the typical ones.
 struct Storage : ArenaBlock {
   // An argument's storage is a name for the time during which its home holds that argument. A part
   // lies within the storage of its stack, and its origin is an argument of the stack's loop.
@@ -39,12 +45,24 @@ struct Storage : ArenaBlock {
 
   Kind kind = Kind::kTemporary;
   mlir::Value origin;  // The first value that it holds.
+  Size size;           // In bytes.
+  bool is_late = false;
   // If set, the bytes are those of that storage.
   Storage* home = nullptr;
+  // For an open temporary that is not late: those that it lies directly above.
+  llvm::SmallVector<const Storage*, 2> above;
 };
 
 struct StorageCopy {
+  enum class Kind {
+    kPlain,
+    kAside,   // It saves an argument, before any symbol changes or any place is written.
+    kResize,  // The destination first needs memory of its new size.
+    kMove,    // Likewise, but the source dies here, and can hand over its own.
+  };
+
   const Storage *source, *destination;
+  Kind kind = Kind::kPlain;
 };
 
 class StorageAssignment {
@@ -60,7 +78,18 @@ class StorageAssignment {
   const Storage* Output(unsigned index) const { return outputs_[index]; }
   // What has to be copied just before `op`, which may be the function itself.
   llvm::SmallVector<StorageCopy> CopiesBefore(mlir::Operation* op) const;
+  // Of the temporaries of fixed size.
   int64_t arena_bytes() const { return arena_bytes_; }
+  // Of all temporaries, at the typical sizes.
+  int64_t typical_bytes() const { return typical_bytes_; }
+  // The open temporaries that are not late. Each comes after those that it lies above.
+  llvm::ArrayRef<const Storage*> planned() const { return planned_; }
+
+  // The late temporaries that need memory before the op's copies, and those that are dead once
+  // these are done, or once the op is. For an op without regions, the second is empty.
+  llvm::SmallVector<const Storage*> PlacedBefore(mlir::Operation* op) const;
+  llvm::SmallVector<const Storage*> ReleasedOnEntry(mlir::Operation* op) const;
+  llvm::SmallVector<const Storage*> ReleasedAfter(mlir::Operation* op) const;
 
  private:
   // The steps of an op and of all that is inside it.
@@ -78,6 +107,9 @@ class StorageAssignment {
   Storage* StorageFor(mlir::OpResult result, llvm::ArrayRef<Storage*> taken);
   bool MayReplace(const Storage* old, mlir::OpResult result) const;
   void Deliver(mlir::Block& block, llvm::ArrayRef<Storage*> places);
+  // The copy of a value to a result of `owner`.
+  StorageCopy CopyTo(const Storage* source, const Storage* place, mlir::Operation* owner) const;
+  void Pack();
 
   std::deque<Storage> storages_;
   llvm::DenseMap<mlir::Value, Storage*> storage_;
@@ -87,7 +119,10 @@ class StorageAssignment {
   llvm::DenseMap<mlir::Operation*, llvm::SmallVector<StorageCopy, 1>> copies_;
   llvm::SmallVector<Storage*> inputs_, outputs_;
   bool is_within_kernel_;
-  int64_t arena_bytes_ = 0;
+  int64_t arena_bytes_ = 0, typical_bytes_ = 0;
+  std::vector<const Storage*> planned_;
+  // The late temporaries that have no home, by their first step and by their last.
+  llvm::DenseMap<int64_t, llvm::SmallVector<const Storage*>> born_, dying_;
 };
 
 }  // namespace modelc

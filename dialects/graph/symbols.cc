@@ -39,6 +39,12 @@ Size FreshSymbol(mlir::MLIRContext* context, Symbol like) {
   return Size(like);
 }
 
+bool IsComputed(Size size) {
+  Sizes symbols;
+  size.AddSymbolsTo(symbols);
+  return llvm::any_of(symbols, [](Size symbol) { return symbol.AsSymbol()->number != 0; });
+}
+
 Sizes SymbolsDefinedBy(mlir::Operation* op) {
   Sizes symbols;
   if (auto define = mlir::dyn_cast<DefineSizeOp>(op)) {

@@ -13,6 +13,9 @@ namespace modelc::graph {
 // For a number that the program computes. It is `like` with a number of its own.
 Size FreshSymbol(mlir::MLIRContext* context, Symbol like);
 
+// Whether the size has such a symbol, so that the inputs' shapes do not decide it.
+bool IsComputed(Size size);
+
 // Those that have new values after the op: of a graph.define_size, of the state of a graph.while
 // that changes its size, and of the results of a graph.case whose branches differ.
 Sizes SymbolsDefinedBy(mlir::Operation* op);

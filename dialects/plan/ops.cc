@@ -29,6 +29,11 @@ LogicalResult InferBuffer(Location location, mlir::Type type, Types& results) {
   return mlir::success();
 }
 
+bool IsLateBlock(mlir::Value buffer) {
+  auto block = buffer.getDefiningOp<BlockOp>();
+  return block && block.getLate();
+}
+
 }  // namespace
 
 void PlanDialect::initialize() {
@@ -39,13 +44,18 @@ void PlanDialect::initialize() {
       >();
 }
 
+BufferType BufferOfSize(mlir::MLIRContext* context, Size bytes) {
+  return BufferType::get(context, bytes.encoded());
+}
+
 BufferType BufferFor(mlir::Type tensor) {
-  return BufferType::get(tensor.getContext(),
-                         graph::StorageBytes(mlir::cast<mlir::RankedTensorType>(tensor)));
+  return BufferOfSize(tensor.getContext(),
+                      graph::StorageSize(mlir::cast<mlir::RankedTensorType>(tensor)));
 }
 
 mlir::Value WholeOf(mlir::Value buffer) {
-  while (auto part = buffer.getDefiningOp<PartOp>()) buffer = part.getWhole();
+  while (mlir::isa<PartOp, ViewOp>(buffer.getDefiningOp()))
+    buffer = buffer.getDefiningOp()->getOperand(0);
   return buffer;
 }
 
@@ -72,6 +82,7 @@ LogicalResult KernelOp::verifyRegions() {
 }
 
 LogicalResult SliceOp::verify() {
+  if (SizeOf(*this).is_open()) return emitOpError("needs a fixed size");
   const int64_t arena = (*this)->getParentOfType<ProgramOp>().getArenaBytes();
   if (BytesOf(*this) < 0 || BytesOf(*this) > arena - static_cast<int64_t>(getOffset())) {
     return emitOpError() << "of " << BytesOf(*this) << " bytes at " << getOffset()
@@ -80,13 +91,47 @@ LogicalResult SliceOp::verify() {
   return mlir::success();
 }
 
-LogicalResult PartOp::verify() {
-  const auto first = static_cast<double>(getOffset());
-  const double last = first + static_cast<double>(getStride()) *
-                                  (mlir::cast<ForOp>((*this)->getParentOp()).getTurns() - 1);
-  if (std::min(first, last) < 0 || std::max(first, last) + BytesOf(*this) > BytesOf(getWhole()))
-    return emitOpError() << "leaves its buffer of " << BytesOf(getWhole()) << " bytes";
+LogicalResult BlockOp::verify() {
+  auto is_planned = [](mlir::Value below) {
+    return below.getDefiningOp<BlockOp>() && !IsLateBlock(below);
+  };
+  if (!getAbove().empty() && (getLate() || !llvm::all_of(getAbove(), is_planned)))
+    return emitOpError("can only lie above blocks, and none of them may be late");
   return mlir::success();
+}
+
+// The run checks what is open.
+LogicalResult PartOp::verify() {
+  const Size first = getOffset();
+  const Size last =
+      first + getStride() * (mlir::cast<ForOp>((*this)->getParentOp()).getTurns() - 1);
+  for (const Size start : {first, last}) {
+    if (SurelyLess(start, 0) || SurelyLess(SizeOf(getWhole()), start + SizeOf(*this)))
+      return emitOpError() << "leaves its buffer of " << SizeOf(getWhole()).ToString() << " bytes";
+  }
+  return mlir::success();
+}
+
+LogicalResult AssignOp::verify() {
+  auto is_computed = [](Size size) { return size.AsSymbol() && size.AsSymbol()->number != 0; };
+  if (getSymbols().size() != getSizes().size() || !llvm::all_of(getSymbols(), is_computed))
+    return emitOpError("needs a computed symbol for each size");
+  return mlir::success();
+}
+
+LogicalResult PlaceOp::verify() {
+  if (IsLateBlock(getBuffer()) || getBuffer().getDefiningOp<OutputOp>()) return mlir::success();
+  return emitOpError("needs a late block or an output");
+}
+
+LogicalResult ReleaseOp::verify() {
+  return IsLateBlock(getBlock()) ? mlir::success() : emitOpError("needs a late block");
+}
+
+LogicalResult MoveOp::verify() {
+  if (llvm::all_of(getOperands(), IsLateBlock) && getSource() != getDestination())
+    return mlir::success();
+  return emitOpError("needs two late blocks");
 }
 
 LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection& symbols) {
@@ -102,7 +147,7 @@ LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection& symbols) {
     return emitOpError() << "needs (" << inputs << ") -> (" << outputs << ")";
   }
   for (mlir::Value output : getOutputs()) {
-    if (!mlir::isa<SliceOp, OutputOp>(WholeOf(output).getDefiningOp())) {
+    if (!mlir::isa<SliceOp, BlockOp, OutputOp>(WholeOf(output).getDefiningOp())) {
       return emitOpError("writes to an input or to weights");
     }
   }

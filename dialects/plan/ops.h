@@ -18,14 +18,17 @@
 
 namespace modelc::plan {
 
+BufferType BufferOfSize(mlir::MLIRContext* context, Size bytes);
 // The buffer that holds a tensor of this type.
 BufferType BufferFor(mlir::Type tensor);
 
-inline int64_t BytesOf(mlir::Value buffer) {
-  return mlir::cast<BufferType>(buffer.getType()).getBytes();
+// In bytes. The second throws SizeError if the size is open.
+inline Size SizeOf(mlir::Value buffer) {
+  return Size::Decode(mlir::cast<BufferType>(buffer.getType()).getEncodedBytes());
 }
+inline int64_t BytesOf(mlir::Value buffer) { return SizeOf(buffer).fixed(); }
 
-// The buffer itself, or the one that it is a part of.
+// The buffer itself, or the one that it is a part or a view of.
 mlir::Value WholeOf(mlir::Value buffer);
 
 }  // namespace modelc::plan

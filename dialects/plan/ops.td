@@ -8,8 +8,8 @@ def Plan_Dialect : Dialect {
   let cppNamespace = "::modelc::plan";
   let summary = "What the runtime does, step by step";
   let description = [{
-    Kernels, and one program that launches them on buffers whose places are all decided. It says
-    all that the artifact's manifest will.
+    Kernels, and one program that launches them on buffers whose places are all decided, as far
+    as open sizes allow. It says all that the artifact's manifest will.
   }];
   let dependentDialects = ["::modelc::graph::GraphDialect"];
   let useDefaultTypePrinterParser = 1;
@@ -18,8 +18,9 @@ def Plan_Dialect : Dialect {
 def Plan_Buffer : TypeDef<Plan_Dialect, "Buffer"> {
   let mnemonic = "buffer";
   let summary = "A number of bytes on the device";
-  let parameters = (ins "int64_t":$bytes);
-  let assemblyFormat = "`<` $bytes `>`";
+  let description = "The number is a Size, which may be open.";
+  let parameters = (ins "int64_t":$encoded_bytes);
+  let assemblyFormat = "`<` $encoded_bytes `>`";
 }
 
 class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
@@ -87,9 +88,31 @@ def Plan_SliceOp : Plan_StepOp<"slice"> {
   let hasVerifier = 1;
 }
 
+def Plan_BlockOp : Plan_Op<"block", [HasParent<"ProgramOp">]> {
+  let summary = "A temporary of open size";
+  let description = [{
+    It lies above the arena's slices, and above the blocks that it names. If computed symbols decide
+    its size, it is `late` instead, and has memory only from a plan.place to a plan.release.
+  }];
+  let arguments = (ins Variadic<Plan_Buffer>:$above, UnitAttr:$late);
+  let results = (outs Plan_Buffer:$result);
+  let assemblyFormat = [{
+    (`late` $late^)? (`above` `(` $above^ `:` type($above) `)`)? attr-dict
+    `:` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Plan_ViewOp : Plan_StepOp<"view"> {
+  let summary = "The same buffer, under another size that is equal when a step uses it";
+  let arguments = (ins Plan_Buffer:$source);
+  let results = (outs Plan_Buffer:$result);
+  let assemblyFormat = "$source attr-dict `:` functional-type($source, $result)";
+}
+
 def Plan_PartOp : Plan_Op<"part", [HasParent<"ForOp">]> {
   let summary = "The bytes of a buffer from `offset + turn * stride` on, in each turn of its loop";
-  let arguments = (ins Plan_Buffer:$whole, I64Attr:$offset, SI64Attr:$stride);
+  let arguments = (ins Plan_Buffer:$whole, Graph_SizeAttr:$offset, Graph_SizeAttr:$stride);
   let results = (outs Plan_Buffer:$result);
   let assemblyFormat = [{
     $whole `at` $offset `by` $stride attr-dict `:` functional-type($whole, $result)
@@ -118,6 +141,52 @@ def Plan_DeviceIdOp : Plan_StepOp<"device_id"> {
   let summary = "Writes the number of the device, as a u32";
   let arguments = (ins Plan_Buffer:$destination);
   let assemblyFormat = "`into` $destination attr-dict `:` qualified(type($destination))";
+}
+
+def Plan_SeedOp : Plan_StepOp<"seed"> {
+  let summary = "Writes the run's seed, as a u64";
+  let arguments = (ins Plan_Buffer:$destination);
+  let assemblyFormat = "`into` $destination attr-dict `:` qualified(type($destination))";
+}
+
+def Plan_RequireOp : Plan_StepOp<"require"> {
+  let summary = "Fails the run with `message` if `size` is negative";
+  let arguments = (ins Graph_SizeAttr:$size, StrAttr:$message);
+  let assemblyFormat = "$size `,` $message attr-dict";
+}
+
+def Plan_DefineOp : Plan_StepOp<"define"> {
+  let summary = "Waits for the device, and gives a computed symbol the value of an i64";
+  let arguments = (ins Graph_SizeAttr:$symbol, Plan_Buffer:$source);
+  let assemblyFormat = "$symbol `=` $source attr-dict `:` qualified(type($source))";
+}
+
+def Plan_AssignOp : Plan_StepOp<"assign"> {
+  let summary = "Evaluates the sizes, and then gives each value to its computed symbol";
+  let arguments = (ins Graph_SizesAttr:$symbols, Graph_SizesAttr:$sizes);
+  let assemblyFormat = "$symbols `=` $sizes attr-dict";
+  let hasVerifier = 1;
+}
+
+def Plan_PlaceOp : Plan_StepOp<"place"> {
+  let summary = "Finds new memory for a late block or an output, at the size that it has now";
+  let arguments = (ins Plan_Buffer:$buffer);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer))";
+  let hasVerifier = 1;
+}
+
+def Plan_ReleaseOp : Plan_StepOp<"release"> {
+  let summary = "Takes a late block's memory back, if it has any";
+  let arguments = (ins Plan_Buffer:$block);
+  let assemblyFormat = "$block attr-dict `:` qualified(type($block))";
+  let hasVerifier = 1;
+}
+
+def Plan_MoveOp : Plan_StepOp<"move"> {
+  let summary = "One late block gives up its memory, and takes over that of another";
+  let arguments = (ins Plan_Buffer:$source, Plan_Buffer:$destination);
+  let assemblyFormat = "$source `to` $destination attr-dict `:` type(operands)";
+  let hasVerifier = 1;
 }
 
 def Plan_StartOp : Plan_StepOp<"start"> {

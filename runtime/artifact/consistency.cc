@@ -248,8 +248,7 @@ class VariantChecker {
 
 bool HasValidTables(const Manifest& manifest) {
   auto is_valid_symbol = [](const Symbol& symbol) {
-    return 0 <= symbol.least() && symbol.least() <= symbol.typical() &&
-           symbol.typical() <= symbol.most();
+    return symbol.least() <= symbol.typical() && symbol.typical() <= symbol.most();
   };
   auto is_valid_kernel = [&](const Kernel& kernel) { return IsValid(manifest, kernel); };
   for (const NamedWeight& weight : manifest.named_weights()) {
