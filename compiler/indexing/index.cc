@@ -153,7 +153,11 @@ std::pair<Index, Index> Index::Separate(Size unit) const {
       fine.terms_.push_back(term);
     }
   }
-  coarse.constant_ = fine.min() / unit;
+  // 3 / width is not 0 in every run, but taking it out of x + 3 would only hide that range.
+  const Size least = fine.min();
+  if (unit.is_open() && !fine.terms_.empty() && least.is_fixed() && least.fixed() >= 0)
+    return {coarse, fine};
+  coarse.constant_ = least / unit;
   fine.constant_ -= coarse.constant_ * unit;
   return {coarse, fine};
 }

@@ -90,6 +90,8 @@ module(
         "column_emitter.cc",
         "contraction_emitter.cc",
         "depthwise_emitter.cc",
+        "few_queries.cc",
+        "few_queries.h",
         "fft_emitter.cc",
         "fft_prefetcher.cc",
         "fft_prefetcher.h",
@@ -113,6 +115,7 @@ module(
     implementation_deps = ["//compiler/codegen/solvers"],
     deps = [
         ":attention_tiling",
+        ":block_length",
         ":blocks",
         ":description",
         ":dot_products",
@@ -240,6 +243,15 @@ module(
         "//backends/cpu:abi",
         "//compiler:chooser",
         "//compiler/indexing:attention",
+    ],
+)
+
+module(
+    name = "block_length",
+    deps = [
+        ":blocks",
+        "//compiler/codegen:index_emitter",
+        "//dialects:assertion",
     ],
 )
 

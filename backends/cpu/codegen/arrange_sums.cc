@@ -12,6 +12,7 @@ using graph::Builder;
 using graph::Shape;
 using graph::ShapeOf;
 using graph::ShapeRef;
+using graph::SizesOf;
 using llvm::divideCeilSigned;
 using mlir::Value;
 
@@ -34,16 +35,18 @@ struct Product {
         rhs(dot.getRhs()),
         dims{Shape(dot.getLhsBatch()), Shape(dot.getRhsBatch()), Shape(dot.getLhsContracting()),
              Shape(dot.getRhsContracting())},
-        rows(graph::Product(graph::Pick(ShapeOf(lhs), dot.getLhsFree()))),
-        columns(graph::Product(graph::Pick(ShapeOf(rhs), dot.getRhsFree()))) {}
+        rows(graph::Product(graph::Pick(SizesOf(lhs), dot.getLhsFree())).typical()),
+        columns(graph::Product(graph::Pick(SizesOf(rhs), dot.getRhsFree())).typical()) {}
 
   Value lhs, rhs;
   graph::DotDims dims;
-  int64_t rows, columns;
+  int64_t rows, columns;  // At the typical sizes.
 };
 
-// Into how many equal parts the first contracted dimension is cut.
+// Into how many equal parts the first contracted dimension is cut. An open dot stays whole: its
+// depth need not fall into equal parts, and with many rows, storing the parts would only cost time.
 int64_t DepthParts(const Product& product, const Description& cpu) {
+  if (graph::IsOpen(product.lhs) || graph::IsOpen(product.rhs)) return 1;
   const ShapeRef lhs = ShapeOf(product.lhs);
   const int64_t width = cpu.TileColumns(
       std::max<int64_t>(graph::ElementBytes(graph::ElementOf(product.lhs)), sizeof(float)));
@@ -115,15 +118,16 @@ void Split(graph::ReduceOp reduce, const Description& cpu, Costs costs) {
   auto has_tiles = [](Value value) {
     return !graph::LayoutOf(graph::TypeOf(value)).tiled_dims.empty();
   };
-  if (graph::StorageBytes(input) <= cpu.l2_bytes / 2 || llvm::any_of(reduce.getInputs(), has_tiles))
+  if (graph::TypicalBytes(input) <= cpu.l2_bytes / 2 || llvm::any_of(reduce.getInputs(), has_tiles))
     return;
-  const int64_t minor = graph::IterationOrder(input).back(), columns = graph::ShapeOf(input)[minor];
+  const int64_t minor = graph::IterationOrder(input).back(),
+                columns = SizesOf(input)[minor].typical();
   if (llvm::is_contained(reduce.getDims(), minor)) return;
-  const bool is_wide = columns >= kWideRow && graph::StorageBytes(input) > cpu.l2_bytes;
-  const int64_t results = graph::CountOf(reduce.getResult(0));
+  const bool is_wide = columns >= kWideRow && graph::TypicalBytes(input) > cpu.l2_bytes;
+  const int64_t results = graph::TypicalCountOf(reduce.getResult(0));
   const int64_t items =
       results / columns * divideCeilSigned(columns, is_wide ? kWideItem : kNarrowItem);
-  const int64_t rows = graph::CountOf(input) / results;
+  const int64_t rows = graph::TypicalCountOf(reduce.getInputs()[0]) / results;
   // The first stage then combines a quarter of this, and a shorter column stays whole.
   costs.longest_column =
       4 * std::max(kFewestRows, divideCeilSigned(rows * items, cpu.many_threads));

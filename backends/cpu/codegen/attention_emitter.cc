@@ -13,7 +13,7 @@
 // The blocks that the queries see come first. The others follow only if some query has not met a
 // score far above theirs, as when a mask of large numbers hides all its keys.
 
-#include "backends/cpu/codegen/blocks.h"
+#include "backends/cpu/codegen/few_queries.h"
 #include "backends/cpu/codegen/query_block.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/math.h"
@@ -38,13 +38,14 @@ class AttentionEmitter {
         staged_(AllocateStagedArrays(builder_, attention_, tiling)) {}
 
   void Emit() {
-    const graph::Shape items = graph::Join(
-        attention_.batch, llvm::divideCeilSigned(attention_.query_count, tiling_.queries));
-    kernel_.ForEachItem(items, attention_.Flops() / 2, [&](PointRef item) {
-      InBlock(indices_, attention_.query_count, tiling_.queries, item.back(),
-              [&](const Index& first, int count) {
-                EmitItem(QueryBlock(kernel_, attention_, tiling_, item.drop_back(), first, count));
-              });
+    Sizes items = attention_.batch;
+    items.push_back(CeilDiv(attention_.query_count, tiling_.queries));
+    const Kernel::Cost cost(
+        attention_.Flops() / 2,
+        MinSize(attention_.query_count, tiling_.queries) * attention_.key_count);
+    kernel_.ForEachItem(items, cost, [&](PointRef item) {
+      QueryBlock::ForNumber(kernel_, attention_, tiling_, item.drop_back(), item.back(),
+                            [&](const QueryBlock& block) { EmitItem(block); });
     });
   }
 
@@ -54,11 +55,12 @@ class AttentionEmitter {
   void EmitItem(const QueryBlock& block) {
     Elements elements = kernel_.NewElementEmitter();
     block.TransposeIn(attention_.queries, queries_);
-    block.Clear(mixed_, attention_.value_width);
-    block.Clear(total_, 1);
+    const BlockLength features(attention_.value_width);
+    block.Clear(mixed_, features);
+    block.Clear(total_, BlockLength(1));
     indices_.Store(highest_, block.Row(0), builder_.Float(-INFINITY, DType::kF32));
 
-    const int64_t blocks = llvm::divideCeil(attention_.key_count, tiling_.keys);
+    const Size blocks = CeilDiv(attention_.key_count, tiling_.keys);
     const auto [first, end] = block.VisibleBlocks(elements);
     auto goes_on = [&](const Vals& done) {
       const Val is_visible = first + done[0] < end;
@@ -67,25 +69,40 @@ class AttentionEmitter {
              ((done[0] < blocks) & block.NeedsHiddenKeys(indices_.Load(highest_, block.Row(0))));
     };
     builder_.While({builder_.Integer(0)}, goes_on, [&](const Vals& done) {
-      InBlock(indices_, attention_.key_count, tiling_.keys,
-              indices_.Bind((first + done[0]) % blocks, blocks),
-              [&](const Index& key, int count) { AddKeys(block, elements, key, count); });
+      InBlockOf(indices_, attention_.key_count, tiling_.keys,
+                indices_.Bind((first + done[0]) % blocks, blocks),
+                [&](const Index& key, const BlockLength& count) {
+                  AddKeys(block, elements, key, count);
+                });
       return Vals{done[0] + 1};
     });
 
     const Val total = indices_.Load(total_, block.Row(0));
-    block.TransposeOut(mixed_, attention_.value_width, op_->getResult(0), 0, 1 / total);
+    // A sum over no keys is 0.
+    auto or_zero = [&](Val value) {
+      if (attention_.key_count.least() > 0) return value;
+      return Select(builder_.Emit(attention_.key_count) > 0, value, 0);
+    };
+    block.TransposeOut(mixed_, features, op_->getResult(0), 0, or_zero(1 / total));
     if (op_.getStatistics().empty()) return;
     // The loop's maximum ignores NaN, and its total is 0 where the shares would be exp(∞ - ∞).
     const Val highest = indices_.Load(highest_, block.Row(0));
     block.Store(op_->getResult(1), Select(IsNan(total) & (highest < INFINITY), NAN, highest));
-    block.Store(op_->getResult(2), Select(Equal(highest, -INFINITY), NAN, total));
+    block.Store(op_->getResult(2), or_zero(Select(Equal(highest, -INFINITY), NAN, total)));
   }
 
   // Takes in `count` keys from `first` on.
-  void AddKeys(const QueryBlock& block, Elements& elements, const Index& first, int count) {
+  void AddKeys(const QueryBlock& block, Elements& elements, const Index& first,
+               const BlockLength& count) {
     block.StageExtras(elements, staged_, first, count, scores_);
-    block.ScoreInto(scores_, attention_.keys, first, count, queries_);
+    const FewQueries few(kernel_, attention_, block, first, count);
+    auto multiply = [&](llvm::function_ref<void()> one_by_one,
+                        llvm::function_ref<void()> in_lanes) {
+      if (block.count().is_constant()) return in_lanes();
+      builder_.When(few.AreFaster(), one_by_one, in_lanes);
+    };
+    multiply([&] { few.ScoreInto(scores_); },
+             [&] { block.ScoreInto(scores_, attention_.keys, first, count, queries_); });
     // The op's own region turns each product into a score, as by scaling and masking it.
     auto score = [&](const Index& key) {
       return EmitCombiner(op_.getScore(), {indices_.Load(scores_, block.Row(key))},
@@ -94,11 +111,12 @@ class AttentionEmitter {
 
     // The maximum ignores a NaN, but that key's share is then NaN, and so is the total.
     const Val old_highest = indices_.Load(highest_, block.Row(0));
-    const Val highest = indices_.For(count, {old_highest}, [&](const Index& key, const Vals& most) {
-      const Val own = Convert(score(key)[0], DType::kF32);
-      indices_.Store(scores_, block.Row(key), own);
-      return Vals{Select(own > most[0], own, most[0])};
-    })[0];
+    const Val highest =
+        ForEachIn(indices_, count, {old_highest}, [&](const Index& key, const Vals& most) {
+          const Val own = Convert(score(key)[0], DType::kF32);
+          indices_.Store(scores_, block.Row(key), own);
+          return Vals{Select(own > most[0], own, most[0])};
+        })[0];
 
     // If all keys so far are masked, the highest score is -∞, and subtracting it would give NaN.
     // With a shift of 0 their shares are 0, so a later key that is not masked still gives the right
@@ -106,19 +124,25 @@ class AttentionEmitter {
     const Val shift = Select(Equal(highest, -INFINITY), 0, highest);
     const Val fade = math::ExpOfNegative(old_highest - shift);
     const bool has_factor = op_.getScore().front().back().getNumOperands() > 1;
-    const Val sum = indices_.For(count, {block.Zero()}, [&](const Index& key, const Vals& partial) {
-      const Val share = math::ExpOfNegative(indices_.Load(scores_, block.Row(key)) - shift);
-      // The factor does not depend on the product, so the rest of the region is dead code here.
-      indices_.Store(scores_, block.Row(key),
-                     has_factor ? share * Convert(score(key)[1], DType::kF32) : share);
-      return Vals{partial[0] + share};
-    })[0];
+    const Val sum =
+        ForEachIn(indices_, count, {block.Zero()}, [&](const Index& key, const Vals& partial) {
+          const Val share = math::ExpOfNegative(indices_.Load(scores_, block.Row(key)) - shift);
+          // The factor does not depend on the product, so the rest of the region is dead code here.
+          indices_.Store(scores_, block.Row(key),
+                         has_factor ? share * Convert(score(key)[1], DType::kF32) : share);
+          return Vals{partial[0] + share};
+        })[0];
     indices_.Store(highest_, block.Row(0), highest);
     indices_.Store(total_, block.Row(0), Fma(indices_.Load(total_, block.Row(0)), fade, sum));
 
-    // The block is summed from zero, and then added. One running sum over all the keys would drift.
+    multiply([&] { few.MixInto(mixed_, fade, scores_); },
+             [&] { MixValues(block, first, count, fade); });
+  }
+
+  // The block is summed from zero, and then added. One running sum over all the keys would drift.
+  void MixValues(const QueryBlock& block, const Index& first, const BlockLength& count, Val fade) {
     block.MultiplyInto(
-        mixed_, attention_.value_width, count, scores_,
+        mixed_, BlockLength(attention_.value_width), count, scores_,
         [&](const Index& row, const Index& key) {
           return block.LoadOfKey(attention_.values, first + key, row);
         },

@@ -11,7 +11,6 @@
 // batch, each is one item. Otherwise some items take a block of queries past all the keys, and
 // others take all the queries past a block of keys, which computes the first two products twice.
 
-#include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/query_block.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/math.h"
@@ -34,8 +33,8 @@ class GradientEmitter {
         op_(mlir::cast<graph::AttentionGradientOp>(kernel.root())),
         attention_(op_),
         tiling_(tiling),
-        query_blocks_(llvm::divideCeil(attention_.query_count, tiling.queries)),
-        key_blocks_(llvm::divideCeil(attention_.key_count, tiling.keys)),
+        query_blocks_(CeilDiv(attention_.query_count, tiling.queries)),
+        key_blocks_(CeilDiv(attention_.key_count, tiling.keys)),
         queries_(Array(attention_.key_width)),
         gradients_(Array(attention_.value_width)),
         plain_queries_(Array(attention_.key_width)),
@@ -50,28 +49,30 @@ class GradientEmitter {
   void Emit() {
     const Sides all{attention_.GradientOf(Attention::kQueries) || !attention_.StoredTerms().empty(),
                     op_.getOf().back() != Attention::kQueries};
-    const int64_t of_queries = all.queries ? query_blocks_ : 0;
-    const int64_t parts = tiling_.in_one_pass ? 1 : of_queries + (all.keys ? key_blocks_ : 0);
+    const Size of_queries = all.queries ? query_blocks_ : 0;
+    Sizes items = attention_.batch;
+    items.push_back(tiling_.in_one_pass ? 1 : of_queries + (all.keys ? key_blocks_ : 0));
     const Val zero = builder_.Integer(0);
-    const Range every_query{zero, zero.Like(query_blocks_)},
-        every_key{zero, zero.Like(key_blocks_)};
+    const Range every_query{zero, builder_.Emit(query_blocks_)},
+        every_key{zero, builder_.Emit(key_blocks_)};
 
-    kernel_.ForEachItem(graph::Join(attention_.batch, parts), attention_.Flops() / 2,
-                        [&](PointRef item) {
-                          member_.assign(item.begin(), item.end() - 1);
-                          if (tiling_.in_one_pass) return EmitItem(all, every_query, every_key);
-                          const Val part = indices_.Emit(item.back());
-                          builder_.When(
-                              part < of_queries,
-                              [&] {
-                                if (all.queries)
-                                  EmitItem({.queries = true}, {part, part + 1}, every_key);
-                              },
-                              [&] {
-                                const Val key = part - of_queries;
-                                if (all.keys) EmitItem({.keys = true}, every_query, {key, key + 1});
-                              });
-                        });
+    const Size queries = attention_.query_count, keys = attention_.key_count;
+    const Kernel::Cost cost(attention_.Flops() / 2,
+                            tiling_.in_one_pass ? queries * keys : queries + keys);
+    kernel_.ForEachItem(items, cost, [&](PointRef item) {
+      member_.assign(item.begin(), item.end() - 1);
+      if (tiling_.in_one_pass) return EmitItem(all, every_query, every_key);
+      const Val part = indices_.Emit(item.back());
+      builder_.When(
+          part < of_queries,
+          [&] {
+            if (all.queries) EmitItem({.queries = true}, {part, part + 1}, every_key);
+          },
+          [&] {
+            const Val key = part - of_queries;
+            if (all.keys) EmitItem({.keys = true}, every_query, {key, key + 1});
+          });
+    });
   }
 
  private:
@@ -87,9 +88,9 @@ class GradientEmitter {
     return terms_[llvm::find(distinct_terms_, term) - distinct_terms_.begin()];
   }
 
-  void ForKeyBlocks(const Range& range, PlainBlockBody body) {
+  void ForKeyBlocks(const Range& range, BlockLength::Body body) {
     indices_.For(range.first, range.end, key_blocks_, [&](const Index& number) {
-      InBlock(indices_, attention_.key_count, tiling_.keys, number, body);
+      InBlockOf(indices_, attention_.key_count, tiling_.keys, number, body);
     });
   }
 
@@ -98,11 +99,8 @@ class GradientEmitter {
       if (sides.keys && operand != Attention::kQueries) ClearGradient(operand, keys);
     }
     indices_.For(queries.first, queries.end, query_blocks_, [&](const Index& number) {
-      InBlock(indices_, attention_.query_count, tiling_.queries, number,
-              [&](const Index& first, int count) {
-                EmitQueries(sides, QueryBlock(kernel_, attention_, tiling_, member_, first, count),
-                            keys);
-              });
+      QueryBlock::ForNumber(kernel_, attention_, tiling_, member_, number,
+                            [&](const QueryBlock& block) { EmitQueries(sides, block, keys); });
     });
   }
 
@@ -112,7 +110,7 @@ class GradientEmitter {
     const Val end = Min(keys.end * tiling_.keys, attention_.key_count);
     indices_.For(keys.first * tiling_.keys, end, attention_.key_count, [&](const Index& key) {
       indices_.ForVectors(
-          graph::ShapeOf(result).back(), tiling_.queries, [&](const Index& columns) {
+          graph::SizesOf(result).back(), tiling_.queries, [&](const Index& columns) {
             indices_.Store(kernel_.results()[number],
                            OffsetOf({result, Attention::OfKey(member_, key, columns)}),
                            builder_.Zero(DType::kF32));
@@ -131,7 +129,8 @@ class GradientEmitter {
                  Select(needs_all, keys.end, Min(keys.end, end))};
     }
 
-    // An item of the queries has all the keys, and so always sees some.
+    const BlockLength features(attention_.key_width);
+    if (sides.queries) block.Clear(sums_, features);
     builder_.When(visible.first < visible.end, [&] {
       block.TransposeIn(attention_.queries, queries_);
       block.TransposeIn(attention_.output_gradient, gradients_);
@@ -139,22 +138,21 @@ class GradientEmitter {
         CopyRows(block, attention_.queries, plain_queries_);
         CopyRows(block, attention_.output_gradient, plain_gradients_);
       }
-      if (sides.queries) block.Clear(sums_, attention_.key_width);
-      ForKeyBlocks(visible, [&](const Index& first, int count) {
+      ForKeyBlocks(visible, [&](const Index& first, const BlockLength& count) {
         ComputeTerms(block, elements, largest, first, count);
         UseTerms(sides, block, first, count);
       });
     });
     if (!sides.queries) return;
     if (const auto result = attention_.GradientOf(Attention::kQueries))
-      block.TransposeOut(sums_, attention_.key_width, op_->getResult(*result), 0);
+      block.TransposeOut(sums_, features, op_->getResult(*result), 0);
     if (attention_.hidden_score) ClearHiddenTerms(block, visible);
   }
 
   // In memory, the rows of a block may be so far apart that they share a few sets of the cache.
   void CopyRows(const QueryBlock& block, mlir::Value matrix, Pointer copy) {
-    const int64_t width = graph::ShapeOf(matrix).back();
-    indices_.For(block.count(), [&](const Index& query) {
+    const Size width = graph::SizesOf(matrix).back();
+    ForEachIn(indices_, block.count(), [&](const Index& query) {
       indices_.ForVectors(width, tiling_.queries, [&](const Index& columns) {
         indices_.Store(
             copy, query * width + columns,
@@ -165,12 +163,12 @@ class GradientEmitter {
 
   // The terms replace the two products in their arrays.
   void ComputeTerms(const QueryBlock& block, Elements& elements, Val largest, const Index& first,
-                    int count) {
+                    const BlockLength& count) {
     const bool needs_gradient = !op_.getTerms().getArgument(2).use_empty();
     block.StageExtras(elements, staged_, first, count, terms_[0]);
     block.ScoreInto(terms_[0], attention_.keys, first, count, queries_);
     if (needs_gradient) block.ScoreInto(terms_[1], attention_.values, first, count, gradients_);
-    indices_.For(count, [&](const Index& key) {
+    ForEachIn(indices_, count, [&](const Index& key) {
       const Vals extras = block.Extras(elements, staged_, first, key);
       const Val product = indices_.Load(terms_[0], block.Row(key));
       const Val score = Convert(EmitCombiner(op_.getScore(), {product}, extras)[0], DType::kF32);
@@ -182,11 +180,12 @@ class GradientEmitter {
     });
   }
 
-  void UseTerms(Sides sides, const QueryBlock& block, const Index& first, int count) {
+  void UseTerms(Sides sides, const QueryBlock& block, const Index& first,
+                const BlockLength& count) {
     for (auto [result, operand] : llvm::enumerate(op_.getOf())) {
       if (operand == Attention::kQueries && sides.queries) {
         block.MultiplyInto(
-            sums_, attention_.key_width, count, TermsOf(result),
+            sums_, BlockLength(attention_.key_width), count, TermsOf(result),
             [&](const Index& row, const Index& key) {
               return block.LoadOfKey(attention_.keys, first + key, row);
             },
@@ -205,11 +204,11 @@ class GradientEmitter {
   // result[first + key] += Σ over the queries of terms[key][query] · matrix[query]. Here the lanes
   // lie along the features.
   void AddToKeys(const QueryBlock& block, mlir::OpResult result, Pointer matrix, const Index& first,
-                 int count) {
+                 const BlockLength& count) {
     const Pointer terms = TermsOf(result.getResultNumber());
     const Pointer memory = kernel_.results()[result.getResultNumber()];
-    const int64_t width = graph::ShapeOf(result).back();
-    ForEvenBlocks(indices_, count, tiling_.rows, [&](const Index& top, int height) {
+    const Size width = graph::SizesOf(result).back();
+    ForTilesIn(indices_, count, tiling_.rows, [&](const Index& top, int height) {
       indices_.ForVectors(width, tiling_.queries, [&](const Index& columns) {
         auto add = [&](const Index& query, Vals sums) {
           const Val vector = indices_.Load(matrix, query * width + columns);
@@ -218,7 +217,7 @@ class GradientEmitter {
           return sums;
         };
         const Vals zeros(height, builder_.Zero(DType::kF32, columns.lanes()));
-        for (auto [row, sum] : llvm::enumerate(indices_.For(block.count(), zeros, add))) {
+        for (auto [row, sum] : llvm::enumerate(ForEachIn(indices_, block.count(), zeros, add))) {
           const Index offset = block.KeyOffset(result, first + top + row, columns);
           indices_.Store(memory, offset, indices_.Load(memory, offset) + sum);
         }
@@ -229,9 +228,9 @@ class GradientEmitter {
   void ClearHiddenTerms(const QueryBlock& block, const Range& visible) {
     const Val zero = builder_.Integer(0);
     for (mlir::OpResult stored : attention_.StoredTerms()) {
-      auto clear = [&](const Index& first, int count) {
-        indices_.For(block.count(), [&](const Index& query) {
-          indices_.ForVectors(count, tiling_.queries, [&](const Index& keys) {
+      auto clear = [&](const Index& first, const BlockLength& count) {
+        ForEachIn(indices_, block.count(), [&](const Index& query) {
+          ForVectorsIn(indices_, count, tiling_.queries, [&](const Index& keys) {
             indices_.Store(kernel_.results()[stored.getResultNumber()],
                            block.QueryOffset(stored, query, first + keys),
                            builder_.Zero(DTypeOf(stored)));
@@ -239,7 +238,7 @@ class GradientEmitter {
         });
       };
       ForKeyBlocks({zero, visible.first}, clear);
-      ForKeyBlocks({visible.end, zero.Like(key_blocks_)}, clear);
+      ForKeyBlocks({visible.end, builder_.Emit(key_blocks_)}, clear);
     }
   }
 
@@ -249,7 +248,7 @@ class GradientEmitter {
   graph::AttentionGradientOp op_;
   const Attention attention_;
   const AttentionGradientTiling tiling_;
-  const int64_t query_blocks_, key_blocks_;
+  const Size query_blocks_, key_blocks_;
   // A block's queries and gradients of the output: as arrays, and with a row for each query.
   Pointer queries_, gradients_, plain_queries_, plain_gradients_;
   Pointer sums_;  // The gradient of the queries, as an array.

@@ -49,15 +49,16 @@ int64_t KeysThatFitGradient(int queries, int64_t key_width, int64_t value_width,
 }
 
 // Blocks of at most `most` keys, which are about equally long, and whole tiles if that fits.
-int64_t EvenKeys(int64_t keys, int64_t most, int rows) {
+int64_t EvenKeys(Size keys, int64_t most, int rows) {
   const int64_t whole_tiles = std::max<int64_t>(most / rows * rows, std::min<int64_t>(most, rows));
-  const int64_t even = llvm::divideCeil(keys, llvm::divideCeil(keys, whole_tiles));
+  if (keys.is_open()) return whole_tiles;
+  const int64_t even = CeilDiv(keys, CeilDiv(keys, whole_tiles)).fixed();
   return std::min<int64_t>(llvm::alignTo(even, rows), whole_tiles);
 }
 
-int ChooseKeys(int64_t keys, int64_t best, int64_t most, int rows, Chooser& chooser) {
+int ChooseKeys(Size keys, int64_t best, int64_t most, int rows, Chooser& chooser) {
   best = EvenKeys(keys, std::min(best, most), rows);
-  const int64_t least = std::min(llvm::divideCeilSigned(keys, kMostBlocks), best);
+  const int64_t least = std::min(llvm::divideCeilSigned(keys.most(), kMostBlocks), best);
   return chooser.Number("block_keys", LegalValues::Range(least, most), best);
 }
 
@@ -132,8 +133,8 @@ AttentionGradientTiling ChooseAttentionGradientTiling(const Attention& attention
   // A block's keys and values and their gradients pass through L1 beside its terms.
   tiling.keys = ChooseKeys(attention.key_count, 4 * most_rows, keys_that_fit(tiling.queries),
                            tiling.rows, chooser);
-  tiling.in_one_pass =
-      chooser.Flag("in_one_pass", /*is_free=*/true, attention.batch_count() >= cpu.min_parallelism);
+  tiling.in_one_pass = chooser.Flag("in_one_pass", /*is_free=*/true,
+                                    attention.batch_count().typical() >= cpu.min_parallelism);
   return tiling;
 }
 

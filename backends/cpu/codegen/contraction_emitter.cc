@@ -7,6 +7,9 @@
 // SumUp, EmitDepthLoop with EmitSteps for each loop of the depth, and Multiply for one step of the
 // sum.
 
+#include <numeric>
+
+#include "backends/cpu/codegen/block_length.h"
 #include "backends/cpu/codegen/blocks.h"
 #include "backends/cpu/codegen/dot_products.h"
 #include "backends/cpu/codegen/kernel.h"
@@ -23,6 +26,9 @@ namespace {
 constexpr int kTilesAhead = 2;
 // With Prefetch::kWithinPanel, how many steps of the sum ahead the panel is fetched.
 constexpr int64_t kStepsAhead = 16;
+// A low tile is one that only a short open line has. Those mostly wait for `b`, and each height is
+// another copy of the code, so their loops are unrolled at most this often.
+constexpr int kLowTileUnroll = 2;
 // The narrowest vector register.
 constexpr int kLeastVectorBytes = 16;
 
@@ -41,24 +47,27 @@ class ContractionEmitter {
 
   void Emit() {
     // With several blocks of the depth, every tile of the run keeps its totals between them.
-    const int64_t tile_size = loops_.height * tiling_.panels_per_tile * TotalsPerPanel();
+    const int64_t tile_size = tiling_.height * tiling_.panels_per_tile * TotalsPerPanel();
     totals_ =
         builder_.Scratch(loops_.total_type, tile_size * (IsBlocked() ? tiling_.tiles_per_run : 1));
     const LoopRun batch = LoopRun::Over(contraction_.batch, contraction_.sizes);
-    const int64_t runs = llvm::divideCeil(loops_.tiles, tiling_.tiles_per_run);
-    const double cost = static_cast<double>(graph::CountOf(contraction_.result)) *
-                        contraction_.Count(contraction_.depth);
-    const int64_t columns = contraction_.sizes[contraction_.column];
-    graph::Shape items = {batch.size, runs, llvm::divideCeilSigned(columns, TileWidth()),
-                          llvm::divideCeilSigned(tiling_.tiles_per_run, tiling_.tiles_per_item)};
+    const Size runs = CeilDiv(loops_.tiles, loops_.tiles_per_run);
+    const Size columns = contraction_.sizes[contraction_.column];
+    const Size depth = contraction_.Count(contraction_.depth);
+    const Kernel::Cost cost(
+        static_cast<double>(graph::TypicalCountOf(contraction_.result)) * depth.typical(),
+        MinSize(tiling_.line, tiling_.height) * MinSize(columns, TileWidth()) * depth);
+    Sizes items = {batch.size, runs, CeilDiv(columns, TileWidth()),
+                   CeilDiv(loops_.tiles_per_run, tiling_.tiles_per_item)};
     const int rows_at = tiling_.rows_lead ? 0 : 1;
     if (tiling_.rows_lead) std::swap(items[0], items[1]);
     kernel_.ForEachRange(items, cost, [&](PointRef item, Val begin, Val end) {
       MoveTo(batch, item[1 - rows_at]);
-      InBlock(indices_, columns, TileWidth(), item[2], [&](const Index& first, int width) {
-        SetPanels(first, width);
-        EmitRun(item[rows_at], begin, end);
-      });
+      InBlockOf(indices_, columns, TileWidth(), item[2],
+                [&](const Index& first, const BlockLength& width) {
+                  SetPanels(first, width);
+                  EmitRun(item[rows_at], begin, end);
+                });
     });
   }
 
@@ -66,22 +75,28 @@ class ContractionEmitter {
   // The columns of one panel.
   struct Panel {
     Index first;
-    int count;   // Those that exist in the result.
-    int stored;  // Those that are loaded, which may include the padding of `b`.
+    BlockLength count;  // Those that exist in the result.
+    int stored;         // Those that are loaded, which may include the padding of `b`.
   };
 
   // What a tile loads of `b` with one vector, and has one vector of sums for in each row. Where
   // vectors lie along the depth, that is a single column.
   struct Piece {
     size_t panel;
-    Index column;  // The first, within the panel.
-    int count;     // Of its columns.
-    int lanes;     // Of its sums.
+    Index column;                // The first, within the panel.
+    int count;                   // Of its columns.
+    int lanes;                   // Of its sums.
+    std::optional<Val> present;  // How many of its columns exist, if only the run knows.
   };
 
-  bool IsBlocked() const { return tiling_.depth_blocks > 1; }
+  bool IsBlocked() const { return tiling_.depth_blocks != 1; }
   bool IsAlongDepth() const { return tiling_.depth_lanes > 1; }
   int TileWidth() const { return tiling_.width * tiling_.panels_per_tile; }
+  bool IsLowTile() const { return std::ssize(row_positions_) < tiling_.height - 1; }
+  // Of the vectors in which a panel is taken if only the run knows its columns.
+  int NarrowWidth() const {
+    return std::gcd(tiling_.width, kernel_.cpu().vector_bytes / SizeOf(sum_type_));
+  }
   // For one row. It leaves room for whole registers.
   int64_t TotalsPerPanel() const { return llvm::PowerOf2Ceil(tiling_.width); }
   // Sets the run's axes in `axes_`, given the position along it.
@@ -89,24 +104,26 @@ class ContractionEmitter {
     PlaceRun(run, position, contraction_.sizes, axes_);
   }
 
-  void SetPanels(const Index& first_column, int width) {
+  void SetPanels(const Index& first_column, const BlockLength& columns) {
     panels_.clear();
+    if (!columns.is_constant()) return panels_.push_back({first_column, columns, tiling_.width});
+    const int width = columns.most().fixed();
     for (int start = 0; start < width; start += tiling_.width) {
       const int count = std::min(tiling_.width, width - start);
-      panels_.push_back(
-          {first_column + start, count, count == tiling_.width ? count : loops_.last_width});
+      panels_.push_back({first_column + start, BlockLength(count),
+                         count == tiling_.width ? count : loops_.last_width});
     }
   }
 
   // The work items from `begin` to `end` of the run with this number.
   void EmitRun(const Index& run, Val begin, Val end) {
-    const Val first_tile = indices_.Emit(run * tiling_.tiles_per_run);
-    const Val tiles = Min(loops_.tiles - first_tile, tiling_.tiles_per_run);
+    const Val first_tile = indices_.Emit(run * loops_.tiles_per_run);
+    const Val tiles = Min(loops_.tiles - first_tile, loops_.tiles_per_run);
     begin = begin * tiling_.tiles_per_item;
     end = Min(end * tiling_.tiles_per_item, tiles);
     indices_.For(tiling_.depth_blocks, [&](const Index& block) {
       depth_block_ = block;
-      indices_.For(begin, end, tiling_.tiles_per_run, [&](const Index& tile) {
+      indices_.For(begin, end, loops_.tiles_per_run, [&](const Index& tile) {
         tile_in_run_ = tile;
         EmitTile(indices_.Bind(first_tile + indices_.Emit(tile), loops_.tiles));
       });
@@ -115,31 +132,35 @@ class ContractionEmitter {
 
   // One block of the depth for the tile of this number, and its epilogue after the last block.
   void EmitTile(const Index& number) {
-    const int tall = loops_.height;
-    line_start_ = number / tiling_.tiles_per_line * tiling_.line;
-    const Val tile = indices_.Emit(number % tiling_.tiles_per_line);
+    line_start_ = number / loops_.tiles_per_line * tiling_.line;
+    const Val tile = indices_.Emit(number % loops_.tiles_per_line);
+    const Val tall = builder_.Emit(loops_.tall_height);
+    const Val tall_tiles = builder_.Emit(loops_.tall_tiles);
     // Within the line. Each short tile before this one moves it up by a row.
-    const Val first_row = tile * tall - Max(tile - loops_.tall_tiles, 0);
-    Val height = tile.Like(tall);
-    if (loops_.tall_tiles == tiling_.tiles_per_line) {
-      Accumulate(first_row, tall);
-    } else {
-      const Val is_tall = tile < loops_.tall_tiles;
-      builder_.When(
-          is_tall, [&] { Accumulate(first_row, tall); }, [&] { Accumulate(first_row, tall - 1); });
-      height = Select(is_tall, height, tall - 1);
-    }
-    builder_.When(Equal(indices_.Emit(depth_block_), tiling_.depth_blocks - 1), [&] {
-      indices_.For(height.Like(0), height, tall, [&](const Index& row) {
+    const Val first_row = tile * tall - Max(tile - tall_tiles, 0);
+    const Val height =
+        loops_.least_height == tiling_.height ? tall : Select(tile < tall_tiles, tall, tall - 1);
+    AccumulateAny(first_row, height, tiling_.height);
+    const Val is_last = Equal(indices_.Emit(depth_block_), tiling_.depth_blocks - 1);
+    builder_.When(is_last, [&] {
+      indices_.For(height.Like(0), height, tiling_.height, [&](const Index& row) {
         EmitEpilogue(first_row + indices_.Emit(line_start_ + row), row);
       });
     });
   }
 
+  // Branches to the code for the tile's height, which is at most `most`.
+  void AccumulateAny(Val first_row, Val height, int most) {
+    if (most == loops_.least_height) return Accumulate(first_row, most);
+    builder_.When(
+        Equal(height, most), [&] { Accumulate(first_row, most); },
+        [&] { AccumulateAny(first_row, height, most - 1); });
+  }
+
   // Where in `totals_` the current tile has the totals of one row and one panel.
   Index TotalsOffset(const Index& row, size_t panel) {
     const Index tile = IsBlocked() ? tile_in_run_ : 0;
-    return ((tile * loops_.height + row) * tiling_.panels_per_tile + panel) * TotalsPerPanel();
+    return ((tile * tiling_.height + row) * tiling_.panels_per_tile + panel) * TotalsPerPanel();
   }
 
   // Adds one block of the depth to the totals of a tile.
@@ -147,24 +168,42 @@ class ContractionEmitter {
     const Index first = line_start_ + indices_.Bind(first_row, tiling_.line - height + 1);
     row_positions_.clear();
     for (int row = 0; row < height; ++row) row_positions_.push_back(first + row);
-    auto add_totals = [&](size_t panel, const Index& column, int lanes) {
-      for (int row = 0; row < height; ++row)
-        total_offsets_.push_back(TotalsOffset(row, panel) + column + indices_.Lane(lanes));
+    const BlockLength& columns = panels_[0].count;
+    if (IsAlongDepth()) return SumUpAlongDepth(columns);
+    auto whole = [&] { SumUpAcross(PiecesAcrossColumns()); };
+    const int lanes = NarrowWidth();
+    if (columns.is_constant() || (loops_.is_padded && lanes == tiling_.width)) return whole();
+    auto narrow = [&] {
+      ForBlocksIn(indices_, columns, lanes, [&](const Index& at, const BlockLength& count) {
+        SumUpAcross({Piece{0, at, lanes, lanes, count.Emit(builder_)}});
+      });
     };
-    if (!IsAlongDepth()) {
-      pieces_ = PiecesAcrossColumns();
-      total_offsets_.clear();
-      for (const Piece& piece : pieces_) add_totals(piece.panel, piece.column, piece.lanes);
-      return SumUp();
-    }
-    indices_.ForBlocks(panels_[0].count, tiling_.columns_at_once, [&](const Index& at, int count) {
+    const int least_for_whole = loops_.is_padded ? tiling_.width - lanes + 1 : tiling_.width;
+    builder_.When(columns.Emit(builder_) >= least_for_whole, whole, narrow);
+  }
+
+  void SumUpAcross(llvm::ArrayRef<Piece> pieces) {
+    pieces_.assign(pieces.begin(), pieces.end());
+    total_offsets_.clear();
+    for (const Piece& piece : pieces_) AppendTotals(piece.panel, piece.column, piece.lanes);
+    SumUp();
+  }
+
+  void SumUpAlongDepth(const BlockLength& columns) {
+    ForStripsIn(indices_, columns, {tiling_.columns_at_once, 1}, [&](const Index& at, int count) {
       pieces_.clear();
       for (int column = 0; column < count; ++column)
         pieces_.push_back({0, at + column, 1, tiling_.depth_lanes});
       total_offsets_.clear();
-      add_totals(0, at, count);
+      AppendTotals(0, at, count);
       SumUp();
     });
+  }
+
+  // Adds one vector of each row to `total_offsets_`.
+  void AppendTotals(size_t panel, const Index& column, int lanes) {
+    for (size_t row = 0; row < row_positions_.size(); ++row)
+      total_offsets_.push_back(TotalsOffset(row, panel) + column + indices_.Lane(lanes));
   }
 
   // Each piece fills a power of two of registers, or is the rest of its panel with zeros appended:
@@ -204,10 +243,11 @@ class ContractionEmitter {
       depth_loops_ = is_interior ? *loops_.interior_depth : loops_.depth;
       return EmitDepthLoop(0, loops_.parts ? Vals() : ZeroSums());
     };
-    const Vals sums = loops_.interior_depth ? builder_.If(
-                                                  IsInterior(), [&] { return loop(true); },
-                                                  [&] { return loop(false); })
-                                            : loop(false);
+    auto general = [&] { return loop(false); };
+    const Vals sums = loops_.interior_depth && !IsLowTile()
+                          ? builder_.If(
+                                IsInterior(), [&] { return loop(true); }, general)
+                          : general();
     if (loops_.parts) return;
     for (auto [place, total] : llvm::zip_equal(total_offsets_, AsTotals(sums)))
       indices_.Store(totals_, place, total);
@@ -245,7 +285,7 @@ class ContractionEmitter {
     for (const Contraction::Border& border : contraction_.borders) {
       if (!DividesRows(contraction_, border)) continue;
       const Val holds = Bitcast(indices_.Emit(point[border.dim]), DType::kU64) <
-                        graph::ShapeOf(contraction_.a)[border.dim];
+                        graph::SizesOf(contraction_.a)[border.dim];
       inside = inside ? *inside & holds : holds;
     }
     return inside;
@@ -255,7 +295,8 @@ class ContractionEmitter {
   Val IsInterior() {
     std::optional<Val> interior;
     for (bool last : {false, true}) {
-      for (int64_t axis : contraction_.depth) axes_[axis] = last ? contraction_.sizes[axis] - 1 : 0;
+      for (int64_t axis : contraction_.depth)
+        axes_[axis] = last ? contraction_.sizes[axis] - 1 : Size(0);
       for (const Index& row : row_positions_) {
         MoveTo(rows_, row);
         interior = IsInside(interior);
@@ -268,59 +309,87 @@ class ContractionEmitter {
   // If the loop is over a tap whose border is the same for all rows, gives the range of its `size`
   // iterations from `start` that lies inside the image. The others would only add zeros.
   std::optional<std::pair<Val, Val>> BoundsOf(const LoopRun& run, const Index& start,
-                                              int64_t size) {
+                                              const BlockLength& size) {
     for (const Contraction::Border& border : contraction_.borders) {
       if (DividesRows(contraction_, border) || !llvm::is_contained(run.dims, border.tap)) continue;
       MoveTo(run, start);
       const Val origin = indices_.Emit(contraction_.At(axes_).a[border.dim]);
-      auto steps_to = [&](int64_t edge) {
-        return Min((Max(edge - origin, 0) + (border.dilation - 1)) / border.dilation, size);
+      auto steps_to = [&](Size edge) {
+        const Val distance = Max(edge - origin, 0);
+        return Min((distance + (border.dilation - 1)) / border.dilation, size.Emit(builder_));
       };
-      return std::pair(steps_to(0), steps_to(graph::ShapeOf(contraction_.a)[border.dim]));
+      return std::pair(steps_to(0), steps_to(graph::SizesOf(contraction_.a)[border.dim]));
     }
     return std::nullopt;
   }
 
   // The loop of the depth at `level`, and those inside it, for the current block.
   Vals EmitDepthLoop(size_t level, const Vals& sums) {
-    const int64_t size = depth_loops_[level].size / (level == 0 ? tiling_.depth_blocks : 1);
-    const Index start = level == 0 ? depth_block_ * size : 0;
-    const Index outer = level == 0 ? 0 : position_in_block_ * size;
+    const Size whole = depth_loops_[level].size;
+    const bool is_cut = level == 0 && IsBlocked();
+    const Index start = is_cut ? depth_block_ * tiling_.block_length : 0;
+    const Index outer = level == 0 ? 0 : position_in_block_ * whole;
+    BlockLength size(is_cut ? tiling_.block_length : whole);
+    if (is_cut && whole.is_open())
+      size = BlockLength::From(indices_, start, builder_.Emit(whole), tiling_.block_length.fixed());
     if (!loops_.parts || loops_.parts->loop != level)
       return EmitSteps(level, start, size, outer, sums);
-    indices_.ForBlocks(size, loops_.parts->length, [&](const Index& first, int length) {
-      AddToTotals(EmitSteps(level, start + first, length, outer + first, ZeroSums()));
-    });
+    ForBlocksIn(indices_, size, loops_.parts->length,
+                [&](const Index& first, const BlockLength& length) {
+                  AddToTotals(EmitSteps(level, start + first, length, outer + first, ZeroSums()));
+                });
     return {};
   }
 
   // `size` iterations of one loop of the depth. `start` is the first one's position in that loop,
   // and `outer` its position in the block of the depth.
-  Vals EmitSteps(size_t level, const Index& start, int64_t size, const Index& outer,
+  Vals EmitSteps(size_t level, const Index& start, const BlockLength& size, const Index& outer,
                  const Vals& sums) {
     const LoopRun& run = depth_loops_[level];
     const bool innermost = level + 1 == depth_loops_.size();
     const auto bounds = BoundsOf(run, start, size);
     if (innermost) PointAtRows(run, start);
 
-    auto step = [&](const Index& at, const Vals& partial, int length = 1) {
+    auto move_to = [&](const Index& at) {
       MoveTo(run, start + at);
       position_in_block_ = outer + at;
-      return innermost ? Multiply(partial, length) : EmitDepthLoop(level + 1, partial);
     };
-    if (bounds) return indices_.For(bounds->first, bounds->second, size, sums, step);
-    if (!innermost) return indices_.For(size, sums, step);
+    auto step = [&](const Index& at, const Vals& partial) {
+      move_to(at);
+      return innermost ? Multiply(partial, 0) : EmitDepthLoop(level + 1, partial);
+    };
+    if (bounds) return indices_.For(bounds->first, bounds->second, size.most(), sums, step);
+    return innermost ? EmitUnrolled(size, sums, move_to) : ForEachIn(indices_, size, sums, step);
+  }
 
+  // The innermost loop, if it crosses no border.
+  Vals EmitUnrolled(const BlockLength& size, Vals sums,
+                    llvm::function_ref<void(const Index&)> move_to) {
     const int lanes = tiling_.depth_lanes;
-    return indices_.ForBlocks(size, tiling_.unroll * lanes, sums,
-                              [&](const Index& first, int count, Vals partial) {
-                                for (int k = 0; k < count; k += lanes) {
-                                  partial = step(first + k, partial, std::min(lanes, count - k));
-                                  if (k == 0 && tiling_.prefetch == Prefetch::kNextPanel)
-                                    PrefetchNextPanel();
-                                }
-                                return partial;
-                              });
+    const int unroll = IsLowTile() ? std::min(tiling_.unroll, kLowTileUnroll) : tiling_.unroll;
+    auto trip = [&](const Index& first, int count, Vals partial) {
+      for (int k = 0; k < count; k += lanes) {
+        move_to(first + k);
+        partial = Multiply(partial, indices_.Lane(std::min(lanes, count - k)));
+        if (tiling_.prefetch != Prefetch::kNextPanel) continue;
+        if (loops_.tiles_per_run.is_open() || graph::IsOpen(contraction_.b)) {
+          PrefetchAtOpenPace();
+        } else if (k == 0) {
+          PrefetchNextPanel();
+        }
+      }
+      return partial;
+    };
+    sums = ForStripsIn(indices_, size, {unroll * lanes, lanes}, sums, trip);
+    if (size.is_constant() || lanes == 1) return sums;
+
+    // An open loop ends with a part of a vector.
+    const Val steps = size.Emit(builder_), left = steps % lanes;
+    auto last_step = [&] {
+      move_to(indices_.Bind(steps / lanes, CeilDiv(size.most(), lanes)) * lanes);
+      return Multiply(sums, indices_.PartialLanes(left, lanes));
+    };
+    return builder_.If(left > 0, last_step, sums);
   }
 
   // Sets each row's pointer to the first element that it reads in the innermost loop, or to zeros
@@ -336,7 +405,7 @@ class ContractionEmitter {
       if (const std::optional<Val> inside = tests_rows_ ? IsInside() : std::nullopt) {
         if (!zeros_) {
           const KernelBuilder::Hoist hoist(builder_, builder_.entry());
-          zeros_ = builder_.Zeros(memory.dtype, ReachOf(inner));
+          zeros_ = builder_.Zeros(memory.dtype, loops_.reach);
         }
         pointer = builder_.Choose(*inside, pointer, *zeros_);
       }
@@ -348,16 +417,17 @@ class ContractionEmitter {
     return OffsetOf({contraction_.a, contraction_.At(axes).a});
   }
 
-  // How many elements of `a` the innermost loop passes over.
-  int64_t ReachOf(const LoopRun& inner) const {
-    Point first(axes_.size()), last = first;
-    PlaceRun(inner, inner.size - 1, contraction_.sizes, last);
-    return (OffsetInA(last) - OffsetInA(first)).constant() + contraction_.step;
+  // The elements at `offset`, followed by zeros up to `lanes`. Zeros also replace the lanes that
+  // `along_depth` repeats.
+  Val LoadFactor(Pointer memory, const Index& offset, int lanes, const Index& along_depth) {
+    const Val loaded = LoadPadded(indices_, memory, offset, lanes, kernel_.cpu());
+    if (along_depth.lanes() == 1 || along_depth.ConsecutiveFrom()) return loaded;
+    return Select(indices_.IsRepeat(along_depth), builder_.Zero(loaded.dtype), loaded);
   }
 
   // One step of the sum: each row's element of `a`, times each piece's vector of `b`. With vectors
-  // along the depth, it takes `length` elements of each.
-  Vals Multiply(Vals sums, int length) {
+  // along the depth, it takes the elements at `along_depth` of each.
+  Vals Multiply(Vals sums, const Index& along_depth) {
     const size_t height = row_pointers_.size();
     MODELC_ASSERT(sums.size() == pieces_.size() * height &&
                   "there is a sum for each row of each piece");
@@ -367,11 +437,11 @@ class ContractionEmitter {
     for (size_t first = 0; first < pieces_.size();) {
       Vals vectors;
       for (const Piece& piece : llvm::drop_begin(pieces_, first)) {
-        if (piece.panel == pieces_[first].panel) vectors.push_back(LoadPiece(piece, length));
+        if (piece.panel == pieces_[first].panel) vectors.push_back(LoadPiece(piece, along_depth));
       }
       for (auto [row, pointer] : llvm::enumerate(row_pointers_)) {
-        const Val factor = LoadPadded(indices_, pointer, along_row + indices_.Lane(step * length),
-                                      step * tiling_.depth_lanes, kernel_.cpu());
+        const Index offset = along_row + indices_.Lane(step) + along_depth;
+        const Val factor = LoadFactor(pointer, offset, step * tiling_.depth_lanes, along_depth);
         for (auto [piece, vector] : llvm::enumerate(vectors)) {
           Val& sum = sums[(first + piece) * height + row];
           sum = step > 1 ? AddProducts(sum, factor, vector, kernel_.cpu())
@@ -385,16 +455,17 @@ class ContractionEmitter {
 
   // A dot-product instruction takes `step` elements of the depth at once. They are neighbours in
   // `a`, and in `b` each column's lie together, so that its vector is `step` times as long.
-  Val LoadPiece(const Piece& piece, int length) {
+  Val LoadPiece(const Piece& piece, const Index& along_depth) {
     const int step = static_cast<int>(contraction_.step);
-    const Index columns = indices_.Lane(piece.count);
+    const Index columns = piece.present && !loops_.is_padded
+                              ? indices_.PartialLanes(*piece.present, piece.count)
+                              : indices_.Lane(piece.count);
     axes_[contraction_.column] = panels_[piece.panel].first + piece.column + columns;
-    Index offset = OffsetInB(axes_) + indices_.Lane(length);
+    Index offset = OffsetInB(axes_) + along_depth;
     if (step > 1) offset = offset - columns * step + indices_.Lane(piece.count * step);
-    if (IsAlongDepth() || piece.column == 0) offset_in_b_ = offset;
+    if (IsAlongDepth() || piece.column == 0 || piece.present) offset_in_b_ = offset;
     PrefetchAhead(offset, piece);
-    return LoadPadded(indices_, kernel_.MemoryOf(contraction_.b), offset, piece.lanes * step,
-                      kernel_.cpu());
+    return LoadFactor(kernel_.MemoryOf(contraction_.b), offset, piece.lanes * step, along_depth);
   }
 
   Index OffsetInB(PointRef axes) const {
@@ -417,10 +488,10 @@ class ContractionEmitter {
       const LoopRun columns = LoopRun::Over(contraction_.column, contraction_.sizes);
       PrefetchLines(indices_, memory, offset + ahead * stride_along(columns));
     } else if (tiling_.prefetch == Prefetch::kWithinPanel) {
-      const int64_t stride = stride_along(depth_loops_.back());
+      const Size stride = stride_along(depth_loops_.back());
       const int64_t packed = tiling_.width * contraction_.step;
       // Where a panel lies together, the processor follows up with the other lines by itself.
-      if (stride > packed) {
+      if (!SurelyAtMost(stride, packed)) {
         PrefetchLines(indices_, memory, offset + StepsAheadInPlainRows(stride) * stride);
       } else if (piece.column == 0) {
         PrefetchInB(offset + kStepsAhead * packed);
@@ -430,12 +501,12 @@ class ContractionEmitter {
 
   // Only the first tile under a small matrix waits for it. In a batch, all its tiles have the time
   // to fetch the next one instead.
-  int64_t StepsAheadInPlainRows(int64_t stride) const {
-    const int64_t depth = contraction_.Count(contraction_.depth);
+  Size StepsAheadInPlainRows(Size stride) const {
+    const Size depth = contraction_.Count(contraction_.depth);
     const bool is_small =
-        depth * stride * SizeOf(DTypeOf(contraction_.b)) <= kernel_.cpu().l2_bytes / 4;
-    return is_small && loops_.tiles > 1 && contraction_.Count(contraction_.batch) > 1 ? depth
-                                                                                      : kStepsAhead;
+        (depth * stride).typical() * SizeOf(DTypeOf(contraction_.b)) <= kernel_.cpu().l2_bytes / 4;
+    const bool is_batch = contraction_.Count(contraction_.batch).typical() > 1;
+    return is_small && loops_.tiles != 1 && is_batch ? depth : kStepsAhead;
   }
 
   // What follows this block of the panel in memory is used next. Fetching it is spread over the
@@ -443,15 +514,32 @@ class ContractionEmitter {
   // its pieces at `pace` elements a step. There are enough pieces that one prefetch in each trip of
   // the unrolled loop misses no cache line.
   void PrefetchNextPanel() {
-    const int64_t depth = contraction_.Count(contraction_.depth) / tiling_.depth_blocks;
+    const Size depth = loops_.block_steps;
     const int64_t stride = tiling_.width * contraction_.step;
     const int64_t parts =
         llvm::divideCeil(tiling_.unroll * stride * SizeOf(DTypeOf(contraction_.b)),
                          kCacheLineBytes * tiling_.tiles_per_run);
     const int64_t pace = llvm::divideCeil(stride, parts * tiling_.tiles_per_run);
-    const Index next = offset_in_b_ + (depth - position_in_block_) * stride;
+    const Index next = offset_in_b_ + (Index(depth) - position_in_block_) * stride;
     for (int64_t part = 0; part < parts; ++part)
       PrefetchInB(next + ((tile_in_run_ * parts + part) * depth + position_in_block_) * pace);
+  }
+
+  // The same at every step, since the number of pieces cannot follow an open number of tiles. Each
+  // tile has one piece, and a step fetches enough cache lines for a run of two tiles. A single tile
+  // has no time to spare, and fetches a few steps ahead of itself instead.
+  void PrefetchAtOpenPace() {
+    const std::optional<Index> current = offset_in_b_.ConsecutiveFrom();
+    if (!current) return;
+    const Size depth = loops_.block_steps, tiles = loops_.tiles_per_run;
+    const int64_t stride = tiling_.width * contraction_.step;
+    const Index ahead = (tile_in_run_ * depth + position_in_block_) * CeilDiv(stride, tiles) +
+                        IfLess(1, tiles, depth, kStepsAhead) * stride;
+    const Val next =
+        indices_.Emit(*current) - indices_.Emit(position_in_block_ * stride) + indices_.Emit(ahead);
+    const Pointer memory = kernel_.MemoryOf(contraction_.b);
+    for (int64_t first = 0; 2 * first < stride; first += kCacheLineBytes / SizeOf(memory.dtype))
+      builder_.Prefetch(builder_.Advance(memory, next + first));
   }
 
   // Fetches the cache line in which the vector starts.
@@ -467,14 +555,16 @@ class ContractionEmitter {
       return contraction_.At(axes_).result;
     };
     for (auto [number, panel] : llvm::enumerate(panels_)) {
-      const Index columns = indices_.Lane(panel.count);
-      axes_[contraction_.column] = panel.first + columns;
-      if (loops_.tiles > kTilesAhead) {
-        const Val ahead = Min(position + kTilesAhead * loops_.height, rows_.size - 1);
-        kernel_.PrefetchEpilogue(contraction_.result, result_at(ahead));
-      }
-      kernel_.EmitEpilogue(contraction_.result.getDefiningOp(), result_at(position),
-                           {indices_.Load(totals_, TotalsOffset(row, number) + columns)});
+      const int widest = panel.count.is_constant() ? panel.count.most().fixed() : NarrowWidth();
+      ForVectorsIn(indices_, panel.count, widest, [&](const Index& columns) {
+        axes_[contraction_.column] = panel.first + columns;
+        if (!SurelyAtMost(loops_.tiles, kTilesAhead)) {
+          const Val ahead = Min(position + kTilesAhead * tiling_.height, rows_.size - 1);
+          kernel_.PrefetchEpilogue(contraction_.result, result_at(ahead));
+        }
+        kernel_.EmitEpilogue(contraction_.result.getDefiningOp(), result_at(position),
+                             {indices_.Load(totals_, TotalsOffset(row, number) + columns)});
+      });
     }
   }
 

@@ -10,11 +10,12 @@ namespace {
 using graph::Layout;
 using graph::RankOf;
 using graph::Shape;
-using graph::ShapeOf;
 using graph::ShapeRef;
+using graph::SizesOf;
+using graph::TypicalShapeOf;
 using mlir::Value;
 
-// Costs are in products: the time of one lane of an FMA in a full tile.
+// Costs are in products: the time of one lane of an FMA in a full tile. They are for typical sizes.
 
 // Of moving one element.
 constexpr double kCopy = 32, kTransposition = 48;
@@ -69,11 +70,11 @@ struct DotSide {
   // The free dimension that would serve as columns.
   int64_t ColumnIndex() const {
     size_t index = free.size() - 1;
-    while (index > 0 && ShapeOf(value)[free[index]] == 1) --index;
+    while (index > 0 && SizesOf(value)[free[index]] == 1) --index;
     return index;
   }
-  int64_t Columns() const { return free.empty() ? 1 : ShapeOf(value)[free[ColumnIndex()]]; }
-  int64_t Count(ShapeRef dims) const { return graph::Product(graph::Pick(ShapeOf(value), dims)); }
+  Size Columns() const { return free.empty() ? 1 : SizesOf(value)[free[ColumnIndex()]]; }
+  Size Count(ShapeRef dims) const { return graph::Product(graph::Pick(SizesOf(value), dims)); }
   bool IsConstant() const { return graph::IsConstant(value); }
   Layout OwnLayout() const { return graph::LayoutOf(graph::TypeOf(value)); }
   bool LiesAlong(ShapeRef dims) const {
@@ -90,13 +91,13 @@ struct DotSide {
     const Shape stored = graph::IterationOrder(graph::TypeOf(value));
     for (int64_t dim : llvm::reverse(stored)) {
       if (llvm::is_contained(depth, dim)) break;
-      bytes *= ShapeOf(value)[dim];
+      bytes *= SizesOf(value)[dim].typical();
     }
     return bytes;
   }
   // Whether L2 easily holds all that one product passes over, if it lies across the depth.
   bool IsSmall(const Description& cpu) const {
-    return Count(depth) * DepthStrideBytes() <= cpu.l2_bytes / 4;
+    return Count(depth).typical() * DepthStrideBytes() <= cpu.l2_bytes / 4;
   }
 
   Value value;
@@ -115,7 +116,7 @@ std::optional<int64_t> WantedMinor(Value result) {
 bool RowsStayTransposed(graph::DotOp dot, const DotSide& rows, const DotSide& columns,
                         const Description& cpu) {
   return DepthStep(dot) == 1 && !rows.free.empty() && rows.MayStay(rows.free.back()) &&
-         columns.Count(columns.free) <= kMostUsesInPlace &&
+         columns.Count(columns.free).typical() <= kMostUsesInPlace &&
          (rows.DepthStrideBytes() <= kLongestStrideBytes || rows.IsSmall(cpu));
 }
 
@@ -127,26 +128,26 @@ bool ColumnsStay(graph::DotOp dot, const DotSide& rows, const DotSide& columns,
     return false;
   }
   const bool streams_well = cpu.TileColumns(SumBytes(dot)) * SumBytes(dot) >= kWidePanelBytes ||
-                            columns.Count(columns.depth) <= kShallowPanel;
+                            columns.Count(columns.depth).typical() <= kShallowPanel;
   const int64_t most = columns.IsSmall(cpu) ? kMostUsesInPlace
                        : streams_well       ? kSomeRows
                                             : kFewRows;
-  return rows.Count(rows.free) <= most;
+  return rows.Count(rows.free).typical() <= most;
 }
 
 // With vectors across the columns. Whatever does not lie as it must is moved.
 double CostAcross(graph::DotOp dot, const DotSide& rows, const DotSide& columns,
                   const Description& cpu) {
   if (columns.free.empty()) return INFINITY;
-  const double results = graph::CountOf(dot);
-  double cost =
-      results / columns.Columns() * CostAcross(columns.Columns(), rows.Count(rows.depth), dot, cpu);
+  const double results = graph::TypicalCountOf(dot);
+  const int64_t width = columns.Columns().typical();
+  double cost = results / width * CostAcross(width, rows.Count(rows.depth).typical(), dot, cpu);
   if (!rows.IsConstant() && !rows.LiesAlong(rows.depth) &&
       !RowsStayTransposed(dot, rows, columns, cpu))
-    cost += kTransposition * graph::CountOf(rows.value);
+    cost += kTransposition * graph::TypicalCountOf(rows.value);
   if (!columns.IsConstant() && !ColumnsStay(dot, rows, columns, cpu)) {
     cost += (columns.LiesAlong(columns.free[columns.ColumnIndex()]) ? kCopy : kTransposition) *
-            graph::CountOf(columns.value);
+            graph::TypicalCountOf(columns.value);
   }
   // Weights stream best as panels.
   if (rows.IsConstant()) cost *= 1.5;
@@ -161,8 +162,8 @@ OpLayouts LayoutsAcross(graph::DotOp dot, const DotSide& rows, const DotSide& co
                         const Description& cpu) {
   const int64_t step = DepthStep(dot);
   Layout row_layout = rows.OwnLayout();
-  const bool lies_along_depth = graph::CountOf(rows.value) > 1 && rows.LiesAlong(rows.depth) &&
-                                row_layout.tiled_dims.empty() &&
+  const bool lies_along_depth = graph::ElementCount(rows.value) != 1 &&
+                                rows.LiesAlong(rows.depth) && row_layout.tiled_dims.empty() &&
                                 (step == 1 || row_layout.order.back() == rows.depth.back());
   if (!lies_along_depth && !RowsStayTransposed(dot, rows, columns, cpu))
     row_layout = {graph::Join(graph::OtherDims(RankOf(rows.value), rows.depth), rows.depth)};
@@ -193,16 +194,16 @@ OpLayouts LayoutsAcross(graph::DotOp dot, const DotSide& rows, const DotSide& co
 // to lie that way already.
 std::optional<OpLayouts> LayoutsAlong(graph::DotOp dot, const DotSide& lhs, const DotSide& rhs,
                                       double rival, const Description& cpu) {
-  const bool is_lhs_larger = graph::CountOf(lhs.value) >= graph::CountOf(rhs.value);
+  const bool is_lhs_larger = graph::TypicalCountOf(lhs.value) >= graph::TypicalCountOf(rhs.value);
   const DotSide &large = is_lhs_larger ? lhs : rhs, &small = is_lhs_larger ? rhs : lhs;
   if (DepthStep(dot) > 1 || large.Count(large.depth) == 1 || !large.MayStay(large.depth))
     return std::nullopt;
   const int64_t minor = graph::IterationOrder(graph::TypeOf(large.value)).back();
   const int64_t small_minor = small.depth[llvm::find(large.depth, minor) - large.depth.begin()];
-  double cost =
-      CostAlong(graph::CountOf(dot), large.Count(large.depth), large.Count(minor), dot, cpu);
+  double cost = CostAlong(graph::TypicalCountOf(dot), large.Count(large.depth).typical(),
+                          large.Count(minor).typical(), dot, cpu);
   if (!small.IsConstant() && !small.MayStay(small_minor))
-    cost += kTransposition * graph::CountOf(small.value);
+    cost += kTransposition * graph::TypicalCountOf(small.value);
   if (cost >= rival) return std::nullopt;
 
   OpLayouts layouts{{large.OwnLayout(), small.MayStay(small_minor)
@@ -217,18 +218,22 @@ std::optional<OpLayouts> LayoutsAlong(graph::DotOp dot, const DotSide& lhs, cons
 
 // Convolutions.
 
-// The gradient of a kernel has a large window and few positions, so it sums along the window.
+// The gradient of a kernel has a large window and few positions, so it sums along the window. A
+// fixed window over open positions is no such gradient, however few of them are typical.
 bool SumsAlongWindow(graph::ConvOp conv) {
-  const ShapeRef kernel = ShapeOf(conv.getKernel());
-  return graph::Product(kernel.drop_front(2)) > graph::Product(ShapeOf(conv).drop_front(2)) &&
-         kernel.back() * 2 > kernel[1] && ShapeOf(conv)[0] > 1 && DepthStep(conv) == 1;
+  const SizesRef kernel = SizesOf(conv.getKernel());
+  const Size window = graph::Product(kernel.drop_front(2));
+  const Size positions = graph::Product(SizesOf(conv).drop_front(2));
+  return (window.is_open() || positions.is_fixed()) && window.typical() > positions.typical() &&
+         kernel.back().typical() * 2 > kernel[1].typical() && SizesOf(conv)[0].typical() > 1 &&
+         DepthStep(conv) == 1;
 }
 
 // Whether vectors are best along a dimension of the kernel, rather than across its features.
 bool PrefersVectorsAlong(graph::ConvOp conv, int64_t dim, const Description& cpu) {
-  const ShapeRef kernel = ShapeOf(conv.getKernel());
+  const Shape kernel = TypicalShapeOf(conv.getKernel());
   const int64_t features = kernel[0] / conv.getGroups(),
-                depth = graph::Product(kernel.drop_front());
+                depth = graph::Product(ShapeRef(kernel).drop_front());
   return DepthStep(conv) == 1 && kernel[dim] > 1 &&
          CostAlong(features, depth, kernel[dim], conv, cpu) <
              CostAcross(features, depth, conv, cpu);
@@ -239,7 +244,8 @@ bool PrefersVectorsAlong(graph::ConvOp conv, int64_t dim, const Description& cpu
 Layout Panels(Value operand, int64_t column, ShapeRef depth, int64_t width, int64_t step) {
   const Shape outer = graph::OtherDims(RankOf(operand), column, depth);
   Layout layout{graph::Join(outer, depth, column)};
-  if (ShapeOf(operand)[column] > width)
+  const Size columns = SizesOf(operand)[column];
+  if (columns.is_open() || columns.fixed() > width)
     layout = {graph::Join(outer, column, depth), {column}, {width}};
   if (step > 1) {
     layout.tiled_dims.push_back(depth.back());
@@ -265,13 +271,12 @@ OpLayouts LayoutsOf(graph::DotOp dot, const Description& cpu) {
 
 bool PrefersVectorsOfTaps(graph::ConvOp conv, const Description& cpu) {
   return !IsDepthwise(conv) && RankOf(conv) > 2 && conv.getDilations().back() == 1 &&
-         (ShapeOf(conv.getKernel())[1] == 1 || SumsAlongWindow(conv)) &&
+         (SizesOf(conv.getKernel())[1] == 1 || SumsAlongWindow(conv)) &&
          PrefersVectorsAlong(conv, RankOf(conv) - 1, cpu);
 }
 
 OpLayouts LayoutsOf(graph::ConvOp conv, const Description& cpu) {
   const int64_t rank = RankOf(conv);
-  const ShapeRef kernel = ShapeOf(conv.getKernel());
   const Layout channels_last = Layout::WithMinor(rank, 1), plain = Layout::RowMajor(rank);
   if (IsDepthwise(conv)) return {{channels_last, Layout::WithMinor(rank, 0)}, channels_last};
 
@@ -282,7 +287,8 @@ OpLayouts LayoutsOf(graph::ConvOp conv, const Description& cpu) {
 
   // A panel must not straddle two groups.
   int64_t width = cpu.TileColumns(SumBytes(conv));
-  while (conv.getGroups() > 1 && kernel[0] / conv.getGroups() % width != 0) --width;
+  const Size features = SizesOf(conv.getKernel())[0] / conv.getGroups();
+  while (conv.getGroups() > 1 && !features.IsMultipleOf(width)) --width;
   if (SumsAlongWindow(conv))
     return {{plain, Panels(conv.getKernel(), 0, graph::Join(1, spatial), width)}, result};
   if (PrefersVectorsAlong(conv, 1, cpu)) return {{channels_last, channels_last}, result};

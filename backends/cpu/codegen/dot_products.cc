@@ -103,12 +103,12 @@ Val AddInRegister(Val sums, Val row, Val columns, int first, const Description& 
 }
 
 // The size of the dimension along which a contraction would step. 1 if it has no columns to pack.
-int64_t SteppedSize(mlir::Operation* op) {
+Size SteppedSize(mlir::Operation* op) {
   auto dot = mlir::dyn_cast<graph::DotOp>(op);
-  if (!dot) return graph::ShapeOf(op->getOperand(1))[1];
-  const graph::ShapeRef free = graph::ShapeOf(dot).drop_front(dot.getLhsBatch().size());
+  if (!dot) return graph::SizesOf(op->getOperand(1))[1];
+  const SizesRef free = graph::SizesOf(dot).drop_front(dot.getLhsBatch().size());
   if (dot.getLhsContracting().empty() || graph::Product(free) == 1) return 1;
-  return graph::ShapeOf(dot.getLhs())[dot.getLhsContracting().back()];
+  return graph::SizesOf(dot.getLhs())[dot.getLhsContracting().back()];
 }
 
 }  // namespace
@@ -132,7 +132,7 @@ Pass TakeInPairs() {
   auto run = [](mlir::func::FuncOp function) {
     function.walk([](mlir::Operation* op) {
       if (IsContraction(op) && DTypeOf(op->getOperand(0)) == DType::kBF16 && !AsksForHighest(op) &&
-          SteppedSize(op) % 2 == 0) {
+          SteppedSize(op).IsMultipleOf(2)) {
         op->setAttr(kInPairsAttribute, mlir::UnitAttr::get(op->getContext()));
       }
     });

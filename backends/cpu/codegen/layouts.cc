@@ -24,8 +24,9 @@ OpLayouts Anchor(const Attention& attention, const Description& cpu) {
     const int64_t rank = RankOf(tensor), number = operand.getOperandNumber();
     const Layout plain = Layout::RowMajor(rank);
     if (number == Attention::kKeys || number == Attention::kValues) {
-      layouts.operands.push_back(
-          attention.query_count > width ? plain : Layout{KeptOr(tensor, rank - 1, plain).order});
+      layouts.operands.push_back(attention.query_count.typical() > width
+                                     ? plain
+                                     : Layout{KeptOr(tensor, rank - 1, plain).order});
     } else if (IsReadFromMemory(operand)) {
       layouts.operands.push_back({KeptOr(tensor, rank - 1, plain).order});
     } else if (rank == RankOf(attention.queries)) {
@@ -52,7 +53,7 @@ OpLayouts AnchorTiles(mlir::Operation* op) {
   auto dot = result.hasOneUse() ? mlir::dyn_cast<graph::DotOp>(*result.user_begin()) : nullptr;
   if (mlir::isa<graph::ToTilesOp>(op) && dot && dot.getLhs() == result &&
       dot.getLhsContracting() == ShapeRef(2) &&
-      graph::CountOf(result) > graph::CountOf(dot.getRhs())) {
+      graph::TypicalCountOf(result) > graph::TypicalCountOf(dot.getRhs())) {
     layouts.result = {{1, 0, 2}};
   }
   return layouts;

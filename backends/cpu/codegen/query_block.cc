@@ -21,7 +21,7 @@ StagedArrays AllocateStagedArrays(KernelBuilder& builder, const Attention& atten
 }
 
 QueryBlock::QueryBlock(Kernel& kernel, const Attention& attention, const AttentionTiling& tiling,
-                       PointRef member, const Index& first, int count)
+                       PointRef member, const Index& first, const BlockLength& count)
     : kernel_(kernel),
       builder_(kernel.builder()),
       indices_(kernel.indices()),
@@ -30,11 +30,45 @@ QueryBlock::QueryBlock(Kernel& kernel, const Attention& attention, const Attenti
       member_(member),
       first_(first),
       count_(count),
-      lanes_(std::min<int>(llvm::alignTo(count, kernel.cpu().LoopLanes(sizeof(float))),
-                           tiling.queries)) {}
+      filled_(count.most().fixed()),
+      lanes_(std::min<int>(llvm::alignTo(filled_, kernel.cpu().LoopLanes(sizeof(float))),
+                           tiling.queries)),
+      queries_(count.is_constant() ? indices_.Lane(filled_)
+                                   : indices_.PartialLanes(count.Emit(builder_), filled_)) {}
 
-void QueryBlock::Clear(Pointer array, int64_t rows) const {
-  indices_.For(rows, [&](const Index& row) { indices_.Store(array, Row(row), Zero()); });
+void QueryBlock::ForNumber(Kernel& kernel, const Attention& attention,
+                           const AttentionTiling& tiling, PointRef member, const Index& number,
+                           llvm::function_ref<void(const QueryBlock&)> body) {
+  IndexEmitter& indices = kernel.indices();
+  auto visit = [&](const Index& first, const BlockLength& count) {
+    body(QueryBlock(kernel, attention, tiling, member, first, count));
+  };
+  auto cover = [&](const Index& first, const BlockLength& count) {
+    if (count.is_constant()) return visit(first, count);
+    const int lanes = kernel.cpu().LoopLanes(sizeof(float));
+    auto by_vectors = [&] {
+      ForBlocksIn(indices, count, lanes,
+                  [&](const Index& at, const BlockLength& own) { visit(first + at, own); });
+    };
+    if (SurelyLess(attention.query_count, tiling.queries)) return by_vectors();
+    kernel.builder().When(
+        Equal(count.Emit(kernel.builder()), tiling.queries),
+        [&] { visit(first, BlockLength(tiling.queries)); }, by_vectors);
+  };
+  InBlockOf(indices, attention.query_count, tiling.queries, number, cover);
+}
+
+Val QueryBlock::LanesOfQuery(const Index& query) const {
+  return Equal(indices_.Emit(queries_, DType::kI32), indices_.Emit(query, DType::kI32));
+}
+
+Index QueryBlock::QueryIn(int lane) const {
+  if (count_.is_constant()) return lane;
+  return indices_.Bind(Min(count_.Emit(builder_) - 1, lane), lane + 1);
+}
+
+void QueryBlock::Clear(Pointer array, const BlockLength& rows) const {
+  ForEachIn(indices_, rows, [&](const Index& row) { indices_.Store(array, Row(row), Zero()); });
 }
 
 Index QueryBlock::QueryOffset(mlir::Value matrix, const Index& query, const Index& column) const {
@@ -45,20 +79,20 @@ Index QueryBlock::KeyOffset(mlir::Value matrix, const Index& key, const Index& c
   return OffsetOf({matrix, Attention::OfKey(member_, key, column)});
 }
 
-void QueryBlock::ForSquares(int64_t features,
+void QueryBlock::ForSquares(const BlockLength& features,
                             llvm::function_ref<void(int, int, const Index&, int)> visit) const {
-  indices_.ForBlocks(features, kSquare, [&](const Index& feature, int length) {
-    for (int query = 0; query < count_; query += kSquare)
-      visit(query, std::min(kSquare, count_ - query), feature, length);
+  ForStripsIn(indices_, features, {kSquare, 1}, [&](const Index& feature, int length) {
+    for (int query = 0; query < filled_; query += kSquare)
+      visit(query, std::min(kSquare, filled_ - query), feature, length);
   });
 }
 
-void QueryBlock::Transpose(int64_t width, Pointer array,
-                           llvm::function_ref<Val(int, const Index&)> load) const {
-  if (lanes_ > count_) Clear(array, width);
+void QueryBlock::Transpose(const BlockLength& width, Pointer array,
+                           llvm::function_ref<Val(const Index&, const Index&)> load) const {
+  if (lanes_ > filled_) Clear(array, width);
   ForSquares(width, [&](int query, int count, const Index& feature, int features) {
     const Vals rows = llvm::map_to_vector<2>(llvm::seq(query, query + count), [&](int row) {
-      return load(row, feature + indices_.Lane(features));
+      return load(QueryIn(row), feature + indices_.Lane(features));
     });
     for (auto [k, column] : llvm::enumerate(Transposed(rows)))
       indices_.Store(array, PartOfRow(feature + k, query, count), column);
@@ -66,12 +100,13 @@ void QueryBlock::Transpose(int64_t width, Pointer array,
 }
 
 void QueryBlock::TransposeIn(mlir::Value matrix, Pointer array) const {
-  Transpose(graph::ShapeOf(matrix).back(), array, [&](int query, const Index& columns) {
-    return indices_.Load(kernel_.MemoryOf(matrix), QueryOffset(matrix, query, columns));
-  });
+  Transpose(BlockLength(graph::SizesOf(matrix).back()), array,
+            [&](const Index& query, const Index& columns) {
+              return indices_.Load(kernel_.MemoryOf(matrix), QueryOffset(matrix, query, columns));
+            });
 }
 
-void QueryBlock::TransposeOut(Pointer array, int64_t rows, mlir::OpResult result,
+void QueryBlock::TransposeOut(Pointer array, const BlockLength& rows, mlir::OpResult result,
                               const Index& first, std::optional<Val> scale) const {
   ForSquares(rows, [&](int query, int count, const Index& feature, int features) {
     const Vals columns = llvm::map_to_vector<2>(llvm::seq(features), [&](int k) {
@@ -79,17 +114,19 @@ void QueryBlock::TransposeOut(Pointer array, int64_t rows, mlir::OpResult result
       return scale ? column * LanesOf(*scale, query, count) : column;
     });
     for (auto [row, values] : llvm::enumerate(Transposed(columns))) {
-      indices_.Store(kernel_.results()[result.getResultNumber()],
-                     QueryOffset(result, query + row, first + feature + indices_.Lane(features)),
-                     Convert(values, DTypeOf(result)));
+      indices_.Store(
+          kernel_.results()[result.getResultNumber()],
+          QueryOffset(result, QueryIn(query + row), first + feature + indices_.Lane(features)),
+          Convert(values, DTypeOf(result)));
     }
   });
 }
 
-void QueryBlock::MultiplyInto(Pointer result, int64_t rows, int64_t depth, Pointer vectors,
+void QueryBlock::MultiplyInto(Pointer result, const BlockLength& rows, const BlockLength& depth,
+                              Pointer vectors,
                               llvm::function_ref<Val(const Index&, const Index&)> factor,
                               llvm::function_ref<Val(const Index&, Val)> finish) const {
-  ForEvenBlocks(indices_, rows, tiling_.rows, [&](const Index& top, int height) {
+  ForTilesIn(indices_, rows, tiling_.rows, [&](const Index& top, int height) {
     auto add = [&](const Index& first, int steps, Vals sums) {
       for (int k = 0; k < steps; ++k) {
         const Val vector = indices_.Load(vectors, Row(first + k));
@@ -99,15 +136,15 @@ void QueryBlock::MultiplyInto(Pointer result, int64_t rows, int64_t depth, Point
       return sums;
     };
     const Vals zeros(height, Zero());
-    for (auto [row, sum] : llvm::enumerate(indices_.ForBlocks(depth, kUnroll, zeros, add)))
+    for (auto [row, sum] : llvm::enumerate(ForStripsIn(indices_, depth, {kUnroll, 1}, zeros, add)))
       indices_.Store(result, Row(top + row), finish(top + row, sum));
   });
 }
 
-void QueryBlock::ScoreInto(Pointer result, mlir::Value matrix, const Index& first, int count,
-                           Pointer vectors) const {
+void QueryBlock::ScoreInto(Pointer result, mlir::Value matrix, const Index& first,
+                           const BlockLength& count, Pointer vectors) const {
   MultiplyInto(
-      result, count, graph::ShapeOf(matrix).back(), vectors,
+      result, count, BlockLength(graph::SizesOf(matrix).back()), vectors,
       [&](const Index& key, const Index& k) { return LoadOfKey(matrix, first + key, k); },
       [](const Index&, Val product) { return product; });
 }
@@ -117,35 +154,35 @@ Val QueryBlock::Widened(Val values) const {
 }
 
 Val QueryBlock::Evaluate(Elements& elements, mlir::Value tensor) const {
-  const Point point = attention_.OfQuery(member_, first_ + indices_.Lane(count_));
+  const Point point = attention_.OfQuery(member_, first_ + queries_);
   return Splat(Widened(elements.Evaluate(tensor, point)), lanes_);
 }
 
 void QueryBlock::Store(mlir::OpResult result, Val values) const {
   indices_.Store(kernel_.results()[result.getResultNumber()],
-                 OffsetOf({result, attention_.OfQuery(member_, first_ + indices_.Lane(count_))}),
-                 LanesOf(values, 0, count_));
+                 OffsetOf({result, attention_.OfQuery(member_, first_ + queries_)}),
+                 LanesOf(values, 0, filled_));
 }
 
 void QueryBlock::StageExtras(Elements& elements, const StagedArrays& staged, const Index& first,
-                             int count, Pointer spare) const {
+                             const BlockLength& count, Pointer spare) const {
   for (mlir::Value extra : StagedExtras(attention_)) {
-    indices_.For(count_, [&](const Index& query) {
-      indices_.ForVectors(count, kernel_.cpu().LoopLanes(sizeof(float)), [&](const Index& keys) {
+    ForEachIn(indices_, count_, [&](const Index& query) {
+      ForVectorsIn(indices_, count, kernel_.cpu().LoopLanes(sizeof(float)), [&](const Index& keys) {
         const Val values =
             elements.Evaluate(extra, attention_.OfQuery(member_, first_ + query, first + keys));
-        indices_.Store(spare, query * count + keys, Convert(values, DType::kF32));
+        indices_.Store(spare, query * count.most() + keys, Convert(values, DType::kF32));
       });
     });
-    Transpose(count, staged.at(extra), [&](int query, const Index& keys) {
-      return indices_.Load(spare, keys + int64_t{query} * count);
+    Transpose(count, staged.at(extra), [&](const Index& query, const Index& keys) {
+      return indices_.Load(spare, query * count.most() + keys);
     });
   }
 }
 
 Vals QueryBlock::Extras(Elements& elements, const StagedArrays& staged, const Index& first,
                         const Index& key) const {
-  const Point point = attention_.OfQuery(member_, first_ + indices_.Lane(count_), first + key);
+  const Point point = attention_.OfQuery(member_, first_ + queries_, first + key);
   return llvm::map_to_vector<2>(attention_.extras, [&](mlir::Value extra) {
     const auto array = staged.find(extra);
     return array == staged.end() ? Widened(elements.Evaluate(extra, point))
@@ -154,15 +191,16 @@ Vals QueryBlock::Extras(Elements& elements, const StagedArrays& staged, const In
 }
 
 std::pair<Val, Val> QueryBlock::VisibleBlocks(Elements& elements) const {
-  const Vals all = {builder_.Integer(0), builder_.Integer(attention_.key_count)};
+  const Vals all = {builder_.Integer(0), builder_.Emit(attention_.key_count)};
   Vals range = all;
   if (attention_.hidden_score) {
-    range = indices_.For(count_, {all[1], all[0]}, [&](const Index& query, const Vals& so_far) {
-      const Vals own =
-          elements.EvaluateAll(attention_.visible, attention_.OfQuery(member_, first_ + query), 1);
-      return Vals{Min(so_far[0], Cast(own[0], DType::kI64)),
-                  Max(so_far[1], Cast(own[1], DType::kI64))};
-    });
+    range =
+        ForEachIn(indices_, count_, {all[1], all[0]}, [&](const Index& query, const Vals& so_far) {
+          const Vals own = elements.EvaluateAll(attention_.visible,
+                                                attention_.OfQuery(member_, first_ + query), 1);
+          return Vals{Min(so_far[0], Cast(own[0], DType::kI64)),
+                      Max(so_far[1], Cast(own[1], DType::kI64))};
+        });
     // Queries that see nothing take all the keys. The range is kept within those, too.
     const Val is_empty = range[0] >= range[1];
     range = {Select(is_empty, all[0], Max(range[0], all[0])),
@@ -172,7 +210,7 @@ std::pair<Val, Val> QueryBlock::VisibleBlocks(Elements& elements) const {
 }
 
 Val QueryBlock::NeedsHiddenKeys(Val largest) const {
-  return Any(~(LanesOf(largest, 0, count_) > attention_.SettlingScore()));
+  return Any(~(LanesOf(largest, 0, filled_) > attention_.SettlingScore()));
 }
 
 }  // namespace modelc::cpu

@@ -22,6 +22,10 @@
 // whose lanes are added up at the end. That moves neither operand, and fills the lanes even if
 // there is only one column.
 //
+// Any size may be open. The kernel then works out the numbers of its tiles, runs and blocks when it
+// starts, by the rules that serve fixed sizes. It has code for every height that a tile can have,
+// so that 7 rows are still 4 + 3. The last panel of open columns is taken one vector at a time.
+//
 // ChooseTiling makes the choices, and LoopsOf works out what follows from them.
 
 #ifndef MODELC_BACKENDS_CPU_CODEGEN_TILING_H_
@@ -61,18 +65,23 @@ struct Tiling {
 
   // The rows are cut into *lines* of this many, and each line into tiles, so that no tile spans two
   // lines. A line is either all of the rows, or their last axis, such as one row of an image.
-  int64_t line = 0;
-  // The tiles of a line differ in height by at most one row.
-  int64_t tiles_per_line = 0;
+  Size line;
+  // The most rows of a tile. A line has as few tiles as that allows, which differ in height by at
+  // most one row.
+  int height = 0;
 
-  // How many consecutive tiles of rows make a run, and how many of those a work item.
+  // How many consecutive tiles of rows make a run, and how many of those a work item. An open
+  // number of tiles is shared out evenly between runs of at most this many.
   int64_t tiles_per_run = 0;
   int64_t tiles_per_item = 0;
   // Whether work items are numbered by rows and then by batch, rather than the other way round.
   bool rows_lead = false;
 
-  // Into how many equal blocks the outermost loop of the depth is cut.
-  int64_t depth_blocks = 1;
+  // Into how many blocks the outermost loop of the depth is cut, and how many of its iterations
+  // each has. Only the last block of an open loop may have fewer, and an empty loop has one block
+  // too.
+  Size depth_blocks = 1;
+  Size block_length;
   // Whether there is a second copy of the loops for *interior* tiles: those of a convolution that
   // read no padding at any border that divides rows, and so need not test each row for it.
   bool has_interior_loops = false;
@@ -91,20 +100,27 @@ struct SumParts {
 
 // What follows from a tiling.
 struct TileLoops {
-  // The columns that are computed of the last panel. If `b` is stored in panels, which are padded,
-  // they are rounded up to whole vectors.
+  // Whether `b` is stored in panels, which are padded.
+  bool is_padded = false;
+  // The columns that are computed of the last panel of fixed columns. With padding, they are
+  // rounded up to whole vectors.
   int last_width = 0;
 
-  int64_t tiles = 0;  // Over all the rows.
-  // The first `tall_tiles` tiles of a line have `height` rows, and the others have one row less.
-  int height = 0;
-  int64_t tall_tiles = 0;
+  Size tiles;  // Over all the rows.
+  Size tiles_per_line, tiles_per_run;
+  // The first `tall_tiles` tiles of a line have `tall_height` rows, and the others one row less.
+  Size tall_tiles, tall_height;
+  int least_height = 0;  // Of any tile, whatever the sizes are.
 
   // The loops of the sum, from the outermost in. The innermost steps through `a` by a constant, and
   // crosses no border that divides rows.
   llvm::SmallVector<LoopRun> depth;
   // The same for interior tiles, if they have loops of their own. These may be fewer.
   std::optional<llvm::SmallVector<LoopRun>> interior_depth;
+  // The steps of the sum in a block of the depth, unless that is a shorter last one.
+  Size block_steps;
+  // If a border divides rows: the most elements of `a` that the innermost loop passes over at once.
+  int64_t reach = 0;
   // Absent if the whole sum is taken in registers at once.
   std::optional<SumParts> parts;
   // The type of the totals. With very many parts it is f64, or their sum would drift in its turn.
