@@ -11,6 +11,8 @@ module(
         "//backends:devices",
         "//compiler",
         "//dialects/graph:builder",
+        "//dialects/graph:size_checks",
+        "//dialects/graph:size_text",
     ],
 )
 
@@ -20,6 +22,7 @@ module(
     deps = [
         "//backends/cpu:abi",
         "//backends/cpu/device:elf_image",
+        "//runtime:context",
         "//runtime:host_device",
     ],
 )
@@ -29,6 +32,7 @@ unit_test(
     data = ["//examples:tiny_cnn.mcx"],
     deps = [
         ":guard_pages",
+        "//backends:devices",
         "//runtime/artifact:writer",
     ],
 )
@@ -115,6 +119,16 @@ unit_test(
         ":expectations",
         ":random_graph",
         "//backends/cpu/codegen:cpu_target",
+    ],
+)
+
+unit_test(
+    name = "open_graphs_test",
+    size = "large",
+    deps = [
+        ":every_target",
+        ":expectations",
+        ":random_graph",
     ],
 )
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "compiler/diagnostics.h"
 #include "compiler/interpreter/interpreter.h"
 
 namespace modelc {
@@ -13,6 +14,9 @@ namespace {
 
 testing::AssertionResult Matches(const HostTensor& got, const HostTensor& wanted, bool exact) {
   const DType dtype = wanted.dtype();
+  if (got.spec() != wanted.spec())
+    return testing::AssertionFailure()
+           << got.spec().ToString() << ", not " << wanted.spec().ToString();
   if (got.bytes() == wanted.bytes()) return testing::AssertionSuccess();
   const double tolerance = exact                  ? 0
                            : dtype == DType::kF64 ? 1e-14
@@ -49,7 +53,9 @@ void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& go
                          const std::vector<bool>& exact) {
   ASSERT_TRUE(model.builder().ok());
   ASSERT_TRUE(got.ok()) << got.status() << "\n" << model.ToString();
-  const HostTensors wanted = *interpreter::Run(model.block(), model.inputs());
+  const auto interpreted = interpreter::Run(model.block(), model.inputs());
+  ASSERT_TRUE(succeeded(interpreted)) << "only the interpreter fails\n" << model.ToString();
+  const HostTensors& wanted = *interpreted;
   for (size_t i = 0; i < wanted.size(); ++i) {
     EXPECT_TRUE(Matches((*got)[i], wanted[i], exact.empty() || exact[i])) << "result " << i << "\n"
                                                                           << model.ToString();
@@ -59,8 +65,10 @@ void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& go
 void ExpectNearInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got, double share) {
   ASSERT_TRUE(model.builder().ok());
   ASSERT_TRUE(got.ok()) << got.status() << "\n" << model.ToString();
-  const HostTensors all_wanted = *interpreter::Run(model.block(), model.inputs());
-  for (auto [result, wanted] : llvm::zip_equal(*got, all_wanted)) {
+  const auto interpreted = interpreter::Run(model.block(), model.inputs());
+  ASSERT_TRUE(succeeded(interpreted)) << "only the interpreter fails\n" << model.ToString();
+  for (auto [result, wanted] : llvm::zip_equal(*got, *interpreted)) {
+    ASSERT_EQ(result.count(), wanted.count());
     double largest = 0;
     for (int64_t i = 0; i < wanted.count(); ++i)
       largest = std::fmax(largest, std::fabs(wanted.DoubleAt(i)));
@@ -72,6 +80,37 @@ void ExpectNearInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& 
           << model.ToString();
     }
   }
+}
+
+int ExpectAsInterpretedAt(TestModel& model, const Target& target,
+                          llvm::ArrayRef<graph::Shape> all_values, const Closeness& closeness,
+                          int threads) {
+  EXPECT_TRUE(model.builder().ok());
+  if (!model.builder().ok()) return 0;
+  const absl::StatusOr<Artifact> artifact = model.Compile(target);
+  absl::StatusOr<TestRunner> runner =
+      artifact.ok() ? TestRunner::Open(*artifact, threads) : artifact.status();
+  EXPECT_TRUE(runner.ok()) << runner.status() << "\n" << model.ToString();
+  int compared = 0;
+  for (const graph::Shape& values : all_values) {
+    SCOPED_TRACE("symbols " + graph::Show(values));
+    if (!runner.ok() || !model.SetSymbols(values)) continue;
+    const absl::StatusOr<HostTensors> got = runner->Run(model.inputs());
+    if (const FirstError error(model.context());
+        !got.ok() && failed(interpreter::Run(model.block(), model.inputs()))) {
+      EXPECT_TRUE(absl::IsInvalidArgument(got.status()) || absl::IsFailedPrecondition(got.status()))
+          << got.status() << "\n"
+          << model.ToString();
+      continue;
+    }
+    if (closeness.share > 0) {
+      ExpectNearInterpreted(model, got, closeness.share);
+    } else {
+      ExpectAsInterpreted(model, got, closeness.exact);
+    }
+    ++compared;
+  }
+  return compared;
 }
 
 }  // namespace modelc

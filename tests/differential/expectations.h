@@ -21,6 +21,17 @@ void ExpectAsInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& go
 // For results in which rounding errors add up: within this share of the largest element.
 void ExpectNearInterpreted(TestModel& model, const absl::StatusOr<HostTensors>& got, double share);
 
+// Compiles a model with open sizes once, and runs it for each list of its symbols' values. A run
+// must fail exactly where the interpreter does. With a `share`, results are compared as above, and
+// otherwise by `exact`. It gives the number of runs whose results were compared.
+struct Closeness {
+  std::vector<bool> exact;
+  double share = 0;
+};
+int ExpectAsInterpretedAt(TestModel& model, const Target& target,
+                          llvm::ArrayRef<graph::Shape> all_values, const Closeness& closeness = {},
+                          int threads = 2);
+
 }  // namespace modelc
 
 #endif  // MODELC_TESTS_DIFFERENTIAL_EXPECTATIONS_H_

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csetjmp>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
 #include <optional>
@@ -12,7 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "backends/cpu/abi.h"
 #include "backends/cpu/device/elf_image.h"
-#include "runtime/artifact/turns.h"
+#include "runtime/context.h"
 #include "runtime/host_device.h"
 #include "runtime/status_macros.h"
 
@@ -67,45 +68,32 @@ std::optional<const char*> FaultOf(auto call) {
   return std::nullopt;
 }
 
-// The executor's work, with each launch between guards.
-class GuardedRun {
- public:
-  GuardedRun(const Artifact& artifact, const Mapping& image, Edge edge,
-             std::span<const std::string_view> inputs)
-      : manifest_(artifact.manifest()),
-        image_(image),
-        edge_(edge),
-        inputs_(inputs.begin(), inputs.end()),
-        arena_(manifest_.arena_bytes(), kLeftOver),
-        weights_(artifact.weights()) {
-    for (const format::Port& port : manifest_.outputs())
-      outputs_.emplace_back(port.bytes(), kLeftOver);
-  }
+// What an earlier run left in the arena and the outputs. Floats read it as NaN.
+constexpr char kLeftOver = '\xff';
 
-  absl::StatusOr<std::vector<std::string>> Outputs() && {
-    for (int next = 0; next < manifest_.steps_size();) {
-      const format::Step& step = manifest_.steps(next++);
-      if (step.has_launch()) {
-        const format::Kernel& kernel = manifest_.kernels(step.launch().kernel());
-        RETURN_IF_ERROR(About("kernel " + kernel.name(), Launch(kernel, step.launch())));
-      } else if (step.has_copy()) {
-        std::ranges::copy(Resolve(step.copy().source()),
-                          Resolve(step.copy().destination()).begin());
-      } else if (step.has_branch()) {
-        uint32_t choice = step.branch().has_count() && NextTurn(step.branch().count(), turns_);
-        std::ranges::copy(Resolve(step.branch().selector()), reinterpret_cast<char*>(&choice));
-        next = step.branch().targets(std::min<uint32_t>(choice, step.branch().targets_size() - 1));
-      } else {
-        return absl::UnimplementedError("a step is of a kind that is not guarded");
-      }
-    }
-    return std::move(outputs_);
+constexpr modelc_allocator kUsedMemory = {
+    .allocate = [](void*, size_t bytes, size_t alignment) -> void* {
+      void* data = std::aligned_alloc(alignment, format::AlignUp(bytes, alignment));
+      return data != nullptr ? std::memset(data, kLeftOver, bytes) : nullptr;
+    },
+    .release = [](void*, void* data, size_t) { std::free(data); }};
+
+// Takes each launch between guards.
+class GuardedQueue : public Queue {
+ public:
+  GuardedQueue(const format::Manifest& manifest, const Mapping& image, Edge edge)
+      : manifest_(manifest), image_(image), edge_(edge) {}
+
+  absl::Status Launch(const KernelCall& call) override {
+    const format::Kernel& kernel = manifest_.kernels(call.kernel);
+    return About("kernel " + kernel.name(), Launch(kernel, call));
   }
+  void Copy(DeviceAddress source, DeviceAddress destination, size_t bytes) override {
+    std::copy_n(source, bytes, destination);
+  }
+  absl::StatusOr<uint32_t> Finish() override { return std::exchange(status_, kStatusOk); }
 
  private:
-  // What an earlier run left in the arena and the outputs. Floats read it as NaN.
-  static constexpr char kLeftOver = '\xff';
-
   // Operands that overlap, and where they have been moved to.
   struct Group {
     std::span<char> home;
@@ -114,18 +102,10 @@ class GuardedRun {
     bool is_written = false;
   };
 
-  std::span<char> Resolve(const format::Buffer& buffer) {
-    std::string& whole = buffer.has_input()            ? inputs_[buffer.input()]
-                         : buffer.has_output()         ? outputs_[buffer.output()]
-                         : buffer.has_weights_offset() ? weights_
-                                                       : arena_;
-    char* const start = whole.data() + buffer.arena_offset() + buffer.weights_offset();
-    return {start + OffsetInWhole(buffer, turns_), buffer.bytes()};
-  }
-
-  absl::Status Launch(const format::Kernel& kernel, const format::Launch& launch) {
+  absl::Status Launch(const format::Kernel& kernel, const KernelCall& call) {
     std::vector<std::span<char>> operands;
-    for (const format::Buffer& buffer : launch.buffers()) operands.push_back(Resolve(buffer));
+    for (const uint64_t bytes : call.bytes)
+      operands.emplace_back(call.arguments[operands.size()], bytes);
     std::vector<int> by_address(operands.size()), group_of(operands.size());
     std::iota(by_address.begin(), by_address.end(), 0);
     std::ranges::sort(by_address, {}, [&](int i) {
@@ -148,25 +128,30 @@ class GuardedRun {
       ASSIGN_OR_RETURN(groups[i].moved, cells_[i].Place(groups[i].home.size(), edge_));
       std::ranges::copy(groups[i].home, groups[i].moved);
     }
-    std::vector<char*> arguments(operands.size());
+    std::vector<char*> arguments(call.arguments.begin(), call.arguments.end());
     for (size_t i = 0; i < operands.size(); ++i) {
       const Group& group = groups[group_of[i]];
       arguments[i] = group.moved + (operands[i].data() - group.home.data());
     }
 
     const auto function = reinterpret_cast<cpu::KernelFunction>(image_.data() + kernel.entry());
-    uint32_t status = kStatusOk;
     const std::optional<const char*> fault = FaultOf([&] {
-      if (kernel.work_items() > 0) function(arguments.data(), 0, kernel.work_items(), &status);
+      if (call.phases.empty() && kernel.work_items() > 0)
+        function(arguments.data(), 0, kernel.work_items(), &status_);
+      int64_t first = 0;
+      for (const KernelCall::Phase& phase : call.phases) {
+        if (phase.work_items > 0)
+          function(arguments.data(), first, first + phase.work_items, &status_);
+        first += phase.work_items;
+      }
     });
     if (fault) return Explain(*fault, groups);
-    if (status != kStatusOk) return absl::FailedPreconditionError(kernel.assertion());
 
     for (const Group& group : groups) {
       const std::span moved(group.moved, group.home.size());
       if (!group.is_written && !std::ranges::equal(moved, group.home))
         return absl::InternalError(absl::StrCat("it writes to its input ", group.first_operand));
-      std::ranges::copy(moved, group.home.begin());
+      if (group.is_written) std::ranges::copy(moved, group.home.begin());
     }
     return absl::OkStatus();
   }
@@ -184,21 +169,41 @@ class GuardedRun {
   const format::Manifest& manifest_;
   const Mapping& image_;
   Edge edge_;
-  std::vector<std::string> inputs_, outputs_;
-  std::string arena_, weights_;
   std::vector<Cell> cells_;
-  format::Turns turns_ = {};
+  uint32_t status_ = kStatusOk;
 };
+
+absl::StatusOr<std::vector<std::string>> GuardedOutputs(const Artifact& artifact,
+                                                        const Mapping& image, Edge edge,
+                                                        std::vector<std::string> inputs,
+                                                        InputShapes shapes) {
+  ASSIGN_OR_RETURN(const auto model, Model::Load(artifact, {}, {.allocator = kUsedMemory}));
+  ASSIGN_OR_RETURN(const auto context, Context::Create(model, {.threads = 1}));
+  context->UseQueue(std::make_unique<GuardedQueue>(model->manifest(), image, edge));
+  if (!shapes.empty()) RETURN_IF_ERROR(context->SetInputShapes(shapes));
+  std::vector<modelc_buffer> given(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) given[i] = {inputs[i].data(), inputs[i].size()};
+  const std::vector<modelc_buffer> held(model->manifest().outputs_size(), kHeld);
+  RETURN_IF_ERROR(context->Run(given, held));
+  std::vector<std::string> outputs;
+  for (size_t i = 0; i < held.size(); ++i) {
+    ASSIGN_OR_RETURN(const Context::Output output, context->GetOutput(i));
+    outputs.emplace_back(
+        std::string_view(static_cast<char*>(output.buffer.data), output.buffer.bytes));
+  }
+  return outputs;
+}
 
 }  // namespace
 
 absl::Status RunBetweenGuardPages(const Artifact& artifact,
                                   std::span<const std::string_view> inputs,
-                                  std::span<const std::string_view> outputs) {
+                                  std::span<const std::string_view> outputs, InputShapes shapes) {
   const DefaultFloatEnvironment environment;
   ASSIGN_OR_RETURN(const Mapping image, cpu::LoadElfImage(artifact.code()));
   for (const Edge edge : {Edge::kEnd, Edge::kStart}) {
-    ASSIGN_OR_RETURN(const auto guarded, GuardedRun(artifact, image, edge, inputs).Outputs());
+    ASSIGN_OR_RETURN(const auto guarded,
+                     GuardedOutputs(artifact, image, edge, {inputs.begin(), inputs.end()}, shapes));
     if (!std::ranges::equal(guarded, outputs))
       return absl::InternalError("the outputs depend on where the buffers are, or what they held");
   }

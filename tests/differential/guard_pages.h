@@ -12,14 +12,17 @@
 #include <string_view>
 
 #include "runtime/artifact/artifact.h"
+#include "runtime/artifact/sizes.h"
 
 namespace modelc {
 
 // Fails if a kernel leaves an operand or changes what it should only read, or if the outputs differ
 // from those given in any bit. It handles SIGSEGV meanwhile, so only one thread may call it.
+// Open inputs need their `shapes`.
 absl::Status RunBetweenGuardPages(const Artifact& artifact,
                                   std::span<const std::string_view> inputs,
-                                  std::span<const std::string_view> outputs);
+                                  std::span<const std::string_view> outputs,
+                                  InputShapes shapes = {});
 
 }  // namespace modelc
 

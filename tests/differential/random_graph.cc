@@ -1,6 +1,7 @@
 #include "tests/differential/random_graph.h"
 
 #include "compiler/constants.h"
+#include "dialects/graph/symbols.h"
 #include "tests/differential/random_tensors.h"
 
 namespace modelc {
@@ -22,13 +23,30 @@ class Generator : private RandomTensors {
   Generator(uint32_t seed, TestModel& model, bool has_f64)
       : RandomTensors(seed, has_f64), model_(model), b_(model.builder()) {}
 
+  // Gives the values that they will take.
+  std::vector<Shape> AddSymbols() {
+    std::vector<Shape> all_values(5);
+    for (const char* name : {"a", "b", "c"}) {
+      const int64_t most = symbols_.empty() && Chance(0.15) ? Between(100, 5000) : Between(2, 40);
+      symbols_.push_back(model_.AddSymbol(name, OneOf(Shape{1, 1, 8, 128, 128, 5000})));
+      largest_[symbols_.back().encoded()] = most;
+      all_values[0].push_back(most);
+      all_values[1].push_back(Between(1, most));
+      all_values[2].push_back(Chance(0.6) ? 1 : Between(1, most));
+      all_values[3].push_back(Chance(0.5) ? 0 : Between(1, most));
+      all_values[4].push_back(Between(std::min<int64_t>(most, 4), std::min<int64_t>(most, 17)));
+    }
+    return all_values;
+  }
+
   std::vector<bool> Run() {
     const DType dtype = Chance(0.5) ? DType::kF32 : RealType();
-    nodes_.push_back(Fresh(dtype, RandomShape(Between(0, 4)), Chance(0.5)));
+    const Sizes first = RandomSizes(Between(is_open(), 4));
+    nodes_.push_back(Fresh(dtype, first, Chance(0.5)));
     for (int count = Between(1, 12); count > 0; --count) {
       const Node x = Chance(0.7) ? nodes_.back() : OneOf(nodes_);
       const Node y = x.exact && Chance(0.65) ? Compute(x) : Node{Move(x.value), x.exact, x.small};
-      if (CountOf(y.value) <= kMaxCount) nodes_.push_back(y);
+      if (Count(y.value) <= kMaxCount) nodes_.push_back(y);
     }
     llvm::SmallVector<Value> results;
     std::vector<bool> exact;
@@ -43,12 +61,56 @@ class Generator : private RandomTensors {
   }
 
  private:
-  Shape Each(size_t count, auto make) { return llvm::map_to_vector<6>(Sequence(0, count), make); }
+  auto Each(size_t count, auto make) { return llvm::map_to_vector<6>(Sequence(0, count), make); }
+
+  bool is_open() const { return !symbols_.empty(); }
+
+  // In any of the runs.
+  int64_t Largest(Size size) {
+    return size
+        .Substitute(
+            [&](Size symbol) { return largest_.lookup_or(symbol.encoded(), symbol.most()); })
+        .fixed();
+  }
+  int64_t Count(Value x) { return Largest(ElementCount(x)); }
+
+  Sizes RandomSizes(int64_t rank) {
+    for (;;) {
+      const Shape shape = RandomShape(rank);
+      Sizes sizes = Sizes(ShapeRef(shape));
+      for (Size& size : sizes) {
+        if (is_open() && Chance(0.45)) size = OneOf(symbols_);
+      }
+      if (Largest(Product(sizes)) <= kMaxCount / 2) return sizes;
+    }
+  }
+
+  static bool DependsOnData(SizesRef sizes) {
+    Sizes symbols;
+    for (const Size size : sizes) size.AddSymbolsTo(symbols);
+    return llvm::any_of(symbols, [](Size symbol) { return symbol.AsSymbol()->number != 0; });
+  }
+
+  // An input, or else a pattern where no input can have the sizes.
+  Value FreshOpen(DType dtype, SizesRef sizes, bool small) {
+    if (DependsOnData(sizes) || depth_ > 0) {
+      const Value numbers = b_.Iota(b_.op_builder().getI32Type(), Product(sizes), 0);
+      const Value pattern = b_.Sub(b_.Binary<RemOp>(b_.Mul(numbers, Between(1, 6)), 7), 3);
+      return b_.Convert(b_.Reshape(pattern, sizes), ElementType(model_.context(), dtype));
+    }
+    return model_.AddInput(dtype, sizes, [=, seed = Between(0, INT32_MAX)](ShapeRef shape) {
+      return RandomTensors(seed).RandomTensor(dtype, shape, small);
+    });
+  }
 
   // An input or a constant, perhaps stored in another order.
-  Node Fresh(DType dtype, ShapeRef shape, bool small, double constant_share = 0) {
+  Node Fresh(DType dtype, SizesRef shape, bool small, double constant_share = 0) {
     const Shape order = Chance(0.2) ? Permutation(shape.size()) : Sequence(0, shape.size());
-    const HostTensor tensor = RandomTensor(dtype, Pick(shape, order), small);
+    if (shape.is_open()) {
+      const Value stored = FreshOpen(dtype, Pick(shape, order), small);
+      return {b_.Transpose(stored, InversePermutation(order)), true, small};
+    }
+    const HostTensor tensor = RandomTensor(dtype, Pick(shape.fixed(), order), small);
     const Value value = Chance(constant_share) ? b_.Constant(ToAttribute(model_.context(), tensor))
                                                : model_.AddInput(tensor);
     return {b_.Transpose(value, InversePermutation(order)), true, small};
@@ -63,7 +125,7 @@ class Generator : private RandomTensors {
     const Shape dims = SomeDims(RankOf(x));
     // Constants are small, so that folding them into weights is exact.
     const bool constant = Chance(constant_share);
-    return b_.Broadcast(Fresh(dtype, Pick(ShapeOf(x), dims), constant, constant).value, ShapeOf(x),
+    return b_.Broadcast(Fresh(dtype, Pick(SizesOf(x), dims), constant, constant).value, SizesOf(x),
                         dims);
   }
 
@@ -74,11 +136,13 @@ class Generator : private RandomTensors {
   }
 
   Value Move(Value x) {
-    const ShapeRef shape = ShapeOf(x);
+    const SizesRef shape = SizesOf(x);
     const int64_t rank = RankOf(x);
+    if (is_open() && rank > 0 && Chance(0.2)) return Resize(x);
     switch (rank == 0 ? Between(0, 1) : Between(0, 6)) {
       case 0: {
-        const Shape wider = Join(shape, Between(1, 9)), order = Permutation(rank + 1);
+        const Sizes wider = Join(shape, is_open() && Chance(0.3) ? OneOf(symbols_) : Between(1, 9));
+        const Shape order = Permutation(rank + 1);
         return b_.Broadcast(x, Pick(wider, order), ShapeRef(InversePermutation(order)).drop_back());
       }
       case 1:
@@ -86,37 +150,80 @@ class Generator : private RandomTensors {
       case 2:
         return b_.Transpose(x, Permutation(rank));
       case 3: {
-        const int64_t dim = Between(0, rank - 1), size = shape[dim],
-                      stride = OneOf(Shape{1, 1, 2, 3, -1, -2});
+        const int64_t dim = Between(0, rank - 1), stride = OneOf(Shape{1, 1, 2, 3, -1, -2});
+        if (shape[dim].is_open()) return OpenSlice(x, dim, stride);
+        const int64_t size = shape[dim].fixed();
         if (size == 0) return x;
         const int64_t start = Between(0, size - 1), room = stride < 0 ? start : size - 1 - start;
         return b_.SliceDim(x, dim, start, room / std::abs(stride) + 1, stride);
       }
       case 4: {
-        auto amount = [&](int64_t) { return Chance(0.5) ? 0 : OneOf(Shape{1, 1, 2, 3, 8}); };
-        const Shape low = Each(rank, amount), high = Each(rank, amount);
+        auto amount = [&](int64_t) -> Size {
+          if (is_open() && Chance(0.1)) return OneOf(symbols_);
+          return Chance(0.5) ? 0 : OneOf(Shape{1, 1, 2, 3, 8});
+        };
+        const Sizes low = Each(rank, amount), high = Each(rank, amount);
         return b_.Pad(x, Fresh(DTypeOf(x), {}, true, 0.7).value, low, high);
       }
       case 5: {
         const int64_t dim = Between(0, rank - 1);
-        Shape other(shape);
-        other[dim] = std::min<int64_t>(Size(), 16);
+        Sizes other(shape);
+        other[dim] = is_open() && Chance(0.5) ? OneOf(symbols_) : std::min<int64_t>(AnySize(), 16);
         const Value parts[] = {x, Fresh(DTypeOf(x), other, true, 0.3).value, x};
         return b_.Concat(llvm::ArrayRef(parts).drop_front(Between(0, 1)), dim);
       }
       default:
-        return CountOf(x) == 0 ? x : Gather(x);
+        return Count(x) == 0 ? x : Gather(x);
     }
   }
 
+  // It leaves out a few elements, or half of them, at one end.
+  Value OpenSlice(Value x, int64_t dim, int64_t stride) {
+    const Size size = SizesOf(x)[dim];
+    const Size skipped = Chance(0.3) ? size / 2 : MinSize(Between(0, 2), MaxSize(size, 0));
+    return b_.SliceDim(x, dim, stride > 0 ? skipped : size - 1 - skipped,
+                       CeilDiv(size - skipped, std::abs(stride)), stride);
+  }
+
+  // Changes a dimension to a size that depends on data.
+  Value Resize(Value x) {
+    const int64_t dim = Between(0, RankOf(x) - 1);
+    const Size size = SizesOf(x)[dim];
+    const int64_t largest = std::max<int64_t>(Largest(size), 0);
+    auto doubled = [&](Value part) { return b_.Concat({part, x}, dim); };
+    auto computed = [&](Size symbol, int64_t most) {
+      largest_[symbol.encoded()] = most;
+      return symbol;
+    };
+    const Symbol like = {.name = "n", .typical = OneOf(Shape{1, 128})};
+    if (Chance(0.4)) {
+      const Value wanted = b_.Convert(b_.Max(Counter(largest), 0), b_.op_builder().getI64Type());
+      const Size count = b_.DefineSize(b_.Min(wanted, b_.SizeValue(size)), like);
+      return b_.SliceDim(x, dim, 0, computed(count, largest));
+    }
+    if (Chance(0.5)) {
+      const Value either = b_.Case(
+          Counter(2), 2, [&](size_t branch) { return Values{branch == 0 ? x : doubled(x)}; })[0];
+      computed(SizesOf(either)[dim], 2 * largest);
+      return either;
+    }
+    Sizes grown(SizesOf(x));
+    grown[dim] = computed(FreshSymbol(model_.context(), like), 4 * largest);
+    const Value turns = Counter(3);
+    return b_.While(
+        {turns, x}, {turns.getType(), WithSizes(TypeOf(x), grown)},
+        [&](ValueRange state) { return Values{b_.Compare(Predicate::kGt, state[0], 0)}; },
+        [&](ValueRange state) { return Values{b_.Sub(state[0], 1), doubled(state[1])}; })[1];
+  }
+
   Value Reshape(Value x) {
-    Shape shape;
-    int64_t left = CountOf(x);
+    Sizes shape;
+    Size left = ElementCount(x);
     for (int dims = Between(0, 3); dims > 0; --dims) {
-      int64_t size = Between(1, 16);
-      while (left % size != 0) --size;
+      Size size = IsOpen(x) && Chance(0.5) ? OneOf(SizesOf(x)) : Between(1, 16);
+      while (!ExactQuotient(left, size)) size = size.is_open() || size == 0 ? 1 : size - 1;
       shape.push_back(size);
-      left /= size;
+      left = *ExactQuotient(left, size);
     }
     shape.insert(shape.begin() + Between(0, shape.size()), left);
     return b_.Reshape(x, shape);
@@ -124,11 +231,13 @@ class Generator : private RandomTensors {
 
   // Windows at `count` starts along one dimension.
   Value Gather(Value x) {
-    const int64_t dim = Between(0, RankOf(x) - 1), count = Between(1, 9);
+    const int64_t dim = Between(0, RankOf(x) - 1);
+    const Size count = is_open() && Chance(0.4) ? OneOf(symbols_) : Between(1, 9);
     const bool starts_last = Chance(0.3);
-    Shape sizes(ShapeOf(x));
-    sizes[dim] = Chance(0.5) ? 1 : Between(1, sizes[dim]);
-    const Shape shape = starts_last ? Join(sizes, count) : Join(count, sizes);
+    Sizes sizes(SizesOf(x));
+    Size& window = sizes[dim];
+    window = Chance(0.5) ? 1 : window.is_open() ? CeilDiv(window, 2) : Between(1, window.fixed());
+    const Sizes shape = starts_last ? Join(sizes, count) : Join(count, sizes);
     const DType dtype =
         OneOf(std::array{DType::kI64, DType::kI32, DType::kU8, DType::kU64, DType::kI16});
     const Value starts =
@@ -142,9 +251,9 @@ class Generator : private RandomTensors {
       case 12:
         return rank == 0 ? x : Node{Scan(x)};
       case 13:
-        return rank == 0 || CountOf(x.value) > 4000 ? x : Node{Sort(Small(x))};
+        return rank == 0 || Count(x.value) > 4000 ? x : Node{Sort(Small(x))};
       case 14:
-        return rank == 0 || CountOf(x.value) == 0 ? x : Node{Scatter(b_.Widen(Small(x)))};
+        return rank == 0 || Count(x.value) == 0 ? x : Node{Scatter(b_.Widen(Small(x)))};
       case 15:
         return depth_ > 1 ? x : Node{While(x.value)};
       case 16:
@@ -192,7 +301,9 @@ class Generator : private RandomTensors {
     if (DTypeOf(x) == DType::kBool)
       return {Chance(0.2) ? AnyUnary<NotOp>(x) : AnyBinary<AndOp, OrOp, XorOp, MaxOp, MinOp>(x)};
     if (RankOf(x) > 0 && Chance(0.1))
-      return {b_.Add(x, b_.Iota(ElementOf(x), ShapeOf(x), Between(0, RankOf(x) - 1)))};
+      return {b_.Add(x, b_.Iota(ElementOf(x), SizesOf(x), Between(0, RankOf(x) - 1)))};
+    if (IsOpen(x) && Chance(0.1))
+      return {b_.Add(x, b_.Convert(b_.SizeValue(OneOf(SizesOf(x)) % 50), ElementOf(x)))};
     if (Chance(0.5)) return {AnyBinary<AddOp, SubOp, MulOp, MaxOp, MinOp>(x)};
     if (!IsFloat(x)) {
       return {Chance(0.3) ? AnyUnary<NegOp, AbsOp, SignOp, NotOp>(x)
@@ -216,7 +327,7 @@ class Generator : private RandomTensors {
                                        : b_.Reduce<MinOp>(input, dims);
     if (Chance(0.5)) return {result};
     // As in softmax, the result meets the input again.
-    const Value spread = b_.Broadcast(result, ShapeOf(input), OtherDims(RankOf(input), dims));
+    const Value spread = b_.Broadcast(result, SizesOf(input), OtherDims(RankOf(input), dims));
     return {sums ? b_.Sub(input, spread) : b_.Compare(Predicate::kEq, input, spread)};
   }
 
@@ -245,9 +356,9 @@ class Generator : private RandomTensors {
     const int64_t batch = Between(0, own.size() / 2),
                   depth = std::min<int64_t>(Between(1, 2), own.size() - batch);
     const ShapeRef shared = ShapeRef(own).take_front(batch + depth);
-    const Shape sizes = Join(Pick(ShapeOf(x), shared), RandomShape(Between(0, 2)));
-    const int64_t others = Product(ShapeRef(sizes).drop_front(shared.size()));
-    if (others * CountOf(x) > 50 * kMaxCount) return x;
+    const Sizes sizes = Join(Pick(SizesOf(x), shared), RandomSizes(Between(0, 2)));
+    const int64_t others = Largest(Product(SizesRef(sizes).drop_front(shared.size())));
+    if (others * Count(x) > 50 * kMaxCount) return x;
     const Shape order = Permutation(sizes.size()), theirs = InversePermutation(order);
     const Value y = Fresh(DTypeOf(x), Pick(sizes, order), true, 0.5).value;
     const DotDims dims{Shape(shared.take_front(batch)), Shape(ShapeRef(theirs).take_front(batch)),
@@ -261,16 +372,20 @@ class Generator : private RandomTensors {
   }
 
   Value Conv(Value x) {
-    const ShapeRef shape = ShapeOf(x);
-    int64_t groups = Chance(0.6) ? 1 : Chance(0.5) ? std::max<int64_t>(shape[1], 1) : Between(2, 4);
-    while (shape[1] % groups != 0) --groups;
+    const SizesRef shape = SizesOf(x);
+    const int64_t channels = shape[1].is_open() ? 1 : shape[1].fixed();
+    int64_t groups = Chance(0.6) ? 1 : Chance(0.5) ? std::max<int64_t>(channels, 1) : Between(2, 4);
+    while (channels % groups != 0) --groups;
     const bool is_gradient = Chance(0.2);  // Its window is nearly the whole image.
     const Shape window = Each(shape.size() - 2, [&](int64_t dim) {
-      return is_gradient ? std::max<int64_t>(shape[dim + 2] / Between(1, 2), 1) : Between(1, 3);
+      const Size size = shape[dim + 2];
+      return is_gradient && size.is_fixed() ? std::max<int64_t>(size.fixed() / Between(1, 2), 1)
+                                            : Between(1, 3);
     });
-    const int64_t features = groups * (groups > 4 ? Between(1, 2) : std::min<int64_t>(Size(), 70));
-    const Shape kernel = Join(features, shape[1] / groups, window);
-    if (features * CountOf(x) > 20 * kMaxCount) return x;
+    const int64_t features =
+        groups * (groups > 4 ? Between(1, 2) : std::min<int64_t>(AnySize(), 70));
+    const Sizes kernel = Join(features, shape[1] / groups, window);
+    if (features * Count(x) > 20 * kMaxCount) return x;
     return b_.Conv(x, Fresh(DTypeOf(x), kernel, true, 0.6).value, RandomSliding(window.size()),
                    groups, AnySumming(x));
   }
@@ -286,10 +401,12 @@ class Generator : private RandomTensors {
   }
 
   Value Sort(Value x) {
-    const int64_t dim = Between(0, RankOf(x) - 1), size = ShapeOf(x)[dim];
+    const int64_t dim = Between(0, RankOf(x) - 1);
+    const Size size = SizesOf(x)[dim];
     const Value key = b_.Convert(x, b_.op_builder().getI16Type());  // NaN has no order.
     return b_.Sort(
-        key, dim, Chance(0.5) ? size : Between(0, size),
+        key, dim,
+        Chance(0.5) ? size : MinSize(Between(0, std::max<int64_t>(Largest(size), 0)), size),
         [&](ValueRange a, ValueRange b) { return Values{b_.Compare(Predicate::kGt, a[0], b[0])}; });
   }
 
@@ -297,8 +414,8 @@ class Generator : private RandomTensors {
   Value Scatter(Value x) {
     const Value gathered = Gather(x);
     auto windows = gathered.getDefiningOp<GatherOp>();
-    if (CountOf(gathered) > kMaxCount) return x;
-    const Value updates = Chance(0.5) ? gathered : Fresh(DTypeOf(x), ShapeOf(gathered), true).value;
+    if (Count(gathered) > kMaxCount) return x;
+    const Value updates = Chance(0.5) ? gathered : Fresh(DTypeOf(x), SizesOf(gathered), true).value;
     return b_.Scatter(
         x, updates, windows.getIndices(), windows.getIndexed(), windows.getWindow(),
         [&](ValueRange old, ValueRange fresh) { return Values{b_.Add(old[0], fresh[0])}; })[0];
@@ -356,7 +473,9 @@ class Generator : private RandomTensors {
     }
   }
 
-  int depth_ = 0;  // Of loops and branches.
+  Sizes symbols_;                             // Of the inputs.
+  llvm::DenseMap<int64_t, int64_t> largest_;  // The value of each symbol, by its encoding.
+  int depth_ = 0;                             // Of loops and branches.
   TestModel& model_;
   Builder& b_;
   std::vector<Node> nodes_;
@@ -366,6 +485,12 @@ class Generator : private RandomTensors {
 
 std::vector<bool> BuildRandomGraph(uint32_t seed, TestModel& model, bool has_f64) {
   return Generator(seed, model, has_f64).Run();
+}
+
+OpenGraph BuildOpenGraph(uint32_t seed, TestModel& model) {
+  Generator generator(seed, model, /*has_f64=*/true);
+  std::vector<Shape> all_values = generator.AddSymbols();
+  return {generator.Run(), std::move(all_values)};
 }
 
 }  // namespace modelc

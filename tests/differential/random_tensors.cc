@@ -23,7 +23,7 @@ Shape RandomTensors::SomeDims(int64_t rank) {
   return dims;
 }
 
-int64_t RandomTensors::Size() {
+int64_t RandomTensors::AnySize() {
   static constexpr int64_t kSizes[] = {1, 1,  2,  2,  3,  3,  4,  5,  6,  7,  8, 8,
                                        9, 13, 16, 16, 17, 24, 32, 33, 49, 64, 70};
   return Chance(0.015) ? 0 : Chance(0.03) ? Between(100, 12'000) : OneOf(kSizes);
@@ -32,7 +32,7 @@ int64_t RandomTensors::Size() {
 Shape RandomTensors::RandomShape(int64_t rank) {
   for (;;) {
     Shape shape(rank);
-    for (int64_t& size : shape) size = Size();
+    for (int64_t& size : shape) size = AnySize();
     if (BoundedProduct(shape) <= kMaxCount / 2) return shape;
   }
 }

@@ -26,7 +26,7 @@ class RandomTensors {
   graph::Shape Permutation(int64_t rank);
   graph::Shape SomeDims(int64_t rank);
   // Mostly small, and often odd, 1 or a whole number of vectors. Sometimes 0 or long.
-  int64_t Size();
+  int64_t AnySize();
   graph::Shape RandomShape(int64_t rank);
   DType RealType();
   // Small elements are integers from -3 to 3. Others include extremes, infinities and NaN.
