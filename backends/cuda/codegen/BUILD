@@ -35,6 +35,11 @@ module(
 )
 
 module(
+    name = "open_sizes",
+    deps = ["//dialects/graph:size"],
+)
+
+module(
     name = "layouts",
     deps = [
         "//backends/cuda:abi",
@@ -94,6 +99,7 @@ module(
     name = "gemm",
     deps = [
         ":boxes",
+        ":open_sizes",
         ":units",
         "//compiler:combiners",
         "//compiler:constants",
@@ -107,6 +113,7 @@ module(
     name = "attention_tiling",
     deps = [
         ":boxes",
+        ":open_sizes",
         ":units",
         "//backends/cuda:abi",
         "//compiler:constants",
@@ -118,6 +125,7 @@ module(
     name = "loop_schedule",
     deps = [
         ":description",
+        ":open_sizes",
         "//backends/cuda:abi",
         "//compiler:chooser",
         "//compiler:combiners",
@@ -144,6 +152,7 @@ module(
         ":description",
         ":gemm",
         ":loop_schedule",
+        ":open_sizes",
         "//backends/cuda:abi",
         "//compiler:chooser",
         "//compiler:near_choice",
@@ -164,6 +173,7 @@ module(
         "attention_gradient_emitter.cc",
         "bundle_emitter.cc",
         "contraction_emitter.cc",
+        "counting_indices.h",
         "fft_emitter.cc",
         "gemm_epilogue.cc",
         "gemm_epilogue.h",
@@ -206,6 +216,7 @@ module(
         ":builder",
         ":description",
         ":gemm",
+        ":open_sizes",
         ":schedule",
         ":units",
         "//compiler/codegen:fft_emitter",

@@ -35,21 +35,25 @@ AttentionBlock::AttentionBlock(Function& function, const Attention& attention,
       owns_keys_(owns_keys),
       own_count_(owns_keys ? attention.key_count : attention.query_count),
       other_count_(owns_keys ? attention.query_count : attention.key_count),
-      step_count_(llvm::divideCeil(other_count_, tiling.step)),
+      step_count_(CeilDiv(other_count_, tiling.step)),
       elements_(function.NewElementEmitter()),
       pipeline_(PipelineFor(function, tiling)) {
   // With a causal mask, the last queries and the first keys have the most steps. Their blocks start
   // first, so that the kernel does not end with a few long ones.
-  const int64_t blocks = llvm::divideCeil(own_count_, tiling.lines);
+  const Size blocks = CeilDiv(own_count_, tiling.lines);
+  function.indices().AssumeNarrow(
+      {blocks, blocks * tiling.lines, step_count_, step_count_ * tiling.step});
   member_ = Delinearize(number / blocks, attention.batch);
   first_line_ = (owns_keys ? number % blocks : Index(blocks - 1) - number % blocks) * tiling.lines;
   builder_.ExpectResidentBlocks(tiling.resident_blocks);
 }
 
-int64_t AttentionBlock::BlockCount(const Attention& attention, const AttentionTiling& tiling,
-                                   bool owns_keys) {
-  const int64_t lines = owns_keys ? attention.key_count : attention.query_count;
-  return attention.batch_count() * llvm::divideCeil(lines, tiling.lines);
+Function& AttentionBlock::AddFunction(Kernel& kernel, const Attention& attention,
+                                      const AttentionTiling& tiling, bool owns_keys, Size splits) {
+  kernel.AddCounts({attention.query_count, attention.key_count});
+  const Size lines = owns_keys ? attention.key_count : attention.query_count;
+  return kernel.AddFunction(attention.batch_count() * CeilDiv(lines, tiling.lines) * splits,
+                            tiling.threads);
 }
 
 Point AttentionBlock::PointOf(bool is_key, const Index& line, const Index& column) const {
@@ -60,20 +64,20 @@ Point AttentionBlock::PointOf(bool is_key, const Index& line, const Index& colum
 Matrix AttentionBlock::MatrixOf(mlir::Value matrix, bool of_keys) const {
   return {.memory = function_.memory().Of(matrix),
           .lines = of_keys ? attention_.key_count : attention_.query_count,
-          .depth = graph::ShapeOf(matrix).back(),
+          .depth = WidthOf(matrix),
           .locate = [=, this](const Index& line, const Index& column) {
             return Matrix::Place{OffsetOf({matrix, PointOf(of_keys, line, column)})};
           }};
 }
 
 int64_t AttentionBlock::PaddedWidth(mlir::Value matrix) const {
-  return graph::ShapeOf(matrix).back() == attention_.key_width ? tiling_.depth : tiling_.columns;
+  return WidthOf(matrix) == attention_.key_width ? tiling_.depth : tiling_.columns;
 }
 
 SharedTile AttentionBlock::FetchOwn(mlir::Value matrix) const {
   const SharedTile tile(function_, dtype_, tiling_.lines, PaddedWidth(matrix), true);
   tile.Fetch(MatrixOf(matrix, owns_keys_), first_line_, 0);
-  return tile.WithDepth(graph::ShapeOf(matrix).back());
+  return tile.WithDepth(WidthOf(matrix));
 }
 
 SharedTile AttentionBlock::AllocateStages(mlir::Value matrix, bool is_scored) {
@@ -137,7 +141,8 @@ AttentionBlock::Steps AttentionBlock::VisibleSteps() {
     if (!attention_.is_gradient()) return keys;
     const Val is_settled =
         elements_.Evaluate(attention_.largest, point) > attention_.SettlingScore();
-    return Vals{Select(is_settled, keys[0], 0), Select(is_settled, keys[1], attention_.key_count)};
+    return Vals{Select(is_settled, keys[0], 0),
+                Select(is_settled, keys[1], zero.Like(attention_.key_count))};
   };
   // A block of queries joins their ranges. A block of keys finds the queries whose ranges meet it.
   auto widen = [&](const Index& number, const Vals& range) {
@@ -154,7 +159,7 @@ AttentionBlock::Steps AttentionBlock::VisibleSteps() {
   };
   // Nothing else is in shared memory yet.
   const Vals range = JoinRanges(function_.ForShare(function_.thread(), function_.threads(),
-                                                   owns_keys_ ? other_count_ : tiling_.lines,
+                                                   owns_keys_ ? other_count_ : Size(tiling_.lines),
                                                    {zero.Like(other_count_), zero}, widen));
   function_.ReuseShared();
   const Val first = Max(range[0], 0) / tiling_.step;
@@ -205,9 +210,9 @@ AttentionBlock::Progress AttentionBlock::ForSteps(const Progress& start, Val end
 
 void AttentionBlock::ForCells(const Index& step, llvm::function_ref<void(const Cells&)> visit) {
   const PointRef columns = scoring_->columns();
-  const int lanes =
-      std::gcd<int64_t>(scoring_->run(), owns_keys_ ? attention_.rows.back() : other_count_);
-  const int64_t vectors = other_count_ / lanes;
+  const int lanes = std::gcd<int64_t>(
+      scoring_->run(), (owns_keys_ ? attention_.rows.back() : other_count_).Multiple());
+  const Size vectors = other_count_ / lanes;
   for (size_t column = 0; column < columns.size(); column += lanes) {
     const Index vector = (step * tiling_.step + columns[column]) / lanes;
     const Index other = function_.Limited(vector, vectors) * lanes + indices_.Lane(lanes);
@@ -248,7 +253,7 @@ Vals AttentionBlock::Mix(const TileProduct& mixing, Vals sums, const Vals& weigh
   builder_.Barrier();
   // With many lines, a step is summed by itself first. A split product always does that, and
   // tf32 rounds the weights by more than their sum drifts.
-  if (tiling_.units != Units::kThreads || other_count_ <= kSumBlock)
+  if (tiling_.units != Units::kThreads || other_count_.most() <= kSumBlock)
     return mixing.Await(mixing.Accumulate(sums, tile, lines.Transposed()));
   const Vals of_step = mixing.Multiply(tile, lines.Transposed());
   for (auto [sum, own] : llvm::zip(sums, of_step)) sum = sum + own;
@@ -279,7 +284,7 @@ void AttentionBlock::StoreSums(
 
 void AttentionBlock::StoreResult(const TileProduct& mixing, const Vals& sums,
                                  mlir::OpResult result) const {
-  StoreSums(mixing, sums, graph::ShapeOf(result).back(), DTypeOf(result),
+  StoreSums(mixing, sums, WidthOf(result), DTypeOf(result),
             [&](const Index& line, const Index& columns, Val vector) {
               indices_.Store(function_.memory().results[result.getResultNumber()],
                              OffsetOf({result, PointOf(owns_keys_, line, columns)}), vector);

@@ -13,6 +13,9 @@
 
 namespace modelc::cuda {
 
+// Of the keys or of the values, whichever the matrix has in its last dimension.
+inline int64_t WidthOf(mlir::Value matrix) { return graph::SizesOf(matrix).back().fixed(); }
+
 class AttentionBlock {
  public:
   // The first of some steps, and how many they are.
@@ -37,12 +40,13 @@ class AttentionBlock {
   AttentionBlock(Function& function, const Attention& attention, const AttentionTiling& tiling,
                  bool owns_keys, const Index& number);
 
-  static int64_t BlockCount(const Attention& attention, const AttentionTiling& tiling,
-                            bool owns_keys);
+  // Adds a function that has `splits` blocks for each block's lines.
+  static Function& AddFunction(Kernel& kernel, const Attention& attention,
+                               const AttentionTiling& tiling, bool owns_keys, Size splits = 1);
 
   PointRef member() const { return member_; }
   const Index& first_line() const { return first_line_; }
-  int64_t step_count() const { return step_count_; }
+  Size step_count() const { return step_count_; }
   PointerElements& elements() { return elements_; }
 
   // Shared memory for the block's lines of a matrix, which starts copying them there.
@@ -101,7 +105,7 @@ class AttentionBlock {
   const AttentionTiling& tiling_;
   const DType dtype_;
   const bool owns_keys_;
-  const int64_t own_count_, other_count_, step_count_;
+  const Size own_count_, other_count_, step_count_;
   // It is made outside the loop, so that what depends only on a thread's rows is computed once.
   PointerElements elements_;
   const std::unique_ptr<Pipeline> pipeline_;

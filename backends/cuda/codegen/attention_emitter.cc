@@ -45,10 +45,10 @@ struct Parts {
   Index Sums(const Index& row, const Index& columns) const { return row * width + columns; }
   Index Largest(const Index& row) const { return row + splits * queries * width; }
   Index Total(const Index& row) const { return Largest(row) + splits * queries; }
-  int64_t Bytes() const { return splits * queries * (width + 2) * sizeof(float); }
+  Size Bytes() const { return splits * queries * (width + 2) * sizeof(float); }
 
-  int64_t splits;
-  int64_t queries;  // Of the whole batch.
+  Size splits;
+  Size queries;  // Of the whole batch.
   int64_t width;
 };
 
@@ -84,7 +84,7 @@ class AttentionEmitter {
   }
 
   void Emit() {
-    const int64_t steps = block_.step_count();
+    const Val steps = visible_.count.Like(block_.step_count());
     // Queries that see nothing take all the keys.
     const Val visible = Select(visible_.count > 0, visible_.count, steps);
     // A split with no visible step would have to take all its hidden ones, so it takes none.
@@ -101,10 +101,12 @@ class AttentionEmitter {
           EmitSteps({state, begin, first_turn}, visible, active).state, rows_));
 
     // This runs once for the visible steps, and perhaps again for the rest. It carries the state,
-    // the turn, the next position and the end of the positions, which is 0 when it is done.
+    // the turn, the next position and the end of the positions, which is `done` at last. Even with
+    // no keys it must run once, to wait for the queries.
+    const int64_t done = block_.step_count().least() > 0 ? 0 : -1;
     state.append({first_turn, begin, visible});
     state = builder_.While(
-        state, [&](const Vals& now) { return now.back() > 0; },
+        state, [&](const Vals& now) { return now.back() > done; },
         [&](Vals now) {
           const Val end = now.pop_back_val();
           const Val position = now.pop_back_val();
@@ -114,7 +116,7 @@ class AttentionEmitter {
           for (const Val largest : SoftmaxState::Unpack(next_state, rows_).largest)
             is_settled = is_settled & (largest > attention_.SettlingScore());
           const Val goes_on = builder_.BarrierAny(~is_settled) & (next < steps);
-          next_state.append({next_turn, next, Select(goes_on, end.Like(steps), 0)});
+          next_state.append({next_turn, next, Select(goes_on, steps, done)});
           return next_state;
         });
     state.pop_back_n(3);
@@ -124,7 +126,7 @@ class AttentionEmitter {
  private:
   // A position counts the steps from the first visible one, round and round.
   Index StepAt(Val position) {
-    const int64_t steps = block_.step_count();
+    const Size steps = block_.step_count();
     const Val step = visible_.first + position;
     return indices_.Bind(Select(step < steps, step, step - steps), steps);
   }
@@ -187,8 +189,12 @@ class AttentionEmitter {
     return parts_.Row(split_, member * attention_.query_count + query);
   }
 
-  void EmitResults(SoftmaxState softmax) {
-    const bool is_whole = parts_.splits == 1;
+  void EmitResults(const SoftmaxState& softmax) {
+    function_.ByWhetherSeveral(parts_.splits,
+                               [&](bool is_split) { StoreResults(softmax, !is_split); });
+  }
+
+  void StoreResults(SoftmaxState softmax, bool is_whole) {
     const size_t columns = mixing_->columns().size();
     const Val leads_row =
         Equal(indices_.EmitNarrow(function_.thread() % mixing_->row_threads()), 0);
@@ -208,7 +214,8 @@ class AttentionEmitter {
                           store);
       });
       if (!is_whole) continue;
-      const Val inverse = 1 / total;
+      // With no keys, the sums are empty and stay 0.
+      const Val inverse = Select(function_.IsBelow(0, attention_.key_count), 1 / total, 0);
       for (Val& sum : llvm::MutableArrayRef(softmax.sums).slice(row * columns, columns))
         sum = sum * inverse;
     }
@@ -237,8 +244,8 @@ class AttentionEmitter {
 
 // The second function. Each thread joins the parts of one element of the output, in order.
 void EmitJoin(Kernel& kernel, const Attention& attention, const Parts& parts) {
-  const int64_t count = parts.queries * parts.width;
-  Function& function = kernel.AddFunction(llvm::divideCeil(count, kBlockThreads));
+  const Size count = parts.queries * parts.width;
+  Function& function = kernel.AddFunction(CeilDiv(count, kBlockThreads));
   Builder& builder = function.builder();
   IndexEmitter& indices = function.indices();
   auto op = mlir::cast<graph::AttentionOp>(attention.op);
@@ -263,7 +270,7 @@ void EmitJoin(Kernel& kernel, const Attention& attention, const Parts& parts) {
                           Fma(load(parts.Total(row)), fade, so_far[1])};
             });
 
-        Point point = Delinearize(query, graph::ShapeOf(op.getOutput()).drop_back());
+        Point point = Delinearize(query, graph::SizesOf(op.getOutput()).drop_back());
         builder.When(Equal(indices.EmitNarrow(column), 0),
                      [&] { StoreStatistics(function, op, point, largest, sums[1]); });
         point.push_back(column);
@@ -278,13 +285,12 @@ void Emit(Kernel& kernel, const AttentionSchedule& schedule) {
   const Attention attention(kernel.root());
   const Parts parts{schedule.splits, attention.batch_count() * attention.query_count,
                     attention.value_width};
-  if (parts.splits > 1) kernel.NeedScratch(parts.Bytes());
-  const int64_t blocks =
-      AttentionBlock::BlockCount(attention, schedule.tiling, /*owns_keys=*/false);
-  AttentionEmitter(kernel.AddFunction(blocks * parts.splits, schedule.tiling.threads), attention,
-                   schedule.tiling, parts)
-      .Emit();
-  if (parts.splits > 1) EmitJoin(kernel, attention, parts);
+  const Size is_split = OneIfLess(1, parts.splits);
+  kernel.NeedScratch(is_split * parts.Bytes());
+  Function& function = AttentionBlock::AddFunction(kernel, attention, schedule.tiling,
+                                                   /*owns_keys=*/false, parts.splits);
+  AttentionEmitter(function, attention, schedule.tiling, parts).Emit();
+  kernel.OnlyIf(is_split, [&] { EmitJoin(kernel, attention, parts); });
 }
 
 }  // namespace modelc::cuda

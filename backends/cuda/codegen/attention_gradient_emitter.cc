@@ -98,8 +98,8 @@ class PassEmitter {
     const TileProduct& scoring = block_.scoring();
     llvm::SmallVector<Vals, 2> products;
     for (size_t i = 0; i < scored_; ++i) {
-      products.push_back(scoring.Multiply(
-          own_[i], other_[i].Stage(stage).WithDepth(graph::ShapeOf(other_matrices_[i]).back())));
+      products.push_back(
+          scoring.Multiply(own_[i], other_[i].Stage(stage).WithDepth(WidthOf(other_matrices_[i]))));
     }
     prefetch();
     for (Vals& own : products) own = scoring.Await(own);
@@ -159,8 +159,9 @@ class PassEmitter {
 void Emit(Kernel& kernel, const AttentionGradientSchedule& schedule) {
   const Attention attention(kernel.root());
   for (const Pass& pass : schedule.passes) {
-    const int64_t blocks = AttentionBlock::BlockCount(attention, pass.tiling, pass.owns_keys);
-    PassEmitter(kernel.AddFunction(blocks, pass.tiling.threads), attention, pass).Emit();
+    Function& function =
+        AttentionBlock::AddFunction(kernel, attention, pass.tiling, pass.owns_keys);
+    PassEmitter(function, attention, pass).Emit();
   }
 }
 

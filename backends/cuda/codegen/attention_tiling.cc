@@ -1,12 +1,11 @@
 #include "backends/cuda/codegen/attention_tiling.h"
 
 #include "backends/cuda/abi.h"
+#include "backends/cuda/codegen/open_sizes.h"
 #include "compiler/constants.h"
 
 namespace modelc::cuda {
 namespace {
-
-using llvm::divideCeilSigned;
 
 // The fewest lines of a block, and the unit of the widths. TileProduct takes multiples of it.
 constexpr int64_t kSide = 64;
@@ -77,12 +76,13 @@ AttentionTiling ChooseSmallest(const Attention& attention, const Settings& setti
   // The gradient is weighed as attention itself is, so that it gets the same units and scores.
   const DType dtype = DTypeOf(attention.queries);
   const double widths =
-      1.0 * attention.batch_count() * (attention.key_width + attention.value_width);
+      1.0 * attention.batch_count().typical() * (attention.key_width + attention.value_width);
+  const int64_t queries = attention.query_count.typical(), keys = attention.key_count.typical();
   const Products products{
       .dtype = dtype,
       .accuracy = AccuracyOf(attention.op),
-      .count = widths * llvm::alignTo(attention.query_count, kSide) * attention.key_count,
-      .bytes = widths * (attention.query_count + attention.key_count) * SizeOf(dtype),
+      .count = widths * llvm::alignTo(queries, kSide) * keys,
+      .bytes = widths * (queries + keys) * SizeOf(dtype),
       .may_split = std::max(attention.key_width, attention.value_width) <= kWidestSplitHead};
   return Smallest(attention.key_width, attention.value_width,
                   ChooseUnits(products, settings, chooser));
@@ -90,9 +90,8 @@ AttentionTiling ChooseSmallest(const Attention& attention, const Settings& setti
 
 // Grows the smallest tiling. Each of `members` has `lines` for blocks to own. The names of the
 // choices start with `prefix`.
-AttentionTiling ChooseTiling(AttentionTiling tiling, const Needs& needs, int64_t members,
-                             int64_t lines, const std::string& prefix, const Description& gpu,
-                             Chooser& chooser) {
+AttentionTiling ChooseTiling(AttentionTiling tiling, const Needs& needs, Size members, Size lines,
+                             const std::string& prefix, const Description& gpu, Chooser& chooser) {
   auto fits = [&](int64_t step, int64_t stages, int64_t block_lines, int threads) {
     AttentionTiling grown = tiling;
     grown.step = step;
@@ -107,7 +106,8 @@ AttentionTiling ChooseTiling(AttentionTiling tiling, const Needs& needs, int64_t
   const int64_t doubled = 2 * kSide;
   const bool may_double = tiling.units != Units::kThreads &&
                           fits(kLongestStep / 2, 2, doubled, ThreadsFor(tiling.units, doubled));
-  const bool has_many = lines > kSide && members * lines >= 2 * gpu.multiprocessors * doubled;
+  const bool has_many =
+      lines.typical() > kSide && TunedCount(members * lines) >= 2 * gpu.multiprocessors * doubled;
   const int64_t most_lines = may_double ? doubled : kSide;
   // The gradient waits for its extras in every step, and two small blocks hide that for each other.
   tiling.lines = chooser.Number(prefix + "block_lines", LegalValues::Doublings(kSide, most_lines),
@@ -156,8 +156,8 @@ bool ChooseLoads(const Attention& attention, const AttentionTiling& tiling, cons
 
 std::optional<StridedMatrices> StridedMatricesOf(const Attention& attention, mlir::Value matrix) {
   IndexSpace space;
-  const Point point = llvm::map_to_vector<4>(graph::ShapeOf(matrix),
-                                             [&](int64_t size) { return space.Variable(size); });
+  const Point point = llvm::map_to_vector<4>(graph::SizesOf(matrix),
+                                             [&](Size size) { return space.Variable(size); });
   const PointRef all = point;
   const size_t batch = attention.batch.size();
   return StridedMatrices::Of(matrix, all, all.take_front(batch), all.drop_front(batch).drop_back(),
@@ -186,15 +186,19 @@ AttentionSchedule ChooseAttentionSchedule(const Attention& attention, const Sett
       ChooseTiling(tiling, needs, attention.batch_count(), attention.query_count, "", gpu, chooser);
   tiling.uses_tma = ChooseLoads(attention, tiling, needs, /*owns_keys=*/false, "", gpu, chooser);
 
-  const int64_t blocks =
-      attention.batch_count() * divideCeilSigned(attention.query_count, tiling.lines);
-  const int64_t steps = divideCeilSigned(attention.key_count, tiling.step);
+  const Size blocks = attention.batch_count() * CeilDiv(attention.query_count, tiling.lines);
+  const Size steps = CeilDiv(attention.key_count, tiling.step);
   // Up to two blocks for each multiprocessor. The parts' sums stay small beside the keys and
   // values.
-  const int64_t most =
-      std::clamp<int64_t>(2 * gpu.multiprocessors / blocks, 1, std::min(steps, kMostSplits));
-  schedule.splits = chooser.Number("key_splits", LegalValues::Range(1, most),
-                                   std::clamp<int64_t>(steps / kLeastStepsOfSplit, 1, most));
+  const Size most = MaxSize(
+      MinSize(2 * gpu.multiprocessors / MaxSize(blocks, 1), MinSize(steps, kMostSplits)), 1);
+  const Size best = MaxSize(MinSize(steps / kLeastStepsOfSplit, most), 1);
+  if (best.is_fixed()) {
+    schedule.splits =
+        chooser.Number("key_splits", LegalValues::Range(1, most.least()), best.fixed());
+  } else if (chooser.Flag("fills_gpu", /*is_free=*/true, /*best=*/true)) {
+    schedule.splits = best;
+  }
   return schedule;
 }
 

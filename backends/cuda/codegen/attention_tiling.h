@@ -29,7 +29,7 @@ struct AttentionTiling {
 struct AttentionSchedule {
   AttentionTiling tiling;
   // With few queries, this many blocks share out their keys, and a second function joins the parts.
-  int64_t splits = 1;
+  Size splits = 1;
 };
 
 // Each pass is a function of its own, which computes the scores again. No two blocks then add to

@@ -26,7 +26,7 @@ std::optional<StridedMatrices> StridedMatrices::Of(mlir::Value tensor, PointRef 
                                                    PointRef batch, PointRef rows,
                                                    PointRef columns) {
   const auto argument = mlir::dyn_cast<mlir::BlockArgument>(tensor);
-  if (!argument) return std::nullopt;
+  if (!argument || graph::IsOpen(tensor)) return std::nullopt;
   const Index offset = OffsetOf({tensor, Point(point)});
   Index explained = offset.constant();
   // Axes that follow on from each other in memory become one.
@@ -34,7 +34,7 @@ std::optional<StridedMatrices> StridedMatrices::Of(mlir::Value tensor, PointRef 
     Run run;
     for (const Index& variable : llvm::reverse(variables)) {
       if (!variable.AsAtom()) continue;
-      const Axis axis{variable.max() + 1, offset.FirstStep(variable.AsAtom())};
+      const Axis axis{variable.max().fixed() + 1, offset.FirstStep(variable.AsAtom()).fixed()};
       explained = explained + variable * axis.stride;
       if (!run.empty() && run.back().size * run.back().stride == axis.stride) {
         run.back().size *= axis.size;
@@ -47,7 +47,7 @@ std::optional<StridedMatrices> StridedMatrices::Of(mlir::Value tensor, PointRef 
   StridedMatrices matrices;
   matrices.buffer_ = argument.getArgNumber();
   matrices.element_bytes_ = SizeOf(DTypeOf(tensor));
-  matrices.offset_ = offset.constant();
+  matrices.offset_ = offset.constant().fixed();
   matrices.batch_ = run_of(batch);
   matrices.rows_ = run_of(rows);
   matrices.columns_ = run_of(columns);

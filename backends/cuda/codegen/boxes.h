@@ -27,7 +27,8 @@ inline constexpr int64_t kMbarrierBytes = 1024;
 class StridedMatrices {
  public:
   // `point` is that of an element of `tensor`, in terms of the variables of the three runs, which
-  // are listed from major to minor. It gives nothing unless each variable has an aligned stride.
+  // are listed from major to minor. It gives nothing unless each variable has an aligned stride,
+  // and all sizes are fixed.
   static std::optional<StridedMatrices> Of(mlir::Value tensor, PointRef point, PointRef batch,
                                            PointRef rows, PointRef columns);
 

@@ -27,6 +27,13 @@ const char* RegisterClass(Val value) {
   return value.dtype == DType::kF32 ? "f," : value.bits() == 64 ? "l," : "r,";
 }
 
+llvm::SmallVector<Builder::Parameter> ParametersFor(size_t pointers, size_t symbols) {
+  llvm::SmallVector<Builder::Parameter> parameters(pointers, Builder::Parameter::kPointer);
+  parameters.append(symbols, Builder::Parameter::kInteger);
+  parameters.push_back(Builder::Parameter::kPointer);
+  return parameters;
+}
+
 }  // namespace
 
 void MoveGlobals(mlir::ModuleOp from, mlir::ModuleOp to) {
@@ -53,10 +60,13 @@ void Builder::LoadDialects(mlir::MLIRContext* context) {
   context->loadDialect<nvvm::NVVMDialect>();
 }
 
-Builder::Builder(mlir::MLIRContext* context, llvm::StringRef name, size_t pointers, int threads)
-    : KernelBuilder(mlir::UnknownLoc::get(context), name,
-                    llvm::SmallVector<Parameter>(pointers, Parameter::kPointer)),
-      threads_(threads) {
+Builder::Builder(mlir::MLIRContext* context, llvm::StringRef name, size_t pointers,
+                 SizesRef symbols, int threads)
+    : KernelBuilder(mlir::UnknownLoc::get(context), name, ParametersFor(pointers, symbols.size())),
+      threads_(threads),
+      end_of_symbols_(pointers + symbols.size()) {
+  for (auto [number, symbol] : llvm::enumerate(symbols))
+    BindSymbol(symbol, IntegerParameter(pointers + number));
   mlir::Operation* function = entry()->getParentOp();
   function->setAttr(nvvm::NVVMDialect::getKernelFuncAttrName(), ops().getUnitAttr());
   function->setAttr(nvvm::NVVMDialect::getMaxntidAttrName(),
@@ -153,23 +163,36 @@ void Builder::LowerRegisterLimit(int registers) {
   Assembly("setmaxnreg.dec.sync.aligned.u32 " + std::to_string(registers) + ";");
 }
 
+mlir::Value Builder::InsertParameter(size_t position, mlir::Type type,
+                                     mlir::DictionaryAttr attributes) {
+  auto function = mlir::cast<ir::LLVMFuncOp>(entry()->getParentOp());
+  llvm::SmallVector<mlir::DictionaryAttr> all;
+  function.getAllArgAttrs(all);
+  all.insert(all.begin() + position, attributes);
+  const mlir::Value parameter = entry()->insertArgument(position, type, location());
+  function.setFunctionType(ir::LLVMFunctionType::get(ir::LLVMVoidType::get(context()),
+                                                     llvm::to_vector(entry()->getArgumentTypes())));
+  function.setAllArgAttrs(all);
+  return parameter;
+}
+
 // As a grid constant, it has an address of its own. Otherwise each thread would get a copy.
 Val Builder::AddTensorMapParameter() {
   constexpr int64_t kBytes = 128, kMapAlignment = 64;
-  auto function = mlir::cast<ir::LLVMFuncOp>(entry()->getParentOp());
-  llvm::SmallVector<mlir::DictionaryAttr> attributes;
-  function.getAllArgAttrs(attributes);
-  attributes.push_back(ops().getDictionaryAttr(
+  const mlir::DictionaryAttr attributes = ops().getDictionaryAttr(
       {{ir::LLVMDialect::getByValAttrName(),
         mlir::TypeAttr::get(ir::LLVMArrayType::get(ops().getI8Type(), kBytes))},
        {ir::LLVMDialect::getAlignAttrName(), ops().getI64IntegerAttr(kMapAlignment)},
-       {nvvm::NVVMDialect::getGridConstantAttrName(), ops().getUnitAttr()}}));
-  const mlir::Value map = entry()->addArgument(ir::LLVMPointerType::get(context()), location());
-  function.setFunctionType(ir::LLVMFunctionType::get(ir::LLVMVoidType::get(context()),
-                                                     llvm::to_vector(entry()->getArgumentTypes())));
-  function.setAllArgAttrs(attributes);
+       {nvvm::NVVMDialect::getGridConstantAttrName(), ops().getUnitAttr()}});
+  const mlir::Value map =
+      InsertParameter(entry()->getNumArguments(), ir::LLVMPointerType::get(context()), attributes);
   const Hoist hoist(*this, entry());
   return AddressOf({map, DType::kU8});
+}
+
+void Builder::AddUnusedSizes(size_t count) {
+  for (size_t added = 0; added < count; ++added)
+    InsertParameter(end_of_symbols_, ops().getI64Type(), ops().getDictionaryAttr({}));
 }
 
 // The instruction moves one word.

@@ -19,7 +19,9 @@ class Builder : public KernelBuilder {
   // Call this before entries are built in parallel.
   static void LoadDialects(mlir::MLIRContext* context);
 
-  Builder(mlir::MLIRContext* context, llvm::StringRef name, size_t pointers, int threads);
+  // Its parameters are the pointers, the value of each symbol, and the address of the status word.
+  Builder(mlir::MLIRContext* context, llvm::StringRef name, size_t pointers, SizesRef symbols,
+          int threads);
 
   std::optional<Val> Native(graph::Opcode opcode, const Vals& operands, DType dtype) override;
 
@@ -57,6 +59,8 @@ class Builder : public KernelBuilder {
 
   // Adds a parameter for a tensor map, and gives its address.
   Val AddTensorMapParameter();
+  // Adds integer parameters after the symbols, for sizes that only the device reads.
+  void AddUnusedSizes(size_t count);
 
   // The block's shared memory, from this byte on.
   Pointer Shared(DType dtype, int64_t byte);
@@ -93,12 +97,14 @@ class Builder : public KernelBuilder {
   Val Test(const std::string& text, llvm::ArrayRef<Val> inputs = {});
 
  private:
+  mlir::Value InsertParameter(size_t position, mlir::Type type, mlir::DictionaryAttr attributes);
   mlir::Value InlineAssembly(const std::string& text, mlir::TypeRange results,
                              const std::string& constraints, mlir::ValueRange operands);
   Val Exchange(Val value, bool by_bits, int distance);
   Vals Members(mlir::Value structure, DType dtype, int64_t count = 4);
 
   int threads_;
+  size_t end_of_symbols_;  // Among the parameters.
   std::optional<Crew> crew_;
 };
 

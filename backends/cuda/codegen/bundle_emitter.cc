@@ -15,8 +15,8 @@ namespace {
 using mlir::Value;
 
 // Emits `then` for the last of the ranges whose start is not above `number`, with a few branches.
-Vals Dispatch(Builder& builder, Val number, llvm::ArrayRef<int64_t> starts,
-              llvm::function_ref<Vals(size_t)> then, size_t first = 0) {
+Vals Dispatch(Builder& builder, Val number, SizesRef starts, llvm::function_ref<Vals(size_t)> then,
+              size_t first = 0) {
   if (starts.size() == 1) return then(first);
   const size_t half = starts.size() / 2;
   return builder.If(
@@ -25,10 +25,18 @@ Vals Dispatch(Builder& builder, Val number, llvm::ArrayRef<int64_t> starts,
       [&] { return Dispatch(builder, number, starts.drop_front(half), then, first + half); });
 }
 
+// Emitters count on a kernel whose results are all empty not being launched.
+Size OneIfAnyElement(mlir::ValueRange tensors) {
+  Size elements = 0;
+  for (Value tensor : tensors) elements += graph::ElementCount(tensor);
+  return OneIfLess(0, elements);
+}
+
 class BundleEmitter {
  public:
   BundleEmitter(Kernel& kernel, const BundleSchedule& schedule) : kernel_(kernel) {
-    int64_t shared_bytes = 0, scratch_bytes = 0;
+    int64_t shared_bytes = 0;
+    Size scratch_bytes = 0;
     for (const BundleSchedule::Part& scheduled : schedule.parts) {
       for (Value result :
            scheduled.is_prelude ? scheduled.instances[0]->getResults() : mlir::ValueRange()) {
@@ -39,11 +47,13 @@ class BundleEmitter {
     for (const BundleSchedule::Part& scheduled : schedule.parts) {
       Kernel& own =
           kernels_.emplace_back(kernel, scheduled.instances[0]->getRegion(0).front(), shared_bytes);
-      std::visit([&](const auto& method) { cuda::Emit(own, method); }, scheduled.schedule);
+      own.OnlyIf(OneIfAnyElement(scheduled.instances[0]->getResults()), [&] {
+        std::visit([&](const auto& method) { cuda::Emit(own, method); }, scheduled.schedule);
+      });
       (scheduled.is_prelude ? preludes_ : parts_).push_back({&own, scheduled.instances});
       for (mlir::Operation* instance : scheduled.instances) {
         scratch_places_[instance] = scratch_bytes;
-        scratch_bytes += llvm::alignTo(own.scratch_bytes(), kAlignment);
+        scratch_bytes += RoundUp(own.scratch_bytes(), kAlignment);
       }
     }
     kernel.NeedScratch(scratch_bytes);
@@ -66,13 +76,13 @@ class BundleEmitter {
 
   // The function that runs the functions of this number of all the parts that have one.
   void EmitStage(size_t stage) {
-    llvm::SmallVector<int64_t> starts;
-    int64_t blocks = 0;
+    Sizes starts;
+    Size blocks = 0;
     int threads = 0;
     for (const Part& part : parts_) {
       const Function& own = part.kernel->functions()[stage];
       starts.push_back(blocks);
-      blocks += own.entry().blocks() * std::ssize(part.instances);
+      blocks += own.launched_blocks() * std::ssize(part.instances);
       threads = std::max(threads, own.threads());
     }
     Function& function = kernel_.AddFunction(blocks, threads);
@@ -83,7 +93,7 @@ class BundleEmitter {
     Dispatch(builder, block, starts, [&](size_t number) {
       const Part& part = parts_[number];
       Function& own = part.kernel->functions()[stage];
-      const int64_t each = own.entry().blocks();
+      const Size each = own.launched_blocks();
       const Val within = Bitcast(block - starts[number], DType::kU32);
       const Vals pointers = Dispatch(
           builder, within / each, graph::Sequence(0, std::ssize(part.instances)),
@@ -99,14 +109,14 @@ class BundleEmitter {
     Function& own = prelude.kernel->functions().front();
     MODELC_ASSERT(prelude.kernel->functions().size() == 1 && own.threads() == function.threads() &&
                   "a prelude is a loop or a reduction, as the parts are");
-    function.indices().For(own.entry().blocks(), [&](const Index& block) {
+    function.indices().For(own.launched_blocks(), [&](const Index& block) {
       function.Inline(own, PointersOf(function, prelude, prelude.instances[0]),
                       function.indices().Emit(block, DType::kI32));
       function.builder().Barrier();
     });
   }
 
-  // The parameters of a part's functions.
+  // The pointers among the parameters of a part's functions.
   Vals PointersOf(Function& function, const Part& part, mlir::Operation* instance) {
     const KernelMemory& memory = function.memory();
     auto pointer_to = [&](Value tensor) {
@@ -120,7 +130,7 @@ class BundleEmitter {
     for (Value input : instance->getOperands())
       pointers.push_back(pointer_to(graph::ViewedValue(input)));
     for (Value result : instance->getResults()) pointers.push_back(pointer_to(result));
-    if (part.kernel->scratch_bytes() > 0)
+    if (part.kernel->scratch_bytes() != 0)
       pointers.push_back(function.Scratch(DType::kU8, scratch_places_.at(instance)));
     pointers.push_back(memory.status);
     // Branches pass on values of any type.
@@ -132,8 +142,8 @@ class BundleEmitter {
   Kernel& kernel_;
   std::deque<Kernel> kernels_;
   llvm::SmallVector<Part> preludes_, parts_;
-  llvm::DenseMap<Value, int64_t> shared_places_;              // Of the prelude's results, in bytes.
-  llvm::DenseMap<mlir::Operation*, int64_t> scratch_places_;  // Of each instance, in bytes.
+  llvm::DenseMap<Value, int64_t> shared_places_;           // Of the prelude's results, in bytes.
+  llvm::DenseMap<mlir::Operation*, Size> scratch_places_;  // Of each instance, in bytes.
 };
 
 }  // namespace

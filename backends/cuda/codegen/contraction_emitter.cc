@@ -34,7 +34,7 @@ class MainLoop {
   SharedTile B(const Index& turn) const { return b_.Stage(pipeline_.StageOf(turn)); }
 
   void Fill(const TiledGemm::Tile& tile, const Index& step, const Index& turn) const {
-    const Index depth = (tile.split * schedule_.steps + step) * tiled_.launch.step_depth;
+    const Index depth = (tile.split * tiled_.launch.steps + step) * tiled_.launch.step_depth;
     llvm::SmallVector<Pipeline::Load, 3> loads = {
         {a_, 0, schedule_.tile.rows, tiled_.A(function_, tile.batch), tile.top, depth}};
     for (int64_t number = 0; number < tiled_.gemm.products; ++number) {
@@ -53,14 +53,14 @@ class MainLoop {
     const bool is_asynchronous = schedule_.units == Units::kWarpGroups;
     const int pending = schedule_.overlaps_steps ? 1 : 0;
     return function_.indices().For(
-        schedule_.steps, product.Zeros(), [&](const Index& step, Vals sums) {
+        tiled_.launch.steps, product.Zeros(), [&](const Index& step, Vals sums) {
           const Index turn = first_turn + step;
           pipeline_.Await(turn);
           if (!is_asynchronous) fill_ahead(step);
           sums = product.Accumulate(std::move(sums), a_.Stage(pipeline_.StageOf(turn)), B(turn));
           if (is_asynchronous) fill_ahead(step);
           sums = product.Await(std::move(sums), pending);
-          function_.IfBelow(step - pending, schedule_.steps,
+          function_.IfBelow(step - pending, tiled_.launch.steps,
                             [&](const Index& done) { pipeline_.Release(first_turn + done); });
           return sums;
         });
@@ -70,7 +70,7 @@ class MainLoop {
   Vals Finish(const TileProduct& product, const Index& first_turn, Vals sums) const {
     if (schedule_.overlaps_steps) {
       sums = product.Await(std::move(sums));
-      pipeline_.Release(first_turn + (schedule_.steps - 1));
+      pipeline_.Release(first_turn + (tiled_.launch.steps - 1));
     }
     pipeline_.Drain();
     return sums;
@@ -97,13 +97,15 @@ void EmitBlockForEachTile(Kernel& kernel, const TiledGemm& tiled, const GemmEpil
   const int64_t ahead = tiled.launch.steps_ahead;
   Function& function = kernel.AddFunction(tiled.TileCount(), tiled.launch.threads);
   function.builder().ExpectResidentBlocks(schedule.resident_blocks);
-  const TiledGemm::Tile tile = tiled.TileAt(function.block());
+  function.indices().AssumeNarrow(tiled.PaddedCounts());
+  const TiledGemm::Tile tile = tiled.TileAt(function.indices(), function.block());
   CopyPipeline pipeline(function, schedule.stages, ahead, schedule.units);
   const MainLoop loop(function, tiled, pipeline);
   const std::unique_ptr<TileProduct> product = loop.CreateProduct();
 
   auto fill = [&](const Index& step) {
-    function.IfBelow(step, schedule.steps, [&](const Index& own) { loop.Fill(tile, own, own); });
+    function.IfBelow(step, tiled.launch.steps,
+                     [&](const Index& own) { loop.Fill(tile, own, own); });
     pipeline.Commit();
   };
   // A prologue is too long to be emitted for each of the first steps.
@@ -162,9 +164,11 @@ class PersistentEmitter {
   // Visits every `crews`-th of the block's tiles from number `crew` on, with its number among them.
   void ForTiles(const Index& crew, int64_t crews,
                 llvm::function_ref<void(const TiledGemm::Tile&, const Index& run)> visit) {
-    function_.ForShare(
-        function_.block() + crew * schedule_.blocks, crews * schedule_.blocks, tiled_.TileCount(),
-        [&](const Index& number) { visit(tiled_.TileAt(number), number / schedule_.blocks); });
+    function_.ForShare(function_.block() + crew * schedule_.blocks, crews * schedule_.blocks,
+                       tiled_.TileCount(), [&](const Index& number) {
+                         visit(tiled_.TileAt(function_.indices(), number),
+                               number / schedule_.blocks);
+                       });
   }
 
   void ForTurns(
@@ -223,6 +227,7 @@ class PersistentEmitter {
 
 void Emit(Kernel& kernel, const GemmSchedule& schedule) {
   const TiledGemm tiled(kernel.body(), schedule);
+  kernel.AddCounts(tiled.Counts());
   const GemmEpilogue epilogue(kernel, tiled);
   if (schedule.uses_tma) {
     PersistentEmitter(kernel, tiled, epilogue).Emit();

@@ -109,12 +109,12 @@ class Emitter : public ControlEmitter {
         body, [&](size_t slot, DType) { return AddressOf(*operands[slot]); },
         function_.memory().status, kStatusOk);
     const mlir::RankedTensorType domain = graph::TypeOf(DomainOf(body));
-    const LoopRun run = LoopRun::Over(graph::IterationOrder(domain), graph::ShapeOf(domain));
+    const LoopRun run = LoopRun::Over(graph::IterationOrder(domain), graph::SizesOf(domain));
     Point point(domain.getRank());
     if (run.size == 1) return OwnElement(function_, memory, operands, 0).Finish(point);
-    for (int64_t slot = 0; slot * kBlockThreads < run.size; ++slot) {
+    for (int64_t slot = 0; slot * kBlockThreads < run.size.fixed(); ++slot) {
       function_.IfBelow(function_.thread() + slot * kBlockThreads, run.size, [&](const Index& own) {
-        PlaceRun(run, own, graph::ShapeOf(domain), point);
+        PlaceRun(run, own, graph::SizesOf(domain), point);
         OwnElement(function_, memory, operands, slot).Finish(point);
       });
     }
@@ -127,8 +127,8 @@ class Emitter : public ControlEmitter {
                ChooseSchedule(part, settings_, best));
     auto pointers =
         llvm::map_to_vector(operands, [&](const Place* place) { return AddressOf(*place); });
-    if (own.scratch_bytes() > 0)
-      pointers.push_back(function_.Scratch(DType::kU8, ClaimScratch(own.scratch_bytes())));
+    if (own.scratch_bytes() != 0)
+      pointers.push_back(function_.Scratch(DType::kU8, ClaimScratch(own.scratch_bytes().fixed())));
     pointers.push_back(function_.memory().status);
     const Vals parameters = llvm::map_to_vector<2>(pointers, [&](const Pointer& pointer) {
       return Val{&builder_, pointer.address, DType::kU64};
@@ -136,7 +136,7 @@ class Emitter : public ControlEmitter {
     for (Function& stage : own.functions()) {
       MODELC_ASSERT(stage.threads() == kBlockThreads && "every thread reaches a part's barriers");
       builder_.For(builder_.Integer(0, DType::kI32),
-                   builder_.Integer(stage.entry().blocks(), DType::kI32), {},
+                   builder_.Emit(stage.launched_blocks(), DType::kI32), {},
                    [&](Val block, const Vals& none) {
                      function_.Inline(stage, parameters, block);
                      builder_.Barrier();

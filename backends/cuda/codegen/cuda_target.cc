@@ -22,6 +22,22 @@ bool HasTensorMaps(const Routine& routine) {
                       [](const Entry& entry) { return !entry.tensor_maps().empty(); });
 }
 
+// The kernel computes with its symbols. The device reads its counts, which include its blocks.
+Sizes SizesTakenBy(const Kernel& kernel) {
+  Sizes sizes(kernel.symbols());
+  for (const Size count : kernel.counts()) {
+    if (!llvm::is_contained(sizes, count)) sizes.push_back(count);
+  }
+  return sizes;
+}
+
+// The blocks of the first function. A kernel with no work items is not launched at all, so there is
+// one if only a later function has blocks, as for the summary of a product with no rows.
+Size WorkItemsOf(Kernel& kernel) {
+  const Size blocks = kernel.functions().front().launched_blocks();
+  return kernel.functions().size() == 1 ? blocks : MaxSize(blocks, 1);
+}
+
 // One block works on a matrix, and 128 rows and columns of f32 fit its shared memory. A very tall
 // panel is better off as a loop whose steps use the whole GPU.
 constexpr expand::SolverKernels kSolverKernels = {
@@ -124,7 +140,7 @@ class CudaTarget : public Target {
 
   // Without tensor cores, the empty rows of a single query's tile would take longer than its keys.
   bool HasAttention(const AttentionSizes& sizes) const {
-    return !sizes.element.isF64() && (sizes.queries > 1 || !sizes.element.isF32()) &&
+    return !sizes.element.isF64() && (sizes.queries != 1 || !sizes.element.isF32()) &&
            AttentionFits(DTypeOf(sizes.element), sizes.key_width, sizes.value_width,
                          sizes.has_gradient, settings_.gpu);
   }
@@ -141,13 +157,23 @@ class CudaTarget : public Target {
                  ChooseSchedule(op, settings_, reader));
     }
     mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(op.getLoc());
+    const Sizes sizes = SizesTakenBy(kernel);
+    auto position_of = [&](Size size) { return llvm::find(sizes, size) - sizes.begin(); };
+    for (const Size count : kernel.counts()) routine.add_counts(position_of(count));
     for (Function& function : kernel.functions()) {
-      if (function.entry().blocks() > INT32_MAX ||
+      const Size blocks = function.launched_blocks();
+      function.builder().AddUnusedSizes(sizes.size() - kernel.symbols().size());
+      if (blocks.least() > INT32_MAX ||
           function.builder().entry()->getNumArguments() > kMostParameters) {
         return EmitUnsupported(op.getLoc())
                << "this needs more blocks or more buffers than a CUDA kernel can have";
       }
-      *routine.add_entries() = function.entry();
+      Entry& entry = *routine.add_entries() = function.entry();
+      if (blocks.is_open()) {
+        entry.set_blocks_from(position_of(blocks));
+      } else {
+        entry.set_blocks(blocks.fixed());
+      }
       const mlir::OwningOpRef<mlir::ModuleOp> own = function.builder().Finish();
       MoveGlobals(*own, *module);
       auto& all = module->getBody()->getOperations();
@@ -158,7 +184,8 @@ class CudaTarget : public Target {
     if (failed(ptx)) return mlir::failure();
     if (options.dump) options.dump(op.getSymName().str() + ".ptx", *ptx);
     routine.set_ptx(std::move(*ptx));
-    described.work_items = routine.entries(0).blocks();
+    described.work_items = WorkItemsOf(kernel);
+    described.sizes.assign(sizes.begin(), sizes.end());
     described.scratch_bytes = kernel.scratch_bytes();
     return mlir::success();
   }

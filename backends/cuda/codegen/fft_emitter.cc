@@ -59,7 +59,7 @@ class BlockEmitter : public FftEmitter {
   }
 
   Point PointOf(const Index& line, const Index& position) const {
-    const int64_t each = lines_.side_by_side.size;
+    const Size each = lines_.side_by_side.size;
     return lines_.PointOf(line / each, line % each, position);
   }
 
@@ -129,7 +129,8 @@ class BlockEmitter : public FftEmitter {
   }
 
   Function& function_;
-  int64_t tile_lines_, all_lines_;
+  int64_t tile_lines_;
+  Size all_lines_;
   Pointer tile_;
 };
 
@@ -138,8 +139,7 @@ class BlockEmitter : public FftEmitter {
 void Emit(Kernel& kernel, const FftSchedule& schedule) {
   const FftLines lines(kernel.body());
   Function& function = kernel.AddFunction(
-      llvm::divideCeil(lines.groups.size * lines.side_by_side.size, schedule.lines),
-      schedule.threads);
+      CeilDiv(lines.groups.size * lines.side_by_side.size, schedule.lines), schedule.threads);
   function.builder().ExpectResidentBlocks(kResidentThreads / std::max(schedule.threads, 128));
   BlockEmitter(function, lines, schedule).Emit();
 }

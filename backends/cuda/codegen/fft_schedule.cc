@@ -1,6 +1,7 @@
 #include "backends/cuda/codegen/fft_schedule.h"
 
 #include "backends/cuda/abi.h"
+#include "backends/cuda/codegen/open_sizes.h"
 #include "backends/cuda/codegen/schedule.h"
 
 namespace modelc::cuda {
@@ -27,7 +28,7 @@ int64_t BestLines(const FftLines& lines, const Description& gpu) {
     best = std::max(best, std::min(2 * kSectorBytes / part_bytes, lines_in(kLargeTileBytes)));
     least = std::max(least, kSectorBytes / part_bytes);
   }
-  const int64_t count = lines.groups.size * lines.side_by_side.size;
+  const int64_t count = TunedCount(lines.groups.size * lines.side_by_side.size);
   while (best > least && count / best < 2 * gpu.multiprocessors) best /= 2;
   return best;
 }
@@ -58,9 +59,10 @@ FftSchedule ChooseForFft(mlir::Block& body, const Description& gpu, Chooser& cho
   }
   schedule.largest_radix = chooser.Number("largest_radix", LegalValues::OneOf(radices), largest);
 
-  const int64_t most = std::min<int64_t>(
-      {gpu.shared_bytes / line_bytes(schedule.largest_radix), kLargeTileBytes / number_bytes,
-       static_cast<int64_t>(llvm::PowerOf2Ceil(lines.groups.size * lines.side_by_side.size))});
+  const int64_t count = std::min((lines.groups.size * lines.side_by_side.size).most(),
+                                 kLargeTileBytes / number_bytes);
+  const int64_t most = std::min<int64_t>(gpu.shared_bytes / line_bytes(schedule.largest_radix),
+                                         llvm::PowerOf2Ceil(count));
   const LegalValues legal_lines = LegalValues::Doublings(1, most);
   schedule.lines =
       chooser.Number("lines", legal_lines, legal_lines.RoundDown(BestLines(lines, gpu)));

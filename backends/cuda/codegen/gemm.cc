@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/cuda/codegen/open_sizes.h"
 #include "compiler/combiners.h"
 #include "compiler/constants.h"
 #include "dialects/assertion.h"
@@ -38,10 +39,11 @@ constexpr int64_t kMostRoundsAtOnce = 4;
 constexpr int64_t kMostLanes = 8;
 
 // How far one step along each axis moves through a tensor. It is 0 for an axis of size 1.
-graph::Shape StridesOf(mlir::Value tensor, PointRef point, PointRef axes) {
+Sizes StridesOf(mlir::Value tensor, PointRef point, PointRef axes) {
   const Index offset = OffsetOf(graph::TypeOf(tensor), point);
-  return llvm::map_to_vector<6>(
-      axes, [&](const Index& axis) { return axis.AsAtom() ? offset.FirstStep(axis.AsAtom()) : 0; });
+  return llvm::map_to_vector<6>(axes, [&](const Index& axis) {
+    return axis.AsAtom() ? offset.FirstStep(axis.AsAtom()) : Size(0);
+  });
 }
 
 bool Uses(PointRef point, const Index& axis) {
@@ -49,37 +51,63 @@ bool Uses(PointRef point, const Index& axis) {
 }
 
 // Puts the run's axes in the order in which a tensor with these strides stores them.
-void OrderBy(LoopRun& run, graph::ShapeRef strides) {
-  llvm::stable_sort(run.dims, [&](int64_t a, int64_t b) { return strides[a] > strides[b]; });
+void OrderBy(LoopRun& run, SizesRef strides) {
+  // An open stride whose typical value is 1 still comes before a stride of 1.
+  auto rank = [&](int64_t axis) {
+    return std::pair(strides[axis].typical(), strides[axis].most());
+  };
+  llvm::stable_sort(run.dims, [&](int64_t a, int64_t b) { return rank(a) > rank(b); });
 }
 
-bool IsContiguous(const LoopRun& run, graph::ShapeRef strides) {
+bool IsContiguous(const LoopRun& run, SizesRef strides) {
   return !run.dims.empty() && strides[run.dims.back()] == 1;
 }
 
 int64_t StepDepth(const Gemm& gemm) { return kRowBytes / SizeOf(gemm.dtype); }
 
 // Over the whole depth.
-int64_t StepCount(const Gemm& gemm) { return divideCeil(gemm.depth.size, StepDepth(gemm)); }
+Size StepCount(const Gemm& gemm) { return CeilDiv(gemm.depth.size, StepDepth(gemm)); }
 
-int64_t SplitCount(const Gemm& gemm, int64_t steps_per_split) {
-  return divideCeil(StepCount(gemm), steps_per_split);
+Size TileCount(const Gemm& gemm, const GemmTile& tile) {
+  return gemm.batch.size * CeilDiv(gemm.rows.size, tile.rows) *
+         CeilDiv(gemm.columns.size * gemm.products, tile.columns);
 }
 
-int64_t TileCount(const Gemm& gemm, const GemmTile& tile) {
-  return gemm.batch.size * divideCeil(gemm.rows.size, tile.rows) *
-         divideCeil(gemm.columns.size * gemm.products, tile.columns);
+// The same product with the fixed sizes for which its tile is chosen.
+Gemm Tuned(Gemm gemm) {
+  bool is_first_open = true;
+  for (LoopRun* run : {&gemm.batch, &gemm.rows, &gemm.columns, &gemm.depth}) {
+    if (run->size.is_fixed()) continue;
+    run->size = std::exchange(is_first_open, false) ? TunedCount(run->size) : run->size.typical();
+  }
+  return gemm;
+}
+
+// If the tiles would leave at least half of the multiprocessors idle, the splits that give each up
+// to two blocks. Otherwise 0.
+Size SplitsToFill(const Gemm& gemm, const GemmTile& tile, int64_t multiprocessors) {
+  const Size tiles = MaxSize(TileCount(gemm, tile), 1);
+  return MinSize(OneIfLess(tiles, multiprocessors / 2 + 1) * (2 * multiprocessors / tiles),
+                 StepCount(gemm) / kLeastStepsOfSplit);
+}
+
+// Even a depth of 0 has one, which gives the epilogue its zeros.
+Size SplitCount(const Gemm& gemm, const GemmSchedule& schedule) {
+  const Size splits = MaxSize(CeilDiv(StepCount(gemm), schedule.steps), 1);
+  if (schedule.multiprocessors_to_fill == 0) return splits;
+  return MaxSize(splits, SplitsToFill(gemm, schedule.tile, schedule.multiprocessors_to_fill));
 }
 
 // The most of the depth that one block may sum, if its running sums are not to drift.
 int64_t LongestSplit(const Gemm& gemm, Units units) {
   // With tensor cores, at least this many products are added to a sum at once.
   const int64_t at_once = units == Units::kThreads ? 1 : 4;
-  if (!IsFloat(gemm.dtype) || gemm.depth.size <= at_once * kLongestWholeSum) return gemm.depth.size;
+  const int64_t depth = gemm.depth.size.most();
+  if (!IsFloat(gemm.dtype) || depth <= at_once * kLongestWholeSum) return depth;
   // Shorter splits are more accurate, but each stores rows · columns sums. At this depth, those are
   // a quarter of the depth · (rows + columns) elements that it reads.
-  const int64_t affordable =
-      4 * gemm.rows.size * gemm.columns.size / (gemm.rows.size + gemm.columns.size);
+  const int64_t rows = TunedCount(gemm.rows.size), columns = TunedCount(gemm.columns.size);
+  const int64_t affordable = (Size(4 * rows) * columns).fixed() / (rows + columns);
   return at_once * std::clamp(affordable, kSumBlock, kLongestWholeSum);
 }
 
@@ -123,14 +151,14 @@ int64_t LeastLanes(Units units, const GemmTile& tile) {
 // The tiles that a persistent block could take, by rows and then by columns.
 llvm::SmallVector<GemmTile> TmaTiles(const Gemm& gemm, const Description& gpu) {
   if (!gpu.has_tensor_maps || gemm.strided.empty()) return {};
-  const bool must_split = LongestSplit(gemm, Units::kWarpGroups) < gemm.depth.size;
+  const bool must_split = LongestSplit(gemm, Units::kWarpGroups) < gemm.depth.size.fixed();
   llvm::SmallVector<GemmTile> tiles;
   for (int64_t rows : {kSmallSide, kLargeSide}) {
     for (int64_t columns : {kSmallSide, kLargeSide, 2 * kLargeSide}) {
       auto b_has_boxes = [&](const StridedMatrices& b) {
         return HasBoxes(gemm, b, gemm.b_by_depth, columns / gemm.products);
       };
-      if (gemm.minor_columns % LeastLanes(Units::kWarpGroups, {rows, columns}) == 0 &&
+      if (gemm.minor_columns.IsMultipleOf(LeastLanes(Units::kWarpGroups, {rows, columns})) &&
           HasBoxes(gemm, gemm.strided[0], gemm.a_by_depth, rows) &&
           llvm::all_of(llvm::drop_begin(gemm.strided), b_has_boxes) &&
           TmaStagesThatFit(gemm, {rows, columns}, must_split, gpu) >= kLeastTmaStages) {
@@ -144,12 +172,12 @@ llvm::SmallVector<GemmTile> TmaTiles(const Gemm& gemm, const Description& gpu) {
 Products ProductsOf(mlir::Block& body, const Gemm& gemm, bool allows_tma) {
   Products products{.dtype = gemm.dtype,
                     .accuracy = JointAccuracy(ContractionsIn(body)),
-                    .count = 1.0 * TileCount(gemm, {kSmallSide, kSmallSide}) * kSmallSide *
-                             kSmallSide * gemm.depth.size,
+                    .count = 1.0 * TileCount(gemm, {kSmallSide, kSmallSide}).typical() *
+                             kSmallSide * kSmallSide * gemm.depth.size.typical(),
                     .has_producers = allows_tma};
   for (mlir::Operation* op : ContractionsIn(body)) {
     for (mlir::Value tensor : {op->getOperand(0), op->getOperand(1), mlir::Value(op->getResult(0))})
-      products.bytes += graph::CountOf(tensor) * SizeOf(gemm.dtype);
+      products.bytes += graph::TypicalCountOf(tensor) * SizeOf(gemm.dtype);
   }
   return products;
 }
@@ -158,8 +186,8 @@ Products ProductsOf(mlir::Block& body, const Gemm& gemm, bool allows_tma) {
 llvm::SmallVector<GemmTile> CandidateTiles(const Gemm& gemm, Units units) {
   // A sum of 64 bits takes two registers.
   const int64_t tallest = SizeOf(gemm.dtype) > 4 ? kSmallSide : kLargeSide;
-  const bool may_widen =
-      units == Units::kWarpGroups && gemm.depth.size >= kLeastStepsOfWideTile * StepDepth(gemm);
+  const bool may_widen = units == Units::kWarpGroups &&
+                         gemm.depth.size.typical() >= kLeastStepsOfWideTile * StepDepth(gemm);
   llvm::SmallVector<GemmTile> tiles;
   for (int64_t rows = kSmallSide; rows <= tallest; rows *= 2) {
     const int64_t widest = may_widen && rows == tallest ? 2 * tallest : tallest;
@@ -179,7 +207,7 @@ llvm::SmallVector<GemmTile> CandidateTiles(const Gemm& gemm, Units units) {
 // of the same product: it is for one element of the depth, and has no unit.
 Estimate EstimateTime(const Gemm& gemm, const GemmTile& tile, bool uses_tma,
                       const Description& gpu) {
-  const double waves = divideCeil(TileCount(gemm, tile), gpu.multiprocessors);
+  const double waves = divideCeil(TileCount(gemm, tile).typical(), gpu.multiprocessors);
   const double results = waves * tile.rows * tile.columns;
   Estimate estimate{
       {{"products", 1, results},
@@ -187,7 +215,7 @@ Estimate EstimateTime(const Gemm& gemm, const GemmTile& tile, bool uses_tma,
   // Nothing is multiplied during the epilogue of a persistent block's only crew.
   if (uses_tma && CrewCount(tile) == 1)
     estimate.terms.push_back(
-        {"products_per_result", gpu.products_per_result, results / gemm.depth.size});
+        {"products_per_result", gpu.products_per_result, results / gemm.depth.size.typical()});
   return estimate;
 }
 
@@ -215,25 +243,28 @@ GemmTile ChooseTile(const Gemm& gemm, Units units, bool uses_tma, const Descript
 
 // The depth is split for either of two reasons: the tiles would leave at least half of the
 // multiprocessors idle, or one sum over all of it would drift. No schedule may ignore the second.
-int64_t ChooseStepsPerSplit(const Gemm& gemm, const GemmSchedule& schedule, const Description& gpu,
-                            Chooser& chooser) {
-  const int64_t tiles = TileCount(gemm, schedule.tile);
-  // The sums of a split are wider than some results, and might leave too few stages.
-  const bool may_split =
-      !schedule.uses_tma ||
-      TmaStagesThatFit(gemm, schedule.tile, /*is_split=*/true, gpu) >= kLeastTmaStages;
-  int64_t splits_to_fill = 1;
-  if (2 * tiles <= gpu.multiprocessors) {
-    // Up to two blocks for each multiprocessor.
-    splits_to_fill =
-        std::min(2 * gpu.multiprocessors / tiles, StepCount(gemm) / kLeastStepsOfSplit);
+void ChooseSplits(const Gemm& gemm, const Description& gpu, Chooser& chooser,
+                  GemmSchedule& schedule) {
+  const int64_t longest = LongestSplit(gemm, schedule.units);
+  const Size to_fill = SplitsToFill(gemm, schedule.tile, gpu.multiprocessors);
+  if (gemm.depth.size.is_open()) {
+    const int64_t most = divideCeil(std::min(longest, kMostCount), StepDepth(gemm));
+    schedule.steps = chooser.Number("steps_per_split", LegalValues::Range(1, most), most);
+  } else {
+    // The sums of a split are wider than some results, and might leave too few stages.
+    const bool may_split =
+        !schedule.uses_tma ||
+        TmaStagesThatFit(gemm, schedule.tile, /*is_split=*/true, gpu) >= kLeastTmaStages;
+    const int64_t steps = StepCount(gemm).fixed();
+    const int64_t for_accuracy = divideCeil(gemm.depth.size.fixed(), longest);
+    schedule.steps =
+        chooser.Number("steps_per_split",
+                       LegalValues::Range(may_split ? 1 : steps, divideCeil(steps, for_accuracy)),
+                       divideCeil(steps, std::max(to_fill.least(), for_accuracy)));
   }
-  const int64_t splits_for_accuracy =
-      divideCeil(gemm.depth.size, LongestSplit(gemm, schedule.units));
-  return chooser.Number("steps_per_split",
-                        LegalValues::Range(may_split ? 1 : StepCount(gemm),
-                                           divideCeil(StepCount(gemm), splits_for_accuracy)),
-                        divideCeil(StepCount(gemm), std::max(splits_to_fill, splits_for_accuracy)));
+  if (to_fill.is_open() && to_fill.most() > 1 &&
+      chooser.Flag("fills_gpu", /*is_free=*/true, /*best=*/true))
+    schedule.multiprocessors_to_fill = gpu.multiprocessors;
 }
 
 int ChooseResidentBlocks(Units units, const GemmTile& tile, int64_t blocks, const Description& gpu,
@@ -264,7 +295,8 @@ int64_t ChooseStages(const GemmSchedule& schedule, const Description& gpu, Choos
 // The choices that follow the split, for blocks that each take one tile.
 void ChooseCopying(const Gemm& gemm, const Description& gpu, Chooser& chooser,
                    GemmSchedule& schedule) {
-  const int64_t blocks = TileCount(gemm, schedule.tile) * SplitCount(gemm, schedule.steps);
+  const Gemm tuned = Tuned(gemm);
+  const int64_t blocks = (TileCount(tuned, schedule.tile) * SplitCount(tuned, schedule)).fixed();
   schedule.resident_blocks =
       ChooseResidentBlocks(schedule.units, schedule.tile, blocks, gpu, chooser);
   // While one block waits for its wgmma, another can start one. A block that is alone keeps the
@@ -278,9 +310,9 @@ void ChooseCopying(const Gemm& gemm, const Description& gpu, Chooser& chooser,
 // The same for persistent blocks.
 void ChoosePersistent(const Gemm& gemm, const Description& gpu, Chooser& chooser,
                       GemmSchedule& schedule) {
-  const int64_t splits = SplitCount(gemm, schedule.steps);
+  const int64_t splits = SplitCount(gemm, schedule).fixed();
   const int64_t most_blocks =
-      std::min(TileCount(gemm, schedule.tile) * splits, gpu.multiprocessors);
+      std::min(TileCount(gemm, schedule.tile).fixed() * splits, gpu.multiprocessors);
   schedule.blocks =
       chooser.Number("persistent_blocks", LegalValues::Range(1, most_blocks), most_blocks);
   // In tf32, a product reads `a` from the registers that the next step loads.
@@ -295,11 +327,23 @@ void ChoosePersistent(const Gemm& gemm, const Description& gpu, Chooser& chooser
 // Whether the epilogue reads a tensor as large as the result. A small one, such as a bias, is in
 // the cache.
 bool EpilogueReadsMuch(const Contraction& contraction) {
-  return llvm::any_of(contraction.result.getDefiningOp()->getBlock()->getArguments(),
-                      [&](mlir::Value argument) {
-                        return argument != contraction.a && argument != contraction.b &&
-                               graph::CountOf(argument) >= graph::CountOf(contraction.result);
-                      });
+  return llvm::any_of(
+      contraction.result.getDefiningOp()->getBlock()->getArguments(), [&](mlir::Value argument) {
+        return argument != contraction.a && argument != contraction.b &&
+               graph::TypicalCountOf(argument) >= graph::TypicalCountOf(contraction.result);
+      });
+}
+
+// A window that may lie wholly in the padding has a result even if the input is empty.
+Size OneUnlessOnlyPadding(graph::ConvOp conv) {
+  Size pixels = 1;
+  for (auto [size, taps, dilation, low, high] :
+       llvm::zip_equal(graph::SizesOf(conv.getInput()).drop_front(2),
+                       graph::SizesOf(conv.getKernel()).drop_front(2), conv.getDilations(),
+                       conv.getLow(), conv.getHigh())) {
+    if ((std::max<int64_t>(taps.least(), 1) - 1) * dilation < low + high) pixels *= size;
+  }
+  return OneIfLess(0, pixels);
 }
 
 // `axes` are the variables in terms of which `points` are.
@@ -351,8 +395,8 @@ Gemm Gemm::Of(mlir::Block& body) {
 
   // Neighbours in a run should be neighbours in memory. The depth follows `a` if that makes it
   // contiguous there, and `b` if not.
-  const graph::Shape a_strides = StridesOf(contraction.a, points.a, axes);
-  const graph::Shape b_strides = StridesOf(contraction.b, points.b, axes);
+  const Sizes a_strides = StridesOf(contraction.a, points.a, axes);
+  const Sizes b_strides = StridesOf(contraction.b, points.b, axes);
   OrderBy(gemm.rows, a_strides);
   OrderBy(gemm.columns, StridesOf(contraction.result, points.result, axes));
   OrderBy(gemm.depth, a_strides);
@@ -362,6 +406,8 @@ Gemm Gemm::Of(mlir::Block& body) {
   gemm.strided = StridedOperands(body, gemm, axes, points);
 
   if (!gemm.columns.dims.empty()) gemm.minor_columns = contraction.sizes[gemm.columns.dims.back()];
+  if (auto conv = mlir::dyn_cast<graph::ConvOp>(ContractionIn(body)))
+    gemm.has_elements = OneUnlessOnlyPadding(conv);
   gemm.result_bytes = SizeOf(DTypeOf(contraction.result));
   for (graph::ReduceOp summary : body.getOps<graph::ReduceOp>()) {
     int64_t bytes = 0;
@@ -381,15 +427,21 @@ GemmSchedule ChooseGemmSchedule(mlir::Block& body, const Settings& settings, Cho
   const bool by_groups = schedule.units == Units::kWarpGroups;
   schedule.uses_tma = ChooseTma("loads", /*allows_copies=*/!by_groups || gemm.dtype != DType::kF32,
                                 by_groups && allows_tma, chooser);
-  schedule.tile = ChooseTile(gemm, schedule.units, schedule.uses_tma, gpu, chooser);
-  schedule.steps = ChooseStepsPerSplit(gemm, schedule, gpu, chooser);
+  schedule.tile = ChooseTile(Tuned(gemm), schedule.units, schedule.uses_tma, gpu, chooser);
+  ChooseSplits(gemm, gpu, chooser, schedule);
   (schedule.uses_tma ? ChoosePersistent : ChooseCopying)(gemm, gpu, chooser, schedule);
 
-  const int64_t tiles_down = divideCeil(gemm.rows.size, schedule.tile.rows);
-  schedule.band = chooser.Number("band", LegalValues::Divisors(tiles_down, kTallestBand),
-                                 std::gcd(tiles_down, kTallestBand));
+  // Open rows end with a shorter band, whose divisions are wasted on a few columns of tiles.
+  const Size tiles_down = CeilDiv(gemm.rows.size, schedule.tile.rows);
+  const bool is_wide =
+      gemm.columns.size.most() * 1.0 * gemm.products > kTallestBand * schedule.tile.columns;
+  schedule.band =
+      tiles_down.is_open()
+          ? chooser.Number("band", LegalValues::Range(1, kTallestBand), is_wide ? kTallestBand : 1)
+          : chooser.Number("band", LegalValues::Divisors(tiles_down.fixed(), kTallestBand),
+                           std::gcd(tiles_down.fixed(), kTallestBand));
   // With split-K, the rounds only store sums.
-  const int64_t most_rounds = SplitCount(gemm, schedule.steps) == 1 ? kMostRoundsAtOnce : 1;
+  const int64_t most_rounds = SplitCount(gemm, schedule).least() == 1 ? kMostRoundsAtOnce : 1;
   schedule.rounds_at_once = chooser.Number("rounds_at_once", LegalValues::Doublings(1, most_rounds),
                                            EpilogueReadsMuch(contraction) ? most_rounds : 1);
   int64_t summed = 0;
@@ -407,13 +459,17 @@ GemmLaunch LaunchOf(const Gemm& gemm, const GemmSchedule& schedule) {
   MODELC_ASSERT(schedule.steps >= 1 && "every split has a step");
   MODELC_ASSERT((!schedule.overlaps_steps || schedule.units == Units::kWarpGroups) &&
                 "only wgmma runs while its threads go on");
-  const int64_t splits = SplitCount(gemm, schedule.steps);
+  const Size splits = SplitCount(gemm, schedule);
+  const bool is_fixed = splits.is_fixed() && gemm.depth.size.is_fixed();
+  const Size steps =
+      is_fixed ? schedule.steps : MinSize(CeilDiv(StepCount(gemm), splits), schedule.steps);
   const GemmLaunch launch{.threads = ThreadCount(schedule.units, schedule.tile),
                           .step_depth = StepDepth(gemm),
                           .splits = splits,
+                          .steps = steps * gemm.has_elements,
                           .steps_ahead = schedule.stages - (schedule.overlaps_steps ? 2 : 1),
                           .crews = schedule.uses_tma ? CrewCount(schedule.tile) : 1,
-                          .epilogue_bytes = EpilogueBytes(gemm, schedule.tile, splits > 1)};
+                          .epilogue_bytes = EpilogueBytes(gemm, schedule.tile, splits.most() > 1)};
   MODELC_ASSERT(launch.steps_ahead >= 1 && "one stage is filled while the others are in use");
   return launch;
 }

@@ -12,6 +12,9 @@
 // 64 deep, so there are 64 steps. Even the smallest tile, 64×64, makes only 8 tiles. The depth is
 // therefore cut into 16 splits of 4 steps, which makes 128 blocks.
 //
+// With open sizes, the schedule fixes the tile, and each run works out its own splits by the same
+// rules. The kernel then has code both for one split and for several.
+//
 // With TMA, a block is *persistent*: it has a multiprocessor to itself, and takes tile after tile.
 // Two of its warp groups multiply. They are one *crew* if a tile has 128 rows. If it has 64, they
 // are two crews that take the tiles alternately, so that one multiplies during the other's
@@ -46,7 +49,9 @@ struct Gemm {
   // `a` and then each `b`, if TMA can describe them all. Otherwise it is empty.
   llvm::SmallVector<StridedMatrices, 2> strided;
   // The size of the innermost axis of the columns, within which a vector of the epilogue stays.
-  int64_t minor_columns = 1;
+  Size minor_columns = 1;
+  // It is 0 in a run in which `a` is empty although there are rows and a depth, all in its padding.
+  Size has_elements = 1;
   // The bytes of an element of the result, and of one element of each result of the widest summary.
   int64_t result_bytes = 0, summary_bytes = 0;
 };
@@ -61,7 +66,9 @@ struct GemmSchedule {
   Units units = Units::kThreads;
   bool uses_tma = false;
   GemmTile tile;
-  int64_t steps = 0;  // Of each split.
+  int64_t steps = 0;  // The most that a split has.
+  // With open sizes, a run that would leave half of this many multiprocessors idle has more splits.
+  int64_t multiprocessors_to_fill = 0;
   int64_t stages = 0;
   // Whether a step's product may still be under way during the next, which takes one of the stages.
   bool overlaps_steps = false;
@@ -83,7 +90,8 @@ struct GemmSchedule {
 struct GemmLaunch {
   int threads = 0;         // That multiply a tile.
   int64_t step_depth = 0;  // In elements.
-  int64_t splits = 0;
+  Size splits = 0;
+  Size steps = 0;  // Of each split. Those beyond the depth multiply zeros.
   // How many steps ahead of its product a step's operands are fetched.
   int64_t steps_ahead = 0;
   // With TMA, the crews of a block, and the shared memory that each has beside the stages.

@@ -66,7 +66,7 @@ void CombineDown(Function& function, mlir::Region& combiner, llvm::ArrayRef<Val>
                  const Index& row, const Index& own_columns, int64_t columns,
                  llvm::function_ref<void(const Index& column, const Vals& totals)> finish) {
   IndexEmitter& indices = function.indices();
-  const int64_t rows = row.max() + 1;
+  const int64_t rows = row.max().fixed() + 1;
   const auto cells = llvm::map_to_vector(
       partial, [&](Val own) { return function.AllocateShared(own.dtype, rows * columns); });
   for (auto [memory, own] : llvm::zip(cells, partial))
@@ -96,15 +96,14 @@ GemmEpilogue::GemmEpilogue(Kernel& kernel, const TiledGemm& tiled)
   lanes_ = std::min<int64_t>(LanesFor(kernel.body(), gemm_.minor_columns, OperandArguments(tiled)),
                              tiled.schedule.epilogue_lanes);
 
-  const bool is_split = tiled.launch.splits > 1;
-  int64_t bytes = is_split ? tiled.launch.splits * gemm_.products * graph::Product(result_shape_) *
-                                 SizeOf(sum_type_)
-                           : 0;
-  summary_parts_ = gemm_.batch.size * (is_split ? llvm::divideCeil(gemm_.rows.size, kTotalTile.rows)
-                                                : tiled.TilesDown());
+  const Size splits = tiled.launch.splits;
+  Size bytes = OneIfLess(1, splits) * splits * gemm_.products * graph::Product(result_shape_) *
+               SizeOf(sum_type_);
+  summary_parts_ = gemm_.batch.size *
+                   IfLess(1, splits, CeilDiv(gemm_.rows.size, kTotalTile.rows), tiled.TilesDown());
   for (graph::ReduceOp summary : summaries_) {
     for (mlir::Value result : summary.getResults()) {
-      parts_bytes_[result] = bytes = llvm::alignTo(bytes, kAlignment);
+      parts_bytes_[result] = bytes = RoundUp(bytes, kAlignment);
       bytes += summary_parts_ * gemm_.columns.size * SizeOf(DTypeOf(result));
     }
   }
@@ -113,27 +112,28 @@ GemmEpilogue::GemmEpilogue(Kernel& kernel, const TiledGemm& tiled)
 
 void GemmEpilogue::FinishTile(Function& function, const TiledGemm::Tile& tile,
                               const TileProduct& product, const Vals& sums) const {
-  const bool is_split = tiled_.launch.splits > 1;
   const int64_t pitch = TileProduct::PitchFor(tiled_.schedule.tile.columns);
   const int64_t mark = function.SharedMark();
-  const Pointer memory =
-      function.AllocateShared(is_split ? sum_type_ : DTypeOf(tiled_.contractions[0].result),
-                              tiled_.schedule.tile.rows * pitch);
-  product.Store(sums, memory, pitch);
-  function.builder().Barrier();
+  function.ByWhetherSeveral(tiled_.launch.splits, [&](bool is_split) {
+    const Pointer memory =
+        function.AllocateShared(is_split ? sum_type_ : DTypeOf(tiled_.contractions[0].result),
+                                tiled_.schedule.tile.rows * pitch);
+    product.Store(sums, memory, pitch);
+    function.builder().Barrier();
 
-  function.ReuseShared(mark);
-  EmitRounds(function, tile, {tiled_.schedule.tile.rows, tiled_.TileColumns()}, is_split,
-             [&](const Index& y, const Index& x, PointRef) {
-               return llvm::map_to_vector<2>(llvm::seq(gemm_.products), [&](int64_t number) {
-                 return function.indices().Load(memory,
-                                                y * pitch + number * tiled_.TileColumns() + x);
+    function.ReuseShared(mark);
+    EmitRounds(function, tile, {tiled_.schedule.tile.rows, tiled_.TileColumns()}, is_split,
+               [&](const Index& y, const Index& x, PointRef) {
+                 return llvm::map_to_vector<2>(llvm::seq(gemm_.products), [&](int64_t number) {
+                   return function.indices().Load(memory,
+                                                  y * pitch + number * tiled_.TileColumns() + x);
+                 });
                });
-             });
+  });
 }
 
 void GemmEpilogue::AddLaterFunctions() const {
-  if (tiled_.launch.splits > 1) EmitTotal();
+  kernel_.OnlyIf(OneIfLess(1, tiled_.launch.splits), [&] { EmitTotal(); });
   if (!summaries_.empty()) EmitSummaries();
 }
 
@@ -145,7 +145,7 @@ void GemmEpilogue::EmitRounds(Function& function, const TiledGemm::Tile& tile, c
   IndexEmitter& indices = function.indices();
   const int64_t threads = function.threads();
   const int64_t across = size.columns / lanes_;
-  const int64_t vectors = gemm_.columns.size / lanes_;
+  const Size vectors = gemm_.columns.size / lanes_;
   const int64_t rounds = size.rows * across / threads;
   const int64_t at_once = std::gcd(rounds, tiled_.schedule.rounds_at_once);
   MODELC_ASSERT(size.rows * across % threads == 0 && threads % across == 0 &&
@@ -218,7 +218,7 @@ Index GemmEpilogue::SplitOffset(const Index& split, size_t product, PointRef pla
 
 Vals GemmEpilogue::AddSplits(Function& function, PointRef place) const {
   IndexEmitter& indices = function.indices();
-  const bool is_long = IsFloat(sum_type_) && tiled_.launch.splits > kSumBlock;
+  const bool is_long = IsFloat(sum_type_) && tiled_.launch.splits.most() > kSumBlock;
   const Vals zeros(is_long ? 2 : 1, function.builder().Zero(sum_type_, lanes_));
   return llvm::map_to_vector<2>(llvm::seq(gemm_.products), [&](int64_t product) {
     return indices.For(tiled_.launch.splits, zeros, [&](const Index& split, const Vals& sum) {
@@ -232,8 +232,8 @@ Vals GemmEpilogue::AddSplits(Function& function, PointRef place) const {
 // The second function of split-K. Summaries need tiles, but otherwise each thread takes one vector.
 void GemmEpilogue::EmitTotal() const {
   if (!summaries_.empty()) {
-    const graph::Shape grid = {gemm_.batch.size, summary_parts_ / gemm_.batch.size,
-                               llvm::divideCeilSigned(gemm_.columns.size, kTotalTile.columns)};
+    const Sizes grid = {gemm_.batch.size, CeilDiv(gemm_.rows.size, kTotalTile.rows),
+                        CeilDiv(gemm_.columns.size, kTotalTile.columns)};
     Function& function = kernel_.AddFunction(graph::Product(grid));
     const Point block = Delinearize(function.block(), grid);
     return EmitRounds(
@@ -242,8 +242,8 @@ void GemmEpilogue::EmitTotal() const {
         /*is_split=*/false,
         [&](const Index&, const Index&, PointRef place) { return AddSplits(function, place); });
   }
-  const int64_t vectors = graph::Product(result_shape_) / lanes_;
-  Function& function = kernel_.AddFunction(llvm::divideCeil(vectors, kBlockThreads));
+  const Size vectors = graph::Product(result_shape_) / lanes_;
+  Function& function = kernel_.AddFunction(CeilDiv(vectors, kBlockThreads));
   function.IfBelow(
       function.block() * kBlockThreads + function.thread(), vectors, [&](const Index& vector) {
         const Point place =
@@ -261,7 +261,7 @@ void GemmEpilogue::StoreParts(Function& function, const TiledGemm::Tile& tile, c
                               llvm::ArrayRef<Val> partial) const {
   IndexEmitter& indices = function.indices();
   const int64_t across = size.columns / lanes_;
-  const Index part = tile.batch * (summary_parts_ / gemm_.batch.size) + tile.top / size.rows;
+  const Index part = tile.batch * CeilDiv(gemm_.rows.size, size.rows) + tile.top / size.rows;
   const int64_t mark = function.SharedMark();
   function.builder().Barrier();  // The partial results take the place of the tile's sums.
   for (graph::ReduceOp summary : summaries_) {
@@ -283,11 +283,11 @@ void GemmEpilogue::StoreParts(Function& function, const TiledGemm::Tile& tile, c
 void GemmEpilogue::EmitSummaries() const {
   constexpr int64_t kMostRows = 128, kPartsEach = 4;
   constexpr int64_t kLeastColumns = 8, kLeastThreads = 128;  // 8 floats make a sector of memory.
-  const int64_t rows =
-      llvm::bit_floor<uint64_t>(std::clamp<int64_t>(summary_parts_ / kPartsEach, 1, kMostRows));
+  const int64_t rows = llvm::bit_floor<uint64_t>(
+      std::clamp<int64_t>(TunedCount(summary_parts_) / kPartsEach, 1, kMostRows));
   const int64_t width = std::max(kLeastColumns, kLeastThreads / rows);
-  const int64_t columns = gemm_.columns.size;
-  Function& function = kernel_.AddFunction(llvm::divideCeil(columns, width), rows * width);
+  const Size columns = gemm_.columns.size;
+  Function& function = kernel_.AddFunction(CeilDiv(columns, width), rows * width);
   IndexEmitter& indices = function.indices();
   const Index row = function.thread() / width;
   const Index x = function.thread() % width;

@@ -51,11 +51,11 @@ class GemmEpilogue {
   const TiledGemm& tiled_;
   const Gemm& gemm_;
   const DType sum_type_;
-  const graph::Shape result_shape_;  // The sizes of the batch, the rows and the columns.
+  const Sizes result_shape_;  // The sizes of the batch, the rows and the columns.
   int lanes_;
   llvm::SmallVector<graph::ReduceOp> summaries_;
-  int64_t summary_parts_ = 0;                         // The tiles down each column.
-  llvm::DenseMap<mlir::Value, int64_t> parts_bytes_;  // Where PartsOf is, in scratch memory.
+  Size summary_parts_ = 0;                         // The tiles down each column.
+  llvm::DenseMap<mlir::Value, Size> parts_bytes_;  // Where PartsOf is, in scratch memory.
 };
 
 }  // namespace modelc::cuda

@@ -7,32 +7,39 @@
 
 namespace modelc::cuda {
 
-Function::Function(mlir::Block& body, uint32_t failure, const std::string& name, int64_t blocks,
-                   int threads, bool has_scratch, int64_t first_shared_byte)
-    : builder_(body.getParent()->getContext(), name,
-               body.getNumArguments() + body.back().getNumOperands() + has_scratch + 1, threads),
-      indices_(builder_, /*narrows_scalars=*/true),
+Function::Function(const Kernel& kernel, const std::string& name, Size blocks, Size condition,
+                   int threads)
+    : launched_blocks_(blocks * condition),
+      symbols_(kernel.symbols_),
+      builder_(kernel.body_.getParent()->getContext(), name,
+               kernel.body_.getNumArguments() + kernel.body_.back().getNumOperands() +
+                   (kernel.scratch_bytes_ != 0),
+               symbols_, threads),
+      indices_(builder_, graph::Join(kernel.counts(), SizesRef(blocks))),
       memory_(
-          body, [&](size_t slot, DType dtype) { return Parameter(slot, dtype); },
-          builder_.PointerParameter(builder_.entry()->getNumArguments() - 1, DType::kU32), failure),
+          kernel.body_, [&](size_t slot, DType dtype) { return Parameter(slot, dtype); },
+          builder_.PointerParameter(builder_.entry()->getNumArguments() - 1, DType::kU32),
+          AssertionStatus(kernel.index_)),
       thread_(indices_.Bind(builder_.ThreadId(), threads)),
       block_(indices_.Bind(builder_.BlockId(), blocks)),
       threads_(threads),
-      first_shared_byte_(first_shared_byte),
-      shared_mark_(first_shared_byte) {
+      first_shared_byte_(kernel.first_shared_byte_),
+      shared_mark_(first_shared_byte_) {
   entry_.set_name(name);
-  entry_.set_blocks(std::min<int64_t>(blocks, UINT32_MAX));
   entry_.set_threads(threads);
-  entry_.set_shared_bytes(first_shared_byte);
+  entry_.set_shared_bytes(first_shared_byte_);
 }
 
-Pointer Function::Scratch(DType dtype, int64_t byte) {
+Pointer Function::Scratch(DType dtype, Size byte) {
   const Pointer start = Parameter(memory_.arguments.size() + memory_.results.size(), DType::kU8);
   return {indices_.Advance(start, byte).address, dtype, kAlignment};
 }
 
-void Function::Inline(Function& part, const Vals& parameters, Val block) {
-  builder_.Inline(part.builder_, parameters, block);
+void Function::Inline(Function& part, Vals pointers, Val block) {
+  const Val status = pointers.pop_back_val();
+  for (const Size symbol : symbols_) pointers.push_back(builder_.Emit(symbol, DType::kI64));
+  pointers.push_back(status);
+  builder_.Inline(part.builder_, pointers, block);
   entry_.set_shared_bytes(std::max(entry_.shared_bytes(), part.entry_.shared_bytes()));
 }
 
@@ -42,7 +49,7 @@ Pointer Function::AllocateShared(DType dtype, int64_t count) {
   shared_mark_ += llvm::alignTo(count * SizeOf(dtype), kAllBanks);
   MODELC_ASSERT(shared_mark_ <= shared_limit_ && "a crew stays within its own shared memory");
   entry_.set_shared_bytes(
-      std::max<int64_t>(entry_.shared_bytes(), shared_mark_ + crew_offset_.max()));
+      std::max<int64_t>(entry_.shared_bytes(), shared_mark_ + crew_offset_.max().fixed()));
   return crew_offset_ == 0 ? memory : indices_.Advance(memory, crew_offset_ / SizeOf(dtype));
 }
 
@@ -79,17 +86,17 @@ Val Function::TensorMapParameter(const TensorMap& map) {
   return tensor_maps_.emplace_back(builder_.AddTensorMapParameter());
 }
 
-Vals Function::ForShare(const Index& member, int64_t members, int64_t size, const Vals& initial,
+Vals Function::ForShare(const Index& member, int64_t members, Size size, const Vals& initial,
                         IndexEmitter::Body body) {
-  const int64_t rounds = llvm::divideCeil(size, members);
   const Val first = indices_.Emit(member, indices_.TypeFor(size + members));
-  const Val own = size % members == 0 ? first.Like(rounds) : (size + members - 1 - first) / members;
+  const Val own = size.IsMultipleOf(members) ? first.Like(size / members)
+                                             : (size + members - 1 - first) / members;
   return builder_.For(first.Like(0), own, initial, [&](Val round, const Vals& carried) {
     return body(indices_.Bind(round * members + first, size), carried);
   });
 }
 
-void Function::ForShare(const Index& member, int64_t members, int64_t size,
+void Function::ForShare(const Index& member, int64_t members, Size size,
                         llvm::function_ref<void(const Index&)> body) {
   ForShare(member, members, size, {}, [&](const Index& index, const Vals& none) {
     body(index);
@@ -97,28 +104,46 @@ void Function::ForShare(const Index& member, int64_t members, int64_t size,
   });
 }
 
-void Function::IfBelow(const Index& index, int64_t size,
-                       llvm::function_ref<void(const Index&)> body) {
+void Function::IfBelow(const Index& index, Size size, llvm::function_ref<void(const Index&)> body) {
   indices_.IfInRange(index, size, {}, [&](const Index& inside) {
     body(inside);
     return Vals();
   });
 }
 
-Val Function::IsBelow(const Index& index, int64_t size) {
-  return index.max() < size ? builder_.Integer(1, DType::kBool) : indices_.EmitNarrow(index) < size;
+Val Function::IsBelow(const Index& index, Size size) {
+  return SurelyLess(index.max(), size) ? builder_.Integer(1, DType::kBool)
+                                       : EmitBeside(index, size) < size;
 }
 
-Index Function::Limited(const Index& index, int64_t size) {
-  return index.max() < size ? index
-                            : indices_.Bind(Min(indices_.EmitNarrow(index), size - 1), size);
+Index Function::Limited(const Index& index, Size size) {
+  return SurelyLess(index.max(), size)
+             ? index
+             : indices_.Bind(Min(EmitBeside(index, size), size - 1), size);
 }
 
-Function& Kernel::AddFunction(int64_t blocks, int threads) {
+void Function::ByWhetherSeveral(Size count, llvm::function_ref<void(bool several)> body) {
+  if (count.least() > 1 || count.most() <= 1) return body(count.least() > 1);
+  builder_.When(indices_.EmitNarrow(count) > 1, [&] { body(true); }, [&] { body(false); });
+}
+
+void Kernel::OnlyIf(Size condition, llvm::function_ref<void()> add) {
+  if (condition == 0) return;
+  const llvm::SaveAndRestore both(condition_, condition_ * condition);
+  add();
+}
+
+void Kernel::AddCounts(SizesRef sizes) {
+  for (const Size size : sizes) {
+    if (size.is_open() && !llvm::is_contained(*counts_, size)) counts_->push_back(size);
+  }
+}
+
+Function& Kernel::AddFunction(Size blocks, int threads) {
   std::string name = name_;
   for (size_t earlier = 0; earlier < functions_.size(); ++earlier) name += "_then";
-  Function& function = functions_.emplace_back(body_, AssertionStatus(index_), name, blocks,
-                                               threads, scratch_bytes_ > 0, first_shared_byte_);
+  Function& function = functions_.emplace_back(*this, name, blocks, condition_, threads);
+  AddCounts(function.launched_blocks());
   if (starts_early_) function.builder().AwaitEarlierLaunch();
   if (is_guarded_) {
     Builder& builder = function.builder();

@@ -4,27 +4,34 @@
 #define MODELC_BACKENDS_CUDA_CODEGEN_KERNEL_H_
 
 #include <deque>
+#include <memory>
 
 #include "backends/cuda/codegen/builder.h"
+#include "backends/cuda/codegen/counting_indices.h"
 #include "backends/cuda/codegen/description.h"
+#include "backends/cuda/codegen/open_sizes.h"
 #include "backends/cuda/codegen/schedule.h"
 #include "compiler/codegen/pointer_elements.h"
+#include "dialects/graph/symbols.h"
 #include "dialects/plan/ops.h"
 
 namespace modelc::cuda {
 
+class Kernel;
+
 class Function {
  public:
-  // Its shared memory starts at `first_shared_byte`.
-  Function(mlir::Block& body, uint32_t failure, const std::string& name, int64_t blocks,
-           int threads, bool has_scratch, int64_t first_shared_byte);
+  // It is launched only if `condition` is 1 rather than 0.
+  Function(const Kernel& kernel, const std::string& name, Size blocks, Size condition, int threads);
 
+  // It lacks the number of blocks.
   const Entry& entry() const { return entry_; }
+  Size launched_blocks() const { return launched_blocks_; }
   Builder& builder() { return builder_; }
-  IndexEmitter& indices() { return indices_; }
+  CountingIndices& indices() { return indices_; }
   const KernelMemory& memory() const { return memory_; }
   // From this byte on, which is a multiple of kAlignment.
-  Pointer Scratch(DType dtype, int64_t byte = 0);
+  Pointer Scratch(DType dtype, Size byte = 0);
   // An emitter that moves no code out of the current block.
   PointerElements NewElementEmitter() { return {indices_, memory_, 1}; }
 
@@ -52,24 +59,31 @@ class Function {
   // Shared memory that nothing overlays. It must be allocated before any other.
   Pointer ReserveShared(DType dtype, int64_t count);
 
-  // Moves the code of a function of a bundle's part here, as Builder::Inline does.
-  void Inline(Function& part, const Vals& parameters, Val block);
+  // Moves the code of a function of a bundle's part here, as Builder::Inline does. It gets these
+  // for its buffers and its status word, and this function's symbols.
+  void Inline(Function& part, Vals pointers, Val block);
 
   // Shares 0 to size - 1 between `members` threads, of which this is `member`, in turn. Threads
   // may diverge in `body`, so it is always a block of its own.
-  Vals ForShare(const Index& member, int64_t members, int64_t size, const Vals& initial,
+  Vals ForShare(const Index& member, int64_t members, Size size, const Vals& initial,
                 IndexEmitter::Body body);
-  void ForShare(const Index& member, int64_t members, int64_t size,
+  void ForShare(const Index& member, int64_t members, Size size,
                 llvm::function_ref<void(const Index&)> body);
   // The same between all threads of the block.
-  void ForShare(int64_t size, llvm::function_ref<void(const Index&)> body) {
+  void ForShare(Size size, llvm::function_ref<void(const Index&)> body) {
     ForShare(thread_, threads(), size, body);
   }
   // Runs `body` if the index is below `size`.
-  void IfBelow(const Index& index, int64_t size, llvm::function_ref<void(const Index&)> body);
-  Val IsBelow(const Index& index, int64_t size);
-  // The index, or size - 1 if that is less.
-  Index Limited(const Index& index, int64_t size);
+  void IfBelow(const Index& index, Size size, llvm::function_ref<void(const Index&)> body);
+  Val IsBelow(const Index& index, Size size);
+  // The index, or size - 1 if that is less. Where the result is used, the size must not be 0.
+  Index Limited(const Index& index, Size size);
+  // The index, in a type that holds the size too.
+  Val EmitBeside(const Index& index, Size size) {
+    return indices_.Emit(index, indices_.TypeForBoth(index, size));
+  }
+  // Emits `body` for a count above 1, for one that is not, or for both if only a run can tell.
+  void ByWhetherSeveral(Size count, llvm::function_ref<void(bool several)> body);
 
  private:
   Pointer Parameter(size_t index, DType dtype) {
@@ -77,8 +91,10 @@ class Function {
   }
 
   Entry entry_;
+  Size launched_blocks_;
+  Sizes symbols_;
   Builder builder_;
-  IndexEmitter indices_;
+  CountingIndices indices_;
   KernelMemory memory_;
   Index thread_, block_;
   int threads_;
@@ -94,31 +110,48 @@ class Kernel {
       : body_(op.getBlock()),
         name_(op.getSymName()),
         index_(index),
+        symbols_(graph::SymbolsUsedBy(op)),
         starts_early_(gpu.starts_early),
         is_guarded_(op.getGuarded()) {}
   // For a part of a bundle, whose shared memory starts at this byte.
-  Kernel(const Kernel& bundle, mlir::Block& body, int64_t first_shared_byte)
+  Kernel(Kernel& bundle, mlir::Block& body, int64_t first_shared_byte)
       : body_(body),
         name_(bundle.name_),
         index_(bundle.index_),
+        symbols_(bundle.symbols_),
+        counts_(bundle.counts_),
         first_shared_byte_(first_shared_byte) {}
 
   mlir::Block& body() { return body_; }
   mlir::Operation* root() { return body_.back().getPrevNode(); }
 
   // Memory for the functions to pass on to each other. Ask for it before adding any.
-  void NeedScratch(int64_t bytes) { scratch_bytes_ = bytes; }
-  int64_t scratch_bytes() const { return scratch_bytes_; }
-  Function& AddFunction(int64_t blocks, int threads = kBlockThreads);
+  void NeedScratch(Size bytes) { scratch_bytes_ = bytes; }
+  Size scratch_bytes() const { return scratch_bytes_; }
+  Function& AddFunction(Size blocks, int threads = kBlockThreads);
+  // The functions that `add` adds are launched only in runs in which `condition` is 1 rather than
+  // 0.
+  void OnlyIf(Size condition, llvm::function_ref<void()> add);
   std::deque<Function>& functions() { return functions_; }
 
+  SizesRef symbols() const { return symbols_; }
+  // Makes these sizes counts, as counting_indices.h explains, for the functions that are added
+  // later.
+  void AddCounts(SizesRef sizes);
+  SizesRef counts() const { return *counts_; }
+
  private:
+  friend class Function;
   mlir::Block& body_;
   std::string name_;
   uint32_t index_;
+  Sizes symbols_;
+  std::shared_ptr<Sizes> counts_ =
+      std::make_shared<Sizes>();  // A bundle shares them with its parts.
+  Size condition_ = 1;
   bool starts_early_ = false, is_guarded_ = false;
   int64_t first_shared_byte_ = 0;
-  int64_t scratch_bytes_ = 0;
+  Size scratch_bytes_ = 0;
   std::deque<Function> functions_;
 };
 

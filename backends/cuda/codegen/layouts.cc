@@ -14,12 +14,15 @@ using graph::Shape;
 using graph::ShapeRef;
 using mlir::Value;
 
+bool MakesWholeCopies(Value tensor, int64_t dim) {
+  return (graph::SizesOf(tensor)[dim] * graph::ElementBytes(graph::ElementOf(tensor)))
+      .IsMultipleOf(kAlignment);
+}
+
 // With the lines last, unless only the depth makes whole 16-byte copies.
 Layout Packed(Value operand, ShapeRef lines, ShapeRef depth) {
   auto is_whole = [&](ShapeRef dims) {
-    return !dims.empty() && graph::ShapeOf(operand)[dims.back()] *
-                                    graph::ElementBytes(graph::ElementOf(operand)) % kAlignment ==
-                                0;
+    return !dims.empty() && MakesWholeCopies(operand, dims.back());
   };
   const Shape others = graph::OtherDims(RankOf(operand), lines, depth);
   return {is_whole(depth) && !is_whole(lines) ? Join(others, lines, depth)
@@ -47,10 +50,7 @@ Layout ResultLayout(Value result, ShapeRef minors, const Layout& otherwise) {
   auto transpose =
       moved.hasOneUse() ? mlir::dyn_cast<graph::TransposeOp>(*moved.user_begin()) : nullptr;
   if (!transpose || !llvm::is_contained(minors, transpose.getPermutation().back()) ||
-      graph::ShapeOf(transpose).back() * graph::ElementBytes(graph::ElementOf(result)) %
-              kAlignment !=
-          0 ||
-      !ReachesResult(transpose)) {
+      !MakesWholeCopies(result, transpose.getPermutation().back()) || !ReachesResult(transpose)) {
     return otherwise;
   }
   return {Shape(transpose.getPermutation())};

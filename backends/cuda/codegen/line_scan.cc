@@ -31,26 +31,26 @@ class ScanPass {
  public:
   ScanPass(const Lines& lines, const ScanSchedule& schedule)
       : lines_(lines), schedule_(schedule), vectors_(lines.length / schedule.lanes) {
-    const int64_t share = llvm::divideCeil(vectors_, schedule.parts);
+    const Size share = MinSize(CeilDiv(vectors_, schedule.parts), vectors_);
     const int64_t members = schedule.by_blocks ? schedule.threads : 1;
-    rounds_ = std::min(llvm::divideCeilSigned(share, members),
+    rounds_ = std::min(llvm::divideCeilSigned(share.most(), members),
                        schedule.by_blocks ? kScanRounds : kLoadsAhead);
     tile_ = rounds_ * members;
-    tiles_ = llvm::divideCeil(share, tile_);
-    parts_ = llvm::divideCeil(vectors_, tiles_ * tile_);
+    tiles_ = CeilDiv(share, tile_);
+    parts_ = share.is_fixed() ? CeilDiv(vectors_, tiles_ * tile_) : schedule.parts;
   }
 
-  // Fewer than the schedule's, if some of those would be empty.
-  int64_t parts() const { return parts_; }
+  // Fewer than the schedule's, if some of those would be empty. With open sizes, the last may be.
+  Size parts() const { return parts_; }
 
   void Emit(Kernel& kernel, const ScratchArrays& totals, bool writes) {
-    const int64_t count = lines_.count, all = count * parts_;
+    const Size count = lines_.count, all = count * parts_;
     // A total in any order needs only one exchange, so fewer threads each take more.
     const bool only_sums = !writes && schedule_.by_blocks && lines_.is_commutative;
     const bool halves = only_sums && schedule_.threads % (2 * kWarpSize) == 0;
-    Function& function = kernel.AddFunction(
-        schedule_.by_blocks ? all : llvm::divideCeilSigned(all, schedule_.threads),
-        halves ? schedule_.threads / 2 : schedule_.threads);
+    Function& function =
+        kernel.AddFunction(schedule_.by_blocks ? all : CeilDiv(all, schedule_.threads),
+                           halves ? schedule_.threads / 2 : schedule_.threads);
     PointerElements elements = function.NewElementEmitter();
     const Context context{function, elements, lines_.identity(function, elements), writes};
     auto scan_part = [&](const Index& line, const Index& part) {
@@ -58,7 +58,7 @@ class ScanPass {
         return totals.Load(function, earlier * count + line);
       };
       const Vals start =
-          writes && parts_ > 1
+          writes && parts_.most() > 1
               ? function.indices().IfInRange(part - 1, parts_, context.identity, total_before)
               : context.identity;
       auto step = [&](const Index& tile, const Vals& carried) {
@@ -66,8 +66,11 @@ class ScanPass {
         return schedule_.by_blocks ? StepTogether(context, line, first, carried)
                                    : StepAlone(context, line, first, carried);
       };
-      const Vals total = only_sums ? SumTogether(context, line, part)
-                                   : function.indices().For(tiles_, start, step);
+      const Vals total =
+          function.indices().IfInRange(part * tiles_ * tile_, vectors_, start, [&](const Index&) {
+            return only_sums ? SumTogether(context, line, part)
+                             : function.indices().For(tiles_, start, step);
+          });
       if (writes) return;
       function.IfBelow(schedule_.by_blocks ? function.thread() : 0, 1,
                        [&](const Index&) { totals.Store(function, part * count + line, total); });
@@ -91,10 +94,11 @@ class ScanPass {
   // A last part that is cut short gets code of its own, so that the others test no bounds.
   void WithPart(Function& function, llvm::function_ref<void(const Index&)> body) const {
     const Index part = function.block() % parts_;
-    if (parts_ == 1 || vectors_ % (tiles_ * tile_) == 0) return body(part);
+    if (parts_ == 1 || tiles_.is_open() || parts_.is_open() || vectors_ % (tiles_ * tile_) == 0)
+      return body(part);
     const Val number = function.indices().EmitNarrow(part);
     function.builder().When(
-        number < parts_ - 1, [&] { body(function.indices().Bind(number, parts_ - 1)); },
+        number < parts_.fixed() - 1, [&] { body(function.indices().Bind(number, parts_ - 1)); },
         [&] { body(parts_ - 1); });
   }
 
@@ -143,7 +147,8 @@ class ScanPass {
 
   Vals SumTogether(const Context& context, const Index& line, const Index& part) const {
     Function& function = context.function;
-    const int64_t threads = function.threads(), size = tiles_ * tile_;
+    const int64_t threads = function.threads();
+    const Size size = tiles_ * tile_;
     auto add = [&](const Index& step, const Vals& sums) {
       Vals own;
       for (int64_t round = 0; round < rounds_; ++round) {
@@ -185,11 +190,11 @@ class ScanPass {
 
   const Lines& lines_;
   const ScanSchedule& schedule_;
-  int64_t vectors_;  // Of a line.
-  int64_t rounds_;   // The vectors that a thread has of each tile.
-  int64_t tile_;     // In vectors.
-  int64_t tiles_;    // Of each part.
-  int64_t parts_;
+  Size vectors_;    // Of a line.
+  int64_t rounds_;  // The vectors that a thread has of each tile.
+  int64_t tile_;    // In vectors.
+  Size tiles_;      // Of each part.
+  Size parts_;
 };
 
 }  // namespace
@@ -240,7 +245,7 @@ llvm::SmallVector<Vals> ScanBlock(Function& function, const Combine& combine,
 void ScanLines(Kernel& kernel, const Lines& lines, const ScanSchedule& schedule) {
   ScanPass pass(lines, schedule);
   ScratchArrays totals;
-  if (pass.parts() > 1) {
+  kernel.OnlyIf(OneIfLess(1, pass.parts()), [&] {
     totals = ScratchArrays(kernel, lines.dtypes, lines.count * pass.parts());
     pass.Emit(kernel, totals, /*writes=*/false);
     Lines of_parts = lines;
@@ -254,14 +259,14 @@ void ScanLines(Kernel& kernel, const Lines& lines, const ScanSchedule& schedule)
       totals.Store(function, part * lines.count + line, sums);
     };
     ScanTotals(kernel, of_parts);
-  }
+  });
   pass.Emit(kernel, totals, /*writes=*/true);
 }
 
 void ScanTotals(Kernel& kernel, const Lines& lines) {
-  ScanSchedule schedule{.by_blocks = lines.length > kWarpSize};
-  if (schedule.by_blocks)
-    schedule.threads = std::min<int64_t>(llvm::alignTo(lines.length, kWarpSize), kBlockThreads);
+  const int64_t length = std::min<int64_t>(lines.length.most(), kBlockThreads);
+  ScanSchedule schedule{.by_blocks = length > kWarpSize};
+  if (schedule.by_blocks) schedule.threads = llvm::alignTo(length, kWarpSize);
   ScanLines(kernel, lines, schedule);
 }
 

@@ -18,7 +18,7 @@ using Combine = std::function<Vals(const Vals& earlier, const Vals& later)>;
 // A position may be a vector. The `elements` are the same for all calls in one function, so that
 // what a whole line shares is computed once.
 struct Lines {
-  int64_t count, length;
+  Size count, length;
   llvm::SmallVector<DType, 2> dtypes;
   Combine combine;
   bool is_commutative;

@@ -30,15 +30,15 @@ class TeamElements : public PointerElements {
 
   // Shares 0 to size - 1 between the team. A short row is unrolled, with the same indices each
   // time, so that what one pass over it has loaded or computed is still in registers for the next.
-  Vals ForOwn(int64_t size, Vals sums, IndexEmitter::Body body) {
+  Vals ForOwn(Size size, Vals sums, IndexEmitter::Body body) {
     if (!Unrolls(size)) return function_.ForShare(member_, team_.size, size, sums, body);
-    for (int64_t first = 0; first < size; first += team_.size) {
+    for (int64_t first = 0; first < size.fixed(); first += team_.size) {
       const Index own = member_ + first;
-      if (own.max() < size) {
+      if (SurelyLess(own.max(), size)) {
         sums = body(own, sums);
         continue;
       }
-      const auto [limited, is_new] = limited_.try_emplace({size, first});
+      const auto [limited, is_new] = limited_.try_emplace({size.fixed(), first});
       if (is_new) {
         const Builder::Hoist hoist(builder_, builder_.entry());
         limited->second = function_.Limited(own, size);
@@ -50,19 +50,19 @@ class TeamElements : public PointerElements {
   }
 
  private:
-  bool Unrolls(int64_t size) const {
+  bool Unrolls(Size size) const {
     constexpr int64_t kMostUnrolled = 8;
-    return unrolls_ && size <= kMostUnrolled * team_.size;
+    return unrolls_ && size.is_fixed() && size.fixed() <= kMostUnrolled * team_.size;
   }
 
   // As ForOwn, for a body that stores nothing. The range is cut into equal parts, and each trip of
   // the loop takes a round of every part. A second loop takes what is left.
-  Vals ForOwnAtOnce(int64_t size, Vals sums, IndexEmitter::Body body) {
-    const int64_t parts = std::min(rounds_at_once_, size / team_.size);
+  Vals ForOwnAtOnce(Size size, Vals sums, IndexEmitter::Body body) {
+    const int64_t parts = std::min(rounds_at_once_, size.most() / team_.size);
     if (parts < 2 || Unrolls(size)) return ForOwn(size, sums, body);
-    const int64_t length = size / (parts * team_.size) * team_.size, done = parts * length;
+    const Size length = size / (parts * team_.size) * team_.size, done = parts * length;
     sums = function_.ForShare(member_, team_.size, length, sums, [&](const Index& at, Vals next) {
-      for (int64_t part = 0; part < parts; ++part) next = body(at + part * length, next);
+      for (int64_t part = 0; part < parts; ++part) next = body(at + length * part, next);
       return next;
     });
     if (done == size) return sums;
@@ -76,15 +76,15 @@ class TeamElements : public PointerElements {
     const Shape order = ReducedOrder(reduce);
     if (builder_.block() != builder_.entry() || team_.size == 1 || order.empty())
       return PointerElements::Reduce(reduce, point);
-    const LoopRun run = LoopRun::Over(order, graph::ShapeOf(type));
+    const LoopRun run = LoopRun::Over(order, graph::SizesOf(type));
     const bool by_rows = LanesOf(point) == 1 && order.back() == graph::IterationOrder(type).back();
-    const int width = by_rows ? LanesFor(kernel_.body(), graph::ShapeOf(type)[order.back()]) : 1,
+    const int width = by_rows ? LanesFor(kernel_.body(), graph::SizesOf(type)[order.back()]) : 1,
               lanes = std::max(width, LanesOf(point));
 
     Point inner = UnreducedPoint(reduce, point);
     const Accumulator accumulator(reduce.getCombiner(), run.size / width / team_.size);
     auto add = [&](const Index& vector, const Vals& partial) {
-      PlaceRun(run, vector * width + function_.indices().Lane(width), graph::ShapeOf(type), inner);
+      PlaceRun(run, vector * width + function_.indices().Lane(width), graph::SizesOf(type), inner);
       return accumulator.Add(partial, EvaluateAll(reduce.getInputs(), inner, 1));
     };
     const Vals start = accumulator.Start(EvaluateAll(reduce.getInits(), {}, lanes));
@@ -125,17 +125,17 @@ bool SharesEveryReduction(mlir::Block& body, const LoopRun& items) {
 
 void Emit(Kernel& kernel, const LoopSchedule& schedule) {
   if (schedule.strips) return EmitStrips(kernel, *schedule.strips);
-  const graph::ShapeRef shape = graph::ShapeOf(DomainOf(kernel.body()));
+  const SizesRef shape = graph::SizesOf(DomainOf(kernel.body()));
   const auto& [outer, inner, item_lanes, inner_lanes, team, rounds_at_once, strips] = schedule;
-  const int64_t items = schedule.Items();
+  const Size items = schedule.Items();
   const int64_t teams = kBlockThreads / team.size;
 
-  Function& function = kernel.AddFunction(llvm::divideCeil(items, teams));
+  Function& function = kernel.AddFunction(CeilDiv(items, teams));
   // Otherwise ptxas saves registers by waiting for each load before it starts the next.
   if (rounds_at_once > 1) function.builder().ExpectResidentBlocks(1);
   IndexEmitter& indices = function.indices();
   TeamElements elements(kernel, function, schedule,
-                        inner.size > 1 && SharesEveryReduction(kernel.body(), outer));
+                        inner.size != 1 && SharesEveryReduction(kernel.body(), outer));
   // A team beyond the last item repeats that one, since shuffles and barriers need every thread.
   const Index item = ItemOf(function, team);
   Point point(shape.size());

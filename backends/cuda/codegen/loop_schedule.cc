@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "backends/cuda/abi.h"
+#include "backends/cuda/codegen/open_sizes.h"
 #include "compiler/combiners.h"
 #include "compiler/constants.h"
 #include "compiler/indexing/sole_reduction.h"
@@ -11,7 +12,7 @@
 namespace modelc::cuda {
 namespace {
 
-using graph::ShapeOf;
+using graph::SizesOf;
 using llvm::divideCeilSigned;
 
 constexpr int64_t kMostLanes = 8;
@@ -47,16 +48,18 @@ int64_t PowerOfTwo(int64_t at_least) {
 int64_t MostReduced(mlir::Block& body) {
   int64_t most = 0;
   for (graph::ReduceOp reduce : body.getOps<graph::ReduceOp>())
-    most = std::max(most, graph::CountOf(reduce.getInputs()[0]));
+    most = std::max(most, graph::TypicalCountOf(reduce.getInputs()[0]));
   return most;
 }
 
 // The arguments and results that are large enough to decide the kernel's time.
 llvm::SmallVector<mlir::Value> LargeBuffers(mlir::Block& body) {
-  const int64_t small = std::max(graph::CountOf(DomainOf(body)), MostReduced(body)) / kMostLanes;
+  const int64_t small =
+      std::max(graph::TypicalCountOf(DomainOf(body)), MostReduced(body)) / kMostLanes;
   llvm::SmallVector<mlir::Value> buffers(body.back().getOperands());
   llvm::append_range(buffers, body.getArguments());
-  llvm::erase_if(buffers, [&](mlir::Value buffer) { return graph::CountOf(buffer) <= small; });
+  llvm::erase_if(buffers,
+                 [&](mlir::Value buffer) { return graph::TypicalCountOf(buffer) <= small; });
   return buffers;
 }
 
@@ -68,7 +71,7 @@ int64_t BestBlockColumns(mlir::Block& body, int64_t columns, int lanes, const De
   int64_t narrowest = sizeof(float), bytes = 0;
   for (mlir::Value buffer : LargeBuffers(body)) {
     narrowest = std::min<int64_t>(narrowest, SizeOf(DTypeOf(buffer)));
-    bytes += std::min(graph::CountOf(buffer), MostReduced(body)) * SizeOf(DTypeOf(buffer));
+    bytes += std::min(graph::TypicalCountOf(buffer), MostReduced(body)) * SizeOf(DTypeOf(buffer));
   }
   int64_t own = kBestNeighbours * lanes;
   while (own * narrowest > kSectorBytes && divideCeilSigned(columns, own) < gpu.multiprocessors)
@@ -79,14 +82,18 @@ int64_t BestBlockColumns(mlir::Block& body, int64_t columns, int lanes, const De
 }
 
 // `length` counts the vectors that an item's longest loop has. At least `neighbours` threads with
-// neighbouring numbers should have items of their own. It is not set for rows.
-int64_t BestTeamSize(const Description& gpu, int64_t items, int64_t length,
+// neighbouring numbers should have items of their own. It is not set for rows. An open length may
+// be far above its typical value, so few items get large teams.
+int64_t BestTeamSize(const Description& gpu, int64_t items, Size length,
                      std::optional<int64_t> neighbours) {
   const int64_t to_fill = PowerOfTwo(gpu.WantedThreads() / items);
-  const int64_t with_work = PowerOfTwo(length / kVectorsEach);
-  if (!neighbours)
-    return std::min(std::max({to_fill, with_work, int64_t{kWarpSize}}), PowerOfTwo(length));
-  return std::min({to_fill, with_work, kBlockThreads / std::min(*neighbours, PowerOfTwo(items))});
+  auto with_work = [](int64_t vectors) { return PowerOfTwo(vectors / kVectorsEach); };
+  if (!neighbours) {
+    return std::min(std::max({to_fill, with_work(length.typical()), int64_t{kWarpSize}}),
+                    PowerOfTwo(length.most()));
+  }
+  return std::min({to_fill, with_work(length.most()),
+                   kBlockThreads / std::min(*neighbours, PowerOfTwo(items))});
 }
 
 Team TeamOfColumns(int64_t size) { return {size, size == 1 ? 1 : kBlockThreads / size}; }
@@ -101,21 +108,21 @@ bool SumsFitSharedMemory(mlir::Block& body, const Description& gpu) {
 }
 
 // The vectors of an item's longest reduction.
-int64_t ReducedVectors(mlir::Block& body, bool by_rows) {
-  int64_t length = 1;
+Size ReducedVectors(mlir::Block& body, bool by_rows) {
+  Size length = 1;
   for (graph::ReduceOp reduce : body.getOps<graph::ReduceOp>()) {
-    const int64_t count = ElementCost(reduce);
-    length = std::max(length, count / (by_rows ? LanesFor(body, count) : 1));
+    const Size count = LoopRun::Over(reduce.getDims(), SizesOf(reduce.getInputs()[0])).size;
+    length = MaxSize(length, count / (by_rows ? LanesFor(body, count) : 1));
   }
   return length;
 }
 
 Team ChooseTeam(mlir::Block& body, const LoopSchedule& schedule, std::optional<int64_t> neighbours,
                 const Description& gpu, Chooser& chooser) {
-  const int64_t length =
-      std::max(schedule.inner.size / schedule.inner_lanes, ReducedVectors(body, !neighbours));
-  const int64_t best = BestTeamSize(gpu, schedule.Items(), length, neighbours);
-  const int64_t most = SumsFitSharedMemory(body, gpu) ? PowerOfTwo(length) : best;
+  const Size length =
+      MaxSize(schedule.inner.size / schedule.inner_lanes, ReducedVectors(body, !neighbours));
+  const int64_t best = BestTeamSize(gpu, TunedCount(schedule.Items()), length, neighbours);
+  const int64_t most = SumsFitSharedMemory(body, gpu) ? PowerOfTwo(length.most()) : best;
   const int64_t size = chooser.Number("team_threads", LegalValues::Doublings(1, most), best);
   return neighbours ? TeamOfColumns(size) : Team{size, 1};
 }
@@ -123,12 +130,12 @@ Team ChooseTeam(mlir::Block& body, const LoopSchedule& schedule, std::optional<i
 // Fewer threads than the GPU wants make up for that with more loads each.
 int64_t ChooseRoundsAtOnce(mlir::Block& body, const LoopSchedule& schedule, bool by_rows,
                            const Description& gpu, Chooser& chooser) {
-  const int64_t rounds = ReducedVectors(body, by_rows) / schedule.team.size;
+  const int64_t rounds = ReducedVectors(body, by_rows).most() / schedule.team.size;
   if (schedule.team.size == 1 || rounds < 2) return 1;
   const int64_t ops = llvm::count_if(body, [](mlir::Operation& op) { return !IsMove(&op); });
   const auto legal =
       LegalValues::Doublings(1, std::min({rounds, kMostRoundsAtOnce, kMostUnrolledOps / ops}));
-  const int64_t threads = schedule.Items() * schedule.team.size;
+  const int64_t threads = TunedCount(schedule.Items()) * schedule.team.size;
   return chooser.Number("rounds_at_once", legal,
                         legal.RoundDown(2 * gpu.WantedThreads() / threads));
 }
@@ -148,56 +155,57 @@ std::optional<StripSchedule> ChooseStrips(mlir::Block& body, const Description& 
                                           Chooser& chooser) {
   graph::ConvOp conv = SoleConvolution(body);
   if (!conv) return std::nullopt;
-  const graph::ShapeRef window = ShapeOf(conv.getKernel()).drop_front(2);
+  const SizesRef window = SizesOf(conv.getKernel()).drop_front(2);
   // No other kernel computes what this one stores, so then its taps may be added in any order.
   const bool has_free_order = DomainOf(body) == conv.getResult();
-  if (!has_free_order && graph::Product(window) > kSumBlock) return std::nullopt;
+  if (!has_free_order && graph::Product(window).most() > kSumBlock) return std::nullopt;
   // Strips mean fewer threads, which a small convolution cannot spare.
-  const int64_t products = graph::CountOf(conv) * graph::Product(window);
+  const int64_t products = TunedCount(graph::ElementCount(conv) * graph::Product(window));
   const bool is_large = products >= gpu.WantedThreads() * kLongestStrip * kStripLanes;
   if (chooser.Word("method", {"loops", "strips"}, is_large ? "strips" : "loops") == "loops")
     return std::nullopt;
 
   StripSchedule schedule{.conv = conv};
-  const int widest = std::min<int>(LanesFor(body, ShapeOf(conv)[1]), kStripLanes);
+  const int widest = std::min<int>(LanesFor(body, SizesOf(conv)[1]), kStripLanes);
   schedule.lanes = chooser.Number("lanes", LegalValues::Doublings(1, widest), widest);
-  const int64_t width = ShapeOf(conv).back();
+  const int64_t width = SizesOf(conv).back().most();
   schedule.length = chooser.Number("strip", LegalValues::Range(1, std::min(width, kLongestStrip)),
                                    divideCeilSigned(width, divideCeilSigned(width, kLongestStrip)));
-  const auto taps = LegalValues::Divisors(window.back(), kMostTapsPerStep);
-  schedule.taps_per_step =
-      chooser.Number("taps_per_step", taps,
-                     taps.Contains(window.back()) ? window.back() : taps.RoundDown(kTapsPerStep));
+  const int64_t row = window.back().Multiple();
+  const auto taps = LegalValues::Divisors(row, kMostTapsPerStep);
+  schedule.taps_per_step = chooser.Number("taps_per_step", taps,
+                                          taps.Contains(row) ? row : taps.RoundDown(kTapsPerStep));
   if (has_free_order) {
-    const int64_t steps = graph::Product(schedule.StepShape());
-    schedule.team = TeamOfColumns(chooser.Number(
-        "team_threads", LegalValues::Doublings(1, PowerOfTwo(steps)),
-        BestTeamSize(gpu, graph::Product(schedule.ItemShape()), steps, kBestNeighbours)));
+    const Size steps = graph::Product(schedule.StepShape());
+    schedule.team = TeamOfColumns(
+        chooser.Number("team_threads", LegalValues::Doublings(1, PowerOfTwo(steps.most())),
+                       BestTeamSize(gpu, TunedCount(graph::Product(schedule.ItemShape())), steps,
+                                    kBestNeighbours)));
   }
   return schedule;
 }
 
 }  // namespace
 
-graph::Shape StripSchedule::ItemShape() const {
-  const graph::ShapeRef shape = ShapeOf(conv);
-  return graph::Join(shape[0], shape.drop_front(2).drop_back(),
-                     divideCeilSigned(shape.back(), length), shape[1] / lanes);
+Sizes StripSchedule::ItemShape() const {
+  const SizesRef shape = SizesOf(conv);
+  return graph::Join(shape[0], shape.drop_front(2).drop_back(), CeilDiv(shape.back(), length),
+                     shape[1] / lanes);
 }
 
-graph::Shape StripSchedule::StepShape() const {
-  graph::Shape steps(ShapeOf(conv.getKernel()).drop_front(2));
+Sizes StripSchedule::StepShape() const {
+  Sizes steps(SizesOf(conv.getKernel()).drop_front(2));
   steps.back() /= taps_per_step;
   return steps;
 }
 
-int LanesFor(mlir::Block& body, int64_t length, llvm::ArrayRef<mlir::Value> ignored) {
+int LanesFor(mlir::Block& body, Size length, llvm::ArrayRef<mlir::Value> ignored) {
   int64_t lanes = kMostLanes;
   for (mlir::Value buffer : LargeBuffers(body)) {
     if (!llvm::is_contained(ignored, buffer))
       lanes = std::min(lanes, kAlignment / SizeOf(DTypeOf(buffer)));
   }
-  return std::gcd(lanes, length);
+  return std::gcd(lanes, length.Multiple());
 }
 
 LoopSchedule ChooseLoopSchedule(mlir::Block& body, const Description& gpu, Chooser& chooser) {
@@ -208,11 +216,11 @@ LoopSchedule ChooseLoopSchedule(mlir::Block& body, const Description& gpu, Choos
       nest.vectorized ? nest.parallel_runs.value_or(runs.size()) : runs.size();
   LoopSchedule schedule{.outer = Joined(runs.take_front(outer_runs)),
                         .inner = Joined(runs.drop_front(outer_runs))};
-  const bool by_rows = !nest.vectorized || schedule.inner.size > 1 || schedule.outer.size == 1;
+  const bool by_rows = !nest.vectorized || schedule.inner.size != 1 || schedule.outer.size == 1;
 
   const int widest = nest.vectorized ? LanesFor(body, runs.back().size) : 1;
   const int64_t columns =
-      by_rows ? widest : BestBlockColumns(body, schedule.outer.size, widest, gpu);
+      by_rows ? widest : BestBlockColumns(body, TunedCount(schedule.outer.size), widest, gpu);
   const int lanes = chooser.Number("lanes", LegalValues::Doublings(1, widest),
                                    std::min<int64_t>(widest, columns));
   (schedule.inner.size == 1 ? schedule.item_lanes : schedule.inner_lanes) = lanes;

@@ -27,9 +27,9 @@ struct Team {
 // and 7 taps, that makes 21 loads for 56 products. A team shares the steps.
 struct StripSchedule {
   // The images, the positions with those of a strip as one, and the vectors of channels.
-  graph::Shape ItemShape() const;
+  Sizes ItemShape() const;
   // The window, with the taps of a step as one.
-  graph::Shape StepShape() const;
+  Sizes StepShape() const;
 
   mutable graph::ConvOp conv;  // MLIR's accessors are not const.
   int lanes = 1;
@@ -38,7 +38,7 @@ struct StripSchedule {
 };
 
 struct LoopSchedule {
-  int64_t Items() const { return outer.size / item_lanes; }
+  Size Items() const { return outer.size / item_lanes; }
 
   // The dimensions of the domain that tell items apart, and those that lie within one.
   LoopRun outer, inner;
@@ -54,7 +54,7 @@ struct LoopSchedule {
 
 // The lanes with which a thread moves 128 bits of the body's widest large buffer, but for `ignored`
 // arguments, or fewer so that they divide `length`.
-int LanesFor(mlir::Block& body, int64_t length, llvm::ArrayRef<mlir::Value> ignored = {});
+int LanesFor(mlir::Block& body, Size length, llvm::ArrayRef<mlir::Value> ignored = {});
 
 LoopSchedule ChooseLoopSchedule(mlir::Block& body, const Description& gpu, Chooser& chooser);
 

@@ -7,7 +7,8 @@
 // To find only the first k, a tile is sorted into runs of k. The better of each two records at the
 // same place in neighbouring runs then make one run, until one is left. The next function does the
 // same with the survivors of all tiles. To sort a long row whole, the steps that reach beyond a
-// tile go through global memory.
+// tile go through global memory. A row of open length would need an open number of launches for
+// that, so unless it surely fits a tile, one block takes it through all the steps in global memory.
 
 #include "backends/cuda/codegen/ordering_schedules.h"
 #include "backends/cuda/codegen/row_sort.h"
@@ -27,7 +28,7 @@ using Writer =
 int Log2(int64_t power) { return static_cast<int>(llvm::Log2_64(power)); }
 int64_t Padded(int64_t length) { return llvm::bit_ceil<uint64_t>(length); }
 
-// Some steps of one stage, on records at places from 0 to `size`. Its Vals are u32.
+// Some steps of one stage, on records at places of `place_bits` bits. Its Vals are u32.
 struct Steps {
   // The places of a thread's records.
   Vals PlacesOf(Val thread) const {
@@ -62,13 +63,23 @@ struct Steps {
   }
 
   // The lowest of the three bits in which a thread's places differ.
-  Val Lowest() const { return Min(low_bit, Log2(size) - kStepsAtOnce); }
+  Val Lowest() const { return Min(low_bit, place_bits - kStepsAtOnce); }
 
-  int64_t size;
+  Val place_bits;
   Val low_bit, end_bit;  // The steps are those of at most three bits from the one up to the other.
   Val first;             // The position in its row of place 0.
   Val falling;           // The bit that the positions of falling runs have, or 0.
 };
+
+// Visits the steps of the lowest `bits`, from the highest down, in groups that a thread takes at
+// once.
+void ForGroupsOfSteps(Val bits, llvm::function_ref<void(Val low_bit, Val end_bit)> visit) {
+  const Val groups = (bits + (kStepsAtOnce - 1)) / kStepsAtOnce;
+  ForRange(groups.Like(0), groups, [&](Val group) {
+    const Val low = (groups - 1 - group) * kStepsAtOnce;
+    visit(low, Min(low + kStepsAtOnce, bits));
+  });
+}
 
 // A block's records in shared memory.
 class Tile {
@@ -88,10 +99,8 @@ class Tile {
 
   // The steps of a stage's lowest `bits`, on the first `used` places.
   void Merge(Val used, Val bits, Val first, Val falling) const {
-    const Val groups = (bits + (kStepsAtOnce - 1)) / kStepsAtOnce;
-    ForRange(groups.Like(0), groups, [&](Val group) {
-      const Val low = (groups - 1 - group) * kStepsAtOnce;
-      const Steps steps{size_, low, Min(low + kStepsAtOnce, bits), first, falling};
+    ForGroupsOfSteps(bits, [&](Val low_bit, Val end_bit) {
+      const Steps steps{bits.Like(Log2(size_)), low_bit, end_bit, first, falling};
       const Vals places = steps.PlacesOf(thread_);
       builder_.When(places[0] < used, [&] {
         Vals own;
@@ -139,7 +148,7 @@ class Tile {
 // One function that works on tiles. Each row has `pieces` of `span` places, and a tile has as many
 // pieces as fit. Their first `written` records each make the rows that `write` gets.
 struct TilePass {
-  int64_t length;  // Of the rows that `read` has. The rest is padding.
+  Size length;  // Of the rows that `read` has. The rest is padding.
   int64_t pieces, span, written;
   // The length of the sorted run that the pieces are to become part of, if it is more than a piece.
   int64_t whole = 0;
@@ -155,13 +164,16 @@ class NetworkSort {
       : kernel_(kernel), sort_(sort), tile_(tile) {}
 
   void Emit() {
-    if (sort_.length > tile_ && Padded(sort_.count) > tile_ / 2) return SortLongRows();
+    const int64_t longest = sort_.length.most(), count = std::min(sort_.count.most(), longest);
+    if (longest > tile_ && sort_.length.is_open()) return SortByOneBlockEach();
+    if (longest > tile_ && Padded(count) > tile_ / 2) return SortLongRows();
     Reader read = Elements();
-    for (int64_t length = sort_.length;;) {
-      const int64_t span = std::min(Padded(length), tile_), pieces = llvm::divideCeil(length, span);
-      TilePass pass{length, pieces, span, sort_.count, 0, 0, read, Ranks()};
+    for (Size length = sort_.length;;) {
+      const int64_t span = std::min(Padded(length.most()), tile_),
+                    pieces = llvm::divideCeil(length.most(), span);
+      TilePass pass{length, pieces, span, count, 0, 0, read, Ranks()};
       if (pieces == 1) return EmitTiles(pass);
-      length = pieces * sort_.count;
+      length = pieces * count;
       std::tie(read, pass.write) = InScratch(length);
       EmitTiles(pass);
     }
@@ -183,7 +195,7 @@ class NetworkSort {
     };
   }
 
-  std::pair<Reader, Writer> InScratch(int64_t length) {
+  std::pair<Reader, Writer> InScratch(Size length) {
     const ScratchArrays arrays(kernel_, sort_.records.fields(), sort_.rows * length);
     return {[=](Function& function, const Index& row, const Index& position) {
               return arrays.Load(function, row * length + position);
@@ -194,7 +206,7 @@ class NetworkSort {
   }
 
   void SortLongRows() {
-    const int64_t padded = Padded(sort_.length), pieces = padded / tile_;
+    const int64_t padded = Padded(sort_.length.fixed()), pieces = padded / tile_;
     const auto [read, write] = InScratch(padded);
     EmitTiles({sort_.length, pieces, tile_, tile_, padded, 0, Elements(), write});
     for (int64_t run = 2 * tile_; run <= padded; run *= 2) {
@@ -206,32 +218,74 @@ class NetworkSort {
 
   void EmitWideSteps(int64_t padded, int64_t run, int low_bit, int end_bit, const Reader& read,
                      const Writer& write) {
-    const int64_t each = padded / kRecordsPerThread, threads = sort_.rows * each;
-    Function& function = kernel_.AddFunction(llvm::divideCeil(threads, kBlockThreads));
-    IndexEmitter& indices = function.indices();
+    const int64_t each = padded / kRecordsPerThread;
+    const Size threads = sort_.rows * each;
+    Function& function = kernel_.AddFunction(CeilDiv(threads, kBlockThreads));
     const Val zero = function.builder().Zero(DType::kU32);
-    const Steps steps{padded, zero.Like(low_bit), zero.Like(end_bit), zero,
+    const Steps steps{zero.Like(Log2(padded)), zero.Like(low_bit), zero.Like(end_bit), zero,
                       zero.Like(run % padded)};
-    function.IfBelow(function.block() * kBlockThreads + function.thread(), threads,
-                     [&](const Index& thread) {
-                       const Vals places = steps.PlacesOf(indices.Emit(thread % each, DType::kU32));
-                       Vals own;
-                       for (const Val place : places)
-                         own.append(read(function, thread / each, indices.Bind(place, padded)));
-                       own = steps.Take(sort_.records, places, own);
-                       const size_t fields = sort_.records.fields().size();
-                       for (auto [number, place] : llvm::enumerate(places)) {
-                         write(function, thread / each, indices.Bind(place, padded),
-                               Vals(llvm::ArrayRef(own).slice(number * fields, fields)));
-                       }
-                     });
+    function.IfBelow(
+        function.block() * kBlockThreads + function.thread(), threads, [&](const Index& thread) {
+          TakeInMemory(function, steps, function.indices().Emit(thread % each, DType::kU32),
+                       thread / each, padded, read, write);
+        });
+  }
+
+  // Takes one thread's records of a row through the steps. The row has `room` places in memory.
+  void TakeInMemory(Function& function, const Steps& steps, Val thread, const Index& row, Size room,
+                    const Reader& read, const Writer& write) const {
+    IndexEmitter& indices = function.indices();
+    const Vals places = steps.PlacesOf(thread);
+    Vals own;
+    for (const Val place : places) own.append(read(function, row, indices.Bind(place, room)));
+    own = steps.Take(sort_.records, places, own);
+    const size_t fields = sort_.records.fields().size();
+    for (auto [number, place] : llvm::enumerate(places)) {
+      write(function, row, indices.Bind(place, room),
+            Vals(llvm::ArrayRef(own).slice(number * fields, fields)));
+    }
+  }
+
+  void SortByOneBlockEach() {
+    const Size room = MaxSize(2 * sort_.length, kRecordsPerThread);
+    const auto [read, write] = InScratch(room);
+    Function& function = kernel_.AddFunction(sort_.rows);
+    Builder& builder = function.builder();
+    const Index& row = function.block();
+    const Val length = builder.Emit(sort_.length, DType::kU32), zero = length.Like(0);
+    const Val bits = Max(Cast(Log2Ceil(builder, sort_.length), DType::kU32), kStepsAtOnce);
+    const Val padded = 1 << bits, thread = function.indices().Emit(function.thread(), DType::kU32);
+    auto share = [&](Val count, llvm::function_ref<void(Val)> body) {
+      ForRange(zero, (count + (kBlockThreads - 1) - thread) / kBlockThreads,
+               [&](Val round) { body(round * kBlockThreads + thread); });
+      builder.Barrier();
+    };
+
+    share(padded, [&](Val number) {
+      const Index place = function.indices().Bind(number, room);
+      const Vals record = Elements()(function, row, function.Limited(place, sort_.length));
+      write(function, row, place,
+            SelectEach(number < length, record, sort_.records.Padding(builder)));
+    });
+    ForRange(zero + 1, bits + 1, [&](Val stage) {
+      ForGroupsOfSteps(stage, [&](Val low_bit, Val end_bit) {
+        const Steps steps{bits, low_bit, end_bit, zero, (1 << stage) & (padded - 1)};
+        share(padded / kRecordsPerThread,
+              [&](Val own) { TakeInMemory(function, steps, own, row, room, read, write); });
+      });
+    });
+    function.ForShare(sort_.count, [&](const Index& rank) {
+      sort_.write(function, row, rank, read(function, row, rank).back());
+    });
   }
 
   void EmitTiles(const TilePass& pass) {
-    const int64_t pieces = sort_.rows * pass.pieces, run = Padded(pass.written);
-    const int64_t size = std::clamp<int64_t>(Padded(pieces * pass.span), kRecordsPerThread, tile_);
+    const Size pieces = sort_.rows * pass.pieces;
+    const int64_t run = Padded(pass.written);
+    const int64_t size =
+        Padded(std::clamp<int64_t>((pieces * pass.span).most(), kRecordsPerThread, tile_));
     const int64_t each = size / pass.span;
-    Function& function = kernel_.AddFunction(llvm::divideCeil(pieces, each), ThreadsForTile(size));
+    Function& function = kernel_.AddFunction(CeilDiv(pieces, each), ThreadsForTile(size));
     IndexEmitter& indices = function.indices();
     const Tile tile(function, sort_.records, size);
     auto for_places = [&](int64_t count, llvm::function_ref<void(const Index&)> body) {

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/abi.h"
 #include "backends/cuda/codegen/atomics.h"
+#include "backends/cuda/codegen/open_sizes.h"
 #include "compiler/codegen/sort_records.h"
 #include "compiler/combiners.h"
 #include "compiler/indexing/scatter_runs.h"
@@ -25,35 +26,44 @@ constexpr int64_t kLongestGoodWalk = 128;
 int64_t Padded(int64_t length) { return llvm::bit_ceil<uint64_t>(length); }
 
 // The most neighbours that a thread can move at once, if their count must divide `length`.
-int64_t MostLanes(mlir::Operation* op, int64_t length) {
+int64_t MostLanes(mlir::Operation* op, Size length) {
   int64_t widest = 1;
   for (const mlir::Value result : op->getResults())
     widest = std::max(widest, graph::ElementBytes(graph::ElementOf(result)));
-  return std::gcd(length, std::min<int64_t>(kAlignment / widest, 8));
+  return std::gcd(length.Multiple(), std::min<int64_t>(kAlignment / widest, 8));
 }
 
 // A line takes `steps` that each wait for the one before.
-int64_t ChooseParts(graph::ScanOp scan, int64_t lines, int64_t steps, bool by_blocks,
-                    const Description& gpu, Chooser& chooser) {
+Size ChooseParts(graph::ScanOp scan, Size lines, Size steps, bool by_blocks, const Description& gpu,
+                 Chooser& chooser) {
   const int64_t longest = by_blocks ? kSumBlock : kLongestWholeSum;
-  const int64_t least = steps > longest && DependsOnOrder(scan.getCombiner())
-                            ? divideCeilSigned(steps, kSumBlock)
-                            : 1;
+  const Size least = DependsOnOrder(scan.getCombiner())
+                         ? MaxSize(OneIfLess(longest, steps) * CeilDiv(steps, kSumBlock), 1)
+                         : 1;
   // Parts take two more launches, and read the lines twice. Each would repeat a fused reduction.
   const int64_t wanted = by_blocks ? 8 * gpu.multiprocessors : gpu.WantedThreads();
   // A block has to take two steps, and a thread many, to make up for starting and ending a part.
-  const int64_t most_useful = by_blocks ? divideCeilSigned(steps, 2) : steps / kWarpSize;
-  const bool pays = 4 * lines < wanted && (by_blocks ? steps : most_useful) >= 4 &&
-                    llvm::none_of(llvm::make_pointer_range(*scan->getBlock()), IsInlineReduction);
-  return ChooseNear(chooser, "parts", LegalValues::Range(least, std::min(steps, kLongestWholeSum)),
-                    pays ? std::min(divideCeilSigned(wanted, lines), most_useful) : 1);
+  const Size most_useful = by_blocks ? CeilDiv(steps, 2) : steps / kWarpSize;
+  const Size pays =
+      OneIfLess(4 * lines, wanted) * OneIfLess(3, by_blocks ? steps : most_useful) *
+      (llvm::any_of(llvm::make_pointer_range(*scan->getBlock()), IsInlineReduction) ? 0 : 1);
+  const Size to_fill = pays * MinSize(CeilDiv(wanted, MaxSize(lines, 1)), most_useful);
+  if (steps.is_fixed() && to_fill.is_fixed()) {
+    return ChooseNear(chooser, "parts",
+                      LegalValues::Range(least.fixed(), std::min(steps.fixed(), kLongestWholeSum)),
+                      to_fill.fixed());
+  }
+  return chooser.Flag("fills_gpu", /*is_free=*/true, /*best=*/true) ? MaxSize(least, to_fill)
+                                                                    : least;
 }
 
 // `choice` is the name of the method in the schedule.
-SortSchedule ChooseForRows(const SortRecords& records, int64_t rows, int64_t length, int64_t count,
+SortSchedule ChooseForRows(const SortRecords& records, Size rows, Size row_length, Size count,
                            llvm::StringRef choice, const Description& gpu, Chooser& chooser) {
+  const int64_t length = std::min(row_length.most(), limits::kElements);
   // A network needs one launch for a short row and about two to select, but its work is n·log²n.
-  const bool suits_network = length <= kLargestTile / 2 || count <= kLargestTile / 8;
+  const bool suits_network =
+      length <= kLargestTile / 2 || (row_length.is_fixed() && count.most() <= kLargestTile / 8);
   llvm::SmallVector<llvm::StringRef> methods = {"network"};
   if (records.has_words()) methods.push_back("radix");
   SortSchedule schedule;
@@ -62,12 +72,13 @@ SortSchedule ChooseForRows(const SortRecords& records, int64_t rows, int64_t len
 
   if (schedule.by_radix) {
     // Smaller tiles use more of the GPU, as long as their counts need no scan.
-    const bool stays_large =
-        length <= kLargestTile || rows * length >= gpu.multiprocessors * kLargestTile;
-    schedule.tile = ChooseNear(
-        chooser, "tile", LegalValues::Doublings(kBlockThreads, kLargestTile),
-        Padded(stays_large ? length
-                           : std::max(divideCeilSigned(length, kFewTiles), kLargestTile / 2)));
+    const bool stays_large = length <= kLargestTile ||
+                             TunedCount(rows * row_length) >= gpu.multiprocessors * kLargestTile;
+    schedule.tile =
+        ChooseNear(chooser, "tile", LegalValues::Doublings(kBlockThreads, kLargestTile),
+                   Padded(stays_large ? length
+                                      : std::max(divideCeilSigned(row_length.typical(), kFewTiles),
+                                                 kLargestTile / 2)));
     schedule.threads = ThreadsForTile(schedule.tile);
     schedule.digit_bits = chooser.Number(
         "digit_bits", LegalValues::Range(kLeastDigitBits, kMostDigitBits), kMostDigitBits);
@@ -89,8 +100,10 @@ SortSchedule ChooseForRows(const SortRecords& records, int64_t rows, int64_t len
 ScatterSchedule::Method ChooseMethod(graph::ScatterOp scatter, const ScatterRuns& runs,
                                      Chooser& chooser) {
   using Method = ScatterSchedule::Method;
-  const int64_t updates = runs.serial.size;
-  const bool can_sort = updates > 1 && updates <= INT32_MAX && runs.places <= UINT32_MAX;
+  const int64_t updates = runs.serial.size.most();
+  // Open sizes become counts, which a run must keep within these limits.
+  const bool can_sort =
+      updates > 1 && runs.serial.size.least() <= INT32_MAX && runs.places.least() <= UINT32_MAX;
   // A walk rounds each sum to the type of the result.
   auto is_narrow = [](mlir::Value result) {
     return graph::ElementBytes(graph::ElementOf(result)) < 4;
@@ -119,26 +132,28 @@ ScatterSchedule::Method ChooseMethod(graph::ScatterOp scatter, const ScatterRuns
 ScanSchedule ChooseForScan(graph::ScanOp scan, const Description& gpu, Chooser& chooser) {
   const mlir::RankedTensorType type = graph::TypeOf(scan.getResult(0));
   const int64_t along = scan.getDim();
-  const int64_t length = graph::ShapeOf(type)[along], lines = LoopRun::Across(type, along).size;
-  const bool is_contiguous = length > 1 && graph::IterationOrder(type).back() == along;
+  const Size length = graph::SizesOf(type)[along], lines = LoopRun::Across(type, along).size;
+  const bool is_contiguous = length != 1 && graph::IterationOrder(type).back() == along;
   ScanSchedule schedule;
-  schedule.by_blocks = chooser.Flag("block_per_line", /*is_free=*/true,
-                                    length >= kWarpSize && (is_contiguous || lines < kWarpSize));
-  int64_t most = kBlockThreads, best = most, steps = length;
+  schedule.by_blocks =
+      chooser.Flag("block_per_line", /*is_free=*/true,
+                   length.most() >= kWarpSize && (is_contiguous || TunedCount(lines) < kWarpSize));
+  int64_t most = kBlockThreads, best = most;
+  Size steps = length;
   if (schedule.by_blocks) {
     const int64_t lanes = is_contiguous ? MostLanes(scan, length) : 1;
     schedule.lanes =
-        ChooseNear(chooser, "lanes", LegalValues::Doublings(1, lanes), length / kWarpSize);
-    const int64_t vectors = length / schedule.lanes;
+        ChooseNear(chooser, "lanes", LegalValues::Doublings(1, lanes), length.most() / kWarpSize);
+    const int64_t vectors = length.most() / schedule.lanes;
     most = best = std::min<int64_t>(llvm::alignTo(vectors, kWarpSize), kBlockThreads);
     // With lines to spare, fewer threads that each take more have less to exchange.
-    if (lines * most >= kScanRounds * gpu.WantedThreads())
-      best = llvm::alignTo(llvm::divideCeil(vectors, kScanRounds), kWarpSize);
+    if (TunedCount(lines) * most >= kScanRounds * gpu.WantedThreads())
+      best = llvm::alignTo(llvm::divideCeil(length.typical(), schedule.lanes * kScanRounds),
+                           kWarpSize);
   }
   schedule.threads =
       ChooseNear(chooser, "threads", LegalValues::Range(kWarpSize, most, kWarpSize), best);
-  if (schedule.by_blocks)
-    steps = llvm::divideCeil(length, kScanRounds * schedule.threads * schedule.lanes);
+  if (schedule.by_blocks) steps = CeilDiv(length, kScanRounds * schedule.threads * schedule.lanes);
   schedule.parts = ChooseParts(scan, lines, steps, schedule.by_blocks, gpu, chooser);
   return schedule;
 }
@@ -146,7 +161,7 @@ ScanSchedule ChooseForScan(graph::ScanOp scan, const Description& gpu, Chooser& 
 SortSchedule ChooseForSort(graph::SortOp sort, const Description& gpu, Chooser& chooser) {
   const int64_t dim = sort.getDim();
   return ChooseForRows(SortRecords(sort), LoopRun::Across(sort.getType(), dim).size,
-                       graph::ShapeOf(sort.getKeys()[0])[dim], graph::ShapeOf(sort)[dim], "method",
+                       graph::SizesOf(sort.getKeys()[0])[dim], graph::SizesOf(sort)[dim], "method",
                        gpu, chooser);
 }
 
@@ -154,22 +169,24 @@ ScatterSchedule ChooseForScatter(graph::ScatterOp scatter, const Description& gp
                                  Chooser& chooser) {
   const mlir::RankedTensorType type = graph::TypeOf(scatter.getUpdates()[0]);
   const ScatterRuns runs(scatter);
-  const int64_t updates = runs.serial.size;
+  const Size updates = runs.serial.size;
   ScatterSchedule schedule{.method = ChooseMethod(scatter, runs, chooser), .serial = runs.serial};
   for (int64_t dim : graph::IterationOrder(type)) {
     if (!llvm::is_contained(runs.serial.dims, dim))
-      schedule.parallel.Append(dim, graph::ShapeOf(type));
+      schedule.parallel.Append(dim, graph::SizesOf(type));
   }
   if (schedule.method == ScatterSchedule::Method::kWalk) {
     // Further owners would have no place, no update or no multiprocessor.
-    const int64_t most = std::max<int64_t>(
-        std::min({runs.places, updates, gpu.WantedThreads() / schedule.parallel.size}), 1);
+    const int64_t most =
+        std::max<int64_t>(std::min({runs.places.most(), updates.most(),
+                                    gpu.WantedThreads() / TunedCount(schedule.parallel.size)}),
+                          1);
     schedule.owners = chooser.Number("owners", LegalValues::Range(1, most), most);
   } else if (schedule.method == ScatterSchedule::Method::kSegments) {
     const int64_t lanes = MostLanes(scatter, runs.row_width);
     schedule.lanes = chooser.Number("lanes", LegalValues::Doublings(1, lanes), lanes);
-    schedule.sort = ChooseForRows(SortRecords(updates, llvm::bit_width<uint64_t>(runs.places)),
-                                  runs.batch.size, updates, updates, "sort_method", gpu, chooser);
+    schedule.sort = ChooseForRows(SortRecords(updates, PlaceBits(runs)), runs.batch.size, updates,
+                                  updates, "sort_method", gpu, chooser);
   }
   return schedule;
 }

@@ -5,6 +5,7 @@
 #define MODELC_BACKENDS_CUDA_CODEGEN_ORDERING_SCHEDULES_H_
 
 #include "backends/cuda/codegen/schedule.h"
+#include "compiler/indexing/scatter_runs.h"
 
 namespace modelc::cuda {
 
@@ -18,6 +19,12 @@ inline constexpr int64_t kFewTiles = 16;
 // A small sort may be a part of a loop's kernel, whose blocks have the usual size.
 inline int ThreadsForTile(int64_t tile) {
   return std::max(static_cast<int>(tile / kRecordsPerThread), kBlockThreads);
+}
+
+// Of a number from 0 to the scatter's places, which are a count if they are open.
+inline int PlaceBits(const ScatterRuns& runs) {
+  return llvm::bit_width<uint64_t>(runs.places.is_open() ? std::min(runs.places.most(), kMostCount)
+                                                         : runs.places.fixed());
 }
 
 ScanSchedule ChooseForScan(graph::ScanOp scan, const Description& gpu, Chooser& chooser);

@@ -41,21 +41,22 @@ class RadixSort {
         sort_(sort),
         schedule_(schedule),
         passes_(RadixPasses(sort.records, schedule.digit_bits)),
-        tiles_(llvm::divideCeil(sort.length, schedule.tile)),
+        tiles_(CeilDiv(sort.length, schedule.tile)),
+        few_tiles_(tiles_.is_fixed() ? kFewTiles : 1),
         rounds_(schedule.tile / schedule.threads) {
-    const int64_t elements = sort.rows * sort.length;
+    const Size elements = sort.rows * sort.length;
     for (size_t side = 0; side < 2 && side + 1 < passes_.size(); ++side) {
       words_[side] = ScratchArrays(kernel, DType::kU32, elements);
       if (!IsBorrowed(side)) positions_[side] = ScratchArrays(kernel, DType::kI32, elements);
     }
-    if (tiles_ > 1)
-      counts_ = ScratchArrays(kernel, DType::kI32, (sort.rows * tiles_) << schedule.digit_bits);
+    if (tiles_.most() > 1)
+      counts_ = ScratchArrays(kernel, DType::kI32, sort.rows * tiles_ * (1 << schedule.digit_bits));
   }
 
   void Emit() {
     for (number_ = 0; number_ < passes_.size(); ++number_) {
-      if (tiles_ > 1) Count();
-      if (tiles_ > kFewTiles) ScanCounts();
+      kernel_.OnlyIf(OneIfLess(1, tiles_), [&] { Count(); });
+      kernel_.OnlyIf(OneIfLess(few_tiles_, tiles_), [&] { ScanCounts(); });
       Move();
     }
   }
@@ -169,10 +170,13 @@ class RadixSort {
     auto count_in = [&](const Index& other) {
       return counts_.Load(function, OffsetOfCount(function.block() / tiles_, other, digit))[0];
     };
-    if (tiles_ == 1) return {in_tile, in_tile.Like(0)};
-    if (tiles_ > kFewTiles) return {count_in(tiles_ - 1), count_in(tile) - in_tile};
+    const Vals alone = {in_tile, in_tile.Like(0)};
+    auto scanned = [&] { return Vals{count_in(tiles_ - 1), count_in(tile) - in_tile}; };
+    if (tiles_ == 1) return alone;
+    if (tiles_.is_open()) return function.builder().If(function.IsBelow(1, tiles_), scanned, alone);
+    if (tiles_.fixed() > few_tiles_) return scanned();
     Val total = in_tile.Like(0), before = total;
-    for (int64_t other = 0; other < tiles_; ++other) {
+    for (int64_t other = 0; other < tiles_.fixed(); ++other) {
       before = Select(Equal(function.indices().EmitNarrow(tile), other), total, before);
       total = total + count_in(other);
     }
@@ -260,8 +264,9 @@ class RadixSort {
   const RowSort& sort_;
   const SortSchedule& schedule_;
   llvm::SmallVector<RadixPass> passes_;
-  int64_t tiles_;   // Of each row.
-  int64_t rounds_;  // The elements that each thread has of a tile.
+  Size tiles_;         // Of each row.
+  int64_t few_tiles_;  // Up to this many, their counts are not scanned.
+  int64_t rounds_;     // The elements that each thread has of a tile.
   ScratchArrays words_[2], positions_[2], counts_;
   size_t number_ = 0;  // Of the pass that is being emitted.
 };

@@ -13,8 +13,8 @@ namespace modelc::cuda {
 
 struct RowSort {
   const SortRecords& records;
-  int64_t rows, length;
-  int64_t count;  // Of the ranks that are wanted.
+  Size rows, length;
+  Size count;  // Of the ranks that are wanted.
   std::function<Vals(Function&, const Index& row, const Index& position)> element;
   // It gets the last field of a record, which has the position.
   std::function<void(Function&, const Index& row, const Index& rank, Val field)> write;
@@ -26,6 +26,7 @@ void SortByNetwork(Kernel& kernel, const RowSort& sort, const SortSchedule& sche
 void SortByRadix(Kernel& kernel, const RowSort& sort, const SortSchedule& schedule);
 
 inline void SortRows(Kernel& kernel, const RowSort& sort, const SortSchedule& schedule) {
+  kernel.AddCounts(sort.length);
   (schedule.by_radix ? SortByRadix : SortByNetwork)(kernel, sort, schedule);
 }
 

@@ -15,13 +15,13 @@ void Emit(Kernel& kernel, const ScanSchedule& schedule) {
   const LoopRun others = LoopRun::Across(type, scan.getDim());
   auto point_at = [&](const Index& line, const Index& position) {
     Point point(type.getRank());
-    PlaceRun(others, line, graph::ShapeOf(type), point);
+    PlaceRun(others, line, graph::SizesOf(type), point);
     point[scan.getDim()] = position;
     return point;
   };
 
   Lines lines{.count = others.size,
-              .length = graph::ShapeOf(type)[scan.getDim()],
+              .length = graph::SizesOf(type)[scan.getDim()],
               .is_commutative = IsFloatSum(combiner) || !DependsOnOrder(combiner)};
   for (const mlir::Value result : scan.getResults()) lines.dtypes.push_back(DTypeOf(result));
   lines.combine = [&](const Vals& earlier, const Vals& later) {

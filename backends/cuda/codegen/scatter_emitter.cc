@@ -16,18 +16,18 @@ namespace {
 
 void EmitWalk(Kernel& kernel, graph::ScatterOp scatter, const ScatterSchedule& schedule) {
   const LoopRun &parallel = schedule.parallel, &serial = schedule.serial;
-  const int64_t threads = schedule.owners * parallel.size;
+  const Size threads = schedule.owners * parallel.size;
   const mlir::RankedTensorType type = graph::TypeOf(scatter.getUpdates()[0]);
   const ScatterRuns runs(scatter);
 
-  Function& function = kernel.AddFunction(llvm::divideCeil(threads, kBlockThreads));
+  Function& function = kernel.AddFunction(CeilDiv(threads, kBlockThreads));
   IndexEmitter& indices = function.indices();
   PointerElements elements = function.NewElementEmitter();
   Point point(type.getRank());
   auto walk = [&](const Index& thread) {
-    PlaceRun(parallel, thread % parallel.size, graph::ShapeOf(type), point);
+    PlaceRun(parallel, thread % parallel.size, graph::SizesOf(type), point);
     indices.For(serial.size, [&](const Index& position) {
-      PlaceRun(serial, position, graph::ShapeOf(type), point);
+      PlaceRun(serial, position, graph::SizesOf(type), point);
       const ElementEmitter::Update update = elements.PlaceUpdate(scatter, point);
       const Index owner = runs.PlaceOf(update.place) % schedule.owners;
       function.builder().When(
@@ -40,12 +40,12 @@ void EmitWalk(Kernel& kernel, graph::ScatterOp scatter, const ScatterSchedule& s
 
 void EmitAtomics(Kernel& kernel, graph::ScatterOp scatter) {
   const mlir::RankedTensorType type = graph::TypeOf(scatter.getUpdates()[0]);
-  const LoopRun all = LoopRun::Over(graph::IterationOrder(type), graph::ShapeOf(type));
-  Function& function = kernel.AddFunction(llvm::divideCeil(all.size, kBlockThreads));
+  const LoopRun all = LoopRun::Over(graph::IterationOrder(type), graph::SizesOf(type));
+  Function& function = kernel.AddFunction(CeilDiv(all.size, kBlockThreads));
   auto apply = [&](const Index& thread) {
     PointerElements elements = function.NewElementEmitter();
     Point point(type.getRank());
-    PlaceRun(all, thread, graph::ShapeOf(type), point);
+    PlaceRun(all, thread, graph::SizesOf(type), point);
     const ElementEmitter::Update update = elements.PlaceUpdate(scatter, point);
     const Val value = elements.Evaluate(scatter.getUpdates()[0], point);
     function.builder().When(update.fits, [&] {
@@ -61,14 +61,16 @@ void EmitAtomics(Kernel& kernel, graph::ScatterOp scatter) {
 
 void Emit(Kernel& kernel, const ScatterSchedule& schedule) {
   auto scatter = mlir::cast<graph::ScatterOp>(kernel.root());
-  switch (schedule.method) {
-    case ScatterSchedule::Method::kWalk:
-      return EmitWalk(kernel, scatter, schedule);
-    case ScatterSchedule::Method::kAtomics:
-      return EmitAtomics(kernel, scatter);
-    case ScatterSchedule::Method::kSegments:
-      return EmitSegments(kernel, schedule);
-  }
+  kernel.OnlyIf(OneIfLess(0, graph::ElementCount(scatter.getUpdates()[0])), [&] {
+    switch (schedule.method) {
+      case ScatterSchedule::Method::kWalk:
+        return EmitWalk(kernel, scatter, schedule);
+      case ScatterSchedule::Method::kAtomics:
+        return EmitAtomics(kernel, scatter);
+      case ScatterSchedule::Method::kSegments:
+        return EmitSegments(kernel, schedule);
+    }
+  });
 }
 
 }  // namespace modelc::cuda

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/abi.h"
 #include "backends/cuda/codegen/fft_schedule.h"
+#include "backends/cuda/codegen/open_sizes.h"
 #include "backends/cuda/codegen/ordering_schedules.h"
 #include "dialects/graph/layout.h"
 #include "dialects/graph/solvers.h"
@@ -14,8 +15,8 @@ namespace {
 Schedule ChooseForTranspose(mlir::Block& body, const Description& gpu, Chooser& chooser) {
   const LoopNest nest = LoopNest::Of(body);
   // Along a shorter side, most of a square would be empty.
-  const bool fills_squares =
-      std::min(nest.runs[*nest.transposed_run].size, nest.runs.back().size) >= kWarpSize / 4;
+  const bool fills_squares = std::min(TunedCount(nest.runs[*nest.transposed_run].size),
+                                      TunedCount(nest.runs.back().size)) >= kWarpSize / 4;
   if (chooser.Word("method", {"loops", "squares"}, fills_squares ? "squares" : "loops") == "loops")
     return ChooseLoopSchedule(body, gpu, chooser);
   return TransposeSchedule{};
@@ -32,8 +33,8 @@ SolverSchedule ChooseForSolver(const graph::Solver& solver, Chooser& chooser) {
              : solver.rows * solver.columns;
   const bool may_be_across =
       std::max(elements, solver.rows * solver.columns) <= kMostElementsAcross;
-  const bool across =
-      chooser.Flag("across_batch", may_be_across, may_be_across && solver.batch >= kWarpSize);
+  const bool across = chooser.Flag("across_batch", may_be_across,
+                                   may_be_across && solver.batch.most() >= kWarpSize);
   // The iteration has one lane find the rotations, and a single warp applies them.
   const int64_t best = across              ? 2 * kWarpSize
                        : solver.iterates() ? kWarpSize
@@ -51,7 +52,7 @@ double WorkOf(mlir::Operation* fusion) {
   double flops = 0, bytes = 0;
   for (mlir::Operation* op : ContractionsIn(fusion->getRegion(0).front())) flops += FlopsOf(op);
   for (mlir::Value operand : fusion->getOperands())
-    bytes += graph::StorageBytes(graph::TypeOf(operand));
+    bytes += graph::TypicalBytes(graph::TypeOf(operand));
   return flops > 0 ? flops : std::max(bytes, 1.0);
 }
 

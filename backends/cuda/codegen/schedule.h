@@ -24,7 +24,7 @@ struct ScanSchedule {
   bool by_blocks = false;
   int threads = kBlockThreads;  // Of a block, in whole warps.
   int lanes = 1;                // The neighbouring elements that a thread takes at once.
-  int64_t parts = 1;            // Of each line, which different blocks or threads scan.
+  Size parts = 1;               // Of each line, which different blocks or threads scan.
 };
 
 struct SortSchedule {

@@ -12,10 +12,10 @@ class ScratchArrays {
  public:
   ScratchArrays() = default;
   // A kernel's first arrays must be made before its first function.
-  ScratchArrays(Kernel& kernel, llvm::ArrayRef<DType> dtypes, int64_t length) : dtypes_(dtypes) {
+  ScratchArrays(Kernel& kernel, llvm::ArrayRef<DType> dtypes, Size length) : dtypes_(dtypes) {
     for (const DType dtype : dtypes) {
       starts_.push_back(kernel.scratch_bytes());
-      kernel.NeedScratch(starts_.back() + llvm::alignTo(length * SizeOf(dtype), kAlignment));
+      kernel.NeedScratch(starts_.back() + RoundUp(length * SizeOf(dtype), kAlignment));
     }
   }
 
@@ -33,7 +33,7 @@ class ScratchArrays {
 
  private:
   llvm::SmallVector<DType, 2> dtypes_;
-  llvm::SmallVector<int64_t, 2> starts_;  // In bytes.
+  Sizes starts_;  // In bytes.
 };
 
 }  // namespace modelc::cuda

@@ -8,6 +8,7 @@
 
 #include "backends/cuda/codegen/segment_emitter.h"
 
+#include "backends/cuda/codegen/ordering_schedules.h"
 #include "backends/cuda/codegen/row_sort.h"
 #include "backends/cuda/codegen/scratch.h"
 #include "compiler/codegen/arithmetic.h"
@@ -19,6 +20,8 @@ namespace modelc::cuda {
 namespace {
 
 constexpr int64_t kChunksPerChunk = 32;
+// For an open number of updates. Even kMostCount of them make under 2,000 chunks of this length.
+constexpr int64_t kLongestOpenSpan = 1 << 20;
 
 bool KeepsOnlyTheLast(mlir::Region& combiner) {
   return llvm::equal(combiner.front().back().getOperands(),
@@ -33,7 +36,7 @@ class SegmentEmitter {
         scatter_(mlir::cast<graph::ScatterOp>(kernel.root())),
         runs_(scatter_),
         length_(runs_.serial.size),
-        records_(length_, llvm::bit_width<uint64_t>(runs_.places)),
+        records_(length_, PlaceBits(runs_)),
         is_sum_(IsFloatSum(scatter_.getCombiner())),
         sorted_(kernel, DType::kU64, runs_.batch.size * length_) {
     for (const mlir::Value result : scatter_.getResults())
@@ -41,12 +44,15 @@ class SegmentEmitter {
   }
 
   void Emit() {
+    kernel_.AddCounts(runs_.places);
     Sort();
     if (KeepsOnlyTheLast(scatter_.getCombiner())) return ApplyLastUpdates();
     if (is_sum_ || !DependsOnOrder(scatter_.getCombiner())) {
       // A few more steps of one thread cost less than a launch.
-      for (int64_t span = kChunksPerChunk; 8 * span < length_; span *= kChunksPerChunk)
+      for (int64_t span = kChunksPerChunk; 8 * span < length_.most(); span *= kChunksPerChunk) {
+        if (length_.is_open() && span > kLongestOpenSpan) break;
         CombineChunks(span);
+      }
     }
     ApplySegments();
   }
@@ -54,7 +60,8 @@ class SegmentEmitter {
  private:
   // The totals of the chunks of one length. Only those that lie within a segment are written.
   struct Level {
-    int64_t span, chunks;
+    int64_t span;
+    Size chunks;
     ScratchArrays totals;
   };
 
@@ -64,7 +71,7 @@ class SegmentEmitter {
   };
 
   Point PointAt(const Index& batch, const Index& position, const Index& columns) {
-    const graph::ShapeRef shape = graph::ShapeOf(scatter_.getUpdates()[0]);
+    const SizesRef shape = graph::SizesOf(scatter_.getUpdates()[0]);
     Point point(shape.size());
     PlaceRun(runs_.batch, batch, shape, point);
     PlaceRun(runs_.serial, position, shape, point);
@@ -81,7 +88,7 @@ class SegmentEmitter {
           function.NewElementEmitter().PlaceUpdate(scatter_, PointAt(batch, position, 0));
       return Vals{Select(update.fits,
                          function.indices().Emit(runs_.PlaceOf(update.place), DType::kU32),
-                         runs_.places)};
+                         function.builder().Emit(runs_.places, DType::kU32))};
     };
     sort.write = [&](Function& function, const Index& batch, const Index& rank, Val field) {
       sorted_.Store(function, batch * length_ + rank, {field});
@@ -96,7 +103,7 @@ class SegmentEmitter {
   // Whether the rank exists, and has this place.
   Val Has(const Thread& thread, const Index& rank, Val place) {
     IndexEmitter& indices = thread.function.indices();
-    const Val number = indices.EmitNarrow(rank);
+    const Val number = thread.function.EmitBeside(rank, length_);
     const Val there = SortRecords::WordIn(FieldAt(thread, indices.BindClamped(number, length_)));
     return (number >= 0) & (number < length_) & Equal(there, place);
   }
@@ -132,14 +139,14 @@ class SegmentEmitter {
   }
 
   // Adds a function with a thread for each of `count` things, and each vector of columns.
-  void ForEach(int64_t count, llvm::function_ref<void(const Thread&, const Index&)> body) {
-    const int64_t vectors = runs_.columns.size / schedule_.lanes;
-    const int64_t threads = runs_.batch.size * count * vectors;
-    Function& function = kernel_.AddFunction(llvm::divideCeil(threads, kBlockThreads));
+  void ForEach(Size count, llvm::function_ref<void(const Thread&, const Index&)> body) {
+    const Size vectors = runs_.columns.size / schedule_.lanes;
+    const Size threads = runs_.batch.size * count * vectors;
+    Function& function = kernel_.AddFunction(CeilDiv(threads, kBlockThreads));
     function.IfBelow(
         function.block() * kBlockThreads + function.thread(), threads, [&](const Index& number) {
           // Neighbouring threads take neighbouring columns only if those are neighbours in memory.
-          const bool has_rows = runs_.row_width > 1;
+          const bool has_rows = runs_.row_width != 1;
           const Index vector = has_rows ? number % vectors : number / count % vectors;
           const Index columns = vector * schedule_.lanes + function.indices().Lane(schedule_.lanes);
           body({function, number / (count * vectors), columns},
@@ -148,7 +155,7 @@ class SegmentEmitter {
   }
 
   void CombineChunks(int64_t span) {
-    const int64_t chunks = length_ / span;
+    const Size chunks = length_ / span;
     const Level level{
         span, chunks, {kernel_, dtypes_, runs_.batch.size * chunks * runs_.columns.size}};
     ForEach(chunks, [&](const Thread& thread, const Index& chunk) {
@@ -235,7 +242,7 @@ class SegmentEmitter {
   const ScatterSchedule& schedule_;
   graph::ScatterOp scatter_;
   ScatterRuns runs_;
-  int64_t length_;  // The updates of each column and batch.
+  Size length_;  // The updates of each column and batch.
   SortRecords records_;
   bool is_sum_;
   llvm::SmallVector<DType, 2> dtypes_;  // In which the results are combined.

@@ -82,11 +82,11 @@ Pointer SharedTile::At(const Index& line, const Index& depth) const {
 
 int SharedTile::CopyLanes(const Matrix& matrix) const {
   IndexSpace& space = function_->indices().space();
-  const int64_t length = depth_is_minor_ ? matrix.depth : matrix.lines;
+  const Size length = depth_is_minor_ ? matrix.depth : matrix.lines;
   const Index other = space.Variable(depth_is_minor_ ? matrix.lines : matrix.depth);
   int lanes = kAlignment / SizeOf(dtype());
   for (; lanes > 1; lanes /= 2) {
-    if (length % lanes != 0) continue;
+    if (!length.IsMultipleOf(lanes)) continue;
     const Index along = space.Variable(length / lanes) * lanes + space.Lane(lanes);
     const Matrix::Place place =
         depth_is_minor_ ? matrix.locate(other, along) : matrix.locate(along, other);
@@ -107,7 +107,7 @@ void SharedTile::FetchLines(int64_t own_line, int64_t count, const Matrix& matri
   const int64_t width = (depth_is_minor_ ? depth_ : count) / lanes, copies = count * depth_ / lanes;
   PointerElements elements = function_->NewElementEmitter();
   // A coordinate that is within the matrix. It is a vector if it runs along the tile's rows.
-  auto limited = [&](const Index& first, int64_t size, bool is_minor) {
+  auto limited = [&](const Index& first, Size size, bool is_minor) {
     const int own = is_minor ? lanes : 1;
     return function_->Limited(first / own, size / own) * own + indices.Lane(own);
   };
@@ -118,9 +118,8 @@ void SharedTile::FetchLines(int64_t own_line, int64_t count, const Matrix& matri
     place.bounds.append({{first_line + line, matrix.lines}, {first_depth + depth, matrix.depth}});
     Val exists = builder.Integer(1, DType::kBool);
     for (const auto& [coordinate, size] : place.bounds) {
-      if (coordinate.min() >= 0 && coordinate.max() < size) continue;
-      const Val value =
-          size <= INT32_MAX ? indices.EmitNarrow(coordinate) : indices.Emit(coordinate);
+      if (SurelyAtMost(0, coordinate.min()) && SurelyLess(coordinate.max(), size)) continue;
+      const Val value = function_->EmitBeside(coordinate, size);
       exists = exists & (Bitcast(value, UnsignedLike(value.dtype)) < size);
     }
     const Pointer destination = At(line + own_line, depth);

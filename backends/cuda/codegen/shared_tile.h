@@ -22,11 +22,11 @@ struct Matrix {
   // Of an element, and the coordinates that have to be below their sizes for it to exist.
   struct Place {
     Index offset;
-    llvm::SmallVector<std::pair<Index, int64_t>> bounds;
+    llvm::SmallVector<std::pair<Index, Size>> bounds;
   };
 
   Pointer memory;
-  int64_t lines, depth;
+  Size lines, depth;
   std::function<Place(const Index& line, const Index& depth)> locate;
   // If it is set, the matrix is not in `memory`, and this gives its elements. `locate` then says
   // only which of them exist, and which are neighbours.

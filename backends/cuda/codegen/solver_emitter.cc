@@ -31,7 +31,7 @@ class BlockTeam : public solvers::Team {
         function_(function),
         shared_bytes_(shared_bytes) {}
 
-  int64_t scratch_bytes() const { return scratch_bytes_; }
+  Size scratch_bytes() const { return scratch_bytes_; }
 
  private:
   // Across a batch, the elements of neighbouring threads lie side by side.
@@ -42,7 +42,7 @@ class BlockTeam : public solvers::Team {
     if (function_.SharedMark() + bytes <= shared_bytes_)
       return indices.Advance(function_.AllocateShared(dtype, bytes / size), own);
     const Pointer all = function_.Scratch(dtype, scratch_bytes_);
-    scratch_bytes_ += bytes * function_.entry().blocks();
+    scratch_bytes_ += function_.launched_blocks() * bytes;
     return indices.Advance(all, function_.block() * (bytes / size) + own);
   }
 
@@ -53,7 +53,8 @@ class BlockTeam : public solvers::Team {
   }
 
   Function& function_;
-  int64_t shared_bytes_, scratch_bytes_ = 0;
+  int64_t shared_bytes_;
+  Size scratch_bytes_ = 0;
 };
 
 }  // namespace
@@ -63,8 +64,7 @@ void Emit(Kernel& kernel, const SolverSchedule& schedule) {
   const solvers::Form form = FormOf(solver, schedule);
   const bool across = schedule.across_batch;
   const int64_t strips = solvers::StripsOf(solver, form).count;
-  const int64_t blocks =
-      across ? llvm::divideCeilSigned(solver.batch, schedule.threads) : solver.batch * strips;
+  const Size blocks = across ? CeilDiv(solver.batch, schedule.threads) : solver.batch * strips;
   // How much it needs shows only as the routine is emitted.
   kernel.NeedScratch(kAlignment);
   Function& function = kernel.AddFunction(blocks, schedule.threads);
@@ -83,7 +83,7 @@ void Emit(Kernel& kernel, const SolverSchedule& schedule) {
                                 indices.Emit(matrix, DType::kI64),
                                 indices.Emit(block % strips, form.index));
                    });
-  kernel.NeedScratch(std::max<int64_t>(team.scratch_bytes(), kAlignment));
+  kernel.NeedScratch(MaxSize(team.scratch_bytes(), kAlignment));
 }
 
 }  // namespace modelc::cuda

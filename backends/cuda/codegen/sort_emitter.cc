@@ -11,7 +11,7 @@ void Emit(Kernel& kernel, const SortSchedule& schedule) {
   const LoopRun others = LoopRun::Across(sort.getType(), dim);
   auto point_at = [&](const Index& row, const Index& position) {
     Point point(graph::RankOf(sort));
-    PlaceRun(others, row, graph::ShapeOf(sort), point);
+    PlaceRun(others, row, graph::SizesOf(sort), point);
     point[dim] = position;
     return point;
   };
@@ -19,8 +19,8 @@ void Emit(Kernel& kernel, const SortSchedule& schedule) {
   const SortRecords records(sort);
   RowSort rows{.records = records,
                .rows = others.size,
-               .length = graph::ShapeOf(sort.getKeys()[0])[dim],
-               .count = graph::ShapeOf(sort)[dim]};
+               .length = graph::SizesOf(sort.getKeys()[0])[dim],
+               .count = graph::SizesOf(sort)[dim]};
   rows.element = [&](Function& function, const Index& row, const Index& position) {
     return function.NewElementEmitter().EvaluateAll(sort.getKeys(), point_at(row, position), 1);
   };

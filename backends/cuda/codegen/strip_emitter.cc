@@ -14,9 +14,7 @@
 namespace modelc::cuda {
 namespace {
 
-using graph::Shape;
-using graph::ShapeOf;
-using graph::ShapeRef;
+using graph::SizesOf;
 
 class StripEmitter {
  public:
@@ -24,14 +22,14 @@ class StripEmitter {
       : schedule_(schedule),
         conv_(schedule.conv),
         last_(graph::RankOf(conv_) - 1),
-        function_(kernel.AddFunction(llvm::divideCeil(graph::Product(schedule.ItemShape()),
-                                                      kBlockThreads / schedule.team.size))),
+        function_(kernel.AddFunction(
+            CeilDiv(graph::Product(schedule.ItemShape()), kBlockThreads / schedule.team.size))),
         indices_(function_.indices()),
         zeros_(schedule.length,
                function_.builder().Zero(ComputeType(DTypeOf(conv_)), schedule.lanes)) {}
 
   void Emit() {
-    const Shape items = schedule_.ItemShape();
+    const Sizes items = schedule_.ItemShape();
     const Index item = ItemOf(function_, schedule_.team);
     // A team beyond the last item repeats that one, since shuffles and barriers need every thread.
     const Point place = Delinearize(function_.Limited(item, graph::Product(items)), items);
@@ -48,7 +46,7 @@ class StripEmitter {
                            function_.IsBelow(MemberOf(function_, schedule_.team), 1);
     function_.builder().When(is_storing, [&] {
       for (auto [at, sum] : llvm::enumerate(sums)) {
-        function_.IfBelow(first_[last_] + at, ShapeOf(conv_)[last_], [&](const Index& position) {
+        function_.IfBelow(first_[last_] + at, SizesOf(conv_)[last_], [&](const Index& position) {
           Point point = first_;
           point[last_] = position;
           function_.NewElementEmitter().FinishEpilogue(conv_, point, {sum});
@@ -59,14 +57,14 @@ class StripEmitter {
 
  private:
   Vals SumOwnSteps() {
-    const Shape steps = schedule_.StepShape();
+    const Sizes steps = schedule_.StepShape();
     auto for_own = [&](const Vals& initial, IndexEmitter::Body body) {
       return function_.ForShare(MemberOf(function_, schedule_.team), schedule_.team.size,
                                 graph::Product(steps), initial, body);
     };
-    const int64_t own_taps =
-        llvm::divideCeil(graph::Product(steps), schedule_.team.size) * schedule_.taps_per_step;
-    if (!graph::IsFloat(conv_) || own_taps <= kSumBlock) {
+    const Size own_taps =
+        CeilDiv(graph::Product(steps), schedule_.team.size) * schedule_.taps_per_step;
+    if (!graph::IsFloat(conv_) || own_taps.most() <= kSumBlock) {
       return for_own(zeros_, [&](const Index& step, const Vals& sums) {
         return AddStep(Delinearize(step, steps), sums);
       });
@@ -88,13 +86,17 @@ class StripEmitter {
 
   // Finds the step's row of the input, unless that lies in the padding.
   Vals AddStep(PointRef step, const Vals& sums) {
-    const ShapeRef input = ShapeOf(conv_.getInput());
+    const SizesRef input = SizesOf(conv_.getInput());
     Point pixel = first_, weight = {first_[1], 0};
-    pixel[1] = first_[1] / (ShapeOf(conv_)[1] / input[1]);
+    pixel[1] = first_[1] / (SizesOf(conv_)[1] / input[1]);
     llvm::append_range(weight, step);
     weight[last_] = weight[last_] * schedule_.taps_per_step;
     auto from_dim = [&](auto& self, size_t dim) -> Vals {
-      if (dim == last_) return AddRow(pixel, weight, sums);
+      if (dim == last_) {
+        // A row that is only padding has no nearest pixel.
+        return indices_.IfInRange(0, input[dim], sums,
+                                  [&](const Index&) { return AddRow(pixel, weight, sums); });
+      }
       return indices_.IfInRange(TapCoordinate(conv_, dim - 2, first_[dim], weight[dim]), input[dim],
                                 sums, [&](const Index& index) {
                                   pixel[dim] = index;
@@ -124,14 +126,14 @@ class StripEmitter {
       }
     }
 
-    const int64_t width = ShapeOf(conv_.getInput()).back();
+    const Size width = SizesOf(conv_.getInput()).back();
     for (const auto& [distance, meetings] : products) {
       const Index x = start + distance;
-      if (x.max() < 0 || x.min() >= width) continue;
+      if (SurelyLess(x.max(), 0) || SurelyAtMost(width, x.min())) continue;
       std::optional<Val> is_inside;
       pixel[last_] = x;
-      if (x.min() < 0 || x.max() >= width) {
-        const Val value = indices_.EmitNarrow(x);
+      if (!SurelyAtMost(0, x.min()) || !SurelyLess(x.max(), width)) {
+        const Val value = function_.EmitBeside(x, width);
         is_inside = (value >= 0) & (value < width);
         pixel[last_] = indices_.BindClamped(value, width);
       }

@@ -7,10 +7,10 @@ namespace {
 
 // `point_at` gives the operand's point for a line and a depth. Along `borders`, that may lie in the
 // padding. An operand that is not in memory is computed by the kernel's prologue.
-Matrix MatrixOf(Function& function, mlir::Value operand, int64_t lines, int64_t depth,
+Matrix MatrixOf(Function& function, mlir::Value operand, Size lines, Size depth,
                 llvm::ArrayRef<Contraction::Border> borders,
                 const std::function<Point(const Index&, const Index&)>& point_at) {
-  const graph::ShapeRef shape = graph::ShapeOf(operand);
+  const SizesRef shape = graph::SizesOf(operand);
   const bool is_stored = mlir::isa<mlir::BlockArgument>(operand);
   Matrix matrix{
       .memory = is_stored ? function.memory().Of(operand) : Pointer{nullptr, DTypeOf(operand)},
@@ -45,7 +45,7 @@ TiledGemm::TiledGemm(mlir::Block& body, const GemmSchedule& schedule)
 
 Contraction::Points TiledGemm::At(const Index& batch, const Index& row, const Index& column,
                                   const Index& depth) const {
-  const graph::ShapeRef sizes = contractions[0].sizes;
+  const SizesRef sizes = contractions[0].sizes;
   Point axes(sizes.size());
   PlaceRun(gemm.batch, batch, sizes, axes);
   PlaceRun(gemm.rows, row, sizes, axes);
@@ -74,17 +74,36 @@ Matrix TiledGemm::WithBoxes(Matrix matrix, size_t operand, const Index& batch) c
   return matrix;
 }
 
-graph::Shape TiledGemm::Grid() const {
-  return {launch.splits, gemm.batch.size, TilesDown() / schedule.band,
-          llvm::divideCeilSigned(gemm.columns.size, TileColumns()), schedule.band};
+TiledGemm::Tile TiledGemm::TileAt(IndexEmitter& indices, const Index& number) const {
+  const int64_t band = schedule.band;
+  const Size down = TilesDown(), across = TilesAcross();
+  if (down.IsMultipleOf(band)) {
+    const Point place =
+        Delinearize(number, Sizes{launch.splits, gemm.batch.size, down / band, across, band});
+    return {place[0], place[1], (place[2] * band + place[4]) * schedule.tile.rows,
+            place[3] * TileColumns()};
+  }
+  // The last band has the rows that are left.
+  const Point place = Delinearize(number, Sizes{launch.splits, gemm.batch.size, down * across});
+  const Val tile = indices.Emit(place[2], DType::kU32);
+  const Val first = tile / across / band * band, within = tile - first * across;
+  const Val height = Min(down - first, band);
+  const Index row = indices.Bind(first + within % height, down);
+  return {place[0], place[1], row * schedule.tile.rows,
+          indices.Bind(within / height, across) * TileColumns()};
 }
 
-int64_t TiledGemm::TileCount() const { return graph::Product(Grid()); }
+Sizes TiledGemm::Counts() const {
+  Sizes counts = {gemm.batch.size, gemm.rows.size, gemm.columns.size, gemm.depth.size};
+  counts.append(contractions[0].sizes);
+  for (const Contraction::Border& border : contractions[0].borders)
+    counts.push_back(graph::SizesOf(contractions[0].a)[border.dim]);
+  return counts;
+}
 
-TiledGemm::Tile TiledGemm::TileAt(const Index& number) const {
-  const Point place = Delinearize(number, Grid());
-  return {place[0], place[1], (place[2] * schedule.band + place[4]) * schedule.tile.rows,
-          place[3] * TileColumns()};
+Sizes TiledGemm::PaddedCounts() const {
+  return {TilesDown() * schedule.tile.rows, TilesAcross() * TileColumns(),
+          launch.splits * launch.steps * launch.step_depth, launch.splits};
 }
 
 }  // namespace modelc::cuda

@@ -25,10 +25,15 @@ struct TiledGemm {
 
   // The columns that a tile has of each contraction. They lie side by side in its sums.
   int64_t TileColumns() const { return schedule.tile.columns / gemm.products; }
-  int64_t TilesDown() const { return llvm::divideCeil(gemm.rows.size, schedule.tile.rows); }
-  int64_t TileCount() const;
+  Size TilesDown() const { return CeilDiv(gemm.rows.size, schedule.tile.rows); }
+  Size TilesAcross() const { return CeilDiv(gemm.columns.size, TileColumns()); }
+  Size TileCount() const { return launch.splits * gemm.batch.size * TilesDown() * TilesAcross(); }
   // The tile of this number, among TileCount.
-  Tile TileAt(const Index& number) const;
+  Tile TileAt(IndexEmitter& indices, const Index& number) const;
+
+  // The kernel's counts, and the sizes that its main loop derives from those.
+  Sizes Counts() const;
+  Sizes PaddedCounts() const;
 
   llvm::SmallVector<Contraction, 2> contractions;
   Gemm gemm;
@@ -38,7 +43,6 @@ struct TiledGemm {
  private:
   // Adds what TMA needs to know of the operand of this number in Gemm::strided.
   Matrix WithBoxes(Matrix matrix, size_t operand, const Index& batch) const;
-  graph::Shape Grid() const;
 };
 
 }  // namespace modelc::cuda

@@ -21,13 +21,12 @@ int64_t PitchOf(DType dtype) {
 }  // namespace
 
 void Emit(Kernel& kernel, const TransposeSchedule&) {
-  const graph::ShapeRef shape = graph::ShapeOf(DomainOf(kernel.body()));
+  const SizesRef shape = graph::SizesOf(DomainOf(kernel.body()));
   const LoopNest nest = LoopNest::Of(kernel.body());
   const LoopRun &down = nest.runs[*nest.transposed_run], &across = nest.runs.back();
-  const graph::Shape squares =
-      llvm::map_to_vector<6>(nest.runs, [&](const LoopRun& run) -> int64_t {
-        return &run == &down || &run == &across ? llvm::divideCeil(run.size, kSide) : run.size;
-      });
+  const Sizes squares = llvm::map_to_vector<6>(nest.runs, [&](const LoopRun& run) {
+    return &run == &down || &run == &across ? CeilDiv(run.size, kSide) : run.size;
+  });
   Function& function = kernel.AddFunction(graph::Product(squares));
   IndexEmitter& indices = function.indices();
   const Point square = Delinearize(function.block(), squares);
@@ -51,7 +50,8 @@ void Emit(Kernel& kernel, const TransposeSchedule&) {
   for (const Access& access : TraceAccesses(kernel.body(), point, indices.space())) {
     if (access.value.getDefiningOp() || staged.size() == kMaxStagedArguments) continue;
     const Index offset = OffsetOf(access);
-    if (offset.FirstStep(row.AsAtom()) != 1 || std::abs(offset.FirstStep(column.AsAtom())) <= 1 ||
+    const Size step = offset.FirstStep(column.AsAtom());
+    if (offset.FirstStep(row.AsAtom()) != 1 || (step.least() >= -1 && step.most() <= 1) ||
         !indices.IsBound(at(offset, 0, 0)[0]))
       continue;
     const DType dtype = DTypeOf(access.value);
