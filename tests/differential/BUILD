@@ -350,6 +350,15 @@ unit_test(
 )
 
 unit_test(
+    name = "open_products_test",
+    deps = [
+        ":expectations",
+        ":processors",
+        ":random_tensors",
+    ],
+)
+
+unit_test(
     name = "cpu_kernels_test",
     size = "large",
     data = ["//tests/aarch64"],
