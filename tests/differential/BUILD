@@ -210,6 +210,18 @@ unit_test(
 )
 
 unit_test(
+    name = "open_loops_test",
+    size = "medium",
+    deps = [
+        ":every_target",
+        ":expectations",
+        ":random_tensors",
+        "//compiler/expand:fft",
+        "//compiler/expand/solvers",
+    ],
+)
+
+unit_test(
     name = "merged_test",
     size = "medium",
     deps = [
