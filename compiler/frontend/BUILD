@@ -54,4 +54,12 @@ module(
     ],
 )
 
+module(
+    name = "forced_sizes",
+    deps = [
+        ":options",
+        "//dialects/graph:ops",
+    ],
+)
+
 module(name = "unread")

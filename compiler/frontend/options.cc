@@ -276,6 +276,10 @@ absl::StatusOr<std::vector<SizedInput>> SizeInputs(std::span<const DeclaredInput
   return SizeAll(declared, options, options.needs_fixed_sizes);
 }
 
+std::string OptionsThatFix(std::set<std::string> symbols, Spelling spelling) {
+  return OptionsThatFix(OpenSizes{.symbols = std::move(symbols)}, spelling);
+}
+
 absl::StatusOr<std::vector<ResolvedInput>> ResolveInputs(std::span<const DeclaredInput> declared,
                                                          const ImportOptions& options) {
   ASSIGN_OR_RETURN(const std::vector<SizedInput> inputs,

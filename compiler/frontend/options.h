@@ -5,6 +5,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -64,6 +65,9 @@ struct SizedInput {
 // one name are one symbol. The first dimension of `x` is called "x_dim0" if it has no name.
 absl::StatusOr<std::vector<SizedInput>> SizeInputs(std::span<const DeclaredInput> declared,
                                                    const ImportOptions& options);
+
+// "--dim batch=N --dim tokens=N", or "dims={'batch': N, 'tokens': N}".
+std::string OptionsThatFix(std::set<std::string> symbols, Spelling spelling);
 
 struct ResolvedInput {
   TensorSpec spec;

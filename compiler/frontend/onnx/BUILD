@@ -8,6 +8,7 @@ module(
         ":parsing",
         ":scope",
         "//compiler:bounded_results",
+        "//compiler/frontend:forced_sizes",
     ],
 )
 
@@ -25,10 +26,16 @@ module(
     deps = [
         ":drafts",
         ":operators",
+        ":refusals",
         ":structure",
         "//compiler:named_weights",
         "//compiler/frontend:op_budget",
     ],
+)
+
+module(
+    name = "refusals",
+    deps = ["//third_party:abseil"],
 )
 
 module(
@@ -75,6 +82,7 @@ module(
         "pooling.cc",
         "products.cc",
         "quantised.cc",
+        "random.cc",
         "recurrent.cc",
         "reductions.cc",
         "resize.cc",
@@ -84,6 +92,8 @@ module(
         "sequences.cc",
         "shapes.cc",
         "signals.cc",
+        "slice.cc",
+        "slice.h",
     ],
     hdrs = ["bounds.h"],
     deps = [
@@ -92,6 +102,7 @@ module(
         "//compiler/expand:convolution",
         "//compiler/expand:fft",
         "//compiler/expand:limits",
+        "//compiler/expand:random_bits",
     ],
 )
 
@@ -123,7 +134,7 @@ module(
     deps = [
         ":tensors",
         "//compiler/expand:expr",
-        "//compiler/frontend:known_values",
+        "//compiler/frontend:known_sizes",
         "//compiler/frontend:unread",
     ],
 )

@@ -55,8 +55,8 @@ Expr Gelu(Node& node, Expr x) {
 // The function of the first input, times the second.
 template <Expr (*kFunction)(Node&, Expr)>
 Values Gated(Node& node) {
-  if (node.In(0).shape() != node.In(1).shape())
-    return node.Invalid("needs two inputs of one shape");
+  if (!node.ExpectEqual(node.In(0).sizes(), node.In(1).sizes(), "needs two inputs of one shape"))
+    return {};
   return {As(kFunction(node, node.In(0).Widened()) * node.In(1).Widened(), node.Input(0))};
 }
 
@@ -69,26 +69,9 @@ Values Clip(Node& node) {
   return {x};
 }
 
-Values Dropout(Node& node) {
-  // The ratio and the seed only matter in training.
-  node.Ignore("ratio");
-  node.Ignore("seed");
-  node.IgnoreInput(1);
-  if (node.Input(2)) {
-    const Expr drops = node.Scalar(2, node.Element(DType::kBool)) &
-                       NotEqual(node.Scalar(1, node.Element(DType::kF32), 0.5), 0);
-    const std::optional<HostTensor> now = node.ok() ? node.known().Peek(drops) : std::nullopt;
-    if (now && now->IntegerAt(0) != 0) return node.Unsupported("training_mode, which is random");
-    node.Assert(~drops, "modelc does not support Dropout with training_mode, which is random");
-  }
-  const Expr x = node.In(0);
-  return {x, node.Number(1, node.opset() < 10 ? x.dtype() : DType::kBool, x.shape())};
-}
-
 constexpr Operator kOperators[] = {
     {"Celu", 1, Activation<Celu>},
     {"Clip", 1, Clip},
-    {"Dropout", 1, Dropout},
     {"Elu", 1, Activation<Elu>},
     {"GeGLU", 2, Gated<Gelu>},
     {"Gelu", 1, Activation<Gelu>},

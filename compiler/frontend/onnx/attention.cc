@@ -9,31 +9,36 @@ namespace {
 // All that hides keys from queries, or adds to their scores.
 class Masks {
  public:
-  Masks(Node& node, int64_t queries, int64_t keys)
+  Masks(Node& node, Size queries, Size keys)
       : is_causal_(node.Flag("is_causal")),
         left_(std::min(node.Int("left_window_size", -1), kFar)),
         right_(std::min(node.Int("right_window_size", -1), kFar)),
         mask_(node.In(3)),
-        past_(node.Number(node.Input(4) ? node.In(4).shape()[2] : 0, DType::kI32)),
+        past_(node.Number(node.Input(4) ? node.In(4).sizes()[2] : 0, DType::kI32)),
         shape_{1, 1, is_causal_ || left_ >= 0 || right_ >= 0 ? queries : 1, keys} {
     if (left_ < -1 || right_ < -1) node.Invalid("has a window size below -1");
     if (node.Input(6)) {
       lengths_ = Min(Max(node.In(6).To(DType::kI64), 0), kFar).To(DType::kI32);
-      shape_[0] = CountOf(lengths_);
+      shape_[0] = ElementCount(lengths_);
       // The queries are the last of the keys that are in use.
       if (!node.Input(4)) past_ = lengths_ - queries;
     }
     if (!mask_.value) return;
     // A mask may be shorter than the keys, and then hides the rest.
     if (mask_.dtype() != DType::kBool) mask_ = As(mask_, node.In(0).Widened());
-    if (mask_.rank() > 0 && (mask_.shape().back() != 1 || node.opset() >= 24))
+    const Size length = mask_.rank() > 0 ? mask_.sizes().back() : 1;
+    if (node.opset() < 24 && length.is_open()) {
+      // It would be broadcast if it were 1 long, so it is taken to be as long as the keys.
+      mask_ = mask_.With(node.Fit(mask_, Replaced(mask_.sizes(), mask_.rank() - 1, keys)));
+    }
+    if (mask_.rank() > 0 && (length != 1 || node.opset() >= 24))
       mask_ = Resized(mask_, mask_.rank() - 1, keys, mask_.is_float() ? -INFINITY : 0);
-    shape_ = node.CommonShape(shape_, mask_.shape());
+    shape_ = node.CommonShape(shape_, mask_.sizes());
   }
 
   Expr Applied(Expr scores) const {
     if (mask_.value) {
-      const Expr mask = mask_.With(mask_.builder->BroadcastTo(mask_, scores.shape()));
+      const Expr mask = mask_.With(mask_.builder->BroadcastTo(mask_, scores.sizes()));
       scores = mask.is_float() ? scores + mask : Select(mask, scores, -INFINITY);
     }
     if (is_causal_) scores = Causal(scores, past_);
@@ -60,14 +65,15 @@ class Masks {
   const int64_t left_, right_;  // -1 is no limit.
   Expr mask_, lengths_;         // Either may be null.
   Expr past_;                   // How many keys come before the first query.
-  Shape shape_;                 // That of the scores, with 1 where no mask varies.
+  Sizes shape_;                 // That of the scores, with 1 where no mask varies.
 };
 
 Expr Heads(Node& node, size_t input, std::string_view attribute) {
   const Expr x = node.In(input);
   if (x.rank() == 3) return SplitHeads(node, x, node.Int(attribute));
-  if (const int64_t heads = node.Int(attribute, 0); heads != 0 && heads != x.shape()[1])
-    node.Invalid("has a " + llvm::Twine(attribute) + " that its input does not have");
+  if (const int64_t heads = node.Int(attribute, 0); heads != 0)
+    node.ExpectEqual(heads, x.sizes()[1],
+                     "has a " + llvm::Twine(attribute) + " that its input does not have");
   return x;
 }
 
@@ -88,7 +94,7 @@ Values Attention(Node& node) {
       Scores(node, queries, keys,
              node.Has("scale") ? std::optional(node.Float("scale", 0)) : std::nullopt);
   if (!node.ok()) return {};
-  const Masks masks(node, queries.shape()[2], keys.shape()[2]);
+  const Masks masks(node, queries.sizes()[2], keys.sizes()[2]);
   const Expr capped = SoftCapped(node, products), scores = masks.Applied(capped);
   const Expr probabilities = Probabilities(node, scores);
   const Expr mixed = Mix(node, probabilities, masks.UsedValues(values));

@@ -5,12 +5,12 @@ namespace modelc::onnx {
 using graph::kNoDim;
 
 Expr Along(Expr vector, Value like, int64_t dim) {
-  return vector.With(vector.builder->Broadcast(vector, ShapeOf(like), Shape(vector.rank(), dim)));
+  return vector.With(vector.builder->Broadcast(vector, SizesOf(like), Shape(vector.rank(), dim)));
 }
 
-Expr Row(Expr input, int64_t dim, int64_t index) {
+Expr Row(Expr input, int64_t dim, Size index) {
   if (!input.builder->ok()) return input;
-  return input.Sliced(dim, index, 1).Reshaped(Replaced(input.shape(), dim, {}));
+  return input.Sliced(dim, index, 1).Reshaped(Replaced(input.sizes(), dim, {}));
 }
 
 Expr Row(Expr input, int64_t dim, Expr index) { return Take(input, dim, index); }
@@ -20,16 +20,20 @@ Expr WithRow(Expr input, int64_t dim, Expr index, Expr row) {
   Values starts(input.rank());
   starts[dim] = index;
   return input.With(
-      input.builder->DynamicUpdate(input, row.Reshaped(Replaced(input.shape(), dim, 1)), starts));
+      input.builder->DynamicUpdate(input, row.Reshaped(Replaced(input.sizes(), dim, 1)), starts));
 }
 
-Expr Resized(Expr input, int64_t dim, int64_t size, double filler) {
+Expr ElementAt(Expr list, int64_t index) {
+  return Row(list.Reshaped(ElementCount(list)), 0, index).To(DType::kI64);
+}
+
+Expr Resized(Expr input, int64_t dim, Size size, double filler) {
   graph::Builder& builder = *input.builder;
   if (!builder.ok()) return input;
-  const Shape none(input.rank(), 0);
+  const Sizes none(input.rank(), 0);
   return input.With(
       builder.Pad(input, builder.Splat(filler, ElementOf(input)), none,
-                  Replaced(none, dim, std::max<int64_t>(size, -1) - input.shape()[dim])));
+                  Replaced(none, dim, (size.most() < 0 ? -1 : size) - input.sizes()[dim])));
 }
 
 Expr Transposed(Expr input, ShapeRef permutation) {
@@ -43,19 +47,19 @@ Expr Moved(Expr input, int64_t from, int64_t to) {
   return Transposed(input, order);
 }
 
-Expr CheckedIndices(Node& node, Value indices, int64_t size) {
+Expr CheckedIndices(Node& node, Value indices, Size size) {
   if (graph::IsFloat(indices)) node.Invalid("needs integer indices");
   const Expr index = node.Wrap(indices).To(DType::kI64);
   node.Assert((index >= -size) & (index < size),
-              "an index is out of range for an axis of size " + llvm::Twine(size));
+              "an index is out of range for an axis of size " + size.ToString());
   return Select(index < 0, index + size, index);
 }
 
 Expr Take(Expr input, int64_t axis, Value indices) {
   graph::Builder& builder = *input.builder;
   if (!builder.ok()) return input;
-  const Shape shape = Replaced(input.shape(), axis, ShapeOf(indices));
-  if (CountOf(input) == 0) return input.With(builder.Splat(0, ElementOf(input), shape));
+  const Sizes shape = Replaced(input.sizes(), axis, SizesOf(indices));
+  if (ElementCount(input) == 0) return input.With(builder.Splat(0, ElementOf(input), shape));
   const int64_t after = axis + RankOf(indices);
   return input.With(builder.Gather(input, builder.Broadcast(indices, shape, Sequence(axis, after)),
                                    axis,
@@ -65,25 +69,27 @@ Expr Take(Expr input, int64_t axis, Value indices) {
 Expr TakeAlong(Expr input, int64_t axis, Value indices) {
   graph::Builder& builder = *input.builder;
   if (!builder.ok()) return input;
-  if (CountOf(input) == 0) return input.With(builder.Splat(0, ElementOf(input), ShapeOf(indices)));
+  if (ElementCount(input) == 0)
+    return input.With(builder.Splat(0, ElementOf(input), SizesOf(indices)));
   return input.With(
       builder.Gather(input, indices, axis, Replaced(Sequence(0, input.rank()), axis, kNoDim)));
 }
 
 std::optional<Subscripts> SubscriptsOf(Node& node, Value data, Value indices, int64_t batch) {
   const int64_t outer = RankOf(indices) - 1;
-  const int64_t end = outer < 0 || batch < 0 || batch > outer ? 0 : batch + ShapeOf(indices).back();
+  const int64_t end =
+      outer < 0 || batch < 0 || batch > outer ? 0 : batch + SizesOf(indices).back().fixed();
   if (end <= batch || end > RankOf(data) || end < 1) {
     node.Invalid("has indices that do not fit its data");
     return std::nullopt;
   }
-  const Shape shape = Join(ShapeOf(indices).drop_back(), ShapeOf(data).drop_front(end));
+  const Sizes shape = Join(SizesOf(indices).drop_back(), SizesOf(data).drop_front(end));
   Subscripts subscripts{
       shape, Sequence(batch, end),
       Join(Sequence(0, batch), Shape(end - batch, kNoDim), Sequence(outer, shape.size()))};
   for (int64_t dim : subscripts.indexed) {
     const Value column = Row(node.Wrap(indices), outer, dim - batch);
-    subscripts.starts.push_back(node.Broadcast(CheckedIndices(node, column, ShapeOf(data)[dim]),
+    subscripts.starts.push_back(node.Broadcast(CheckedIndices(node, column, SizesOf(data)[dim]),
                                                shape, Sequence(0, outer)));
   }
   return subscripts;
@@ -91,7 +97,7 @@ std::optional<Subscripts> SubscriptsOf(Node& node, Value data, Value indices, in
 
 Expr Mean(Expr input, ShapeRef dims) {
   const Expr sum = Sum(input, dims);
-  return input.builder->ok() ? sum / graph::Product(graph::Pick(input.shape(), dims)) : sum;
+  return input.builder->ok() ? sum / graph::Product(graph::Pick(input.sizes(), dims)) : sum;
 }
 
 Expr SafeScale(Expr input, ShapeRef dims) {
@@ -104,21 +110,21 @@ Expr SafeScale(Expr input, ShapeRef dims) {
 
 Expr KeepDims(Expr reduced, Value input, ShapeRef dims) {
   if (!reduced.builder->ok()) return reduced;
-  Shape shape(ShapeOf(input));
+  Sizes shape(SizesOf(input));
   for (int64_t dim : dims) shape[dim] = 1;
   return reduced.Reshaped(shape);
 }
 
 Expr Unreduce(Expr reduced, Value input, ShapeRef dims) {
   return reduced.With(
-      reduced.builder->Broadcast(reduced, ShapeOf(input), graph::OtherDims(RankOf(input), dims)));
+      reduced.builder->Broadcast(reduced, SizesOf(input), graph::OtherDims(RankOf(input), dims)));
 }
 
 Expr IndexOf(Expr marks, int64_t dim, bool last) {
   if (!marks.builder->ok()) return marks;
-  const Expr places = expand::Iota(*marks.builder, DType::kI64, marks.shape(), dim);
+  const Expr places = expand::Iota(*marks.builder, DType::kI64, marks.sizes(), dim);
   return last ? Reduced<graph::MaxOp>(Select(marks, places, -1), dim)
-              : Reduced<graph::MinOp>(Select(marks, places, marks.shape()[dim]), dim);
+              : Reduced<graph::MinOp>(Select(marks, places, marks.sizes()[dim]), dim);
 }
 
 Expr IsLargest(Expr input, int64_t dim) {

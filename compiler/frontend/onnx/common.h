@@ -12,15 +12,21 @@ inline Shape Replaced(ShapeRef shape, int64_t dim, ShapeRef sizes) {
   return Join(shape.take_front(dim), sizes, shape.drop_front(dim + 1));
 }
 
+Sizes Replaced(const graph::ListOfSizes auto& shape, int64_t dim, SizesRef sizes) {
+  return Join(SizesRef(shape).take_front(dim), sizes, SizesRef(shape).drop_front(dim + 1));
+}
+
 // A vector or a scalar, repeated so that it runs along one dimension of `like`.
 Expr Along(Expr vector, Value like, int64_t dim);
 // One place along `dim`, without that dimension.
-Expr Row(Expr input, int64_t dim, int64_t index);
+Expr Row(Expr input, int64_t dim, Size index);
 // The same at a place that is only known in the run, and `input` with `row` written there.
 Expr Row(Expr input, int64_t dim, Expr index);
 Expr WithRow(Expr input, int64_t dim, Expr index, Expr row);
+// Element `index` of a list, as an i64 scalar.
+Expr ElementAt(Expr list, int64_t index);
 // Cuts or fills the end of `dim`.
-Expr Resized(Expr input, int64_t dim, int64_t size, double filler = 0);
+Expr Resized(Expr input, int64_t dim, Size size, double filler = 0);
 Expr Transposed(Expr input, ShapeRef permutation);
 // Moves dimension `from` to `to`.
 Expr Moved(Expr input, int64_t from, int64_t to);
@@ -28,21 +34,22 @@ Expr Moved(Expr input, int64_t from, int64_t to);
 inline Expr As(Expr input, Value like) { return input.To(DTypeOf(like)); }
 
 // Counts negative indices from the end, and fails the run on any that is out of range.
-Expr CheckedIndices(Node& node, Value indices, int64_t size);
+Expr CheckedIndices(Node& node, Value indices, Size size);
 // Replaces one axis with the dimensions of `indices`, which are clamped.
 Expr Take(Expr input, int64_t axis, Value indices);
 // `indices` has the rank of `input`, and the result has its shape.
 Expr TakeAlong(Expr input, int64_t axis, Value indices);
 // For data[indices[..., 0], indices[..., 1], ...] behind `batch` shared dimensions.
 struct Subscripts {
-  Shape shape, indexed, window;
+  Sizes shape;
+  Shape indexed, window;
   Values starts;
 };
 std::optional<Subscripts> SubscriptsOf(Node& node, Value data, Value indices, int64_t batch);
 // A scatter's combiner that overwrites.
 inline Values Overwrite(ValueRange, ValueRange updates) { return updates; }
 // The remainder with the sign of a positive divisor.
-inline Expr Wrapped(Expr index, int64_t period) { return (index % period + period) % period; }
+inline Expr Wrapped(Expr index, Size period) { return (index % period + period) % period; }
 
 template <typename Op>
 Expr Reduced(Expr input, ShapeRef dims) {

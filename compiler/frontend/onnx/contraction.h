@@ -9,11 +9,11 @@ namespace modelc::onnx {
 
 // `product` of inputs 0 and 1, which sums `depth` terms. It carries dimension `weights_dim` of the
 // second to `result_dim`, which may count from the end.
-inline Expr Contract(Node& node, int64_t depth, int64_t weights_dim, int64_t result_dim,
+inline Expr Contract(Node& node, Size depth, int64_t weights_dim, int64_t result_dim,
                      llvm::function_ref<Value(Value, Value)> product) {
   constexpr int64_t kMaxExactDepth = INT32_MAX / (255 * 255);
   const std::optional<Quantised> a = node.ItemAt(0).quantised, b = node.ItemAt(1).quantised;
-  if (!a || !b || depth > kMaxExactDepth || RankOf(a->scale) > 0 ||
+  if (!a || !b || depth.most() > kMaxExactDepth || RankOf(a->scale) > 0 ||
       (RankOf(b->scale) > 0 && b->dim != weights_dim)) {
     return node.Wrap(product(node.Input(0), node.Input(1)));
   }

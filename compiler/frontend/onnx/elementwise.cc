@@ -85,7 +85,7 @@ Values IsInf(Node& node) {
 Values CastTo(Node& node, mlir::Type element) {
   node.Ignore("saturate");  // These two concern 8-bit floats alone.
   node.Ignore("round_mode");
-  return node.Give({{node.Convert(node.Input(0), element), node.ItemAt(0).bound}});
+  return {node.Convert(node.Input(0), element)};
 }
 
 // A bool is a byte.
@@ -111,8 +111,8 @@ constexpr Operator kOperators[] = {
     {"BitwiseNot", 1, Unary<NotOp>},
     {"BitwiseOr", 2, Binary<OrOp>},
     {"BitwiseXor", 2, Binary<XorOp>},
-    {"Cast", 1, [](Node& n) { return CastTo(n, n.OnnxElement(n.Int("to"))); }, Operator::kBounded},
-    {"CastLike", 2, [](Node& n) { return CastTo(n, ElementOf(n.Input(1))); }, Operator::kBounded},
+    {"Cast", 1, [](Node& n) { return CastTo(n, n.OnnxElement(n.Int("to"))); }},
+    {"CastLike", 2, [](Node& n) { return CastTo(n, ElementOf(n.Input(1))); }},
     {"Ceil", 1, Rounding<CeilOp>},
     {"Cos", 1, Unary<CosOp>},
     {"Cosh", 1, Special<expand::Cosh>},

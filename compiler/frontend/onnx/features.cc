@@ -9,9 +9,9 @@ namespace {
 
 Values OneHot(Node& node) {
   const Expr indices = node.In(0).To(DType::kI64), values = node.In(2).Reshaped(2);
-  const int64_t depth = node.KnownInteger(1),
-                axis = node.Axis(node.Int("axis", -1), indices.rank() + 1);
-  const ShapeRef from = indices.shape();
+  const Size depth = node.SizeFrom(1);
+  const int64_t axis = node.Axis(node.Int("axis", -1), indices.rank() + 1);
+  const SizesRef from = indices.sizes();
   const Expr places = expand::Iota(node, DType::kI64,
                                    Join(from.take_front(axis), depth, from.drop_front(axis)), axis);
   const Expr is_hot =
@@ -21,8 +21,9 @@ Values OneHot(Node& node) {
 
 // How often each of `grams` comes in each row of `tokens`, with its tokens `distance` apart.
 Expr Occurrences(Expr tokens, Expr grams, int64_t distance) {
-  const int64_t length = grams.shape()[1], starts = tokens.shape()[1] - (length - 1) * distance;
-  const Shape shape = {tokens.shape()[0], grams.shape()[0], starts};
+  const int64_t length = grams.shape()[1];
+  const Size starts = MaxSize(tokens.sizes()[1] - (length - 1) * distance, 0);
+  const Sizes shape = {tokens.sizes()[0], grams.sizes()[0], starts};
   Expr matches =
       tokens.With(tokens.builder->Splat(1, tokens.builder->op_builder().getI1Type(), shape));
   for (int64_t i = 0; i < length; ++i)
@@ -44,9 +45,9 @@ Values TfIdfVectorizer(Node& node) {
     return node.Invalid("has an input or n-grams that it cannot take");
   const Expr tokens =
       input.To(DType::kI64)
-          .Reshaped({input.rank() == 1 ? 1 : input.shape()[0], input.shape().back()});
-  if (!node.ok() ||
-      !expand::IsWithin(node, std::min(skips, tokens.shape()[1]), 1024, "skips in an n-gram")) {
+          .Reshaped({input.rank() == 1 ? 1 : input.sizes()[0], input.sizes().back()});
+  if (!node.ok() || !expand::IsWithin(node, std::min(skips, tokens.sizes()[1].most()), 1024,
+                                      "skips in an n-gram")) {
     return {};
   }
   Values counts;
@@ -55,10 +56,10 @@ Values TfIdfVectorizer(Node& node) {
         ShapeRef(pool).slice(offsets[length - 1], offsets[length] - offsets[length - 1]);
     const Expr grams =
         node.Wrap(node.IntegerList(flat)).Reshaped({std::ssize(flat) / length, length});
-    Expr count = node.Number(0, DType::kF32, {tokens.shape()[0], grams.shape()[0]});
+    Expr count = node.Number(0, DType::kF32, {tokens.sizes()[0], grams.sizes()[0]});
     for (int64_t skip = 0;
          node.ok() && length >= shortest && length <= longest &&
-         skip <= (length == 1 ? 0 : skips) && (length - 1) * (skip + 1) < tokens.shape()[1];
+         skip <= (length == 1 ? 0 : skips) && (length - 1) * (skip + 1) < tokens.sizes()[1].most();
          ++skip) {
       count = count + Occurrences(tokens, grams, skip + 1);
     }
@@ -68,20 +69,20 @@ Values TfIdfVectorizer(Node& node) {
   const Expr found = node.Wrap(node.Concat(counts, 1));
   const int64_t width = std::min(*llvm::max_element(places), graph::kMaxElements) + 1;
   Expr y = Apply(node, "ScatterElements",
-                 {node.Number(0, DType::kF32, {tokens.shape()[0], width}),
+                 {node.Number(0, DType::kF32, {tokens.sizes()[0], width}),
                   Along(node.Wrap(node.IntegerList(places)), found, 1), found},
                  {{"axis", 1.0}, {"reduction", "add"}});
   if (mode == "IDF") y = Min(y, 1);
   if (mode != "TF" && !weights.empty()) y = y * node.Wrap(node.Literal(node.Tensor("weights")));
-  return {y.Reshaped(Join(input.shape().drop_back(), width))};
+  return {y.Reshaped(Join(input.sizes().drop_back(), width))};
 }
 
 Values ArrayFeatureExtractor(Node& node) {
   const Expr x =
-      node.In(0).rank() < 2 ? node.In(0).Reshaped({1, CountOf(node.Input(0))}) : node.In(0);
-  return {
-      Take(x, x.rank() - 1,
-           CheckedIndices(node, node.In(1).Reshaped(CountOf(node.Input(1))), x.shape().back()))};
+      node.In(0).rank() < 2 ? node.In(0).Reshaped({1, ElementCount(node.Input(0))}) : node.In(0);
+  return {Take(
+      x, x.rank() - 1,
+      CheckedIndices(node, node.In(1).Reshaped(ElementCount(node.Input(1))), x.sizes().back()))};
 }
 
 Values Binarizer(Node& node) {

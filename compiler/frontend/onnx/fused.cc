@@ -22,7 +22,7 @@ Values QuickGelu(Node& node) {
 Values BiasSplitGelu(Node& node) {
   if (!node.HasRanks({3, 1})) return {};
   const Expr x = node.In(0) + node.In(1);
-  const int64_t half = x.shape()[2] / 2;
+  const Size half = x.sizes()[2] / 2;
   return {x.Sliced(2, 0, half) * Apply(node, "Gelu", x.Sliced(2, half, half).value)};
 }
 
@@ -49,7 +49,7 @@ Values EmbedLayerNormalization(Node& node) {
   if (!node.HasRanks({2, 2, 2, 2, 2, 1, 1, 2, 2})) return {};
   if (!node.Input(2) || !node.Input(3) || !node.Input(5) || (!node.Input(4) && node.Input(1)))
     return node.Invalid("lacks its weights");
-  const ShapeRef shape = node.In(0).shape();
+  const SizesRef shape = node.In(0).sizes();
   auto look_up = [&](size_t table, Value ids) {
     return Apply(node, "Gather", {node.Input(table), ids}).Widened();
   };

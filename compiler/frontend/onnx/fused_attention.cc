@@ -9,20 +9,23 @@ namespace {
 
 // Whether each key is seen, as [batch, 1, query or 1, key]. A mask gives each sequence's end, and
 // then perhaps its start, or has a 0 for each hidden key.
-Expr IsSeen(Node& node, Expr mask, int64_t batch, int64_t keys) {
-  const Shape shape = {batch, 1, mask.rank() == 3 ? mask.shape()[1] : 1, keys};
+Expr IsSeen(Node& node, Expr mask, Size batch, Size keys) {
+  const Sizes shape = {batch, 1, mask.rank() == 3 ? mask.sizes()[1] : 1, keys};
   if (mask.rank() == 2 || mask.rank() == 3) {
     const Shape dims = mask.rank() == 2 ? Shape{0, 3} : Shape{0, 2, 3};
     return NotEqual(mask.With(node.Broadcast(mask, shape, dims)), 0);
   }
-  if (mask.rank() != 1 || (CountOf(mask) != batch && CountOf(mask) != 2 * batch))
-    node.Unsupported("a mask of shape " + graph::Show(mask.shape()));
+  const Size count = ElementCount(mask);
+  const bool has_starts = count == 2 * batch && count != batch;
+  if (mask.rank() != 1 || (!has_starts && SurelyDiffer(count, batch)))
+    node.Unsupported("a mask of shape " + graph::Show(mask.sizes()));
+  if (!has_starts) node.ExpectEqual(count, batch, "needs one length for each sequence");
   const Expr key = expand::Iota(node, DType::kI32, shape, 3);
-  auto limit = [&](int64_t first) {
+  auto limit = [&](Size first) {
     return Along(mask.Sliced(0, first, batch).To(DType::kI32), key, 0);
   };
   const Expr before_end = key < limit(0);
-  return CountOf(mask) == batch ? before_end : before_end & (key >= limit(batch));
+  return has_starts ? before_end & (key >= limit(batch)) : before_end;
 }
 
 // `mask` and `bias` may be null.
@@ -32,7 +35,7 @@ Expr Attend(Node& node, Expr queries, Expr keys, Expr values, Expr mask, Expr bi
   const bool is_causal = node.Flag("unidirectional");
   Expr scores = Scores(node, queries, keys, NonZeroScale(node));
   if (!node.ok()) return scores;
-  const Shape shape(scores.shape());
+  const Sizes shape(scores.sizes());
   auto causal = [&](Expr x) {
     return is_causal ? Causal(x, node.Number(shape[3] - shape[2], DType::kI32)) : x;
   };
@@ -68,10 +71,12 @@ Values AttendProjected(Node& node, Expr projected, Expr mask, Expr past, Expr bi
   node.Ignore("rotary_embedding_dim");  // It only counts with do_rotary.
   node.RequireDefault("past_present_share_buffer", 0);
   if (!node.ok()) return {};
-  const Shape sizes = node.Ints("qkv_hidden_sizes", Shape(3, projected.shape()[2] / 3));
+  const Shape given = node.Ints("qkv_hidden_sizes");
+  const Sizes sizes = node.Has("qkv_hidden_sizes") ? Sizes(given.begin(), given.end())
+                                                   : Sizes(3, projected.sizes()[2] / 3);
   if (sizes.size() != 3) return node.Invalid("needs three qkv_hidden_sizes");
   Expr parts[3];
-  int64_t start = 0;
+  Size start = 0;
   for (auto [index, size] : llvm::enumerate(sizes)) {
     parts[index] = SplitHeads(node, projected.Sliced(2, start, size), node.Int("num_heads"));
     if (index > 0 && past.value) parts[index] = AfterPast(Row(past, 0, index - 1), parts[index]);
@@ -110,12 +115,12 @@ Values MultiHeadAttention(Node& node) {
     parts[index] = JoinHeads(Moved(Row(node.In(packed), 3, index - packed), 2, 1));
   }
   if (!parts[1].value || !parts[2].value) return node.Invalid("lacks its keys or values");
-  int64_t start = 0;
+  Size start = 0;
   for (Expr& part : parts) {
     if (part.rank() == 4 && &part != parts) continue;  // It comes from a cache, with its bias.
     if (node.ok() && part.rank() == 3 && node.Input(3)) {
-      part = part + node.In(3).Sliced(0, start, part.shape()[2]);
-      if (node.ok()) start += part.shape()[2];
+      part = part + node.In(3).Sliced(0, start, part.sizes()[2]);
+      if (node.ok()) start += part.sizes()[2];
     }
     part = SplitHeads(node, part, heads);
   }
@@ -129,15 +134,16 @@ Values RotaryEmbedding(Node& node) {
   const Expr input = node.In(0);
   if (!node.HasRanks({input.rank() == 3 ? 3 : 4, -1, 2, 2})) return {};
   const int64_t given = node.Int("num_heads", 0);
-  const int64_t heads =
-      given > 0 ? given : input.shape().back() / std::max<int64_t>(2 * node.In(2).shape()[1], 1);
-  const Expr x = input.rank() == 3 ? SplitHeads(node, input, heads) : input;
+  auto heads = [&] {
+    return given > 0 ? given : (input.sizes().back() / (2 * node.In(2).sizes()[1])).fixed();
+  };
+  const Expr x = input.rank() == 3 ? SplitHeads(node, input, heads()) : input;
   Expr positions = node.In(1);
   if (!node.ok()) return {};
   // A single position is that of the first element.
-  if (CountOf(positions) == 1)
+  if (ElementCount(positions) == 1 || (positions.rank() == 1 && graph::IsOpen(positions)))
     positions =
-        positions.Reshaped({}) + expand::Iota(node, positions.dtype(), {1, x.shape()[2]}, 1);
+        positions.Reshaped({}) + expand::Iota(node, positions.dtype(), {1, x.sizes()[2]}, 1);
   const Expr y = RotateAt(node, x, node.In(2), node.In(3), positions, node.Flag("interleaved"));
   return {input.rank() == 3 ? JoinHeads(y) : y};
 }

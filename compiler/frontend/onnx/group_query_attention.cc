@@ -7,11 +7,15 @@ namespace modelc::onnx {
 namespace {
 
 // The cache grows, unless the total length fits into it. Then it is one buffer of a fixed size.
-int64_t CacheLength(Node& node, int64_t past) {
+Size CacheLength(Node& node, Size past) {
   const Expr total = node.Scalar(6, node.Element(DType::kI64));
-  const std::optional<HostTensor> given = node.ok() ? node.known().Peek(total) : std::nullopt;
-  if (past == 0 || (given && given->IntegerAt(0) > past)) return node.KnownInteger(6);
-  node.Assert(total <= past, "the sequence is longer than its cache of " + llvm::Twine(past));
+  if (!node.ok()) return past;
+  const std::optional<HostTensor> given = node.known().Peek(total);
+  if (past.is_open() || past == 0 || (given && given->IntegerAt(0) > past.fixed()) ||
+      !KnownSizes::HasUnknowns(node.sizes().Follow(total)[0])) {
+    return MaxSize(node.SizeIn(total), past);
+  }
+  node.Assert(total <= past, "the sequence is longer than its cache of " + past.ToString());
   return past;
 }
 
@@ -23,7 +27,7 @@ struct Step {
 };
 
 Step ReadStep(Node& node) {
-  const int64_t batch = node.In(0).shape()[0], room = node.In(0).shape()[1];
+  const Size batch = node.In(0).sizes()[0], room = node.In(0).sizes()[1];
   const Expr total = node.In(5).Reshaped(batch).To(DType::kI64) + 1;
   const Expr fresh =
       node.Input(16) ? node.In(16).Reshaped(batch).To(DType::kI64) : Min(total, room);
@@ -41,14 +45,14 @@ Expr Normalised(Node& node, Expr x, size_t input, std::string_view own_epsilon) 
 
 // The position by which each token of the step turns, as [batch, token].
 Expr RotaryPositions(Node& node, const Step& step) {
-  const Expr token = expand::Iota(node, DType::kI64, node.In(0).shape().take_front(2), 1);
+  const Expr token = expand::Iota(node, DType::kI64, node.In(0).sizes().take_front(2), 1);
   const Expr positions =
       node.Input(9) ? node.In(9).To(DType::kI64) : token + Along(step.past, token, 0);
   // Padding may lie beyond the tables of angles.
   if (node.Input(16)) return Select(token < Along(step.fresh, token, 0), positions, 0);
   if (!node.Input(9)) return positions;
   // The step that holds the whole prompt only uses the first of the given positions.
-  const Expr is_prompt = Equal(node.Scalar(6, ElementOf(token)), node.In(0).shape()[1]);
+  const Expr is_prompt = Equal(node.Scalar(6, ElementOf(token)), node.In(0).sizes()[1]);
   return Select(is_prompt, token + Row(Row(positions, 0, 0), 0, 0), positions);
 }
 
@@ -61,7 +65,7 @@ std::optional<int64_t> Window(Node& node) {
 Expr MaskedScores(Node& node, Expr queries, Expr keys, const Step& step) {
   Expr scores = SoftCapped(node, Scores(node, queries, keys, NonZeroScale(node)));
   if (!node.ok()) return scores;
-  if (node.Input(10)) scores = scores + As(Resized(node.In(10), 3, scores.shape()[3]), scores);
+  if (node.Input(10)) scores = scores + As(Resized(node.In(10), 3, scores.sizes()[3]), scores);
   scores = WithinLengths(scores, step.total);
   const bool is_causal = node.Flag("causal", true);
   if (is_causal) scores = Causal(scores, step.past);
@@ -78,7 +82,7 @@ Expr WithoutIdleQueries(Node& node, Expr y, const Step& step) {
   const std::optional<int64_t> window = Window(node);
   if (window == 0) return y.Like(0);
   if (node.Input(16)) return UsedRows(y, step.fresh);
-  return window && node.In(0).shape()[1] > 1 ? UsedRows(y, step.fresh + (*window - 1)) : y;
+  return window && node.In(0).sizes()[1].most() > 1 ? UsedRows(y, step.fresh + (*window - 1)) : y;
 }
 
 // A sink is one more key, which has a score but no value.
@@ -87,7 +91,7 @@ Expr SoftmaxWithSink(Node& node, Expr scores) {
   if (!has_sink || !node.ok()) return Softmax(scores, 3);
   const Expr column = scores.Sliced(3, 0, 1);
   const Expr sink = node.Input(11) ? Along(As(node.In(11), scores), column, 1) : column.Like(0);
-  return Softmax(scores.With(node.Concat({scores, sink}, 3)), 3).Sliced(3, 0, scores.shape()[3]);
+  return Softmax(scores.With(node.Concat({scores, sink}, 3)), 3).Sliced(3, 0, scores.sizes()[3]);
 }
 
 }  // namespace
@@ -112,8 +116,11 @@ Values GroupQueryAttention(Node& node) {
   };
   Expr queries = Normalised(node, all.Sliced(1, 0, heads), 14, "q_norm_epsilon");
   Expr keys = Normalised(node, part(1), 15, "k_norm_epsilon"), values = part(2);
-  if (node.ok() && CountOf(keys) > 0 && keys.shape()[2] != queries.shape()[2])
-    return node.Invalid("needs as many new keys as queries, or none");
+  if (node.ok() && ElementCount(keys) != 0 &&
+      !node.ExpectEqual(keys.sizes()[2], queries.sizes()[2],
+                        "needs as many new keys as queries, or none")) {
+    return {};
+  }
   const Step step = ReadStep(node);
   const bool interleaved = node.Flag("rotary_interleaved");
   if (node.Flag("do_rotary")) {
@@ -121,19 +128,20 @@ Values GroupQueryAttention(Node& node) {
     const Expr positions = RotaryPositions(node, step);
     for (Expr* x : {&queries, &keys}) {
       // A layer that shares another's cache has no keys of its own.
-      if (CountOf(*x) > 0) *x = RotateAt(node, *x, node.In(7), node.In(8), positions, interleaved);
+      if (ElementCount(*x) != 0)
+        *x = RotateAt(node, *x, node.In(7), node.In(8), positions, interleaved);
     }
   } else {
     for (size_t input : {7, 8, 9}) node.IgnoreInput(input);  // The angles and the positions.
   }
-  const int64_t length = CacheLength(node, node.Input(3) ? node.In(3).shape()[2] : 0);
+  const Size length = CacheLength(node, node.Input(3) ? node.In(3).sizes()[2] : 0);
   for (auto [x, input] : {std::pair(&keys, 3), std::pair(&values, 4)}) {
     const Expr cache = Resized(node.Input(input) ? node.In(input) : x->Sliced(2, 0, 0), 2, length);
     const Expr update = node.Input(16) ? UsedRows(*x, step.fresh) : *x;
     *x = Apply(node, "TensorScatter", {UsedRows(cache, step.total), update, step.past});
   }
   // Without query_seqlens, the padding of a prompt enters the cache, as it does in ONNX Runtime.
-  const bool holds_padding = !node.Input(16) && node.In(0).shape()[1] > 1;
+  const bool holds_padding = !node.Input(16) && node.In(0).sizes()[1].most() > 1;
   const Expr probabilities = SoftmaxWithSink(node, MaskedScores(node, queries, keys, step));
   const Expr y = Mix(node, probabilities, holds_padding ? UsedRows(values, step.total) : values);
   return {JoinHeads(WithoutIdleQueries(node, y, step)), keys, values};

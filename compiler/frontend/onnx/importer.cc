@@ -1,7 +1,7 @@
 #include "compiler/frontend/onnx/importer.h"
 
 #include "compiler/bounded_results.h"
-#include "compiler/frontend/onnx/bounds.h"
+#include "compiler/frontend/forced_sizes.h"
 #include "compiler/frontend/onnx/parsing.h"
 #include "compiler/frontend/onnx/scope.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -10,30 +10,36 @@
 namespace modelc::onnx {
 namespace {
 
-absl::StatusOr<DeclaredInput> Declaration(const ::onnx::ValueInfoProto& input) {
+// Each finds sizes that are forced only once those of the one before are replaced, which is rare.
+constexpr int kMostImports = 4;
+
+absl::StatusOr<DType> ElementTypeOf(const ::onnx::ValueInfoProto& input) {
   if (!input.type().has_tensor_type())
     return absl::UnimplementedError("modelc only supports tensors as inputs");
+  return DTypeFromOnnx(input.type().tensor_type().elem_type());
+}
+
+std::optional<std::vector<DeclaredInput::Dim>> DimsOf(const ::onnx::ValueInfoProto& input) {
   const auto& type = input.type().tensor_type();
-  ASSIGN_OR_RETURN(const DType dtype, DTypeFromOnnx(type.elem_type()));
-  DeclaredInput declared{input.name(), dtype};
-  if (!type.has_shape()) return declared;
-  declared.dims.emplace();
+  if (!type.has_shape()) return std::nullopt;
+  std::vector<DeclaredInput::Dim> dims;
   for (const auto& dim : type.shape().dim()) {
     // Some exporters write an open size as -1 or "?".
     const bool is_fixed = dim.has_dim_value() && dim.dim_value() >= 0;
-    declared.dims->push_back({is_fixed ? std::optional(dim.dim_value()) : std::nullopt,
-                              dim.dim_param() == "?" ? "" : dim.dim_param()});
+    dims.push_back({is_fixed ? std::optional(dim.dim_value()) : std::nullopt,
+                    dim.dim_param() == "?" ? "" : dim.dim_param()});
   }
-  return declared;
+  return dims;
 }
 
 // Builds the model's function around its graph.
 class Importer {
  public:
-  Importer(const ::onnx::ModelProto& model, const ImportOptions& options, mlir::ModuleOp module)
+  Importer(const ::onnx::ModelProto& model, ModelFile& file, const ImportOptions& options,
+           mlir::ModuleOp module)
       : model_(model),
         options_(options),
-        translation_(model, options.path, module.getContext()),
+        translation_(file, options.spelling, module.getContext()),
         builder_(translation_.builder) {
     builder_.setInsertionPointToEnd(module.getBody());
     function_ = mlir::func::FuncOp::create(builder_, builder_.getUnknownLoc(), "main",
@@ -41,13 +47,31 @@ class Importer {
     builder_.setInsertionPointToEnd(function_.addEntryBlock());
   }
 
-  absl::Status Run() {
-    ASSIGN_OR_RETURN(const Body* body, translation_.structure.BodyOf(model_.graph()));
-    RETURN_IF_ERROR(translation_.CheckOperators(*body));
+  // The first import of a model fills in `inputs`, and a later one takes them as they are.
+  absl::Status Run(std::vector<SizedInput>& inputs) {
+    const absl::Status status = Build(inputs);
+    Refusals& refusals = translation_.refusals;
+    if (absl::IsUnimplemented(status)) refusals.Add(status, "");
+    return refusals.empty() ? status : refusals.ToStatus();
+  }
+
+  // Whether another import would be refused too, whatever its sizes.
+  bool is_refused_for_good() const { return is_refused_for_good_; }
+  mlir::Block& block() { return function_.front(); }
+
+ private:
+  absl::Status Build(std::vector<SizedInput>& inputs) {
+    ASSIGN_OR_RETURN(const Body* body, translation_.file.structure.BodyOf(model_.graph()));
+    RETURN_IF_ERROR(translation_.ListMissingOperators(*body));
     if (model_.opset_import().empty())
       return absl::InvalidArgumentError("the model names no opset: is the file cut short?");
     ASSIGN_OR_RETURN(const int64_t opset, OpsetOf(model_.opset_import(), 0));
-    RETURN_IF_ERROR(AddInputs(*body));
+    if (inputs.empty()) {
+      ASSIGN_OR_RETURN(const std::vector<DeclaredInput> declared, Declarations(*body));
+      ASSIGN_OR_RETURN(inputs, SizeInputs(declared, options_));
+    }
+    is_refused_for_good_ = !translation_.refusals.empty();
+    AddInputs(*body, inputs);
     ASSIGN_OR_RETURN(
         const Items results,
         Scope(translation_, opset).Run(model_.graph(), ItemsOf(function_.getArguments())));
@@ -60,29 +84,34 @@ class Importer {
     return absl::OkStatus();
   }
 
- private:
   mlir::Location Named(const std::string& name) {
     return mlir::NameLoc::get(builder_.getStringAttr(name));
   }
 
-  absl::Status AddInputs(const Body& body) {
+  // An input that is refused counts as a float, so that the rest of the model can be looked at.
+  absl::StatusOr<std::vector<DeclaredInput>> Declarations(const Body& body) {
     std::vector<DeclaredInput> declared;
     for (const auto& input : model_.graph().input()) {
       if (declared.size() == body.inputs.size() || input.name() != body.inputs[declared.size()])
         continue;
-      ASSIGN_OR_RETURN(declared.emplace_back(),
-                       About("input '" + input.name() + "'", Declaration(input)));
+      const std::string place = "input '" + input.name() + "'";
+      const absl::StatusOr<DType> dtype = About(place, ElementTypeOf(input));
+      if (!dtype.ok() && !absl::IsUnimplemented(dtype.status())) return dtype.status();
+      if (!dtype.ok()) translation_.refusals.Add(dtype.status(), place);
+      declared.push_back({input.name(), dtype.value_or(DType::kF32), DimsOf(input)});
     }
-    ASSIGN_OR_RETURN(const std::vector<ResolvedInput> resolved, ResolveInputs(declared, options_));
-    for (auto [input, fixed] : llvm::zip(declared, resolved)) {
-      const Value argument = function_.front().addArgument(
-          TensorType(builder_.getContext(), fixed.spec), Named(input.name));
-      translation_.known.AddArgument(argument, input.name, fixed.value, options_.spelling);
-    }
-    return absl::OkStatus();
+    return declared;
   }
 
-  // The shapes of outputs whose sizes depend on data follow the model's own outputs.
+  void AddInputs(const Body& body, llvm::ArrayRef<SizedInput> inputs) {
+    for (auto [name, input] : llvm::zip(body.inputs, inputs)) {
+      const mlir::Type element = ElementType(builder_.getContext(), input.dtype);
+      const Value argument =
+          block().addArgument(graph::TensorOf(input.sizes, element), Named(name));
+      translation_.known.AddArgument(argument, name, input.value, options_.spelling);
+    }
+  }
+
   absl::Status AddOutputs(const Body& body, const Items& items) {
     Values results(items.size());
     llvm::SmallVector<mlir::NamedAttrList> attributes(items.size());
@@ -93,12 +122,6 @@ class Importer {
       }
       results[index] = item.tensor;
       attributes[index].set(graph::kNameAttribute, builder_.getStringAttr(name));
-      if (!item.bound) continue;
-      graph::Builder builder(builder_, Named(name));
-      results[index] = Packed(builder, item);
-      attributes[index].set(kShapeFromAttribute, builder_.getI64IntegerAttr(results.size()));
-      results.push_back(RealShape(builder, item));
-      attributes.emplace_back().set(graph::kNameAttribute, builder_.getStringAttr(name + ".shape"));
     }
     mlir::func::ReturnOp::create(builder_, builder_.getUnknownLoc(), results);
     function_.setType(
@@ -114,6 +137,7 @@ class Importer {
   Translation translation_;
   mlir::OpBuilder& builder_;
   mlir::func::FuncOp function_;
+  bool is_refused_for_good_ = false;
 };
 
 }  // namespace
@@ -123,9 +147,20 @@ absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(std::string_view bytes,
                                                          mlir::MLIRContext* context) {
   ::onnx::ModelProto model;
   RETURN_IF_ERROR(ParseModel(bytes, model));
-  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(mlir::UnknownLoc::get(context));
-  RETURN_IF_ERROR(Importer(model, options, *module).Run());
-  return module;
+  ModelFile file(model, options.path);
+  std::vector<SizedInput> inputs;
+  for (int imports = 1;; ++imports) {
+    mlir::OwningOpRef<mlir::ModuleOp> module =
+        mlir::ModuleOp::create(mlir::UnknownLoc::get(context));
+    Importer importer(model, file, options, *module);
+    const absl::Status status = importer.Run(inputs);
+    // A size that was in the way may be among those that are now fixed.
+    if (imports < kMostImports && !importer.is_refused_for_good() &&
+        ReplaceForcedSizes(importer.block(), inputs))
+      continue;
+    RETURN_IF_ERROR(status);
+    return module;
+  }
 }
 
 }  // namespace modelc::onnx

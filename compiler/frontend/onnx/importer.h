@@ -11,7 +11,7 @@
 
 namespace modelc::onnx {
 
-// A model with operators that modelc lacks gives an Unimplemented error that lists them all.
+// A model that needs what modelc lacks gives an Unimplemented error that lists all of it.
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(std::string_view bytes,
                                                          const ImportOptions& options,
                                                          mlir::MLIRContext* context);

@@ -12,6 +12,7 @@ namespace modelc::onnx {
 
 using expand::Expr;
 using graph::CountOf;
+using graph::ElementCount;
 using graph::ElementOf;
 using graph::Join;
 using graph::RankOf;
@@ -19,6 +20,7 @@ using graph::Sequence;
 using graph::Shape;
 using graph::ShapeOf;
 using graph::ShapeRef;
+using graph::SizesOf;
 using mlir::Value;
 using mlir::ValueRange;
 using Values = graph::Builder::Values;

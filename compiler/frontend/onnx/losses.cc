@@ -8,11 +8,12 @@ namespace {
 
 Expr Loss(Node& node, Expr log_probabilities) {
   const std::string reduction = node.Choice("reduction", {"mean", "sum", "none"});
-  const ShapeRef shape = log_probabilities.shape();
+  const SizesRef shape = log_probabilities.sizes();
   const Expr labels = node.In(1).To(DType::kI64);
-  if (shape.size() < 2 || labels.shape() != ShapeRef(Replaced(shape, 1, {})) ||
+  constexpr const char* kMisfit = "has labels that do not fit its scores";
+  if (shape.size() < 2 || !node.ExpectEqual(labels.sizes(), Replaced(shape, 1, {}), kMisfit) ||
       !node.HasRanks({-1, -1, 1})) {
-    node.Invalid("has labels that do not fit its scores");
+    node.Invalid(kMisfit);
     return log_probabilities;
   }
   const Expr counts =

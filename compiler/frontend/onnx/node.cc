@@ -69,7 +69,7 @@ bool Node::HasRanks(ShapeRef ranks) {
   for (auto [index, rank, item] : llvm::zip(Sequence(0, ranks.size()), ranks, inputs_)) {
     if (rank < 0 || !item.tensor || RankOf(item.tensor) == rank) continue;
     Invalid("needs rank " + llvm::Twine(rank) + " for its input " + llvm::Twine(index) + ", not " +
-            graph::Show(ShapeOf(item.tensor)));
+            graph::Show(SizesOf(item.tensor)));
   }
   return ok();
 }
@@ -203,8 +203,15 @@ const ::onnx::GraphProto* Node::Graph(std::string_view name) {
 }
 
 HostTensor Node::Known(Value value) {
+  // A list may be fixed although it was taken from one with open sizes.
+  if (ok() && !IsKnown(value) && !graph::IsFloat(value) && !graph::IsOpen(value) &&
+      CountOf(value) <= limits::kListSize) {
+    if (const Sizes list = sizes().Follow(value); llvm::none_of(list, KnownSizes::HasUnknowns))
+      return HostTensor::CopyOf({DType::kI64, ShapeOf(value).vec()}, SizesRef(list).fixed().data());
+  }
   if (ok()) {
     if (const auto tensor = known().Get(value, *this); succeeded(tensor)) return *tensor;
+    lacks_value_ = true;
   }
   MarkFailed();
   return HostTensor::Zeros({DType::kI64});
@@ -214,41 +221,60 @@ int64_t Node::KnownInteger(size_t index) {
   return Known(Scalar(index, Element(DType::kI64))).IntegerAt(0);
 }
 
-std::optional<Shape> Node::IntsFrom(size_t index, std::string_view attribute) {
-  if (!Input(index)) return Has(attribute) ? std::optional(Ints(attribute)) : std::nullopt;
+void Node::CheckList(size_t index) {
   if (graph::IsFloat(Input(index))) Invalid("needs integers as input " + llvm::Twine(index));
   if (CountOf(Input(index)) > limits::kListSize)
     Unsupported("a list of more than " + llvm::Twine(limits::kListSize) + " integers");
+}
+
+std::optional<Shape> Node::IntsFrom(size_t index, std::string_view attribute) {
+  if (!Input(index)) return Has(attribute) ? std::optional(Ints(attribute)) : std::nullopt;
+  CheckList(index);
   return Shape(ShapeRef(Known(index).Integers()));
 }
 
-Extents Node::ExtentsFrom(size_t index) {
-  const Value list = Input(index);
-  if (!ok() || RankOf(list) > 1 || CountOf(list) > limits::kListSize || graph::IsFloat(list) ||
-      known().SourceOf(list) != KnownValues::Source::kData) {
-    return {*IntsFrom(index)};
+Sizes Node::FollowInput(size_t index) {
+  CheckList(index);
+  if (!ok() || IsKnown(Input(index))) {
+    const std::vector<int64_t> integers = Known(index).Integers();
+    return {integers.begin(), integers.end()};
   }
-  Extents extents;
-  for (int64_t dim = 0; dim < CountOf(list); ++dim) {
-    const KnownValues::Sum sum = known().Trace(list, dim);
-    const std::optional<Extents> bounded = BoundedElement(index, dim);
-    if (sum.base && (!bounded || extents.bound)) return {*IntsFrom(index)};  // That refuses it.
-    if (bounded) extents.bound = bounded->bound;
-    extents.sizes.push_back(bounded ? bounded->sizes[0] : sum.constant);
-  }
-  return extents;
+  Sizes list = sizes().Follow(Input(index));
+  for (Size& size : list) size = sizes().Specialise(size, *this);
+  return list;
 }
 
-std::optional<Extents> Node::BoundedElement(size_t index, int64_t dim) {
-  if (!ok() || !Input(index) || graph::IsFloat(Input(index))) return std::nullopt;
-  const KnownValues::Sum sum = known().Trace(Input(index), dim);
-  if (!sum.base || known().SourceOf(sum.base) != KnownValues::Source::kData) return std::nullopt;
-  const std::optional<int64_t> most = known().BoundOf(Input(index), dim);
-  if (!most) return std::nullopt;
-  const Expr all = Wrap(sum.base);
-  const Expr size =
-      all.rank() == 0 ? all : all.Reshaped(CountOf(all)).Sliced(0, sum.index, 1).Reshaped({});
-  return Extents{{*most}, Bound{dim, size.To(DType::kI64)}};
+Sizes Node::SizesFrom(size_t index) {
+  Sizes list = FollowInput(index);
+  for (Size& size : list) size = sizes().DefineCount(size, *this);
+  if (llvm::any_of(list, [](Size size) { return size.most() < 0; }))
+    Fail("a dimension has a negative size: " + graph::Show(list));
+  return list;
+}
+
+Size Node::SizeIn(Value value) {
+  const Value scalar = Convert(Reshape(value, {}), Element(DType::kI64));
+  const Size size = ok() ? sizes().Counts(scalar, *this)[0] : 0;
+  if (size.most() < 0) Fail("a dimension has a negative size: " + size.ToString());
+  return ok() ? size : 0;
+}
+
+bool Node::ExpectAtMost(Size a, Size b, const llvm::Twine& message) {
+  if (ok()) Require(b - a, proto_.op_type() + " " + message);
+  return ok();
+}
+
+bool Node::ExpectEqual(SizesRef a, SizesRef b, const llvm::Twine& message) {
+  if (a.size() != b.size()) Invalid(message);
+  for (auto [first, second] : llvm::zip(a, b)) {
+    if (ok()) RequireEqual(first, second, proto_.op_type() + " " + message);
+  }
+  return ok();
+}
+
+Expr Node::Number(Size size, DType dtype, SizesRef shape) {
+  if (size.is_fixed()) return Number(static_cast<double>(size.fixed()), dtype, shape);
+  return Wrap(BroadcastTo(Convert(SizeValue(size), Element(dtype)), shape));
 }
 
 int64_t Node::Axis(int64_t axis, int64_t rank) {

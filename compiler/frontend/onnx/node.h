@@ -10,7 +10,7 @@
 #include <string>
 #include <variant>
 
-#include "compiler/frontend/known_values.h"
+#include "compiler/frontend/known_sizes.h"
 #include "compiler/frontend/onnx/item.h"
 #include "compiler/frontend/unread.h"
 
@@ -24,6 +24,14 @@ namespace modelc::onnx {
 
 using Attributes = std::map<std::string, const ::onnx::AttributeProto*, std::less<>>;
 
+// What sets the numbers of one random operator apart from those of the others.
+struct Draws {
+  // The i64 number of the current turn in each loop around the node, the outermost first.
+  Values turns;
+  // How many nodes of each name have drawn so far.
+  std::map<std::string, int64_t> nodes;
+};
+
 // The graph around a node.
 class Surroundings {
  public:
@@ -31,6 +39,8 @@ class Surroundings {
 
   virtual int64_t opset() const = 0;
   virtual KnownValues& known() = 0;
+  virtual KnownSizes& sizes() = 0;
+  virtual Draws& draws() = 0;
   // Of an attribute that is a dense or a sparse tensor.
   virtual absl::StatusOr<HostTensor> Read(const ::onnx::AttributeProto& attribute) = 0;
   // Builds a subgraph at the insertion point. It gives nothing if it fails, which fails the import.
@@ -40,12 +50,6 @@ class Surroundings {
   virtual bool is_drafting() const = 0;
   // An argument for a draft, about which nothing can be known. No op outside a draft may use it.
   virtual Value Opaque(mlir::Type type) = 0;
-};
-
-// Sizes of which one may depend on data, and is then the most that it can be.
-struct Extents {
-  Shape sizes;
-  std::optional<Bound> bound;
 };
 
 class Node : public graph::Builder {
@@ -58,6 +62,7 @@ class Node : public graph::Builder {
 
   Surroundings& surroundings() { return surroundings_; }
   KnownValues& known() { return surroundings_.known(); }
+  KnownSizes& sizes() { return surroundings_.sizes(); }
   int64_t opset() const { return surroundings_.opset(); }
   // Outputs that are named "" are absent, but they count, since they hold a place.
   int output_count() const;
@@ -106,19 +111,36 @@ class Node : public graph::Builder {
   // It has to read these inputs in turn.
   Values With(Items inputs, Settings settings, Values (*expand)(Node&));
 
-  // The value of an input that decides a shape.
+  // The value of an input that has to be known now, such as an axis.
   HostTensor Known(size_t index) { return Known(Input(index)); }
   HostTensor Known(Value value);
   // The same for one integer.
   int64_t KnownInteger(size_t index);
   // Integers that moved from an attribute to an input in a later opset.
   std::optional<Shape> IntsFrom(size_t index, std::string_view attribute = "");
-  Extents ExtentsFrom(size_t index);
-  // One element of an input, if it depends on data and has a bound. `dim` is its place.
-  std::optional<Extents> BoundedElement(size_t index, int64_t dim);
   bool IsConstant(Value value) {
     return ok() && known().SourceOf(value) == KnownValues::Source::kConstants;
   }
+
+  // Whether it is a constant, or would be if the inputs that were given were specialised.
+  bool IsKnown(Value value) {
+    return ok() && known().SourceOf(value) <= KnownValues::Source::kGivenInputs;
+  }
+  // Whether the node has failed because a value was not known.
+  bool lacks_value() const { return lacks_value_; }
+
+  // The integers of an input, which may be negative, and may hold unknowns (see known_sizes.h).
+  Sizes FollowInput(size_t index);
+  // The same as sizes that a type can hold. A negative one fails the import or the run.
+  Sizes SizesFrom(size_t index);
+  Size SizeFrom(size_t index) { return SizeIn(Input(index)); }
+  // Of a tensor with one element. A float is rounded towards zero.
+  Size SizeIn(Value value);
+
+  // These fail as Invalid() does if what they expect is never so, and otherwise have the run check
+  // it. They return ok().
+  bool ExpectAtMost(Size a, Size b, const llvm::Twine& message);
+  bool ExpectEqual(SizesRef a, SizesRef b, const llvm::Twine& message);
 
   // These count negative axes from the end. The axes of a list must differ.
   int64_t Axis(int64_t axis, int64_t rank);
@@ -133,9 +155,10 @@ class Node : public graph::Builder {
   // `x` in f32 at least, or in f64 if the attribute stash_type asks for that.
   Expr Stashed(Expr x);
   Expr Wrap(Value value) { return {this, value}; }
-  Expr Number(double value, DType dtype, ShapeRef shape = {}) {
+  Expr Number(double value, DType dtype, SizesRef shape = {}) {
     return Wrap(Splat(value, Element(dtype), shape));
   }
+  Expr Number(Size size, DType dtype, SizesRef shape = {});
   Value Literal(const HostTensor& tensor) {
     return Constant(ToAttribute(op_builder().getContext(), tensor));
   }
@@ -157,6 +180,7 @@ class Node : public graph::Builder {
   const ::onnx::AttributeProto* Find(std::string_view name, int type);
   void Report(const absl::Status& status);
   void Refuse(const Unread& unread);
+  void CheckList(size_t index);
 
   const ::onnx::NodeProto& proto_;
   Attributes attributes_;
@@ -167,6 +191,20 @@ class Node : public graph::Builder {
   // Where the reads of `inputs_` are marked. With() gives its inputs a record of their own.
   Unread* unread_inputs_ = &unread_;
   Items given_;
+  bool lacks_value_ = false;
+};
+
+// While it lives, what is imported is the body of a loop, in the turn of this i64 number.
+class Turn {
+ public:
+  Turn(Node& node, Value number) : turns_(node.surroundings().draws().turns) {
+    turns_.push_back(number);
+  }
+  Turn(const Turn&) = delete;
+  ~Turn() { turns_.pop_back(); }
+
+ private:
+  Values& turns_;
 };
 
 }  // namespace modelc::onnx

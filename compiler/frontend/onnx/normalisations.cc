@@ -8,13 +8,13 @@ namespace {
 
 // Marks the first of the largest elements.
 Expr Hardmax(Expr x, ShapeRef dims) {
-  const ShapeRef shape = x.shape();
+  const SizesRef shape = x.sizes();
   const int64_t axis = dims[0];
   const Expr flat =
       x.Reshaped(Join(shape.take_front(axis), graph::Product(graph::Pick(shape, dims)),
                       shape.drop_front(dims.back() + 1)));
   const Expr first = Unreduce(IndexOf(IsLargest(flat, axis), axis), flat, axis);
-  return As(Equal(first, expand::Iota(*x.builder, DType::kI64, flat.shape(), axis)), x)
+  return As(Equal(first, expand::Iota(*x.builder, DType::kI64, flat.sizes(), axis)), x)
       .Reshaped(shape);
 }
 
@@ -74,7 +74,7 @@ Values RmsNormalization(Node& node) {
 
 Expr ScaleChannels(Node& node, Expr x, Expr scale, Expr bias) {
   auto spread = [&](Expr part) {
-    return x.With(node.Broadcast(As(part, x), x.shape(), Sequence(1, 1 + part.rank())));
+    return x.With(node.Broadcast(As(part, x), x.sizes(), Sequence(1, 1 + part.rank())));
   };
   const Expr scaled = x * spread(scale);
   return As(scaled + spread(bias), node.Input(0));
@@ -84,16 +84,16 @@ Expr ScaleChannels(Node& node, Expr x, Expr scale, Expr bias) {
 // the pixels apart again, it can work on any layout.
 Expr Unflattened(Expr x) {
   auto reshape = x.value.getDefiningOp<graph::ReshapeOp>();
-  const ShapeRef image = reshape ? ShapeOf(reshape.getInput()) : ShapeRef();
-  if (x.rank() != 3 || image.size() < 3 || CountOf(x) == 0 || image[0] != x.shape()[0] ||
-      image[1] % x.shape()[1] != 0) {
+  const SizesRef image = reshape ? SizesOf(reshape.getInput()) : SizesRef();
+  if (x.rank() != 3 || image.size() < 3 || ElementCount(x) == 0 || image[0] != x.sizes()[0] ||
+      image[1] % x.sizes()[1] != 0) {
     return x;
   }
-  return x.Reshaped(Replaced(image, 1, {x.shape()[1], image[1] / x.shape()[1]}));
+  return x.Reshaped(Replaced(image, 1, {x.sizes()[1], image[1] / x.sizes()[1]}));
 }
 
 Values InstanceNormalization(Node& node) {
-  const Shape shape(ShapeOf(node.Input(0)));
+  const Sizes shape(SizesOf(node.Input(0)));
   const Expr x = Unflattened(node.In(0)).Widened();
   return {ScaleChannels(node, Standardised(node, x, Sequence(2, x.rank())), node.In(1), node.In(2))
               .Reshaped(shape)};
@@ -102,14 +102,16 @@ Values InstanceNormalization(Node& node) {
 Values GroupNormalization(Node& node) {
   const Expr x = node.Stashed(node.In(0));
   const int64_t groups = node.Int("num_groups");
-  if (x.rank() < 2 || groups < 1 || x.shape()[1] % groups != 0)
+  if (x.rank() < 2 || groups < 1 || SurelyDiffer(x.sizes()[1] % groups, 0))
     return node.Invalid("has channels that do not divide into its groups");
-  const Expr grouped = x.Reshaped(Replaced(x.shape(), 1, {groups, x.shape()[1] / groups}));
+  const Expr grouped = x.Reshaped(Replaced(x.sizes(), 1, {groups, x.sizes()[1] / groups}));
   const Expr y = Standardised(node, grouped, Sequence(2, grouped.rank()));
   // Before opset 21, the scale and the bias have an element for each group.
-  const bool by_group = CountOf(node.Input(1)) != x.shape()[1];
-  return {ScaleChannels(node, by_group ? y : y.Reshaped(x.shape()), node.In(1), node.In(2))
-              .Reshaped(x.shape())};
+  const Size scales = ElementCount(node.Input(1));
+  const bool by_group =
+      scales != x.sizes()[1] && (scales.is_open() ? node.opset() < 21 : scales == groups);
+  return {ScaleChannels(node, by_group ? y : y.Reshaped(x.sizes()), node.In(1), node.In(2))
+              .Reshaped(x.sizes())};
 }
 
 Values BatchNormalization(Node& node) {
@@ -117,7 +119,7 @@ Values BatchNormalization(Node& node) {
   const bool trains = node.opset() < 14 ? node.HasOutputsFrom(1) : node.Flag("training_mode");
   const Expr input = node.In(0).Widened();
   // A vector is a batch with one channel.
-  const Expr x = input.rank() == 1 ? input.Reshaped({CountOf(input), 1}) : input;
+  const Expr x = input.rank() == 1 ? input.Reshaped({ElementCount(input), 1}) : input;
   const Shape others = node.Flag("spatial", true) ? graph::OtherDims(x.rank(), 1) : Shape{0};
   if (x.rank() < 2) return node.Invalid("cannot normalise a scalar");
   Expr mean = As(node.In(3), x), variance = As(node.In(4), x);
@@ -132,7 +134,7 @@ Values BatchNormalization(Node& node) {
   const Expr centred = x - Unreduce(mean, x, others);
   const Expr inverse = InverseDeviation(node, variance);
   results[0] =
-      ScaleChannels(node, centred, As(node.In(1), x) * inverse, node.In(2)).Reshaped(input.shape());
+      ScaleChannels(node, centred, As(node.In(1), x) * inverse, node.In(2)).Reshaped(input.sizes());
   return results;
 }
 

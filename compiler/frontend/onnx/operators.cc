@@ -1,6 +1,5 @@
 #include "compiler/frontend/onnx/operators.h"
 
-#include "compiler/frontend/onnx/bounds.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace modelc::onnx {
@@ -23,6 +22,7 @@ constexpr Family kFamilies[] = {
     {"Resizing", ResizeOperators},
     {"Sampling images", SamplingOperators},
     {"Signals", SignalOperators},
+    {"Random numbers", RandomOperators},
     {"Control flow", ControlOperators},
     {"Sequences and optionals", SequenceOperators},
     {"Quantisation", QuantisedOperators},
@@ -51,15 +51,18 @@ Items Operator::Expand(Node& node) const {
   for (size_t index = 0; index < required_inputs; ++index) {
     if (!node.ItemAt(index).exists()) node.Invalid("lacks its input " + llvm::Twine(index));
   }
-  bool is_bounded = false;
+  bool computes_sizes = false;
   for (const Item& item : node.items()) {
     if (item.sequence && takes != kAnything) node.Invalid("takes no sequence");
-    is_bounded |= item.bound.has_value();
+    computes_sizes |= item.tensor && node.sizes().HoldsOpenSizes(item.tensor);
   }
   if (!node.ok()) return {};
-  Items results =
-      is_bounded && takes == kTensors ? ExpandBounded(node, *this) : node.Results(expand(node));
-  for (Item& result : results) Settle(node, result);
+  Items results = node.Results(expand(node));
+  // What is fixed among open sizes, such as the width of a head, has to become a constant.
+  for (Item& result : results) {
+    if (computes_sizes && result.tensor && node.ok())
+      result.tensor = node.sizes().Simplified(result.tensor, node);
+  }
   return results;
 }
 

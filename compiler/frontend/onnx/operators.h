@@ -11,11 +11,7 @@
 namespace modelc::onnx {
 
 struct Operator {
-  enum Takes : uint8_t {
-    kTensors,  // Those of a size that depends on data too, if bounds.cc has a rule for it.
-    kBounded,  // It sees to such sizes itself.
-    kAnything,
-  };
+  enum Takes : uint8_t { kTensors, kAnything };
 
   // Checks the inputs first.
   Items Expand(Node& node) const;
@@ -43,6 +39,7 @@ Operators NormalisationOperators();
 Operators PoolingOperators();
 Operators ProductOperators();
 Operators QuantisedOperators();
+Operators RandomOperators();
 Operators RecurrentOperators();
 Operators ReductionOperators();
 Operators ResizeOperators();

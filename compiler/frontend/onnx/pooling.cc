@@ -13,29 +13,36 @@ using graph::Sliding;
 struct Pool {
   template <typename Op>
   Expr Reduce(Expr x) const {
-    return x.With(x.builder->ReduceWindow<Op>(x, window, sliding));
+    const Value neutral = x.builder->Identity(Op::getOpcode(), ElementOf(x));
+    return x.With(x.builder->ReduceWindow<Op>(sliding.Padded(x, neutral), window, sliding.fixed()));
   }
 
   Shape window;
-  Sliding sliding;
-  Shape declared_high;  // Without the overhang that ceil_mode adds.
+  PaddedSliding sliding;
+  Sizes declared_high;  // Without the overhang that ceil_mode adds.
 };
 
 std::optional<Pool> ReadPool(Node& node) {
   const Shape window = node.Ints("kernel_shape");
-  const std::optional<Sliding> spatial = ReadPaddedSliding(node, window);
+  const std::optional<PaddedSliding> spatial = ReadPaddedSliding(node, window);
   if (!spatial) return std::nullopt;
   Pool pool{Join(1, 1, window),
             {Join(1, 1, spatial->strides), Join(1, 1, spatial->dilations), Join(0, 0, spatial->low),
              Join(0, 0, spatial->high)},
             Join(0, 0, spatial->high)};
   if (!node.Flag("ceil_mode")) return pool;
-  for (auto [dim, size] : llvm::enumerate(ShapeOf(node.Input(0)))) {
-    const int64_t stride = pool.sliding.strides[dim], end = pool.sliding.low[dim] + size;
-    const int64_t room = end + pool.sliding.high[dim] - SpanOf(pool.window, pool.sliding, dim);
+  for (auto [dim, size] : llvm::enumerate(SizesOf(node.Input(0)))) {
+    const int64_t stride = pool.sliding.strides[dim], span = SpanOf(pool.window, pool.sliding, dim);
+    Size& high = pool.sliding.high[dim];
     // One more window, unless it would start beyond the input.
-    const int64_t last_start = llvm::divideCeilSigned(room, stride) * stride;
-    if (last_start < end) pool.sliding.high[dim] += last_start - room;
+    if (size.is_open()) {
+      // An open padding is that of auto_pad, which leaves nothing over.
+      if (high.is_fixed()) high = MaxSize(high, MinSize(high + stride - 1, span - 1));
+      continue;
+    }
+    const Size end = pool.sliding.low[dim] + size, room = end + high - span;
+    if (const Size last_start = RoundUp(room, stride); SurelyLess(last_start, end))
+      high += last_start - room;
   }
   return pool;
 }
@@ -43,7 +50,7 @@ std::optional<Pool> ReadPool(Node& node) {
 // Where in the flattened input each window's first maximum is.
 Expr PlacesOfMaxima(Node& node, const Pool& pool, bool column_major) {
   const Expr x = node.In(0);
-  const Expr places = expand::Iota(node, DType::kI64, CountOf(x), 0).Reshaped(x.shape());
+  const Expr places = expand::Iota(node, DType::kI64, ElementCount(x), 0).Reshaped(x.sizes());
   const Values neutral = {node.Splat(-INFINITY, ElementOf(x)), node.Number(INFINITY, DType::kI64)};
   auto better = [&](ValueRange a, ValueRange b) {
     const Expr old = x.With(a[0]), fresh = x.With(b[0]);
@@ -51,10 +58,12 @@ Expr PlacesOfMaxima(Node& node, const Pool& pool, bool column_major) {
     const Expr wins = Select(ties, x.With(b[1]) < x.With(a[1]), (fresh > old) | IsNan(fresh));
     return Values{Select(wins, fresh, old), node.Select(wins, b[1], a[1])};
   };
+  const Values padded = {pool.sliding.Padded(x, neutral[0]),
+                         pool.sliding.Padded(places, neutral[1])};
   const Expr place =
-      x.With(node.ReduceWindow({x, places}, neutral, pool.window, pool.sliding, better)[1]);
+      x.With(node.ReduceWindow(padded, neutral, pool.window, pool.sliding.fixed(), better)[1]);
   if (!column_major) return place;
-  const ShapeRef image = x.shape().drop_front(2);
+  const SizesRef image = x.sizes().drop_front(2);
   Expr turned = place - place % graph::Product(image);
   for (auto [dim, size, stride] : llvm::enumerate(image, graph::RowMajorStrides(image)))
     turned = turned + place / stride % size * graph::Product(image.take_front(dim));
@@ -77,17 +86,17 @@ Values MaxUnpool(Node& node) {
     return node.Invalid("has a window that does not fit its input");
   const std::optional<Sliding> sliding = ReadSliding(node, window);
   if (!sliding) return {};
-  Shape shape(x.shape());
+  Sizes shape(x.sizes());
   for (auto [dim, size] : llvm::enumerate(llvm::drop_begin(shape, 2))) {
-    if (graph::BoundedProduct({size, sliding->strides[dim]}) > graph::kMaxElements)
+    if ((size * sliding->strides[dim]).least() > graph::kMaxElements)
       return node.Invalid("gives more than 2^44 elements");
     size =
         (size - 1) * sliding->strides[dim] + window[dim] - sliding->low[dim] - sliding->high[dim];
   }
-  shape = node.IntsFrom(2).value_or(shape);
+  if (node.Input(2)) shape = node.SizesFrom(2);
   if (std::ssize(shape) != x.rank())
     return node.Invalid("needs a size for each axis as its output_shape");
-  const int64_t count = graph::BoundedProduct(shape);
+  const Size count = graph::Product(shape);
   const Value places = CheckedIndices(node, node.Input(1), count);
   return {node.Reshape(node.Scatter(node.Splat(0, ElementOf(x), count), x.value, places, 0,
                                     graph::kNoDim, Overwrite)[0],
@@ -99,7 +108,7 @@ Values AveragePool(Node& node) {
   if (!pool) return {};
   const Expr x = node.In(0).Widened(), sums = pool->Reduce<graph::AddOp>(x);
   // The divisor is the same pooling of ones. Declared padding may count, but overhang never does.
-  Shape counted = Join(1, 1, x.shape().drop_front(2));
+  Sizes counted = Join(1, 1, x.sizes().drop_front(2));
   Pool counting = *pool;
   if (node.Flag("count_include_pad")) {
     for (auto [size, low, high, declared] :
@@ -108,6 +117,9 @@ Values AveragePool(Node& node) {
       high -= declared;
     }
   }
+  if (llvm::all_of(Join(counting.sliding.low, counting.sliding.high),
+                   [](Size pad) { return pad == 0; }))
+    return {As(sums / graph::BoundedProduct(pool->window), node.Input(0))};
   return {
       As(sums / counting.Reduce<graph::AddOp>(node.Number(1, x.dtype(), counted)), node.Input(0))};
 }

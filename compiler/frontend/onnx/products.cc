@@ -19,22 +19,23 @@ struct Term {
 // Takes the diagonal where a label comes twice.
 Term TermOf(Expr value, ShapeRef labels) {
   Term term{value};
-  Shape shape, window;
-  for (auto [label, size] : llvm::zip(labels, value.shape())) {
+  Sizes shape;
+  Shape window;
+  for (auto [label, size] : llvm::zip(labels, value.sizes())) {
     if (size != 1 && !term.Has(label)) {
       term.labels.push_back(label);
       shape.push_back(size);
     }
     window.push_back(size == 1 ? graph::kNoDim : term.DimOf(label));
   }
-  if (graph::Product(shape) == CountOf(value)) return {value.Reshaped(shape), term.labels};
+  if (graph::Product(shape) == ElementCount(value)) return {value.Reshaped(shape), term.labels};
   Expr offset =
       value.With(value.builder->Splat(0, value.builder->op_builder().getI64Type(), shape));
-  for (auto [dim, stride] : llvm::zip(window, graph::RowMajorStrides(value.shape()))) {
+  for (auto [dim, stride] : llvm::zip(window, graph::RowMajorStrides(value.sizes()))) {
     if (dim != graph::kNoDim)
       offset = offset + expand::Iota(*value.builder, DType::kI64, shape, dim) * stride;
   }
-  return {Take(value.Reshaped(CountOf(value)), 0, offset), term.labels};
+  return {Take(value.Reshaped(ElementCount(value)), 0, offset), term.labels};
 }
 
 Term SumOut(const Term& term, ShapeRef kept) {
@@ -82,22 +83,22 @@ std::optional<Shape> LabelsOf(llvm::StringRef text, int64_t spare) {
 Values Einsum(Node& node) {
   std::string equation = node.String("equation", "");
   std::erase(equation, ' ');
-  auto malformed = [&] {
-    return node.Invalid("has an equation that does not fit its inputs: " + equation);
-  };
+  const std::string misfit = "has an equation that does not fit its inputs: " + equation;
+  auto malformed = [&] { return node.Invalid(misfit); };
   const auto [left, right] = llvm::StringRef(equation).split("->");
   const auto texts = llvm::to_vector(llvm::split(left, ','));
   const Values inputs = node.AllInputs();
   if (texts.size() != inputs.size()) return malformed();
-  std::map<int64_t, int64_t> sizes, uses;
+  std::map<int64_t, Size> sizes;
+  std::map<int64_t, int64_t> uses;
   llvm::SmallVector<Term> terms;
   for (auto [text, input] : llvm::zip(texts, inputs)) {
     const std::optional<Shape> labels =
         LabelsOf(text, RankOf(input) - llvm::count_if(text, llvm::isAlpha));
     if (!labels || std::ssize(*labels) != RankOf(input)) return malformed();
-    for (auto [label, size] : llvm::zip(*labels, ShapeOf(input))) {
-      int64_t& known = sizes.try_emplace(label, size).first->second;
-      if (known != size && known != 1 && size != 1) return malformed();
+    for (auto [label, size] : llvm::zip(*labels, SizesOf(input))) {
+      Size& known = sizes.try_emplace(label, size).first->second;
+      if (known != 1 && size != 1 && !node.ExpectEqual(known, size, misfit)) return {};
       if (size != 1) known = size;
       ++uses[label];
     }
@@ -115,11 +116,13 @@ Values Einsum(Node& node) {
     result = Multiply(result, terms[next], kept);
   }
   result = SumOut(result, *output);
-  Shape order, shape;
+  if (!node.ok()) return {};
+  Shape order;
+  Sizes shape;
   for (int64_t label : *output) {
     if (!sizes.contains(label) || llvm::count(*output, label) > 1) return malformed();
     if (result.Has(label)) order.push_back(result.DimOf(label));
-    shape.push_back(sizes[label]);
+    shape.push_back(result.Has(label) ? result.value.sizes()[result.DimOf(label)] : 1);
   }
   return {Transposed(result.value, order).Reshaped(shape)};
 }
@@ -129,14 +132,15 @@ Value BroadcastingProduct(Node& node, Value a, Value b) {
   const int64_t b_depth = std::max<int64_t>(b_rank - 2, 0);
   if (a_rank == 1 || b_rank <= 2) return node.Dot(a, b, {{}, {}, {a_rank - 1}, {b_depth}});
   // A batch dimension that one side lacks is a free dimension of the other, so nothing is repeated.
-  const Shape batch = node.CommonShape(ShapeOf(a).drop_back(2), ShapeOf(b).drop_back(2));
+  const Sizes batch = node.CommonShape(SizesOf(a).drop_back(2), SizesOf(b).drop_back(2));
   if (!node.ok()) return a;
   const int64_t rank = std::ssize(batch) + 2;
-  const Shape a_full = Join(Shape(rank - a_rank, 1), ShapeOf(a)),
-              b_full = Join(Shape(rank - b_rank, 1), ShapeOf(b));
+  const Sizes a_full = Join(Shape(rank - a_rank, 1), SizesOf(a)),
+              b_full = Join(Shape(rank - b_rank, 1), SizesOf(b));
   Shape shared, a_free, b_free;
   for (int64_t dim = 0; dim < rank - 2; ++dim) {
-    (a_full[dim] == b_full[dim] ? shared : b_full[dim] == 1 ? a_free : b_free).push_back(dim);
+    const bool a_lacks = a_full[dim] == 1, b_lacks = b_full[dim] == 1;
+    (a_lacks == b_lacks ? shared : b_lacks ? a_free : b_free).push_back(dim);
   }
   const Shape a_dims = graph::OtherDims(rank, b_free), b_dims = graph::OtherDims(rank, a_free);
   graph::DotDims dims{{}, {}, {std::ssize(a_dims) - 1}, {std::ssize(b_dims) - 2}};
@@ -153,7 +157,7 @@ Value BroadcastingProduct(Node& node, Value a, Value b) {
 Values MatMul(Node& node) {
   const Expr a = node.In(0), b = node.In(1);
   if (a.rank() == 0 || b.rank() == 0) return node.Invalid("cannot multiply a scalar");
-  return {Contract(node, a.shape().back(), b.rank() > 1 ? b.rank() - 1 : graph::kNoDim, -1,
+  return {Contract(node, a.sizes().back(), b.rank() > 1 ? b.rank() - 1 : graph::kNoDim, -1,
                    [&](Value lhs, Value rhs) { return BroadcastingProduct(node, lhs, rhs); })};
 }
 
@@ -166,25 +170,28 @@ Values Gemm(Node& node) {
     return node.Unsupported("integers that are scaled by a fraction");
   const int64_t a_depth = node.Flag("transA") && rank > 1 ? rank - 2 : rank - 1,
                 b_depth = node.Flag("transB") ? 1 : 0;
-  const Expr y =
-      Contract(node, node.In(0).shape()[a_depth], 1 - b_depth, -1,
-               [&](Value a, Value b) { return node.Dot(a, b, {{}, {}, {a_depth}, {b_depth}}); }) *
-      alpha;
+  const Expr y = Contract(node, node.In(0).sizes()[a_depth], 1 - b_depth, -1,
+                          [&](Value a, Value b) {
+                            return node.Dot(a, b, {{}, {}, {a_depth}, {b_depth}});
+                          }) *
+                 alpha;
   if (!node.Input(2) || beta == 0) return {y};
-  return {node.Add(y.value, node.BroadcastTo(node.In(2) * beta, y.shape()))};
+  return {node.Add(y.value, node.BroadcastTo(node.In(2) * beta, y.sizes()))};
 }
 
 // Gaussian elimination, with the largest element of each column as its pivot.
 Values Det(Node& node) {
   const Expr x = node.In(0);
   const int64_t rows = x.rank() - 2, columns = rows + 1;
-  if (rows < 0 || x.shape()[rows] != x.shape()[columns])
-    return node.Invalid("needs square matrices");
-  const Expr start = x.Widened(), ones = node.Number(1, start.dtype(), x.shape().drop_back(2));
+  constexpr const char* kNotSquare = "needs square matrices";
+  if (rows < 0 || !node.ExpectEqual(x.sizes()[rows], x.sizes()[columns], kNotSquare))
+    return node.Invalid(kNotSquare);
+  const Expr start = x.With(node.Fit(x, Replaced(x.sizes(), columns, x.sizes()[rows]))).Widened(),
+             ones = node.Number(1, start.dtype(), x.sizes().drop_back(2));
   const Values end = Repeat(
-      node.Number(x.shape()[rows], DType::kI64), {start, ones}, [&](Expr k, ValueRange state) {
+      node.Number(x.sizes()[rows], DType::kI64), {start, ones}, [&](Expr k, ValueRange state) {
         const Expr a = x.With(state[0]), column = Row(a, columns, k);
-        const Expr row = expand::Iota(node, DType::kI64, column.shape(), rows);
+        const Expr row = expand::Iota(node, DType::kI64, column.sizes(), rows);
         const Expr best = IndexOf(IsLargest(Select(row >= k, Abs(column), -1), rows), rows);
         const Expr partner = Unreduce(best, row, rows);
         const Expr source = Select(Equal(row, k), partner, Select(Equal(row, partner), k, row));

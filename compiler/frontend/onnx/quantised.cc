@@ -11,7 +11,7 @@ namespace {
 // A scale or a zero point: one for all elements, one for each place along `dim`, or a tensor that
 // broadcasts.
 Expr Spread(Expr parameter, Value like, int64_t dim) {
-  if (CountOf(parameter) == 1) return parameter.Reshaped({});
+  if (ElementCount(parameter) == 1) return parameter.Reshaped({});
   return parameter.rank() == 1 ? Along(parameter, like, dim < 0 ? dim + RankOf(like) : dim)
                                : parameter;
 }
@@ -25,7 +25,8 @@ Expr Centred(Expr integers, Expr zero, int64_t dim = -1) {
 // The conversion saturates.
 Expr Rounded(Expr steps, Expr zero, DType dtype) {
   const Expr whole = RoundEven(steps.Widened());
-  return (zero.value ? whole + As(CountOf(zero) == 1 ? zero.Reshaped({}) : zero, whole) : whole)
+  return (zero.value ? whole + As(ElementCount(zero) == 1 ? zero.Reshaped({}) : zero, whole)
+                     : whole)
       .To(dtype);
 }
 
@@ -51,13 +52,14 @@ Expr Parameter(Node& node, size_t input) {
   const Expr x = node.In(0), parameter = node.In(input);
   const int64_t block = node.Int("block_size", 0), given_axis = node.Int("axis", 1);
   if (!parameter.value) return parameter;
-  if (CountOf(parameter) == 1) return parameter.Reshaped({});
+  if (ElementCount(parameter) == 1) return parameter.Reshaped({});
   const int64_t axis = node.Axis(given_axis, x.rank());
   if (block <= 0 || !node.ok()) return Along(parameter, x, axis);
-  if (parameter.shape() !=
-      ShapeRef(Replaced(x.shape(), axis, llvm::divideCeilSigned(x.shape()[axis], block))))
-    node.Invalid("has a scale or a zero point that does not fit its blocks");
-  return Take(parameter, axis, expand::Iota(node, DType::kI64, x.shape()[axis], 0) / block);
+  node.ExpectEqual(
+      parameter.sizes(),
+      Replaced(x.sizes(), axis, CeilDiv(x.sizes()[axis], std::min(block, graph::kMaxElements))),
+      "has a scale or a zero point that does not fit its blocks");
+  return Take(parameter, axis, expand::Iota(node, DType::kI64, x.sizes()[axis], 0) / block);
 }
 
 Values QuantizeLinear(Node& node) {
@@ -139,7 +141,7 @@ Values QGemm(Node& node) {
 
 // The lowest bits of a byte come first.
 Expr Unpacked(Expr bytes, int64_t rows, int64_t bits) {
-  const Shape shape = {rows, CountOf(bytes) / rows, 8 / bits};
+  const Sizes shape = {rows, ElementCount(bytes) / rows, 8 / bits};
   const Expr spread =
       bytes.With(bytes.builder->Broadcast(bytes.Reshaped({rows, shape[1]}), shape, {0, 1}));
   const Expr shift = expand::Iota(*bytes.builder, DType::kU8, shape, 2) * bits;
@@ -220,7 +222,7 @@ Values DynamicQuantizeLstm(Node& node) {
       return node.Invalid("lacks its scales");
     auto spread = [&](Expr parameter) {
       return parameter.With(
-          node.Broadcast(parameter, node.In(i).shape(),
+          node.Broadcast(parameter, node.In(i).sizes(),
                          parameter.rank() == 2 ? Shape{0, 2} : Shape(parameter.rank(), 0)));
     };
     const Expr scales = spread(node.In(6 + 2 * i));

@@ -45,7 +45,7 @@ template <typename Op>
 Values ArgExtreme(Node& node) {
   const Expr x = node.In(0);
   const int64_t axis = node.Axis(node.Int("axis", 0), x.rank());
-  if (!node.ok() || x.shape()[axis] == 0) return node.Invalid("has an empty axis");
+  if (!node.ok() || !node.ExpectAtMost(1, x.sizes()[axis], "has an empty axis")) return {};
   const Expr matches = Equal(x, Unreduce(Reduced<Op>(x, axis), x, axis)) | IsNan(x);
   const Expr index = IndexOf(matches, axis, node.Flag("select_last_index"));
   return {node.Flag("keepdims", true) ? KeepDims(index, x, axis) : index};

@@ -7,47 +7,81 @@ namespace modelc::onnx {
 namespace {
 
 struct Axis {
-  int64_t dim, from, to;
-  float scale;
-  float length;  // `to`, before it was rounded down.
+  int64_t dim;
+  Size from, to;
+  // f32 scalars. The length is `to`, before it was rounded.
+  Expr scale, length;
+  bool stays;
 };
 
-bool IsGiven(Value input) { return input && CountOf(input) > 0; }
+bool IsGiven(Value input) { return input && ElementCount(input) != 0; }
 
-std::vector<Axis> ReadAxes(Node& node, bool is_old) {
-  const ShapeRef shape = ShapeOf(node.Input(0));
-  const Shape dims = node.Axes(node.Ints("axes", Sequence(0, shape.size())), shape.size());
-  const std::string policy =
-      node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  std::vector<double> numbers = node.Floats("scales");
-  const bool has_sizes = !is_old && IsGiven(node.Input(3));
-  if (has_sizes && IsGiven(node.Input(2))) node.Invalid("has both scales and sizes");
-  if (const Value input = node.Input(has_sizes ? 3 : is_old ? 1 : 2)) {
-    const HostTensor known = node.Known(input);
-    for (int64_t i = 0; i < known.count(); ++i) numbers.push_back(known.DoubleAt(i));
-  }
-  if (numbers.size() != dims.size() ||
-      !llvm::all_of(numbers, [](double n) { return n >= 0 && n < INT32_MAX; })) {
-    node.Invalid("needs a scale or a size for each axis, and none that is negative");
-    return {};
+// Whether it is so in every run.
+bool IsOne(Node& node, Expr scale) {
+  const Expr is_one = Equal(scale, 1);
+  return node.ok() && node.sizes().Follow(is_one)[0] == 1;
+}
+
+constexpr const char* kBadNumbers =
+    "needs a scale or a size for each axis, and none that is negative";
+
+std::vector<Axis> AxesOfScales(Node& node, ShapeRef dims, size_t input) {
+  if (!node.Input(input) && !node.Has("scales")) node.Invalid(kBadNumbers);
+  if (!node.ok()) return {};
+  Expr scales = node.Input(input) ? node.In(input) : node.Wrap(node.Literal(node.Tensor("scales")));
+  scales = scales.Reshaped(ElementCount(scales)).To(DType::kF32);
+  if (!node.ExpectEqual(scales.sizes(), std::ssize(dims), kBadNumbers)) return {};
+  const Expr are_valid = Reduced<graph::AndOp>((scales >= 0) & (scales < INT32_MAX), 0);
+  if (!node.IsKnown(scales)) {
+    node.Assert(are_valid, llvm::Twine("Resize ") + kBadNumbers);
+  } else if (node.Known(are_valid).IntegerAt(0) == 0) {
+    node.Invalid(kBadNumbers);
   }
   std::vector<Axis> axes;
-  for (auto [dim, number] : llvm::zip(dims, numbers)) {
-    const float given = static_cast<float>(number), from = static_cast<float>(shape[dim]);
-    const float length = has_sizes ? given : std::min<float>(given * from, graph::kMaxElements);
-    const bool stays = !has_sizes && given == 1;
-    axes.push_back({dim, shape[dim],
-                    stays ? shape[dim] : static_cast<int64_t>(has_sizes ? number : length),
-                    has_sizes ? given / from : given, length});
-  }
-  if (!has_sizes || policy == "stretch") return axes;
-  const auto [least, most] = std::ranges::minmax(axes, {}, &Axis::scale);
-  for (Axis& axis : axes) {
-    axis.scale = (policy == "not_larger" ? least : most).scale;
-    axis.length = std::min<float>(graph::kMaxElements, axis.scale * static_cast<float>(axis.from));
-    axis.to = std::llround(axis.length);
+  for (auto [index, dim] : llvm::enumerate(dims)) {
+    const Size from = node.In(0).sizes()[dim];
+    node.sizes().AddDimension(from, node);
+    Expr scale = Row(scales, 0, index);
+    if (node.IsKnown(scale)) scale = node.Wrap(node.Literal(node.Known(scale)));
+    const Expr length = scale * from;
+    const bool stays = IsOne(node, scale);
+    axes.push_back({dim, from, stays ? from : node.SizeIn(length), scale, length, stays});
   }
   return axes;
+}
+
+std::vector<Axis> AxesOfSizes(Node& node, ShapeRef dims, const std::string& policy) {
+  const Sizes sizes = node.SizesFrom(3);
+  if (sizes.size() != dims.size()) node.Invalid(kBadNumbers);
+  std::vector<Axis> axes;
+  for (auto [dim, to] : llvm::zip(dims, sizes)) {
+    const Size from = node.In(0).sizes()[dim];
+    if (to != from) node.ExpectAtMost(to, INT32_MAX - 1, kBadNumbers);
+    const Expr length = node.Number(to, DType::kF32);
+    axes.push_back({dim, from, to, length / from, length, to == from});
+  }
+  if (!node.ok() || policy == "stretch") return axes;
+  Expr scale = axes[0].scale;
+  for (const Axis& axis : axes)
+    scale = policy == "not_larger" ? Min(scale, axis.scale) : Max(scale, axis.scale);
+  for (Axis& axis : axes) {
+    axis.scale = scale;
+    axis.length = scale * axis.from;
+    const Expr whole = Floor(axis.length);
+    axis.to = node.SizeIn(Select(axis.length - whole < 0.5, whole, whole + 1));
+    axis.stays = axis.to == axis.from && IsOne(node, scale);
+  }
+  return axes;
+}
+
+std::vector<Axis> ReadAxes(Node& node, bool is_old) {
+  const int64_t rank = node.In(0).rank();
+  const Shape dims = node.Axes(node.Ints("axes", Sequence(0, rank)), rank);
+  const std::string policy =
+      node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  if (is_old || !IsGiven(node.Input(3))) return AxesOfScales(node, dims, is_old ? 1 : 2);
+  if (IsGiven(node.Input(2))) node.Invalid("has both scales and sizes");
+  return AxesOfSizes(node, dims, policy);
 }
 
 class Resizer {
@@ -74,14 +108,18 @@ class Resizer {
     const std::vector<Axis> axes = ReadAxes(node_, is_old_);
     const bool crops = transform_ == "tf_crop_and_resize";
     if (!crops) node_.IgnoreInput(1);  // The roi is for cropping alone.
-    if (crops && (!node_.Input(1) || node_.In(1).shape() != ShapeRef(2 * std::ssize(axes))))
-      return node_.Invalid("needs a roi with a start and an end for each axis");
+    constexpr const char* kBadRoi = "needs a roi with a start and an end for each axis";
+    if (crops &&
+        (!node_.Input(1) || !node_.ExpectEqual(node_.In(1).sizes(), 2 * std::ssize(axes), kBadRoi)))
+      return node_.Invalid(kBadRoi);
+    if (!node_.ok()) return {};
     const Expr input = node_.In(0);
     Expr x = mode_ == "nearest" ? input : input.To(real_);
     llvm::SmallVector<std::pair<Expr, int64_t>> outside;
     for (auto [index, axis] : llvm::enumerate(axes)) {
-      if (!crops && axis.scale == 1 && axis.to == axis.from) continue;
-      if (axis.from == 0 && axis.to > 0) return node_.Invalid("cannot enlarge an empty axis");
+      if (!crops && axis.stays) continue;
+      if (axis.from == 0 && axis.to.least() > 0)
+        return node_.Invalid("cannot enlarge an empty axis");
       const Expr at = crops ? CroppedSources(axis, index, axes.size()) : Sources(axis);
       if (crops) outside.push_back({~((at >= 0) & (at <= axis.from - 1)), axis.dim});
       x = mode_ == "nearest" ? Take(x, axis.dim, Nearest(at, axis).To(DType::kI32))
@@ -96,37 +134,42 @@ class Resizer {
   // The place in the input of each element of the result.
   Expr Sources(const Axis& axis) {
     const Expr i = expand::Iota(node_, real_, axis.to, 0);
-    if (transform_ == "asymmetric") return i / axis.scale;
-    if (transform_ == "tf_half_pixel_for_nn") return (i + 0.5) / axis.scale;
-    if (transform_ == "align_corners")
-      return axis.to > 1 ? i * (axis.from - 1) / (axis.to - 1) : i.Like(0);
-    if (transform_ == "pytorch_half_pixel" && axis.to == 1) return i.Like(0);
-    const Expr at = (i + 0.5) / axis.scale - 0.5;
+    const Expr scale = axis.scale.To(real_), length = axis.length.To(real_);
+    if (transform_ == "asymmetric") return i / scale;
+    if (transform_ == "tf_half_pixel_for_nn") return Select(Equal(scale, 1), i, (i + 0.5) / scale);
+    if (transform_ == "align_corners") return i * (axis.from - 1) / MaxSize(axis.to - 1, 1);
+    const Expr at = (i + 0.5) / scale - 0.5;
+    if (transform_ == "pytorch_half_pixel") return Select(HasOneElement(axis), 0, at);
     if (transform_ != "half_pixel_symmetric") return at;
-    return at + 0.5 * axis.from * (1 - static_cast<double>(axis.to) / axis.length);
+    return at + (length - axis.to) / length * axis.from * 0.5;
   }
+
+  Expr HasOneElement(const Axis& axis) { return Equal(node_.Number(axis.to, DType::kI64), 1); }
 
   Expr CroppedSources(const Axis& axis, int64_t index, int64_t count) {
     const Expr roi = node_.In(1).To(real_), start = Row(roi, 0, index),
                end = Row(roi, 0, count + index);
-    if (axis.to == 1) return ((start + end) * 0.5 * (axis.from - 1)).Reshaped(1);
     const Expr i = expand::Iota(node_, real_, axis.to, 0);
-    return start * (axis.from - 1) + i * (end - start) * (axis.from - 1) / (axis.to - 1);
+    const Size last = axis.from - 1;
+    return Select(HasOneElement(axis), (start + end) * 0.5 * last,
+                  start * last + i * (end - start) * last / MaxSize(axis.to - 1, 1));
   }
 
   Expr Nearest(Expr at, const Axis& axis) const {
-    const std::string rounding = !is_old_ ? rounding_ : axis.scale < 1 ? "ceil" : "floor";
-    if (rounding == "round_prefer_floor") return Ceil(at - 0.5);
-    if (rounding == "round_prefer_ceil") return Floor(at + 0.5);
-    return rounding == "floor" ? Floor(at) : Ceil(at);
+    if (is_old_) return Select(axis.scale < 1, Ceil(at), Floor(at));
+    if (rounding_ == "round_prefer_floor") return Ceil(at - 0.5);
+    if (rounding_ == "round_prefer_ceil") return Floor(at + 0.5);
+    return rounding_ == "floor" ? Floor(at) : Ceil(at);
   }
 
   // Against aliasing, a filter that shrinks is stretched over more elements.
   Expr Blend(Expr x, Expr at, const Axis& axis) {
     constexpr int64_t kMaxUnrolledTaps = 4;
     if (axis.to == 0) return x.Sliced(axis.dim, 0, 0);
-    const double density = antialias_ ? std::min<double>(axis.scale, 1) : 1;
-    const int64_t reach = std::ceil((mode_ == "cubic" ? 2 : 1) / density), taps = 2 * reach;
+    const Expr is_empty = Equal(node_.Number(axis.to, DType::kI64), 0);
+    const Expr density =
+        antialias_ ? Select(is_empty, 1, Min(axis.scale.To(real_), 1)) : node_.Number(1, real_);
+    const Size reach = node_.SizeIn(Ceil((mode_ == "cubic" ? 2 : 1) / density)), taps = 2 * reach;
     const Expr offsets = expand::Iota(node_, real_, {axis.to, taps}, 1) - (reach - 1);
     const Expr places = Along(Floor(at), offsets, 0) + offsets;
     const Expr distance = (places - Along(at, places, 0)) * density;
@@ -134,14 +177,15 @@ class Resizer {
     if (excludes_outside_) weights = Select((places < 0) | (places >= axis.from), 0, weights);
     if (excludes_outside_ || antialias_) weights = weights / Unreduce(Sum(weights, 1), weights, 1);
     const Expr indices = places.To(DType::kI32);
-    if (taps > kMaxUnrolledTaps) {
+    if (taps.is_open() || taps.fixed() > kMaxUnrolledTaps) {
       const Expr window = Take(x, axis.dim, indices);
       return Sum(
-          window * x.With(node_.Broadcast(weights, window.shape(), {axis.dim, axis.dim + 1})),
+          window * x.With(node_.Broadcast(weights, window.sizes(), {axis.dim, axis.dim + 1})),
           axis.dim + 1);
     }
+    if (!node_.ok()) return x;
     Expr sum;
-    for (int64_t tap = 0; tap < taps; ++tap) {
+    for (int64_t tap = 0; tap < taps.fixed(); ++tap) {
       const Expr near = Take(x, axis.dim, Row(indices, 1, tap));
       const Expr part = near * Along(Row(weights, 1, tap), near, axis.dim);
       sum = tap == 0 ? part : sum + part;

@@ -52,14 +52,15 @@ struct Sampler {
          weight = taps[0].weight;
     for (auto [i, tap, dim] : llvm::enumerate(taps, indexed)) {
       if (pads_with_zeros)
-        pixel = Select((tap.index >= 0) & (tap.index < image.shape()[dim]), pixel, 0);
+        pixel = Select((tap.index >= 0) & (tap.index < image.sizes()[dim]), pixel, 0);
       if (i > 0) weight = weight * tap.weight;
     }
     return pixel * weight;
   }
 
   Expr image;
-  Shape shape, indexed, window;
+  Sizes shape;
+  Shape indexed, window;
   bool pads_with_zeros;  // Otherwise the border repeats.
 };
 
@@ -74,28 +75,30 @@ Expr WithinOnePeriod(Expr coordinate) {
   return Select(Equal(Abs(coordinate), INFINITY), 0, coordinate - RoundEven(coordinate / 4) * 4);
 }
 
-Expr Reflected(Expr index, int64_t size, bool about_centres) {
-  const int64_t period = about_centres ? 2 * size - 2 : 2 * size;
+Expr Reflected(Expr index, Size size, bool about_centres) {
+  const Size period = about_centres ? 2 * size - 2 : 2 * size;
   if (period == 0) return index;
-  const Expr folded = Wrapped(index, period);
+  const Expr folded = Wrapped(index, MaxSize(period, 1));
   return Min(folded, (about_centres ? period : period - 1) - folded);
 }
 
 Values GridSample(Node& node) {
   const Expr x = node.In(0), grid = node.In(1).Widened();
   const int64_t rank = x.rank() - 2;
-  if (rank < 1 || grid.rank() != x.rank() || grid.shape().back() != rank ||
-      grid.shape()[0] != x.shape()[0])
-    return node.Invalid("has a grid that does not fit its input");
+  constexpr const char* kMisfit = "has a grid that does not fit its input";
+  if (rank < 1 || grid.rank() != x.rank() ||
+      !node.ExpectEqual({grid.sizes()[0], grid.sizes().back()}, {x.sizes()[0], rank}, kMisfit)) {
+    return node.Invalid(kMisfit);
+  }
   if (!HasFewAxes(node, rank)) return {};
   std::string mode = node.Choice("mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"});
   if (mode.starts_with("bi")) mode.erase(0, 2);
   const std::string padding = node.Choice("padding_mode", {"zeros", "border", "reflection"});
   const bool aligns = node.Flag("align_corners"), reflects = padding == "reflection";
-  const Shape places = Join(x.shape()[0], 1, grid.shape().slice(1, rank));
+  const Sizes places = Join(x.sizes()[0], 1, grid.sizes().drop_front().drop_back());
   const Expr image = x.is_float() ? x.Widened() : As(x, grid);
   llvm::SmallVector<Taps> axes;
-  for (auto [dim, size] : llvm::enumerate(x.shape().drop_front(2))) {
+  for (auto [dim, size] : llvm::enumerate(x.sizes().drop_front(2))) {
     const Expr given = Row(grid, rank + 1, rank - 1 - dim).Reshaped(places);
     // Beyond 16 every tap is outside, even around a single pixel, so going further changes nothing.
     const Expr near = reflects ? WithinOnePeriod(given) : Min(Max(given, -16), 16);
@@ -106,27 +109,27 @@ Values GridSample(Node& node) {
       if (reflects) tap.index = Reflected(tap.index, size, aligns);
     }
   }
-  const Sampler sampler{image, Replaced(places, 1, x.shape()[1]), Sequence(2, x.rank()),
+  const Sampler sampler{image, Replaced(places, 1, x.sizes()[1]), Sequence(2, x.rank()),
                         Join(0, 1, Shape(rank, kNoDim)), padding == "zeros"};
   return {As(sampler.Blend<graph::AddOp>(axes), x)};
 }
 
 Values AffineGrid(Node& node) {
   const Expr theta = node.In(0).Widened();
-  const Shape size = *node.IntsFrom(1);
+  const Sizes size = node.SizesFrom(1);
   const int64_t rank = std::ssize(size) - 2;
-  if (rank < 1 || theta.shape() != ShapeRef{size[0], rank, rank + 1})
-    return node.Invalid("has matrices that do not fit the size " + graph::Show(size));
+  const std::string misfit = "has matrices that do not fit the size " + graph::Show(size);
+  if (rank < 1 || !node.ExpectEqual(theta.sizes(), {size[0], rank, rank + 1}, misfit))
+    return node.Invalid(misfit);
   const bool aligns = node.Flag("align_corners");
-  const Shape shape = Join(size[0], ShapeRef(size).drop_front(2), rank);
+  const Sizes shape = Join(size[0], SizesRef(size).drop_front(2), rank);
   auto column = [&](int64_t index) {
     return theta.With(node.Broadcast(Row(theta, 2, index), shape, {0, rank + 1}));
   };
   Expr grid = column(rank);
   for (int64_t dim = 1; dim <= rank; ++dim) {
     const Expr i = expand::Iota(node, theta.dtype(), shape, dim);
-    const Expr unit =
-        aligns ? i * 2 / std::max<int64_t>(shape[dim] - 1, 1) : (i * 2 + 1) / shape[dim];
+    const Expr unit = aligns ? i * 2 / MaxSize(shape[dim] - 1, 1) : (i * 2 + 1) / shape[dim];
     grid = grid + (unit - 1) * column(rank - dim);
   }
   return {As(grid, node.Input(0))};
@@ -137,16 +140,16 @@ Values AffineGrid(Node& node) {
 Values RoiAlign(Node& node) {
   if (!node.HasRanks({4, 2, 1})) return {};
   const Expr x = node.In(0).Widened();
-  const Shape shape = {CountOf(node.Input(2)), x.shape()[1], node.Int("output_height", 1),
+  const Sizes shape = {ElementCount(node.Input(2)), x.sizes()[1], node.Int("output_height", 1),
                        node.Int("output_width", 1)};
   const bool averages = node.Choice("mode", {"avg", "max"}) == "avg";
   const bool centres =
       node.opset() >= 16 && node.Choice("coordinate_transformation_mode",
                                         {"half_pixel", "output_half_pixel"}) == "half_pixel";
   const int64_t ratio = node.Int("sampling_ratio", 0);
-  const Shape by_region = {shape[0], 1, 1, 1};
+  const Sizes by_region = {shape[0], 1, 1, 1};
   const Expr corners = As(node.In(1), x) * node.Float("spatial_scale", 1) - (centres ? 0.5 : 0);
-  const Expr images = CheckedIndices(node, node.Input(2), x.shape()[0]).Reshaped(by_region);
+  const Expr images = CheckedIndices(node, node.Input(2), x.sizes()[0]).Reshaped(by_region);
   Expr start[2], bin[2], samples[2];
   for (int side : {0, 1}) {
     start[side] = Row(corners, 1, 1 - side).Reshaped(by_region);
@@ -163,11 +166,11 @@ Values RoiAlign(Node& node) {
     Expr inside = Equal(step, step);
     for (int side : {0, 1}) {
       const Expr within = As(side == 0 ? step / samples[1] : step % samples[1], x) + 0.5;
-      const Expr number = expand::Iota(node, x.dtype(),
-                                       Replaced({1, 1, 1, 1}, 2 + side, shape[2 + side]), 2 + side);
+      const Expr number =
+          expand::Iota(node, x.dtype(), Replaced(Sizes(4, 1), 2 + side, shape[2 + side]), 2 + side);
       const Expr at = start[side] + number * bin[side] + within * bin[side] / As(samples[side], x);
-      inside = inside & (at >= -1) & (at <= x.shape()[2 + side]);
-      axes.push_back(TapsAround(Min(Max(at, 0), x.shape()[2 + side] - 1), "linear"));
+      inside = inside & (at >= -1) & (at <= x.sizes()[2 + side]);
+      axes.push_back(TapsAround(Min(Max(at, 0), x.sizes()[2 + side] - 1), "linear"));
     }
     // ONNX's maximum is over the weighted pixels, not over their sums.
     const Expr sample =
@@ -178,8 +181,11 @@ Values RoiAlign(Node& node) {
         averages ? so_far + sample : Select(Equal(step, 0), sample, Max(so_far, sample));
     return Values{Select(step < count, next, so_far)};
   };
-  const Expr y = x.With(Repeat(Reduced<graph::MaxOp>(count, {0, 1, 2, 3}),
-                               node.Number(0, x.dtype(), shape).value, round)[0]);
+  // A loop whose rounds are known is cheaper, and the regions may be too open to fold them.
+  const bool knows_rounds = ratio > 0 && ratio <= INT16_MAX;
+  const Expr rounds = knows_rounds ? node.Number(ratio * ratio, DType::kI64)
+                                   : Reduced<graph::MaxOp>(count, {0, 1, 2, 3});
+  const Expr y = x.With(Repeat(rounds, node.Number(0, x.dtype(), shape).value, round)[0]);
   return {As(averages ? y / As(Max(count, 1), x) : y, node.Input(0))};
 }
 
@@ -189,24 +195,24 @@ Values MaxRoiPool(Node& node) {
     return node.Invalid("needs a pooled_shape of two sizes");
   const Expr x = node.In(0), regions = node.In(1).Widened();
   const Expr corners = Floor(regions * node.Float("spatial_scale", 1) + 0.5);
-  Expr y = Take(x, 0, CheckedIndices(node, Row(regions, 1, 0).To(DType::kI64), x.shape()[0]));
+  Expr y = Take(x, 0, CheckedIndices(node, Row(regions, 1, 0).To(DType::kI64), x.sizes()[0]));
   Expr is_filled = node.Number(1, DType::kBool);
   for (int64_t side = 0; side < 2 && node.ok(); ++side) {
     const int64_t dim = 2 + side;
-    const Shape shape = {regions.shape()[0], bins[side], x.shape()[dim]};
+    const Sizes shape = {regions.sizes()[0], bins[side], x.sizes()[dim]};
     const Expr bin = expand::Iota(node, corners.dtype(), shape, 1),
                pixel = expand::Iota(node, corners.dtype(), shape, 2);
     const Expr first = Along(Row(corners, 1, 2 - side), bin, 0);
     const Expr size = Max(Along(Row(corners, 1, 4 - side), bin, 0) - first + 1, 1) / bins[side];
     const Expr covers =
         (pixel >= Floor(bin * size) + first) & (pixel < Ceil((bin + 1) * size) + first);
-    const Shape spread = Replaced(y.shape(), dim, {bins[side], x.shape()[dim]});
+    const Sizes spread = Replaced(y.sizes(), dim, {bins[side], x.sizes()[dim]});
     const Expr repeated = y.With(node.Broadcast(y, spread, graph::OtherDims(5, dim)));
     y = Reduced<graph::MaxOp>(
         Select(y.With(node.Broadcast(covers, spread, {0, dim, dim + 1})), repeated, -INFINITY),
         dim + 1);
     is_filled = is_filled & Reduced<graph::OrOp>(covers, 2).Reshaped(
-                                Replaced({shape[0], 1, 1, 1}, dim, bins[side]));
+                                Replaced(Sizes{shape[0], 1, 1, 1}, dim, bins[side]));
   }
   return {Select(is_filled, y, 0)};
 }
@@ -217,12 +223,13 @@ Values DeformConv(Node& node) {
   const std::optional<Shape> window = WindowOfWeights(node, weights);
   const std::optional<graph::Sliding> sliding = window ? ReadSliding(node, *window) : std::nullopt;
   if (!sliding || !node.HasRanks({-1, -1, x.rank()}) || !HasFewAxes(node, x.rank() - 2)) return {};
-  const int64_t batch = x.shape()[0], channels = x.shape()[1], rank = x.rank() - 2;
+  const Size batch = x.sizes()[0], channels = x.sizes()[1];
+  const int64_t rank = x.rank() - 2;
   const int64_t groups = node.Int("offset_group", 1), taps = graph::Product(*window);
-  if (groups < 1 || channels % groups != 0)
+  if (groups < 1 || SurelyDiffer(channels % groups, 0))
     return node.Invalid("has channels that do not divide into its offset_group");
-  const ShapeRef pixels = offsets.shape().drop_front(2);
-  const Shape places = Join(batch, groups, 1, taps, pixels);
+  const SizesRef pixels = offsets.sizes().drop_front(2);
+  const Sizes places = Join(batch, groups, 1, taps, pixels);
   const Expr shifts = offsets.Reshaped(Join(batch, groups, 1, taps, rank, pixels));
   llvm::SmallVector<Taps> axes;
   for (auto [dim, size, stride] : llvm::enumerate(*window, graph::RowMajorStrides(*window))) {
@@ -232,9 +239,9 @@ Values DeformConv(Node& node) {
                        sliding->low[dim];
     const Expr at = As(start + tap, shifts) + Row(shifts, 4, dim);
     // All places beyond these limits are outside alike.
-    axes.push_back(TapsAround(Min(Max(at, -2), x.shape()[2 + dim] + 1), "linear"));
+    axes.push_back(TapsAround(Min(Max(at, -2), x.sizes()[2 + dim] + 1), "linear"));
   }
-  const Expr image = x.Widened().Reshaped(Replaced(x.shape(), 1, {groups, channels / groups}));
+  const Expr image = x.Widened().Reshaped(Replaced(x.sizes(), 1, {groups, channels / groups}));
   if (!node.ok()) return {};
   const Sampler sampler{image, Replaced(places, 2, channels / groups), Sequence(3, 3 + rank),
                         Join(0, 1, 2, Shape(rank, kNoDim)), true};
@@ -243,7 +250,7 @@ Values DeformConv(Node& node) {
   const Shape ones(rank, 1), none(rank, 0);
   const Expr y =
       x.With(node.Conv(As(seen, x).Reshaped(Join(batch, channels * taps, pixels)),
-                       weights.Reshaped(Join(weights.shape()[0], weights.shape()[1] * taps, ones)),
+                       weights.Reshaped(Join(weights.sizes()[0], weights.sizes()[1] * taps, ones)),
                        {ones, ones, none, none}, node.Int("group", 1)));
   return {node.Input(3) ? y + Along(node.In(3), y, 1) : y};
 }

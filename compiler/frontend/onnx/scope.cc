@@ -19,6 +19,22 @@ absl::Status TooManyOps() {
   return absl::UnimplementedError("modelc does not support " + OpBudget::Excess());
 }
 
+// What modelc does not support when an operator meets the error, and what to do about that.
+std::string Lacking(const SizeError& error, Spelling spelling) {
+  if (error.size().is_fixed()) {
+    return absl::StrCat("these open sizes (", error.what(), "): fix them with ",
+                        Spell(spelling, Option::kDim));
+  }
+  Sizes symbols;
+  error.size().AddSymbolsTo(symbols);
+  std::set<std::string> names;
+  for (const Size symbol : symbols) {
+    if (symbol.AsSymbol()->number != 0) return "a computed size where it needs a fixed one";
+    names.insert(symbol.AsSymbol()->name);
+  }
+  return "the open size " + error.size().ToString() + ": give " + OptionsThatFix(names, spelling);
+}
+
 }  // namespace
 
 absl::StatusOr<int64_t> OpsetOf(const OpsetImports& imports, int64_t fallback) {
@@ -32,35 +48,27 @@ absl::StatusOr<int64_t> OpsetOf(const OpsetImports& imports, int64_t fallback) {
   return fallback;
 }
 
-absl::Status Translation::CheckOperators(const Body& body) {
-  std::map<std::string, std::vector<const NodeProto*>> missing;
+absl::Status Translation::ListMissingOperators(const Body& body) {
   llvm::SetVector<const Body*> bodies;
   bodies.insert(&body);
   auto add = [&](const auto& inner) -> absl::Status {
-    ASSIGN_OR_RETURN(const Body* found, structure.BodyOf(inner));
+    ASSIGN_OR_RETURN(const Body* found, file.structure.BodyOf(inner));
     bodies.insert(found);
     return absl::OkStatus();
   };
   for (size_t next = 0; next < bodies.size();) {
     for (const NodeProto* node : bodies[next++]->nodes) {
-      if (const auto* function = structure.FunctionOf(*node)) {
+      if (const auto* function = file.structure.FunctionOf(*node)) {
         RETURN_IF_ERROR(add(*function));
       } else if (!FindOperator(OperatorOf(*node))) {
-        missing[OperatorOf(*node)].push_back(node);
+        refusals.AddOperator(OperatorOf(*node), "node '" + NameOf(*node) + "'");
       }
       for (const auto& attribute : node->attribute()) {
         if (attribute.has_g() && node->op_type() != "If") RETURN_IF_ERROR(add(attribute.g()));
       }
     }
   }
-  if (missing.empty()) return absl::OkStatus();
-  std::string list;
-  for (const auto& [name, users] : missing) {
-    absl::StrAppendFormat(&list, "\n  %s, at node '%s'", name, NameOf(*users[0]));
-    if (users.size() > 1) absl::StrAppendFormat(&list, " and %d more", users.size() - 1);
-  }
-  return absl::UnimplementedError(
-      absl::StrFormat("modelc does not support %d of its operators:%s", missing.size(), list));
+  return absl::OkStatus();
 }
 
 mlir::Location Scope::Named(const std::string& name) const {
@@ -71,7 +79,7 @@ absl::StatusOr<Items> Scope::Run(const GraphProto& graph, const Items& arguments
   for (const auto& tensor : graph.initializer()) initializers_[tensor.name()] = &tensor;
   for (const auto& tensor : graph.sparse_initializer())
     initializers_[tensor.values().name()] = &tensor;
-  ASSIGN_OR_RETURN(const Body* body, translation_.structure.BodyOf(graph));
+  ASSIGN_OR_RETURN(const Body* body, translation_.file.structure.BodyOf(graph));
   return Run(*body, arguments);
 }
 
@@ -82,19 +90,47 @@ absl::StatusOr<Items> Scope::Run(const Body& body, const Items& arguments) {
         "functions and subgraphs nest more than %d deep: does a function call itself?",
         limits::kCallDepth));
   }
-  if (!translation_.budget.Has(translation_.structure.InlinedNodes(body))) return TooManyOps();
+  if (!translation_.budget.Has(translation_.file.structure.InlinedNodes(body))) return TooManyOps();
   if (arguments.size() != body.inputs.size()) {
     return absl::InvalidArgumentError(
         absl::StrFormat("a subgraph or function takes %d inputs, but gets %d", body.inputs.size(),
                         arguments.size()));
   }
   for (auto [name, argument] : llvm::zip(body.inputs, arguments)) items_[name] = argument;
-  for (const NodeProto* node : body.nodes) RETURN_IF_ERROR(AddNode(*node));
+  for (const NodeProto* node : body.nodes) {
+    const absl::Status status = AddNode(*node);
+    if (status.ok()) continue;
+    if (translation_.depth > 1) {
+      if (!is_drafting()) RETURN_IF_ERROR(translation_.ListMissingOperators(body));
+      return status;
+    }
+    const bool is_first_error = translation_.refusals.empty() && !absl::IsUnimplemented(status);
+    if (is_first_error || status == TooManyOps()) return status;
+    GoOnAfter(*node, status);
+  }
   Items results;
   for (const std::string& name : body.outputs) {
     ASSIGN_OR_RETURN(results.emplace_back(), About("an output", Find(name)));
   }
   return results;
+}
+
+// Most operators give a result like their first input, so that stands in for the node's outputs.
+// Since it is only a guess, errors about shapes mean nothing from here on.
+void Scope::GoOnAfter(const NodeProto& proto, const absl::Status& error) {
+  const bool is_guessed =
+      llvm::any_of(proto.input(), [&](auto& name) { return guessed_.contains(name); });
+  if (absl::IsUnimplemented(error) && !(is_guessed && translation_.lacks_value))
+    translation_.refusals.Add(error, "node '" + NameOf(proto) + "'");
+  failure_ = absl::OkStatus();
+  const Item first = proto.input().empty() ? Item() : Find(proto.input(0)).value_or(Item());
+  const mlir::Type type = first.tensor ? first.tensor.getType()
+                                       : graph::TensorOf({}, translation_.builder.getF32Type());
+  for (const std::string& output : proto.output()) {
+    if (output.empty()) continue;
+    items_[output] = Item(Opaque(type));
+    guessed_.insert(output);
+  }
 }
 
 absl::StatusOr<Items> Scope::RunInside(const GraphProto& graph, const Items& arguments) {
@@ -124,16 +160,16 @@ Value Scope::Opaque(mlir::Type type) {
 }
 
 absl::StatusOr<HostTensor> Scope::Read(const ::onnx::AttributeProto& attribute) {
-  return attribute.has_sparse_tensor() ? translation_.tensors.Read(attribute.sparse_tensor())
-                                       : translation_.tensors.Read(attribute.t());
+  return attribute.has_sparse_tensor() ? translation_.file.tensors.Read(attribute.sparse_tensor())
+                                       : translation_.file.tensors.Read(attribute.t());
 }
 
 absl::StatusOr<Value> Scope::Materialise(const std::string& name, Initializer initializer) {
   mlir::OpBuilder& ops = translation_.builder;
   const void* key = std::visit([](const void* proto) { return proto; }, initializer);
-  mlir::ElementsAttr& elements = translation_.initializers[key];
+  mlir::ElementsAttr& elements = translation_.file.initializers[key];
   if (!elements) {
-    auto read = [&](const auto* proto) { return translation_.tensors.Read(*proto); };
+    auto read = [&](const auto* proto) { return translation_.file.tensors.Read(*proto); };
     ASSIGN_OR_RETURN(const HostTensor tensor, std::visit(read, initializer));
     // Those of different subgraphs may have one name.
     elements =
@@ -174,7 +210,7 @@ Attributes Scope::AttributesOf(const NodeProto& proto) const {
 absl::StatusOr<Items> Scope::Call(const ::onnx::FunctionProto& function, const NodeProto& proto,
                                   Items inputs) {
   ASSIGN_OR_RETURN(const int64_t opset, OpsetOf(function.opset_import(), opset_));
-  ASSIGN_OR_RETURN(const Body* body, translation_.structure.BodyOf(function));
+  ASSIGN_OR_RETURN(const Body* body, translation_.file.structure.BodyOf(function));
   Scope callee(translation_, opset);
   callee.prefix_ = prefix_ + NameOf(proto) + "/";
   callee.given_attributes_ = AttributesOf(proto);
@@ -186,11 +222,18 @@ absl::StatusOr<Items> Scope::Call(const ::onnx::FunctionProto& function, const N
 
 absl::StatusOr<Items> Scope::Expand(const NodeProto& proto, Items inputs) {
   const Operator* op = FindOperator(OperatorOf(proto));
-  if (op == nullptr) return translation_.CheckOperators({.nodes = {&proto}});
+  if (op == nullptr) return Refusals::Listed();
   const FirstError error(translation_.builder.getContext());
   Node node(proto, AttributesOf(proto), std::move(inputs), *this, translation_.builder,
             Named(NameOf(proto)));
-  Items results = op->Expand(node);
+  Items results;
+  try {
+    results = op->Expand(node);
+    translation_.lacks_value |= node.lacks_value();
+  } catch (const SizeError& problem) {
+    node.Unsupported(Lacking(problem, translation_.spelling));
+    translation_.lacks_value = true;
+  }
   node.RefuseUnread();
   for (const Item& result : results) {
     if (result.tensor && graph::RankOf(result.tensor) > limits::kRank)
@@ -203,17 +246,28 @@ absl::StatusOr<Items> Scope::Expand(const NodeProto& proto, Items inputs) {
 
 absl::Status Scope::AddNode(const NodeProto& proto) {
   if (!translation_.budget.TakeOne()) return TooManyOps();
+  translation_.lacks_value = false;
   const std::string name = prefix_ + NameOf(proto);
+  bool is_guessed = false;
   Items inputs;
   for (const std::string& input : proto.input()) {
     inputs.emplace_back();
     if (input.empty()) continue;
+    is_guessed |= guessed_.contains(input);
     ASSIGN_OR_RETURN(inputs.back(), About("node '" + name + "'", Find(input)));
   }
-  const ::onnx::FunctionProto* function = translation_.structure.FunctionOf(proto);
+  // What is made of a guess is a draft, so that what it requires of sizes does not count.
+  std::optional<mlir::OpBuilder::InsertionGuard> aside;
+  const llvm::SaveAndRestore drafting(translation_.is_drafting, is_drafting() || is_guessed);
+  if (is_guessed) {
+    aside.emplace(translation_.builder);
+    translation_.builder.setInsertionPointToEnd(&translation_.drafts.block());
+  }
+  const ::onnx::FunctionProto* function = translation_.file.structure.FunctionOf(proto);
   ASSIGN_OR_RETURN(const Items results, function ? Call(*function, proto, std::move(inputs))
                                                  : Expand(proto, std::move(inputs)));
   for (auto [index, output] : llvm::enumerate(proto.output())) {
+    if (is_guessed && !output.empty()) guessed_.insert(output);
     if (index < results.size()) {
       items_[output] = results[index];
     } else {

@@ -15,10 +15,11 @@ using expand::Tensor;
 std::optional<Tensor> SignalOf(Node& node) {
   const Expr x = node.In(0).Widened();
   const int64_t last = x.rank() - 1;
-  if (last > 0 && CountOf(x) > 0 && x.shape()[last] == 1) return Tensor(Row(x, last, 0));
-  if (last > 0 && CountOf(x) > 0 && x.shape()[last] == 2)
+  if (last > 0 && ElementCount(x) != 0 && x.sizes()[last].fixed() == 1)
+    return Tensor(Row(x, last, 0));
+  if (last > 0 && ElementCount(x) != 0 && x.sizes()[last].fixed() == 2)
     return Tensor(Row(x, last, 0), Row(x, last, 1));
-  node.Invalid("needs a signal whose last size is 1 or 2, not " + graph::Show(x.shape()));
+  node.Invalid("needs a signal whose last size is 1 or 2, not " + graph::Show(x.sizes()));
   return std::nullopt;
 }
 
@@ -36,15 +37,16 @@ Values Dft(Node& node) {
   if (axis == signal->rank()) return node.Invalid("cannot transform its last axis");
   const bool inverse = node.Flag("inverse"), one_sided = node.Flag("onesided"),
              to_real = inverse && one_sided;
-  const int64_t size = signal->shape()[axis];
-  const int64_t length = node.Input(1) ? node.KnownInteger(1) : to_real ? 2 * size - 2 : size;
+  const Size size = signal->sizes()[axis];
+  const int64_t length =
+      node.Input(1) ? node.KnownInteger(1) : (to_real ? 2 * size - 2 : size).fixed();
   if (length < 1) return node.Invalid("needs a positive length");
   const Tensor x = signal->Map(
       [&](Expr part) { return Resized(part, axis, to_real ? length / 2 + 1 : length); });
   if (!inverse) return Interleaved(node, one_sided ? HalfFft(x, axis) : Fft(x, axis));
   if (!to_real) return Interleaved(node, InverseFft(x, axis));
   const Expr real = InverseHalfFft(x, axis, length);
-  return {As(real.Reshaped(Join(real.shape(), 1)), node.Input(0))};
+  return {As(real.Reshaped(Join(real.sizes(), 1)), node.Input(0))};
 }
 
 Values Stft(Node& node) {
@@ -53,13 +55,15 @@ Values Stft(Node& node) {
                                        : node.HasRanks({3, -1, 1}) ? SignalOf(node)
                                                                    : std::nullopt;
   if (!signal) return {};
-  const int64_t size = signal->shape()[1], step = node.KnownInteger(1);
+  const Size size = signal->sizes()[1];
+  const int64_t step = node.KnownInteger(1);
   const int64_t length = node.Input(3)   ? node.KnownInteger(3)
                          : node.Input(2) ? CountOf(node.Input(2))
-                                         : size;
-  if (step < 1 || length < 1 || length > size)
-    return node.Invalid("has frames that do not fit its signal");
-  const Shape frames = {signal->shape()[0], (size - length) / step + 1, length};
+                                         : size.fixed();
+  constexpr const char* kMisfit = "has frames that do not fit its signal";
+  if (step < 1 || length < 1 || !node.ExpectAtMost(length, size, kMisfit))
+    return node.Invalid(kMisfit);
+  const Sizes frames = {signal->sizes()[0], (size - length) / step + 1, length};
   const mlir::Value starts =
       node.Broadcast(expand::Iota(node, DType::kI64, frames[1], 0) * step, frames, 1);
   Tensor x = signal->Map([&](Expr part) { return node.Gather(part, starts, 1, {0, 2}); });
@@ -70,10 +74,11 @@ Values Stft(Node& node) {
 // A sum of cosines of rising frequencies.
 Values Window(Node& node, llvm::ArrayRef<double> weights) {
   const DType dtype = DTypeOf(node.ElementOr("output_datatype", node.Element(DType::kF32)));
-  const int64_t size = node.KnownInteger(0);
-  const double period = node.Flag("periodic", true) ? size : size - 1.0;
-  const Expr angle = expand::Iota(node, dtype == DType::kF64 ? dtype : DType::kF32, size, 0) *
-                     (2 * std::numbers::pi / period);
+  const Size size = node.SizeFrom(0), period = node.Flag("periodic", true) ? size : size - 1;
+  const Expr places = expand::Iota(node, dtype == DType::kF64 ? dtype : DType::kF32, size, 0);
+  constexpr double kTurn = 2 * std::numbers::pi;
+  const Expr angle =
+      period.is_fixed() ? places * (kTurn / period.fixed()) : places * kTurn / period;
   Expr sum = angle.Like(weights[0]);
   for (size_t k = 1; k < weights.size(); ++k) sum = sum + Cos(angle * k) * weights[k];
   return {sum.To(dtype)};
@@ -86,14 +91,14 @@ Values HammingWindow(Node& node) {
 
 // Triangles whose corners are the bins of evenly spaced mels.
 Values MelWeightMatrix(Node& node) {
-  const int64_t length = node.KnownInteger(1);
-  const Shape shape = {length / 2 + 1, node.KnownInteger(0)};
+  const Size length = node.SizeFrom(1);
+  const Sizes shape = {length / 2 + 1, node.SizeFrom(0)};
   auto scalar = [&](size_t input) { return node.Scalar(input, node.Element(DType::kF32)); };
-  const Expr low = Log1p(scalar(3) / 700), step = (Log1p(scalar(4) / 700) - low) / (shape[1] + 2.0);
+  const Expr low = Log1p(scalar(3) / 700), step = (Log1p(scalar(4) / 700) - low) / (shape[1] + 2);
   auto corner = [&](int offset) {
     const Expr hertz =
         Expm1((expand::Iota(node, DType::kF32, shape, 1) + offset) * step + low) * 700;
-    return Floor(hertz * (length + 1.0) / scalar(2));
+    return Floor(hertz * (length + 1) / scalar(2));
   };
   const Expr bin = expand::Iota(node, DType::kF32, shape, 0), left = corner(0), top = corner(1),
              right = corner(2);
@@ -103,10 +108,16 @@ Values MelWeightMatrix(Node& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"BlackmanWindow", 1, [](Node& n) { return Window(n, {0.42, -0.5, 0.08}); }},
+    {"BlackmanWindow", 1,
+     [](Node& n) {
+       return Window(n, {0.42, -0.5, 0.08});
+     }},
     {"DFT", 1, Dft},
     {"HammingWindow", 1, HammingWindow},
-    {"HannWindow", 1, [](Node& n) { return Window(n, {0.5, -0.5}); }},
+    {"HannWindow", 1,
+     [](Node& n) {
+       return Window(n, {0.5, -0.5});
+     }},
     {"MelWeightMatrix", 5, MelWeightMatrix},
     {"STFT", 2, Stft},
 };
