@@ -185,7 +185,7 @@ module(
 
 module(
     name = "bounded_results",
-    deps = ["//third_party:llvm"],
+    deps = ["//dialects/graph:ops"],
 )
 
 module(name = "polynomial")

@@ -2,7 +2,10 @@ load("//tools/build_rules:cc.bzl", "module")
 
 module(
     name = "tpu_target",
-    implementation_deps = ["//compiler/passes:expand_solvers"],
+    implementation_deps = [
+        "//compiler/passes:expand_solvers",
+        "//compiler/passes/bounds:pad_to_bounds",
+    ],
     visibility = [
         "//backends:__pkg__",
         "//tests:__subpackages__",

@@ -10,6 +10,7 @@
 #include "backends/tpu/isa.h"
 #include "compiler/diagnostics.h"
 #include "compiler/expand/fft_limits.h"
+#include "compiler/passes/bounds/pad_to_bounds.h"
 #include "compiler/passes/expand_solvers.h"
 #include "compiler/passes/passes.h"
 
@@ -64,7 +65,7 @@ class TpuTarget : public Target {
 
   Pipeline Passes() const override {
     // With no limits, every Fourier transform becomes matrix products.
-    Pipeline passes = {ExpandFfts({}), ExpandSolvers({}), Simplify(),
+    Pipeline passes = {PadToBounds(), ExpandFfts({}), ExpandSolvers({}), Simplify(),
                        RewriteFilterGradients(kLanes)};
     llvm::append_range(passes, ControlPasses(costs()));
     passes.push_back(ShrinkToSlices(costs()));
