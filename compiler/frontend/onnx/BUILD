@@ -66,7 +66,6 @@ module(
     srcs = [
         "activations.cc",
         "attention.cc",
-        "bounds.cc",
         "contraction.h",
         "control.cc",
         "convolutions.cc",
@@ -95,9 +94,10 @@ module(
         "slice.cc",
         "slice.h",
     ],
-    hdrs = ["bounds.h"],
     deps = [
         ":heads",
+        ":loop",
+        ":open_sequences",
         ":windows",
         "//compiler/expand:convolution",
         "//compiler/expand:fft",
@@ -111,6 +111,40 @@ cc_binary(
     srcs = ["operator_table.cc"],
     visibility = ["//tests:__subpackages__"],
     deps = [":operators"],
+)
+
+module(
+    name = "loop",
+    deps = [
+        ":loop_state",
+        "//compiler:bounded_results",
+    ],
+)
+
+module(
+    name = "loop_state",
+    deps = [
+        ":open_sequences",
+        ":subgraphs",
+    ],
+)
+
+module(
+    name = "subgraphs",
+    deps = [":node"],
+)
+
+module(
+    name = "open_sequences",
+    deps = [
+        ":common",
+        ":counts",
+    ],
+)
+
+module(
+    name = "counts",
+    deps = [":node"],
 )
 
 module(

@@ -25,13 +25,6 @@ using mlir::Value;
 using mlir::ValueRange;
 using Values = graph::Builder::Values;
 
-// A dimension whose size depends on data. The tensor's type has the most that it can be, and only
-// the first `size` places along it hold elements.
-struct Bound {
-  int64_t dim;
-  Value size;  // An i64 scalar.
-};
-
 // The tensor is `integers` times `scale`, so a contraction may sum the integers instead.
 struct Quantised {
   Value integers;  // i32, and less than 256 in magnitude.
@@ -41,9 +34,7 @@ struct Quantised {
 
 // A tensor, a sequence of them, or neither: a missing input, or an optional without an element.
 struct Item {
-  Item(Value tensor = nullptr,  // NOLINT(google-explicit-constructor)
-       std::optional<Bound> bound = std::nullopt)
-      : tensor(tensor), bound(bound) {}
+  Item(Value tensor = nullptr) : tensor(tensor) {}  // NOLINT(google-explicit-constructor)
 
   static Item OfSequence(Values tensors) {
     Item item;
@@ -52,12 +43,12 @@ struct Item {
   }
 
   bool exists() const { return tensor || sequence; }
-  bool is_plain() const { return tensor && !bound; }
 
   Value tensor;
-  std::optional<Bound> bound;
   std::optional<Quantised> quantised;
   std::optional<Values> sequence;
+  // Set for a sequence of open length. open_sequences.h says what `sequence` then holds.
+  std::optional<int64_t> joined_dim;
 };
 
 using Items = std::vector<Item>;

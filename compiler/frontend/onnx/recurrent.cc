@@ -111,11 +111,11 @@ struct Layer {
 Values RunDirection(const Layer& layer, const Cell& cell, Expr inputs, const States& first,
                     bool backwards) {
   Node& node = cell.node;
-  const int64_t times = inputs.shape()[0];
-  Values start = {node.Number(0, inputs.dtype(), Join(times, first[0].shape()))};
+  const Size times = inputs.sizes()[0];
+  Values start = {node.Number(0, inputs.dtype(), Join(times, first[0].sizes()))};
   llvm::append_range(start, first);
-  return Repeat(node.Number(times, DType::kI64), start, [&](Expr round, ValueRange now) {
-    const Expr time = backwards ? times - 1 - round : round;
+  return Repeat(node.Wrap(node.SizeValue(times)), start, [&](Expr round, ValueRange now) {
+    const Expr time = backwards ? round.Like(times - 1) - round : round;
     const States old =
         llvm::map_to_vector<2>(now.drop_front(), [&](Value state) { return node.Wrap(state); });
     States fresh = layer.step(cell, Row(inputs, 0, time), old);
@@ -134,28 +134,28 @@ Values RunDirection(const Layer& layer, const Cell& cell, Expr inputs, const Sta
 Values Recurrent(Node& node, const Layer& layer) {
   if (!node.HasRanks({3, 3, 3, 2, 1, 3, 3, 2})) return {};
   const std::string direction = node.Choice("direction", {"forward", "reverse", "bidirectional"});
-  const int64_t directions = direction == "bidirectional" ? 2 : 1, width = node.In(2).shape()[2];
+  const int64_t directions = direction == "bidirectional" ? 2 : 1, width = node.In(2).sizes()[2].fixed();
   const bool batch_first = node.Flag("layout");
   const double clip = node.Float("clip", 0);
   const std::vector<Function> functions = ReadActivations(node, layer.activations, directions);
-  if (node.Int("hidden_size", width) != width || node.In(1).shape()[0] != directions)
+  if (node.Int("hidden_size", width) != width || SurelyDiffer(node.In(1).sizes()[0], directions))
     return node.Invalid("has weights that do not fit its hidden_size and direction");
   auto swapped = [&](Expr x) { return batch_first ? Moved(x, 1, 0) : x; };
   const Expr x = swapped(node.In(0).Widened());
   if (node.Input(4))
-    node.Assert((node.In(4) >= 0) & (node.In(4) <= x.shape()[0]),
+    node.Assert((node.In(4) >= 0) & (node.In(4) <= x.sizes()[0]),
                 "a sequence's length is out of range");
   std::vector<llvm::SmallVector<Expr>> parts(1 + layer.states);
   for (int64_t index = 0; index < directions && node.ok(); ++index) {
-    auto own = [&](size_t input, ShapeRef shape) {
+    auto own = [&](size_t input, SizesRef shape) {
       if (!node.Input(input)) return node.Number(0, x.dtype(), shape);
       const Expr all = node.In(input).Widened();
       return Row(input == 5 || input == 6 ? swapped(all) : all, 0, index).Reshaped(shape);
     };
     const Expr biases = own(3, {2, layer.gates, width}),
-               weights = own(1, {layer.gates * width, x.shape()[2]});
+               weights = own(1, {layer.gates * width, node.In(1).sizes()[2]});
     const Expr inputs = x.With(node.Dot(x, weights, {{}, {}, {2}, {1}}))
-                            .Reshaped(Join(x.shape().take_front(2), layer.gates, width)) +
+                            .Reshaped(Join(x.sizes().take_front(2), Shape{layer.gates, width})) +
                         Row(biases, 0, 0);
     const Cell cell{node,
                     own(2, {layer.gates, width, width}),
@@ -165,7 +165,7 @@ Values Recurrent(Node& node, const Layer& layer) {
                     clip};
     States first;
     for (int64_t state = 0; state < layer.states; ++state)
-      first.push_back(own(5 + state, {x.shape()[1], width}));
+      first.push_back(own(5 + state, {x.sizes()[1], width}));
     if (!node.ok()) return {};
     const Values results =
         RunDirection(layer, cell, inputs, first, index == 1 || direction == "reverse");

@@ -1,13 +1,14 @@
 // Operators that choose elements by their values. Most give a result whose size depends on data.
 
-#include "compiler/frontend/onnx/bounds.h"
 #include "compiler/frontend/onnx/common.h"
+#include "compiler/frontend/onnx/counts.h"
+#include "compiler/frontend/onnx/operators.h"
 
 namespace modelc::onnx {
 namespace {
 
 // The stable order of the first `count` elements. NaN counts as the largest.
-Expr Order(Expr keys, int64_t dim, int64_t count, bool descending = false) {
+Expr Order(Expr keys, int64_t dim, Size count, bool descending = false) {
   return keys.With(keys.builder->Sort(keys.value, dim, count, [&](ValueRange a, ValueRange b) {
     const Expr low = keys.With(descending ? b[0] : a[0]),
                high = keys.With(descending ? a[0] : b[0]);
@@ -15,172 +16,198 @@ Expr Order(Expr keys, int64_t dim, int64_t count, bool descending = false) {
   }));
 }
 
-// result[places[i]] = values[i]. The other elements are `filler`, and place -1 is nowhere.
-Expr Placed(Expr values, Expr places, double filler) {
-  if (CountOf(values) == 0) return values;
-  return values.With(values.builder->Scatter(values.Like(filler).value, values.value, places.value,
-                                             0, graph::kNoDim, Overwrite)[0]);
+// `target`, with target[places[i]] = values[i]. Place -1 is nowhere.
+Expr Placed(Expr target, Expr values, Expr places) {
+  if (ElementCount(values) == 0) return target;
+  return values.With(values.builder->Scatter(target.value, values.value, places.value, 0,
+                                             graph::kNoDim, Overwrite)[0]);
 }
 
-// Where a vector of bools is true. Its length fills the rest of `places`.
+// Where bools are true, in row-major order.
 struct Selection {
-  explicit Selection(Expr marks) {
-    const int64_t length = CountOf(marks);
+  Selection(Node& node, Expr marks, const std::string& name) {
+    const Size length = ElementCount(marks);
     const Expr ones = marks.Reshaped(length).To(DType::kI64);
+    count = Counted(node, Sum(ones, 0), length, name);
     numbers = Accumulated<graph::AddOp>(ones, 0) - 1;
-    places = Placed(expand::Iota(*marks.builder, DType::kI64, length, 0),
-                    Select(Equal(ones, 1), numbers, -1), length);
-    count = Sum(ones, 0);
+    limits = Placed(node.Number(0, DType::kI64, count + 1).Like(length),
+                    expand::Iota(node, DType::kI64, length, 0), Select(Equal(ones, 1), numbers, -1));
+    places = limits.Sliced(0, 0, count);
   }
 
+  Size count;
   Expr numbers;  // Of the last true element up to each place.
-  Expr places, count;
+  Expr places;
+  Expr limits;  // The places, and then the number of bools.
 };
 
-// The index in `shape` of each row-major offset, along a new dimension `dim`.
-Expr Unravelled(Expr offsets, ShapeRef shape, int64_t dim) {
-  llvm::SmallVector<Expr> parts;
-  for (auto [size, stride] : llvm::zip(shape, graph::RowMajorStrides(shape)))
-    parts.push_back(offsets / stride % size);
-  return parts.empty() ? offsets.Reshaped({1, 1}).Sliced(dim, 0, 0) : Stack(parts, dim);
+// The index in `sizes` of each row-major offset, along a new first dimension.
+Expr Unravelled(Expr offsets, SizesRef sizes) {
+  if (sizes.empty())
+    return offsets.Reshaped(Join(Size(1), offsets.sizes())).Sliced(0, 0, 0);
+  llvm::SmallVector<Expr> parts(sizes.size());
+  for (size_t part = sizes.size() - 1; part > 0; --part) {
+    parts[part] = offsets % sizes[part];
+    offsets = offsets / sizes[part];
+  }
+  parts[0] = offsets;
+  return Stack(parts, 0);
 }
 
-// Places that hold no element sort last, since they already come after all that tie with them.
 Values TopK(Node& node) {
   node.Ignore("sorted");  // Without it any order will do.
-  const Item input = node.ItemAt(0);
-  const bool largest = node.Flag("largest", true), is_float = node.In(0).is_float();
-  const Expr x = input.bound ? Filled(node, input,
-                                      largest    ? -INFINITY
-                                      : is_float ? NAN
-                                                 : INFINITY)
-                             : node.In(0);
+  const Expr x = node.In(0);
   const int64_t axis = node.Axis(node.Int("axis", -1), x.rank());
-  auto [k, bound] = node.Input(1) ? node.ExtentsFrom(1) : Extents{{node.Int("k")}};
-  if (!node.ok() || k.size() != 1 || k[0] < 0 || (!bound && k[0] > x.shape()[axis]))
-    return node.Invalid("cannot take " + graph::Show(k) + " elements of " + graph::Show(x.shape()));
-  const bool is_along = input.bound && input.bound->dim == axis;
-  if (input.bound && !is_along && bound) return node.Unsupported("two sizes that depend on data");
-  if (bound || is_along) {
-    const Expr room =
-        is_along ? node.Wrap(input.bound->size) : node.Number(x.shape()[axis], DType::kI64);
-    node.Assert(bound ? room >= node.Wrap(bound->size) : room >= k[0],
-                "there are too few elements");
+  const bool largest = node.Flag("largest", true);
+  const Sizes wanted = node.Input(1) ? node.SizesFrom(1) : Sizes{node.Int("k")};
+  if (!node.ok() || wanted.size() != 1 || wanted[0].most() < 0 ||
+      SurelyLess(x.sizes()[axis], wanted[0])) {
+    return node.Invalid("cannot take " + graph::Show(wanted) + " elements of " +
+                        graph::Show(x.sizes()));
   }
-  if (bound) bound->dim = axis;
-  if (input.bound && !is_along) bound = input.bound;
-  const Expr order = Order(x, axis, std::min(k[0], x.shape()[axis]), largest);
-  return node.Give({{TakeAlong(x, axis, order), bound}, {order.To(DType::kI64), bound}});
+  const Size k = wanted[0], length = x.sizes()[axis];
+  node.Require(length - k, "there are too few elements");
+  // The minimum is k, but has the input's bound.
+  const Expr order = Order(x, axis, k.most() > length.most() ? MinSize(k, length) : k, largest);
+  return {TakeAlong(x, axis, order), order.To(DType::kI64)};
 }
 
+// Exporters repeat it for each tensor that one mask indexes, and the results must have one size.
 Values NonZero(Node& node) {
-  const Selection selection(node.In(0).To(DType::kBool));
-  return node.Give(
-      {{Unravelled(selection.places, node.In(0).shape(), 0), Bound{1, selection.count}}});
+  const Expr x = node.In(0);
+  Value& places = node.surroundings().NonZeroOf(x);
+  if (!places)
+    places = Unravelled(Selection(node, x.To(DType::kBool), "nonzero").places, x.sizes());
+  return {places};
 }
 
 // Without an axis, the input counts as flat.
 std::pair<Expr, int64_t> InputAndAxis(Node& node) {
   const Expr x = node.In(0);
-  if (!node.Has("axis")) return {x.Reshaped(CountOf(x)), 0};
+  if (!node.Has("axis")) return {x.Reshaped(ElementCount(x)), 0};
   return {x, node.Axis(node.Int("axis"), x.rank())};
 }
 
 Values Compress(Node& node) {
   const auto [x, axis] = InputAndAxis(node);
   if (!node.HasRanks({-1, 1})) return {};
-  const Selection selection(
-      node.In(1).Sliced(0, 0, std::min(CountOf(node.Input(1)), x.shape()[axis])));
-  return node.Give({{Take(x, axis, selection.places), Bound{axis, selection.count}}});
+  const Size length = MinSize(ElementCount(node.Input(1)), x.sizes()[axis]);
+  return {Take(x, axis, Selection(node, node.In(1).Sliced(0, 0, length), "kept").places)};
 }
 
 Values Unique(Node& node) {
   const auto [x, axis] = InputAndAxis(node);
   if (!node.ok()) return {};
-  const int64_t count = x.shape()[axis], width = graph::Product(Replaced(x.shape(), axis, {}));
+  const Size count = x.sizes()[axis], width = graph::Product(Replaced(x.sizes(), axis, Sizes()));
   const Expr rows = Moved(x, axis, 0).Reshaped({count, width});
   const Expr places = expand::Iota(node, DType::kI64, count, 0);
   // Stable sorts by each column, from the last to the first, give the lexicographic order.
   auto sort_by = [&](Expr step, ValueRange order) {
-    const Expr keys = Take(Row(rows, 1, width - 1 - step), 0, order[0]);
+    const Expr keys = Take(Row(rows, 1, step.Like(width - 1) - step), 0, order[0]);
     return Values{Take(x.With(order[0]), 0, Order(keys, 0, count))};
   };
-  const Expr order = x.With(Repeat(node.Number(width, DType::kI64), places.value, sort_by)[0]);
+  const Expr order = x.With(Repeat(node.Wrap(node.SizeValue(width)), places.value, sort_by)[0]);
   const Expr sorted = Take(rows, 0, order);
-  const Selection groups(Equal(places, 0) |
-                         Reduced<graph::OrOp>(NotEqual(sorted, Take(sorted, 0, places - 1)), 1));
-  Expr firsts = Select(places < groups.count, Take(order, 0, groups.places), count);
-  Expr sizes = Take(Resized(groups.places, 0, count + 1, count), 0, places + 1) - groups.places;
-  Expr numbers = Placed(groups.numbers, order, 0);
+  const Expr differs = Reduced<graph::OrOp>(NotEqual(sorted, Take(sorted, 0, places - 1)), 1);
+  const Selection groups(node, Equal(places, 0) | differs, "unique");
+  Expr firsts = Take(order, 0, groups.places);
+  Expr sizes = groups.limits.Sliced(0, 1, groups.count) - groups.places;
+  Expr numbers = Placed(places.Like(0), groups.numbers, order);
   if (!node.Flag("sorted", true)) {
-    const Expr by_first = Order(firsts, 0, count);
+    const Expr by_first = Order(firsts, 0, groups.count);
+    const Expr ranks = expand::Iota(node, DType::kI64, groups.count, 0);
     firsts = Take(firsts, 0, by_first);
     sizes = Take(sizes, 0, by_first);
-    numbers = Take(Placed(places, by_first, 0), 0, numbers);
+    numbers = Take(Placed(ranks.Like(0), ranks, by_first), 0, numbers);
   }
-  const Bound bound{0, groups.count};
-  return node.Give({{Take(x, axis, firsts), Bound{axis, groups.count}},
-                    {firsts, bound},
-                    numbers.value,
-                    {sizes, bound}});
+  return {Take(x, axis, firsts), firsts, numbers, sizes};
 }
 
-// The ends of each box along one of the image's two axes, as [batch, class, box].
-std::pair<Expr, Expr> EndsOf(Node& node, int64_t side) {
-  auto column = [&](int64_t index) {
-    return Unreduce(Row(node.In(0), 2, index), node.Input(1), 1);
-  };
-  const Expr a = column(side), b = column(side + 2);
-  if (node.Flag("center_point_box")) return {a - b / 2, a + b / 2};
-  return {Min(a, b), Max(a, b)};
-}
+// The boxes of each class whose scores pass the threshold, from the best down. All of these are
+// [batch, class, candidate], and a class with fewer candidates than another has some that do not pass.
+struct Candidates {
+  explicit Candidates(Node& node) {
+    const Expr scores = node.In(1);
+    const Expr marks =
+        node.Input(4) ? scores > node.Scalar(4, ElementOf(scores)) : Equal(scores, scores);
+    count = scores.sizes()[2];
+    if (node.Input(4)) {
+      const Expr most = Reduced<graph::MaxOp>(Sum(marks.To(DType::kI64), 2), {0, 1});
+      count = Counted(node, Max(most, 0), count, "candidates");
+    }
+    boxes = Order(Select(marks, scores, -INFINITY), 2, count, /*descending=*/true);
+    passes = TakeAlong(marks, 2, boxes);
+    for (auto [side, ends] : llvm::enumerate(sides)) {
+      auto column = [&](int64_t index) {
+        return TakeAlong(Unreduce(Row(node.In(0), 2, index), scores, 1), 2, boxes);
+      };
+      const Expr a = column(side), b = column(side + 2);
+      ends = node.Flag("center_point_box") ? std::pair(a - b / 2, a + b / 2)
+                                           : std::pair(Min(a, b), Max(a, b));
+    }
+  }
 
-// Each round takes the best box that is left of every class, and removes those that overlap it.
-Values NonMaxSuppression(Node& node) {
-  if (!node.HasRanks({3, 3})) return {};
-  const Expr scores = node.In(1);
-  const std::pair<Expr, Expr> sides[] = {EndsOf(node, 0), EndsOf(node, 1)};
-  const Expr wanted = node.Scalar(2, node.Element(DType::kI64)),
-             limit = node.Scalar(3, ElementOf(scores));
-  const int64_t boxes = scores.shape()[2];
-  const int64_t most =
-      node.IsConstant(wanted) ? std::clamp<int64_t>(node.KnownInteger(2), 0, boxes) : boxes;
-  const Shape shape = Replaced(scores.shape(), 2, most);
-  const Expr candidates =
-      node.Input(4) ? scores > node.Scalar(4, ElementOf(scores)) : Equal(scores, scores);
-  if (graph::Product(shape) == 0) return {node.Number(0, DType::kI64, {0, 3})};
-  auto goes_on = [&](ValueRange state) {
-    return Values{(node.Wrap(state[0]) < Min(wanted, most)) &
-                  Reduced<graph::OrOp>(node.Wrap(state[1]), {0, 1, 2})};
-  };
-  auto round = [&](ValueRange state) {
-    const Expr step = node.Wrap(state[0]), left = node.Wrap(state[1]);
-    const Expr best = IndexOf(left & IsLargest(Select(left, scores, -INFINITY), 2), 2);
-    const Expr chosen = Unreduce(best, scores, 2);
-    Expr shared = scores.Like(1), area = shared, chosen_area = shared;
+  // Whether each overlaps the `chosen` one of its class by more than `limit`.
+  Expr Overlaps(Expr chosen, Expr limit) const {
+    auto of_chosen = [&](Expr values) {
+      const Expr index = KeepDims(chosen, values, 2);
+      return Unreduce(TakeAlong(values, 2, index).Reshaped(chosen.sizes()), values, 2);
+    };
+    Expr shared = sides[0].first.Like(1), area = shared, chosen_area = shared;
     for (const auto& [low, high] : sides) {
-      const Expr chosen_low = TakeAlong(low, 2, chosen), chosen_high = TakeAlong(high, 2, chosen);
+      const Expr chosen_low = of_chosen(low), chosen_high = of_chosen(high);
       shared = shared * Max(Min(high, chosen_high) - Max(low, chosen_low), 0);
       area = area * (high - low);
       chosen_area = chosen_area * (chosen_high - chosen_low);
     }
-    const Expr overlaps = (shared > 0) & (shared / (area + chosen_area - shared) > limit);
-    const Expr is_chosen = Equal(chosen, expand::Iota(node, DType::kI64, scores.shape(), 2));
-    return Values{step + 1, left & ~overlaps & ~is_chosen,
-                  WithRow(node.Wrap(state[2]), 2, step, best)};
+    return (shared > 0) & (shared / (area + chosen_area - shared) > limit);
+  }
+
+  Size count;
+  Expr boxes, passes;
+  std::array<std::pair<Expr, Expr>, 2> sides;  // The ends along each of the image's axes.
+};
+
+// Each round takes the first candidate that is left of every class, and removes those that overlap
+// it. So memory follows the number of candidates, and time that number times the picks.
+Values NonMaxSuppression(Node& node) {
+  if (!node.HasRanks({3, 3})) return {};
+  const SizesRef sizes = node.In(1).sizes();
+  const Candidates candidates(node);
+  const Size count = candidates.count;
+  const Expr wanted = node.Scalar(2, node.Element(DType::kI64)),
+             limit = node.Scalar(3, ElementOf(node.Input(1)));
+  const Size most = node.IsConstant(wanted)
+                        ? MinSize(std::clamp<int64_t>(node.KnownInteger(2), 0, count.most()), count)
+                        : count;
+  const Sizes shape = Replaced(sizes, 2, most);
+  if (!node.ok() || graph::Product(shape) == 0) return {node.Number(0, DType::kI64, {0, 3})};
+  // The state is the round, the first candidates that are left, all that are left, and the picks.
+  auto goes_on = [&](ValueRange state) {
+    return Values{(node.Wrap(state[0]) < Min(wanted, most)) &
+                  Reduced<graph::OrOp>(node.Wrap(state[1]) < count, {0, 1})};
   };
-  const Values start = {node.Number(0, DType::kI64), candidates,
-                        node.Number(boxes, DType::kI64, shape)};
-  const Expr picks =
-      node.Wrap(node.While(start, goes_on, round)[2]).Reshaped(graph::Product(shape));
-  const Selection selection(picks < boxes);
-  const Expr offsets = selection.places / most * boxes + Take(picks, 0, selection.places);
-  return node.Give({{Unravelled(offsets, scores.shape(), 1), Bound{0, selection.count}}});
+  auto round = [&](ValueRange state) {
+    const Expr step = node.Wrap(state[0]), chosen = node.Wrap(state[1]);
+    const Expr places = expand::Iota(node, DType::kI64, candidates.boxes.sizes(), 2);
+    const Expr left = node.Wrap(state[2]) & (places > Unreduce(chosen, places, 2)) &
+                      ~candidates.Overlaps(chosen, limit);
+    return Values{step + 1, IndexOf(left, 2), left, WithRow(node.Wrap(state[3]), 2, step, chosen)};
+  };
+  const Values start = {node.Number(0, DType::kI64), IndexOf(candidates.passes, 2),
+                        candidates.passes, node.Number(limits::kElements, DType::kI64, shape)};
+  const Expr picks = node.Wrap(node.While(start, goes_on, round)[3]);
+  const Expr boxes = TakeAlong(candidates.boxes, 2, picks).Reshaped(graph::Product(shape));
+  const Selection selection(node, picks < count, "boxes");
+  const Expr classes = selection.places / most;
+  return {Stack({classes / sizes[1], classes % sizes[1],
+                 Take(boxes, 0, selection.places).To(DType::kI64)},
+                1)};
 }
 
 constexpr Operator kOperators[] = {
     {"Compress", 2, Compress}, {"NonMaxSuppression", 2, NonMaxSuppression},
-    {"NonZero", 1, NonZero},   {"TopK", 1, TopK, Operator::kBounded},
+    {"NonZero", 1, NonZero},   {"TopK", 1, TopK},
     {"Unique", 1, Unique},
 };
 

@@ -1,6 +1,7 @@
-// Sequences and optionals. Their lengths are known during the import, and nothing of them is left.
+// Sequences and optionals. Only tensors are left of them after the import.
 
 #include "compiler/frontend/onnx/common.h"
+#include "compiler/frontend/onnx/open_sequences.h"
 #include "compiler/frontend/onnx/operators.h"
 #include "third_party/onnx.pb.h"
 
@@ -13,13 +14,20 @@ Values Sequenced(Node& node, Values tensors) {
   return node.Give({Item::OfSequence(std::move(tensors))});
 }
 
-Values InputSequence(Node& node) {
-  if (!node.ItemAt(0).sequence) return node.Invalid("needs a sequence");
+// Whether input 0 is a sequence of open length. It fails unless that is a sequence, and the other
+// inputs are not.
+bool TakesOpenSequence(Node& node) {
+  if (!node.ItemAt(0).sequence) node.Invalid("needs a sequence");
   for (const Item& item : llvm::drop_begin(node.items())) {
-    if (item.exists() && !item.is_plain())
-      return node.Unsupported("an input that is not a tensor of a fixed size");
+    if (item.sequence) node.Invalid("needs a tensor, not a second sequence");
   }
-  return *node.ItemAt(0).sequence;
+  return node.ok() && node.ItemAt(0).joined_dim;
+}
+
+// The tensors of input 0.
+Values InputSequence(Node& node) {
+  if (TakesOpenSequence(node)) node.Unsupported("a sequence of open length");
+  return node.ok() ? *node.ItemAt(0).sequence : Values();
 }
 
 // Of `places`, where a negative one counts from the end of `length`.
@@ -32,6 +40,7 @@ int64_t Position(Node& node, size_t input, int64_t length, int64_t places) {
 }
 
 Values SequenceAt(Node& node) {
+  if (TakesOpenSequence(node)) return {ElementAt(node, node.ItemAt(0), node.Input(1))};
   const Values tensors = InputSequence(node);
   const int64_t length = std::ssize(tensors);
   if (length > 0 && llvm::all_equal(ValueRange(tensors).getTypes()) &&
@@ -43,7 +52,14 @@ Values SequenceAt(Node& node) {
   return node.ok() ? Values{tensors[position]} : Values();
 }
 
+Values SequenceLength(Node& node) {
+  TakesOpenSequence(node);
+  return node.ok() ? Values{node.SizeValue(LengthOf(node.ItemAt(0)))} : Values();
+}
+
 Values SequenceInsert(Node& node) {
+  if (TakesOpenSequence(node) && !node.Input(2))
+    return node.Give({Appended(node, node.ItemAt(0), node.Input(1))});
   Values tensors = InputSequence(node);
   const int64_t position = Position(node, 2, tensors.size(), tensors.size() + 1);
   if (node.ok()) tensors.insert(tensors.begin() + position, node.Input(1));
@@ -57,37 +73,73 @@ Values SequenceErase(Node& node) {
   return Sequenced(node, tensors);
 }
 
+// Into an open number of parts of size 1.
+Values SplitIntoRows(Node& node, int64_t axis, bool drops_axis) {
+  const Expr x = node.In(0);
+  const Sizes part = Replaced(x.sizes(), axis, drops_axis ? Sizes() : Sizes{1});
+  return node.Give({StackedSequence(Moved(x, axis, 0).Reshaped(Join(x.sizes()[axis], part)))});
+}
+
+// Into parts whose sizes are a vector of open length.
+Values SplitByOpenList(Node& node, int64_t axis) {
+  const Size total = node.In(0).sizes()[axis];
+  const Expr sizes = node.In(1).To(DType::kI64);
+  const char* const message = "the sizes of the parts do not match the input";
+  if (IsSplatOf(node.Input(1), 1)) {
+    node.RequireEqual(ElementCount(sizes), total, message);
+    return SplitIntoRows(node, axis, false);
+  }
+  node.Assert((sizes >= 0) & (sizes <= total), message);
+  node.Assert(Equal(Sum(sizes, 0), total), message);
+  const Value starts =
+      node.Concat({node.Number(0, DType::kI64, {1}), Accumulated<graph::AddOp>(sizes, 0)}, 0);
+  return node.Give({RaggedSequence(node.Input(0), axis, starts)});
+}
+
 Values SplitToSequence(Node& node) {
   const Expr x = node.In(0);
   const int64_t axis = node.Axis(node.Int("axis", 0), x.rank());
   const bool drops_axis = !node.Flag("keepdims", true) && !node.Input(1);
-  Shape sizes = node.IntsFrom(1).value_or(Shape{1});
-  if (!node.ok()) return {};
-  const int64_t total = x.shape()[axis];
-  if (!node.Input(1) || node.In(1).rank() == 0) {
-    const int64_t part = sizes[0];
-    if (part < 1 || total / part > kMaxLength) return node.Invalid("would make too many parts");
-    sizes.assign(total / part, part);
+  const bool has_list = node.Input(1) && node.In(1).rank() > 0;
+  if (!node.ok() || (has_list && !node.HasRanks({-1, 1}))) return {};
+  if (has_list && graph::IsOpen(node.Input(1))) return SplitByOpenList(node, axis);
+  const Size total = x.sizes()[axis];
+  Sizes sizes;
+  if (has_list) {
+    sizes = node.SizesFrom(1);
+  } else {
+    const int64_t part = node.IntsFrom(1).value_or(Shape{1})[0];
+    if (!node.ok() || part < 1 || total.least() / part > kMaxLength)
+      return node.Invalid("would make too many parts");
+    if (total.is_open() && part == 1) return SplitIntoRows(node, axis, drops_axis);
+    if (total.is_open()) {
+      const Expr numbers = expand::Iota(node, DType::kI64, CeilDiv(total, part) + 1, 0);
+      return node.Give({RaggedSequence(x, axis, Min(numbers * part, total))});
+    }
+    sizes.assign(total.fixed() / part, part);
     if (total % part != 0) sizes.push_back(total % part);
   }
   Values parts;
-  int64_t start = 0;
-  for (int64_t size : sizes) {
+  Size start = 0;
+  for (const Size size : sizes) {
     parts.push_back(drops_axis ? Row(x, axis, start) : x.Sliced(axis, start, size));
     if (node.ok()) start += size;
   }
-  return start == total ? Sequenced(node, parts)
-                        : node.Invalid("has sizes that do not match its input");
+  if (SurelyDiffer(start, total)) return node.Invalid("has sizes that do not match its input");
+  node.RequireEqual(start, total, "the sizes of the parts do not match the input");
+  return Sequenced(node, parts);
 }
 
 Values ConcatFromSequence(Node& node) {
+  if (TakesOpenSequence(node))
+    return Concatenated(node, node.ItemAt(0), node.Int("axis"), node.Flag("new_axis"));
   Values tensors = InputSequence(node);
   if (tensors.empty()) return node.Invalid("has an empty sequence");
   if (node.Flag("new_axis")) {
     for (Value& tensor : tensors) {
-      const ShapeRef shape = ShapeOf(tensor);
+      const SizesRef shape = SizesOf(tensor);
       const int64_t axis = node.Axis(node.Int("axis"), shape.size() + 1);
-      tensor = node.Reshape(tensor, Join(shape.take_front(axis), 1, shape.drop_front(axis)));
+      tensor = node.Reshape(tensor, Join(shape.take_front(axis), Size(1), shape.drop_front(axis)));
     }
   }
   return {Apply(node, "Concat", tensors)};
@@ -100,6 +152,8 @@ Values SequenceMap(Node& node) {
   if (node.HasOutputsFrom(body->output_size()))
     return node.Invalid("has more outputs than its body");
   const Items& inputs = node.AllItems();
+  if (llvm::any_of(inputs, [](const Item& input) { return input.joined_dim.has_value(); }))
+    return node.Unsupported("a sequence of open length");
   Items sequences(node.output_count(), Item::OfSequence({}));
   for (size_t index = 0; index < first->size(); ++index) {
     Items arguments = inputs;
@@ -109,14 +163,14 @@ Values SequenceMap(Node& node) {
         return node.Invalid("has sequences of different lengths");
       argument = Item((*argument.sequence)[index]);
     }
+    const Turn turn(node, node.Number(index, DType::kI64));
     const std::optional<Items> results = node.surroundings().Inline(*body, arguments);
     if (!results) {
       node.MarkFailed();
       return Values();
     }
     for (auto [sequence, result] : llvm::zip(sequences, *results)) {
-      if (!result.is_plain())
-        return node.Unsupported("a result that is not a tensor of a fixed size");
+      if (!result.tensor) return node.Unsupported("a result that is no tensor");
       sequence.sequence->push_back(result.tensor);
     }
   }
@@ -148,8 +202,7 @@ constexpr Operator kOperators[] = {
      }},
     {"SequenceErase", 1, SequenceErase, kAnything},
     {"SequenceInsert", 2, SequenceInsert, kAnything},
-    {"SequenceLength", 1,
-     [](Node& n) { return Values{n.Number(InputSequence(n).size(), DType::kI64)}; }, kAnything},
+    {"SequenceLength", 1, SequenceLength, kAnything},
     {"SequenceMap", 1, SequenceMap, kAnything},
     {"SplitToSequence", 1, SplitToSequence},
 };
