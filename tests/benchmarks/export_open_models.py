@@ -73,10 +73,9 @@ DETECTORS: dict[str, Callable[[], Any]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--models", nargs="+", default=[*PUBLISHED, *DETECTORS])
-    args, _ = parser.parse_known_args()
+    args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    for name in args.models:
+    for name in [*PUBLISHED, *DETECTORS]:
         path = args.folder / f"{name}.onnx"
         if path.exists():
             continue

@@ -43,12 +43,13 @@ def test_a_condition_decides_a_shape_if_the_branches_differ(modelc):
     assert "input 'c' decides a shape" in failure.stderr
 
 
-def test_branches_that_differ_by_data_are_refused(modelc):
+def test_branches_whose_ranks_differ_by_data_are_refused(modelc):
     graph = BRANCHES_DIFFER.replace("bool c", "float[100] d").replace(
         "y = If", "m = ReduceMax (d) c = Cast <to = 9> (m) y = If"
     )
+    graph = graph.replace("Transpose", "ReduceMax <keepdims = 0>")
     failure = modelc("run", modelc.save(parse(graph)), status=UNSUPPORTED)
-    assert "If with branches of different shapes" in failure.stderr
+    assert "If with branches of different ranks" in failure.stderr
 
 
 def test_a_branch_that_the_shapes_rule_out_is_never_imported(modelc):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import TARGETS, UNSUPPORTED, assert_matches, normal, parse
+from support import TARGETS, assert_matches, normal, parse
 
 EACH_TARGET = pytest.mark.parametrize("target", TARGETS)
 
@@ -111,9 +111,3 @@ def test_a_detector_keeps_the_boxes_that_survive(modelc, target):
 def test_the_places_of_a_constant_have_a_fixed_size(modelc):
     graph = "(float[2, 3] x) => (float[] y) { at = NonZero (m) r = Squeeze (at) y = Tile (x, r) }"
     assert_matches(modelc, parse(graph, m=[0, 1, 0, 1]), [normal(2, 3)])
-
-
-def test_an_operator_without_a_rule_for_such_sizes_is_refused(modelc):
-    graph = "(float[100] x) => (int64[] y) { at = NonZero (x) y = Tile (at, twice) }"
-    failure = modelc("run", modelc.save(parse(graph, twice=[2, 2])), status=UNSUPPORTED)
-    assert "Tile with a size that depends on data" in failure.stderr

@@ -45,13 +45,13 @@ class LoopImporter {
     do {
       Items arguments = Arguments(count_, state_.held());
       arguments[0] = node_.surroundings().Opaque(arguments[0].tensor.getType());
-      std::optional<Items> draft = node_.surroundings().Draft(body_, arguments);
+      std::optional<Draft> draft = DraftWith(arguments);
       if (!draft) return CanUnroll() || (!draft_ && AwaitsInputs()) ? Unroll() : Explain(arguments);
       draft_ = std::move(draft);
-    } while (state_.Widen(StateIn(*draft_), most_turns));
+    } while (state_.Widen(StateIn(draft_->results), most_turns));
     if (!node_.ok()) return {};
-    const bool keeps_form = HaveSameForm(StateIn(*draft_), state_.held());
-    const bool can_roll = keeps_form && CanStack(RowsIn(*draft_), outside_);
+    const bool keeps_form = HaveSameForm(StateIn(draft_->results), state_.held());
+    const bool can_roll = keeps_form && CanStack(RowsIn(draft_->results), outside_);
     if ((!can_roll || GainsByUnrolling()) && CanUnroll()) return Unroll();
     if (!can_roll && AwaitsInputs()) return Unroll();  // This asks for them.
     return keeps_form ? Roll()
@@ -60,6 +60,19 @@ class LoopImporter {
   }
 
  private:
+  struct Draft {
+    Items results;
+    int64_t new_symbols;
+  };
+
+  std::optional<Draft> DraftWith(const Items& arguments) {
+    const SymbolsSoFar before(node_);
+    std::optional<Items> results = node_.surroundings().Draft(body_, arguments);
+    if (!results) return std::nullopt;
+    return Draft{std::move(*results), SymbolsSoFar(node_).count() - before.count()};
+  }
+  std::optional<Draft> DraftFirstTurn() { return DraftWith(Arguments(count_.Like(0), initial_)); }
+
   ItemsRef StateIn(ItemsRef results) const { return results.slice(1, initial_.size()); }
   ItemsRef RowsIn(ItemsRef results) const { return results.drop_front(1 + initial_.size()); }
   bool HasRows() const { return body_.output_size() > 1 + std::ssize(initial_); }
@@ -95,7 +108,7 @@ class LoopImporter {
 
   // Whether the draft's condition may ever be false.
   bool MayStop() {
-    const Value condition = (*draft_)[0].tensor;
+    const Value condition = draft_->results[0].tensor;
     return heeds_condition_ && !(condition && graph::ElementCount(condition) == 1 &&
                                  node_.IsConstant(condition) && IsTrue(node_, condition));
   }
@@ -104,15 +117,19 @@ class LoopImporter {
     if (!HaveSameForm(initial_, state_.held())) return true;
     if (!HaveBounds(initial_)) return false;
     if (!HaveSameFixedSizes(initial_, state_.held()) || !HaveBounds(state_.held())) return true;
-    return HasRows() && IsKnown(count_) && !HasRealCount();
+    if (!IsKnown(count_)) return false;
+    if (HasRows() && !HasRealCount()) return true;
+    // The turn's number, or a state that constants decide, may be what sizes depend on.
+    const std::optional<Draft> first = draft_->new_symbols > 0 ? DraftFirstTurn() : std::nullopt;
+    return first && first->new_symbols < draft_->new_symbols;
   }
 
   // The first turn has to speak for the others.
   bool CanUnroll() {
     if (!IsKnown(count_) || !IsKnown(first_)) return false;
     if (draft_ && !MayStop()) return node_.known().Peek(count_)->IntegerAt(0) <= kMaxUnrolledTurns;
-    const auto draft = node_.surroundings().Draft(body_, Arguments(count_.Like(0), initial_));
-    return !draft || !(*draft)[0].tensor || IsKnown((*draft)[0].tensor);
+    const std::optional<Draft> draft = DraftFirstTurn();
+    return !draft || !draft->results[0].tensor || IsKnown(draft->results[0].tensor);
   }
 
   // The most turns that scan outputs need room for.
@@ -127,7 +144,7 @@ class LoopImporter {
   // The state of the graph's loops is the turn, the condition, the model's state, and then a stack
   // for each scan output.
   Values Roll() {
-    const ItemsRef rows = RowsIn(*draft_);
+    const ItemsRef rows = RowsIn(draft_->results);
     if (!CanStack(rows, outside_)) return StacksFor(node_, rows, 0, outside_);
     const Size most = rows.empty() ? 0 : MostRows();
     auto is_small = [&](const Item& row) {
@@ -168,7 +185,7 @@ class LoopImporter {
       const Expr number = node_.Wrap(now[0]);
       const Turn turn(node_, number);
       const Items results = InlineDrafted(
-          node_, body_, Arguments(number, Unflatten(state_.held(), now.drop_front(2))), *draft_);
+          node_, body_, Arguments(number, Unflatten(state_.held(), now.drop_front(2))), draft_->results);
       if (!node_.ok()) return Values(now);
       const Expr condition = heeds_condition_ ? AsCondition(node_, results[0]) : node_.Wrap(now[1]);
       Values next = {number + 1, condition};
@@ -190,7 +207,7 @@ class LoopImporter {
     mlir::MLIRContext* context = node_.location().getContext();
     const Size capacity = graph::FreshSymbol(
         context, {.name = "capacity", .most = std::min(most.most(), limits::kElements)});
-    const size_t first_stack = start.size() - RowsIn(*draft_).size();
+    const size_t first_stack = start.size() - RowsIn(draft_->results).size();
     Types types = StateTypes(start);
     for (auto [index, type, value] : llvm::enumerate(types, start)) {
       Sizes sizes(SizesOf(mlir::cast<mlir::RankedTensorType>(type)));
@@ -233,7 +250,7 @@ class LoopImporter {
     if (rows.empty() || !node_.ok()) return node_.Give(state);
     if (rows[0].empty() && !draft_)
       return node_.Unsupported("no round that tells the shapes of its outputs");
-    if (rows[0].empty()) llvm::append_range(state, StacksFor(node_, RowsIn(*draft_), 0, outside_));
+    if (rows[0].empty()) llvm::append_range(state, StacksFor(node_, RowsIn(draft_->results), 0, outside_));
     for (const auto& list : rows) {
       Values stacked;
       for (const Expr row : list) stacked.push_back(row.Reshaped(Join(Size(1), row.sizes())));
@@ -249,7 +266,7 @@ class LoopImporter {
   const bool heeds_condition_;
   const SymbolsSoFar outside_;
   LoopState state_;
-  std::optional<Items> draft_;  // The last that succeeded.
+  std::optional<Draft> draft_;  // The last that succeeded.
 };
 
 }  // namespace

@@ -47,13 +47,13 @@ bool HaveSameFixedSizes(ItemsRef first, ItemsRef second) {
 }
 
 SymbolsSoFar::SymbolsSoFar(Node& node)
-    : last_(node.location().getContext()->getLoadedDialect<graph::GraphDialect>()->computed_symbols) {
+    : count_(node.location().getContext()->getLoadedDialect<graph::GraphDialect>()->computed_symbols) {
 }
 
 bool SymbolsSoFar::Suffice(SizesRef sizes) const {
   Sizes symbols;
   for (const Size size : sizes) size.AddSymbolsTo(symbols);
-  return llvm::all_of(symbols, [&](Size symbol) { return symbol.AsSymbol()->number <= last_; });
+  return llvm::all_of(symbols, [&](Size symbol) { return symbol.AsSymbol()->number <= count_; });
 }
 
 Items Inline(Node& node, const ::onnx::GraphProto& graph, const Items& arguments,

@@ -26,10 +26,11 @@ class SymbolsSoFar {
  public:
   explicit SymbolsSoFar(Node& node);
 
+  int64_t count() const { return count_; }
   bool Suffice(SizesRef sizes) const;
 
  private:
-  int64_t last_;
+  int64_t count_;
 };
 
 // After a failure it gives `fallback`, so that a region still has something to yield.
