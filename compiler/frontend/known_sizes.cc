@@ -82,10 +82,7 @@ std::optional<Size> BoolsSummedBy(Value value) {
   return graph::Product(graph::Pick(graph::SizesOf(terms), reduce.getDims()));
 }
 
-// Drafts lie outside the function, but may use all that its own block has.
 bool IsWithin(mlir::Block* block, mlir::Block* outer) {
-  mlir::Operation* owner = outer->getParentOp();
-  if (owner && owner->hasTrait<mlir::OpTrait::IsIsolatedFromAbove>()) return true;
   while (block && block != outer)
     block = block->getParentOp() ? block->getParentOp()->getBlock() : nullptr;
   return block != nullptr;

@@ -1,7 +1,7 @@
 """Downloads two speech models and exports three detectors, for open_models.py to check.
 
-The detectors are torchvision's, with open image sizes. Their weights are seeded, and their scores are
-spread out so that they find some boxes and few scores tie.
+The detectors are torchvision's, with open image sizes. Their weights are seeded, and their scores
+are spread out so that they find some boxes and few scores tie.
 """
 
 import argparse

@@ -84,7 +84,9 @@ def write_durations(kokoro: Path, path: Path) -> None:
     end = next(i for i, node in enumerate(model.graph.node) if node.op_type == "Round")
     name = model.graph.node[end].output[0]
     del model.graph.node[end + 1 :], model.graph.output[:]
-    model.graph.output.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None))
+    model.graph.output.append(
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
+    )
     onnx.save(model, path)
 
 

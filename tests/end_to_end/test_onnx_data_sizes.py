@@ -178,7 +178,8 @@ def test_sequences_of_open_length(modelc, target):
 
 @OPEN_TARGETS
 def test_scan_and_recurrent_layers_take_any_batch_and_length(modelc, target):
-    graph = """(float[t, b, 3] x, int32[b] lengths) => (float[] y, float[] h, float[] g, float[] z) {
+    graph = """(float[t, b, 3] x, int32[b] lengths)
+        => (float[] y, float[] h, float[] g, float[] z) {
         y, h = LSTM <hidden_size = 4, direction = "bidirectional"> (x, w, r, , lengths)
         g = GRU <hidden_size = 4> (x, v, s)
         start = Gather (x, zero)

@@ -1,5 +1,5 @@
-// If and Scan. An If stays control flow if its branches give the same ranks, unless an input that was
-// given decides between different shapes. Otherwise only the branch that it picks is imported.
+// If and Scan. An If stays control flow if its branches give the same ranks, unless an input that
+// was given decides between different shapes. Otherwise only the branch that it picks is imported.
 
 #include "compiler/frontend/onnx/common.h"
 #include "compiler/frontend/onnx/loop.h"
@@ -33,7 +33,8 @@ Values If(Node& node) {
     if (source == KnownValues::Source::kData) {
       if (no && yes)
         return node.Unsupported(
-            "branches of different ranks or types, and a condition that depends on data or on an open size");
+            "branches of different ranks or types, and a condition that depends on data or on an "
+            "open size");
       return node.Give(Inline(node, *branches[no ? 1 : 0], {}));  // This reports why it fails.
     }
   }
@@ -52,7 +53,8 @@ bool MayBeEqual(ItemsRef first, ItemsRef second) {
   auto may_agree = [](Value a, Value b) {
     return std::ranges::equal(SizesOf(a), SizesOf(b), std::not_fn(SurelyDiffer));
   };
-  return HaveSameForm(first, second) && std::ranges::equal(Flatten(first), Flatten(second), may_agree);
+  return HaveSameForm(first, second) &&
+         std::ranges::equal(Flatten(first), Flatten(second), may_agree);
 }
 
 Values ScanOnce(Node& node) {

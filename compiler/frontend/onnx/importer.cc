@@ -123,6 +123,17 @@ class Importer {
       results[index] = item.tensor;
       attributes[index].set(graph::kNameAttribute, builder_.getStringAttr(name));
     }
+    // With fixed inputs, the shapes of the outputs that have bounds follow the model's own outputs.
+    const bool has_open_input = llvm::any_of(function_.getArguments(), graph::IsOpen<Value>);
+    for (auto [index, name, item] : llvm::enumerate(body.outputs, items)) {
+      if (has_open_input || !graph::IsOpen(item.tensor) || !HasBound(graph::TypeOf(item.tensor)))
+        continue;
+      graph::Builder builder(builder_, Named(name));
+      auto scalar = [&](Size size) { return Expr{&builder, builder.SizeValue(size)}; };
+      attributes[index].set(kShapeFromAttribute, builder_.getI64IntegerAttr(results.size()));
+      results.push_back(expand::Stack(llvm::map_to_vector(SizesOf(item.tensor), scalar), 0));
+      attributes.emplace_back().set(graph::kNameAttribute, builder_.getStringAttr(name + ".shape"));
+    }
     mlir::func::ReturnOp::create(builder_, builder_.getUnknownLoc(), results);
     function_.setType(
         builder_.getFunctionType(function_.front().getArgumentTypes(), ValueRange(results)));

@@ -1,5 +1,5 @@
-// A Loop becomes a graph.while, whose state may change its sizes. It is unrolled instead if constants
-// decide its turns, and that keeps sizes fixed which would otherwise be open.
+// A Loop becomes a graph.while, whose state may change its sizes. It is unrolled instead if
+// constants decide its turns, and that keeps sizes fixed which would otherwise be open.
 
 #include "compiler/frontend/onnx/loop.h"
 
@@ -55,8 +55,9 @@ class LoopImporter {
     if ((!can_roll || GainsByUnrolling()) && CanUnroll()) return Unroll();
     if (!can_roll && AwaitsInputs()) return Unroll();  // This asks for them.
     return keeps_form ? Roll()
-                      : node_.Unsupported("a state that changes its rank or its type, in turns "
-                                          "whose number depends on data");
+                      : node_.Unsupported(
+                            "a state that changes its rank or its type, in turns "
+                            "whose number depends on data");
   }
 
  private:
@@ -76,9 +77,6 @@ class LoopImporter {
   ItemsRef StateIn(ItemsRef results) const { return results.slice(1, initial_.size()); }
   ItemsRef RowsIn(ItemsRef results) const { return results.drop_front(1 + initial_.size()); }
   bool HasRows() const { return body_.output_size() > 1 + std::ssize(initial_); }
-  bool IsKnown(Value value) const {
-    return node_.known().SourceOf(value) <= KnownValues::Source::kGivenInputs;
-  }
 
   // Whether it is only for want of some inputs' values that the turns cannot be counted.
   bool AwaitsInputs() const {
@@ -117,7 +115,7 @@ class LoopImporter {
     if (!HaveSameForm(initial_, state_.held())) return true;
     if (!HaveBounds(initial_)) return false;
     if (!HaveSameFixedSizes(initial_, state_.held()) || !HaveBounds(state_.held())) return true;
-    if (!IsKnown(count_)) return false;
+    if (!node_.IsKnown(count_)) return false;
     if (HasRows() && !HasRealCount()) return true;
     // The turn's number, or a state that constants decide, may be what sizes depend on.
     const std::optional<Draft> first = draft_->new_symbols > 0 ? DraftFirstTurn() : std::nullopt;
@@ -126,15 +124,15 @@ class LoopImporter {
 
   // The first turn has to speak for the others.
   bool CanUnroll() {
-    if (!IsKnown(count_) || !IsKnown(first_)) return false;
+    if (!node_.IsKnown(count_) || !node_.IsKnown(first_)) return false;
     if (draft_ && !MayStop()) return node_.known().Peek(count_)->IntegerAt(0) <= kMaxUnrolledTurns;
     const std::optional<Draft> draft = DraftFirstTurn();
-    return !draft || !draft->results[0].tensor || IsKnown(draft->results[0].tensor);
+    return !draft || !draft->results[0].tensor || node_.IsKnown(draft->results[0].tensor);
   }
 
   // The most turns that scan outputs need room for.
   Size MostRows() {
-    if (IsKnown(count_))
+    if (node_.IsKnown(count_))
       return std::clamp<int64_t>(node_.Known(count_).IntegerAt(0), 0, limits::kElements);
     const Size count = MaxSize(node_.sizes().Follow(count_)[0], 0);
     if (MayStop()) return std::min(count.most(), limits::kElements);
@@ -185,15 +183,16 @@ class LoopImporter {
       const Expr number = node_.Wrap(now[0]);
       const Turn turn(node_, number);
       const Items results = InlineDrafted(
-          node_, body_, Arguments(number, Unflatten(state_.held(), now.drop_front(2))), draft_->results);
+          node_, body_, Arguments(number, Unflatten(state_.held(), now.drop_front(2))),
+          draft_->results);
       if (!node_.ok()) return Values(now);
       const Expr condition = heeds_condition_ ? AsCondition(node_, results[0]) : node_.Wrap(now[1]);
       Values next = {number + 1, condition};
       next.append(Flatten(StateIn(results)));
       for (auto [stack, row] : llvm::zip(now.drop_front(next.size()), RowsIn(results))) {
         const bool has_room = SizesOf(stack)[0] != 0;
-        next.push_back(has_room ? WithRow(node_.Wrap(stack), 0, number, node_.Wrap(row.tensor)).value
-                                : stack);
+        next.push_back(
+            has_room ? WithRow(node_.Wrap(stack), 0, number, node_.Wrap(row.tensor)).value : stack);
       }
       return next;
     };
@@ -223,7 +222,7 @@ class LoopImporter {
       Values grown = now;
       for (Value& stack : llvm::drop_begin(grown, first_stack))
         stack = Resized(node_.Wrap(stack), 0, room);
-      return RunTurns(grown, Min(count_, node_.Wrap(node_.SizeValue(room))));
+      return RunTurns(grown, Min(count_, room));
     };
     return node_.While(
         start, types, [&](ValueRange now) { return GoesOn(now, count_); }, grow_and_fill);
@@ -250,7 +249,8 @@ class LoopImporter {
     if (rows.empty() || !node_.ok()) return node_.Give(state);
     if (rows[0].empty() && !draft_)
       return node_.Unsupported("no round that tells the shapes of its outputs");
-    if (rows[0].empty()) llvm::append_range(state, StacksFor(node_, RowsIn(draft_->results), 0, outside_));
+    if (rows[0].empty())
+      llvm::append_range(state, StacksFor(node_, RowsIn(draft_->results), 0, outside_));
     for (const auto& list : rows) {
       Values stacked;
       for (const Expr row : list) stacked.push_back(row.Reshaped(Join(Size(1), row.sizes())));

@@ -6,8 +6,8 @@
 namespace modelc::onnx {
 namespace {
 
-// The bound to try for a size that is `held` before a turn and `next` after it. The first guess suits
-// a state that shrinks. If a draft then exceeds it, only a steady growth still has a bound.
+// The bound to try for a size that is `held` before a turn and `next` after it. The first guess
+// suits a state that shrinks. If a draft then exceeds it, only a steady growth still has a bound.
 int64_t BoundToTry(Size initial, Size held, Size next, int64_t turns) {
   Size most = limits::kElements;
   if (held == initial || next.most() <= held.most()) {
@@ -45,7 +45,8 @@ bool LoopState::WidenTensor(Value& held, Value initial, Value next, int64_t turn
     const int64_t most = BoundToTry(first, size, then, turns);
     if (size != first && most == size.most()) continue;
     const int64_t typical = std::min(most, std::max(first.typical(), Symbol().typical));
-    size = graph::FreshSymbol(held.getContext(), {.name = "state", .most = most, .typical = typical});
+    size =
+        graph::FreshSymbol(held.getContext(), {.name = "state", .most = most, .typical = typical});
   }
   if (SizesRef(sizes) == SizesOf(held)) return false;
   held = node_.surroundings().Opaque(graph::TensorOf(sizes, ElementOf(held)));
@@ -59,7 +60,8 @@ bool LoopState::OpenSequence(size_t index, const Item& next) {
     return false;
   }
   const Value last = next.sequence->back();
-  if (!llvm::all_of(*next.sequence, [&](Value other) { return HaveSameForm(Item(other), Item(last)); }))
+  if (!llvm::all_of(*next.sequence,
+                    [&](Value other) { return HaveSameForm(Item(other), Item(last)); }))
     return false;
   Sizes sizes(SizesOf(last));
   int64_t ragged_dim = graph::kNoDim;

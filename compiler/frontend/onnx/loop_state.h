@@ -1,7 +1,8 @@
 // Finds the types that hold a Loop's state in every turn.
 //
-// A body is drafted with the state's first types. Wherever it gives back another size, the state gets
-// a symbol, and the body is drafted again. A sequence that gets longer becomes an open sequence.
+// A body is drafted with the state's first types. Wherever it gives back another size, the state
+// gets a symbol, and the body is drafted again. A sequence that gets longer becomes an open
+// sequence.
 
 #ifndef MODELC_COMPILER_FRONTEND_ONNX_LOOP_STATE_H_
 #define MODELC_COMPILER_FRONTEND_ONNX_LOOP_STATE_H_

@@ -41,6 +41,8 @@ class Surroundings {
   virtual KnownValues& known() = 0;
   virtual KnownSizes& sizes() = 0;
   virtual Draws& draws() = 0;
+  // Where the graph keeps the result of its NonZero of this tensor. It is null until there is one.
+  virtual Value& NonZeroOf(Value tensor) = 0;
   // Of an attribute that is a dense or a sparse tensor.
   virtual absl::StatusOr<HostTensor> Read(const ::onnx::AttributeProto& attribute) = 0;
   // Builds a subgraph at the insertion point. It gives nothing if it fails, which fails the import.

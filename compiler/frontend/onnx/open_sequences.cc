@@ -61,7 +61,7 @@ Item Appended(Node& node, const Item& sequence, Value tensor) {
   return RaggedSequence(joined, dim, node.Concat({held[1], end}, 0));
 }
 
-Value ElementAt(Node& node, const Item& sequence, Value position) {
+Value TensorAt(Node& node, const Item& sequence, Value position) {
   const Expr all = node.Wrap(sequence.sequence->front());
   const Expr index = CheckedIndices(node, node.Reshape(position, {}), LengthOf(sequence));
   const int64_t dim = *sequence.joined_dim;

@@ -21,7 +21,7 @@ Size LengthOf(const Item& sequence);
 
 // These take an open one.
 Item Appended(Node& node, const Item& sequence, Value tensor);
-Value ElementAt(Node& node, const Item& sequence, Value position);
+Value TensorAt(Node& node, const Item& sequence, Value position);
 // As ConcatFromSequence defines it.
 Values Concatenated(Node& node, const Item& sequence, int64_t axis, bool is_new_axis);
 

@@ -170,11 +170,10 @@ Values Gemm(Node& node) {
     return node.Unsupported("integers that are scaled by a fraction");
   const int64_t a_depth = node.Flag("transA") && rank > 1 ? rank - 2 : rank - 1,
                 b_depth = node.Flag("transB") ? 1 : 0;
-  const Expr y = Contract(node, node.In(0).sizes()[a_depth], 1 - b_depth, -1,
-                          [&](Value a, Value b) {
-                            return node.Dot(a, b, {{}, {}, {a_depth}, {b_depth}});
-                          }) *
-                 alpha;
+  const Expr y =
+      Contract(node, node.In(0).sizes()[a_depth], 1 - b_depth, -1,
+               [&](Value a, Value b) { return node.Dot(a, b, {{}, {}, {a_depth}, {b_depth}}); }) *
+      alpha;
   if (!node.Input(2) || beta == 0) return {y};
   return {node.Add(y.value, node.BroadcastTo(node.In(2) * beta, y.sizes()))};
 }

@@ -88,7 +88,7 @@ States GruStep(const Cell& cell, Expr input, const States& states) {
 }
 
 States LstmStep(const Cell& cell, Expr input, const States& states) {
-  enum : uint8_t { kInput, kOutput, kForget, kCandidate };
+  constexpr int64_t kInput = 0, kOutput = 1, kForget = 2, kCandidate = 3;
   const Expr gates = input + cell.Recur(states[0], 0, 4);
   auto gate = [&](int64_t index, Expr memory) {
     const Expr x = Row(gates, 1, index);
@@ -134,7 +134,8 @@ Values RunDirection(const Layer& layer, const Cell& cell, Expr inputs, const Sta
 Values Recurrent(Node& node, const Layer& layer) {
   if (!node.HasRanks({3, 3, 3, 2, 1, 3, 3, 2})) return {};
   const std::string direction = node.Choice("direction", {"forward", "reverse", "bidirectional"});
-  const int64_t directions = direction == "bidirectional" ? 2 : 1, width = node.In(2).sizes()[2].fixed();
+  const int64_t directions = direction == "bidirectional" ? 2 : 1,
+                width = node.In(2).sizes()[2].fixed();
   const bool batch_first = node.Flag("layout");
   const double clip = node.Float("clip", 0);
   const std::vector<Function> functions = ReadActivations(node, layer.activations, directions);

@@ -148,10 +148,15 @@ std::optional<Items> Scope::Inline(const GraphProto& graph, const Items& argumen
 }
 
 std::optional<Items> Scope::Draft(const GraphProto& graph, const Items& arguments) {
-  const mlir::OpBuilder::InsertionGuard guard(translation_.builder);
+  mlir::OpBuilder& ops = translation_.builder;
+  const mlir::OpBuilder::InsertionGuard guard(ops);
   const llvm::SaveAndRestore drafting(translation_.is_drafting, true);
-  translation_.builder.setInsertionPointToEnd(&translation_.drafts.block());
+  // It is built in a region where the subgraph would be, so it knows the same sizes, and then
+  // moved.
+  auto holder = graph::WhileOp::create(ops, ops.getUnknownLoc(), mlir::TypeRange(), ValueRange());
+  ops.createBlock(&holder.getBody());
   absl::StatusOr<Items> results = RunInside(graph, arguments);
+  holder->moveBefore(&translation_.drafts.block(), translation_.drafts.block().end());
   return results.ok() ? std::optional(std::move(*results)) : std::nullopt;
 }
 

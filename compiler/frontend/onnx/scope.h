@@ -68,6 +68,7 @@ class Scope : public Surroundings {
   KnownValues& known() override { return translation_.known; }
   KnownSizes& sizes() override { return translation_.sizes; }
   Draws& draws() override { return translation_.draws; }
+  Value& NonZeroOf(Value tensor) override { return non_zeros_[tensor]; }
   absl::StatusOr<HostTensor> Read(const ::onnx::AttributeProto& attribute) override;
   std::optional<Items> Inline(const ::onnx::GraphProto& graph, const Items& arguments) override;
   std::optional<Items> Draft(const ::onnx::GraphProto& graph, const Items& arguments) override;
@@ -100,6 +101,7 @@ class Scope : public Surroundings {
   llvm::StringMap<absl::StatusOr<Item>> items_;
   // The values that stand in for those of a refused node, and all that is made of them.
   llvm::StringSet<> guessed_;
+  llvm::DenseMap<Value, Value> non_zeros_;
   absl::Status failure_;  // Of a subgraph.
 };
 

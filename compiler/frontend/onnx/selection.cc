@@ -30,8 +30,9 @@ struct Selection {
     const Expr ones = marks.Reshaped(length).To(DType::kI64);
     count = Counted(node, Sum(ones, 0), length, name);
     numbers = Accumulated<graph::AddOp>(ones, 0) - 1;
-    limits = Placed(node.Number(0, DType::kI64, count + 1).Like(length),
-                    expand::Iota(node, DType::kI64, length, 0), Select(Equal(ones, 1), numbers, -1));
+    limits =
+        Placed(node.Number(0, DType::kI64, count + 1).Like(length),
+               expand::Iota(node, DType::kI64, length, 0), Select(Equal(ones, 1), numbers, -1));
     places = limits.Sliced(0, 0, count);
   }
 
@@ -43,8 +44,7 @@ struct Selection {
 
 // The index in `sizes` of each row-major offset, along a new first dimension.
 Expr Unravelled(Expr offsets, SizesRef sizes) {
-  if (sizes.empty())
-    return offsets.Reshaped(Join(Size(1), offsets.sizes())).Sliced(0, 0, 0);
+  if (sizes.empty()) return offsets.Reshaped(Join(Size(1), offsets.sizes())).Sliced(0, 0, 0);
   llvm::SmallVector<Expr> parts(sizes.size());
   for (size_t part = sizes.size() - 1; part > 0; --part) {
     parts[part] = offsets % sizes[part];
@@ -124,7 +124,8 @@ Values Unique(Node& node) {
 }
 
 // The boxes of each class whose scores pass the threshold, from the best down. All of these are
-// [batch, class, candidate], and a class with fewer candidates than another has some that do not pass.
+// [batch, class, candidate], and a class with fewer candidates than another has some that do not
+// pass.
 struct Candidates {
   explicit Candidates(Node& node) {
     const Expr scores = node.In(1);
@@ -200,9 +201,9 @@ Values NonMaxSuppression(Node& node) {
   const Expr boxes = TakeAlong(candidates.boxes, 2, picks).Reshaped(graph::Product(shape));
   const Selection selection(node, picks < count, "boxes");
   const Expr classes = selection.places / most;
-  return {Stack({classes / sizes[1], classes % sizes[1],
-                 Take(boxes, 0, selection.places).To(DType::kI64)},
-                1)};
+  return {expand::Stack(
+      {classes / sizes[1], classes % sizes[1], Take(boxes, 0, selection.places).To(DType::kI64)},
+      1)};
 }
 
 constexpr Operator kOperators[] = {

@@ -40,7 +40,7 @@ int64_t Position(Node& node, size_t input, int64_t length, int64_t places) {
 }
 
 Values SequenceAt(Node& node) {
-  if (TakesOpenSequence(node)) return {ElementAt(node, node.ItemAt(0), node.Input(1))};
+  if (TakesOpenSequence(node)) return {TensorAt(node, node.ItemAt(0), node.Input(1))};
   const Values tensors = InputSequence(node);
   const int64_t length = std::ssize(tensors);
   if (length > 0 && llvm::all_equal(ValueRange(tensors).getTypes()) &&

@@ -108,16 +108,10 @@ Values MelWeightMatrix(Node& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"BlackmanWindow", 1,
-     [](Node& n) {
-       return Window(n, {0.42, -0.5, 0.08});
-     }},
+    {"BlackmanWindow", 1, [](Node& n) { return Window(n, {0.42, -0.5, 0.08}); }},
     {"DFT", 1, Dft},
     {"HammingWindow", 1, HammingWindow},
-    {"HannWindow", 1,
-     [](Node& n) {
-       return Window(n, {0.5, -0.5});
-     }},
+    {"HannWindow", 1, [](Node& n) { return Window(n, {0.5, -0.5}); }},
     {"MelWeightMatrix", 5, MelWeightMatrix},
     {"STFT", 2, Stft},
 };

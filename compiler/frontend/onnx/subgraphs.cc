@@ -47,7 +47,8 @@ bool HaveSameFixedSizes(ItemsRef first, ItemsRef second) {
 }
 
 SymbolsSoFar::SymbolsSoFar(Node& node)
-    : count_(node.location().getContext()->getLoadedDialect<graph::GraphDialect>()->computed_symbols) {
+    : count_(
+          node.location().getContext()->getLoadedDialect<graph::GraphDialect>()->computed_symbols) {
 }
 
 bool SymbolsSoFar::Suffice(SizesRef sizes) const {

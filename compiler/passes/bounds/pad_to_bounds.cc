@@ -6,8 +6,8 @@
 //   %rows = gather ... : [n, 4]      →     %rows = gather ... : [20, 4]
 //   %sum = reduce %rows over [0]           %sum = reduce select(iota < %count, %rows, 0) over [0]
 //
-// A size that a loop or a branch defines becomes a further scalar of its state or its results, and a
-// requirement becomes an assertion. Results are packed, as compiler/bounded_results.h describes.
+// A size that a loop or a branch defines becomes a further scalar of its state or its results, and
+// a requirement becomes an assertion. Results are packed, as compiler/bounded_results.h describes.
 
 #include "compiler/passes/bounds/pad_to_bounds.h"
 
@@ -171,9 +171,8 @@ class Padder {
 mlir::LogicalResult CheckBounds(mlir::func::FuncOp function) {
   for (const mlir::BlockArgument input : function.getArguments()) {
     if (graph::IsOpen(input)) {
-      return EmitUnsupported(input.getLoc())
-             << "the open shape " << graph::Show(SizesOf(input))
-             << " on this target: fix the sizes of the inputs";
+      return EmitUnsupported(input.getLoc()) << "the open shape " << graph::Show(SizesOf(input))
+                                             << " on this target: fix the sizes of the inputs";
     }
   }
   const mlir::WalkResult checked =

@@ -1,8 +1,8 @@
 // Builds ops on *padded* tensors, which stand for tensors with open sizes.
 //
-// Each dimension of a padded tensor has its *bound*, the most that its size can be. The real elements
-// keep their indices. The others, the *padding*, may hold anything, NaN included. A size is a scalar
-// that the program computes.
+// Each dimension of a padded tensor has its *bound*, the most that its size can be. The real
+// elements keep their indices. The others, the *padding*, may hold anything, NaN included. A size
+// is a scalar that the program computes.
 
 #ifndef MODELC_COMPILER_PASSES_BOUNDS_PADDED_BUILDER_H_
 #define MODELC_COMPILER_PASSES_BOUNDS_PADDED_BUILDER_H_
