@@ -321,7 +321,9 @@ Size KnownSizes::Specialise(Size size, graph::Builder& builder) {
   return size.Substitute([&](Size symbol) -> Size {
     if (!IsUnknown(symbol)) return symbol;
     const auto [value, index] = unknowns_[-1 - symbol.AsSymbol()->number];
-    if (values_.SourceOf(value) > Source::kGivenInputs) return symbol;
+    // A constant that is too large to compute is refused, and not left to every run.
+    if (values_.SourceOf(value) > Source::kGivenInputs && !values_.IsFromConstants(value))
+      return symbol;
     const mlir::FailureOr<HostTensor> tensor = values_.Get(value, builder);
     if (succeeded(tensor)) return tensor->IntegerAt(index);
     builder.MarkFailed();

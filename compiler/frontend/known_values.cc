@@ -29,7 +29,7 @@ int64_t BytesToCompute(Value value) {
 
 static_assert(limits::kElements == graph::kMaxElements);
 
-std::optional<KnownValues::Source> KnownValues::Survey(Value value) const {
+KnownValues::Origin KnownValues::Survey(Value value) const {
   int64_t bytes = 0;
   Source source = Source::kConstants;
   llvm::SetVector<Value> seen;
@@ -38,18 +38,23 @@ std::optional<KnownValues::Source> KnownValues::Survey(Value value) const {
     const Value next = seen[i];
     if (known_.contains(next)) continue;
     if (graph::IsOpen(next) || (IsComputed(next) && graph::HasOpenSizes(next.getDefiningOp())))
-      return Source::kData;
+      return {Source::kData};
     if (IsComputed(next)) {
       if (bytes <= limits::kShapeWorkBytes) bytes += BytesToCompute(next);
       seen.insert_range(next.getDefiningOp()->getOperands());
     } else if (!arguments_.contains(next) || graph::CountOf(next) > kMaxSpecialisedElements) {
-      return Source::kData;
+      return {Source::kData};
     } else {
       const bool is_given = arguments_.at(next).second != nullptr;
       source = std::max(source, is_given ? Source::kGivenInputs : Source::kMissingInputs);
     }
   }
-  return bytes > limits::kShapeWorkBytes ? std::nullopt : std::optional(source);
+  return {source, bytes > limits::kShapeWorkBytes};
+}
+
+KnownValues::Source KnownValues::SourceOf(Value value) const {
+  const Origin origin = Survey(value);
+  return origin.is_too_large ? Source::kData : origin.source;
 }
 
 HostTensor KnownValues::GivenFor(Value argument) const {
@@ -102,8 +107,8 @@ mlir::FailureOr<HostTensor> KnownValues::Evaluate(
 }
 
 mlir::FailureOr<HostTensor> KnownValues::Get(Value value, graph::Builder& builder) {
-  const std::optional<Source> source = Survey(value);
-  if (!source) {
+  const auto [source, is_too_large] = Survey(value);
+  if (is_too_large) {
     return EmitUnsupported(builder.location())
            << subject_ << " that takes more than " << (limits::kShapeWorkBytes >> 20)
            << " MiB to compute";

@@ -28,7 +28,11 @@ class KnownValues {
   }
 
   // What has open sizes, or is too large to compute here, counts as data.
-  Source SourceOf(mlir::Value value) const { return Survey(value).value_or(Source::kData); }
+  Source SourceOf(mlir::Value value) const;
+  // Whether nothing but constants go into it, however many.
+  bool IsFromConstants(mlir::Value value) const {
+    return Survey(value).source == Source::kConstants;
+  }
   // Fails with a diagnostic at the builder's location.
   mlir::FailureOr<HostTensor> Get(mlir::Value value, graph::Builder& builder);
   // The value for the given inputs, if they decide it. It specialises none of them.
@@ -37,8 +41,12 @@ class KnownValues {
  private:
   using Tensors = llvm::DenseMap<mlir::Value, HostTensor>;
 
-  // Nothing if computing it would take too much memory.
-  std::optional<Source> Survey(mlir::Value value) const;
+  struct Origin {
+    Source source;
+    bool is_too_large = false;
+  };
+
+  Origin Survey(mlir::Value value) const;
   // The value that was given for an argument, in the argument's own element type.
   HostTensor GivenFor(mlir::Value argument) const;
   // The arguments that it meets get their given values, and go to `on_argument` first.

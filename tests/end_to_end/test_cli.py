@@ -209,11 +209,11 @@ def test_a_failed_compile_keeps_the_old_artifact(modelc):
 
 def test_lists_every_unsupported_operator(modelc):
     graph = (
-        "(float[n] x) => (float[] y) { a = custom.Foo (x) b = custom.Foo (a) y = Bernoulli (b) }"
+        "(float[n] x) => (float[] y) { a = custom.Foo (x) b = custom.Foo (a) y = custom.Bar (b) }"
     )
     error = modelc("run", modelc.save(parse(graph)), status=UNSUPPORTED).stderr
     assert "custom.Foo, at node 'a' and 1 more" in error
-    assert "Bernoulli, at node 'y'" in error
+    assert "custom.Bar, at node 'y'" in error
 
 
 def test_refuses_an_attribute_that_it_does_not_know(modelc):
@@ -232,11 +232,16 @@ def test_an_index_out_of_range_fails_the_run(modelc):
     assert "node 'y': an index is out of range" in error
 
 
+def test_a_value_that_decides_a_rank_is_asked_for(modelc):
+    model = parse("(float[2, 1] x, int64[1] axes) => (float[] y) { y = Squeeze (x, axes) }")
+    error = modelc("run", modelc.save(model), status=1).stderr
+    assert "'axes' decides a shape: give it with --input" in error
+
+
 def test_a_value_that_decides_a_shape_is_checked(modelc):
     model = modelc.save(
         parse("(float[2, 3] x, int64[2] to) => (float[] y) { y = Reshape (x, to) }")
     )
-    assert "'to' decides a shape: give it with --input" in modelc("run", model, status=1).stderr
     modelc("compile", model, *modelc.input_flags([A, [3, 2]]), "-o", "model.mcx")
     assert modelc.run("model.mcx", [B, [3, 2]])[0].shape == (3, 2)
     assert (

@@ -65,6 +65,10 @@ def passes(modelc, case):
     if alone.returncode == UNSUPPORTED:
         return False
     assert done.returncode == 0, done.stderr
+    if RANDOM.fullmatch(case.name):  # test_onnx_draws.py checks their values.
+        kinds = [(array.dtype, array.shape) for array in arrays(case.outputs)]
+        assert [(array.dtype, array.shape) for array in modelc.outputs()] == kinds
+        return True
     oracle = next((how for name, how in MISTAKEN.items() if re.fullmatch(name, case.name)), None)
     expected = oracle(case.model, arrays(case.inputs)) if oracle else arrays(case.outputs)
     rtol = max(case.rtol, *(HALF_TOLERANCES.get(tensor.data_type, 0) for tensor in case.outputs))
