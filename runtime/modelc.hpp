@@ -13,6 +13,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 #include "modelc.h"
 
@@ -55,6 +56,11 @@ modelc_buffer Buffer(Range& values) {
   return {const_cast<void*>(static_cast<const void*>(std::data(values))),
           std::size(values) * sizeof(*std::data(values))};
 }
+
+// In place of an output's buffer: the context holds that output. See Context::OutputBuffer.
+inline constexpr modelc_buffer kHeld = {nullptr, MODELC_HELD};
+
+using Shape = std::vector<int64_t>;
 
 // An argument that is a list in braces, or a vector or an array.
 template <typename T>
@@ -150,6 +156,25 @@ class Context : public Handle<modelc_context, modelc_context_release> {
   explicit Context(const Model& model, int32_t threads = 0) : Handle(Create(model, threads)) {}
 
   void SelectVariant(size_t variant) { Check(modelc_context_select_variant(get(), variant)); }
+  void SetSeed(uint64_t seed) { Check(modelc_context_set_seed(get(), seed)); }
+  void SetInputShapes(const std::vector<Shape>& shapes) {
+    std::vector<modelc_shape> list;
+    list.reserve(shapes.size());
+    for (const Shape& shape : shapes) list.push_back({shape.size(), shape.data()});
+    Check(modelc_context_set_input_shapes(get(), list.data(), list.size()));
+  }
+
+  // Of the last run, or of the next one if shapes were set since.
+  Shape OutputShape(size_t index) {
+    modelc_shape shape = {};
+    Check(modelc_context_output(get(), index, &shape, nullptr));
+    return {shape.sizes, shape.sizes + shape.rank};
+  }
+  modelc_buffer OutputBuffer(size_t index) {
+    modelc_buffer buffer = {};
+    Check(modelc_context_output(get(), index, nullptr, &buffer));
+    return buffer;
+  }
 
   void Run(List<modelc_buffer> inputs, List<modelc_buffer> outputs) {
     Check(modelc_context_run(get(), inputs.data(), inputs.size(), outputs.data(), outputs.size()));

@@ -68,3 +68,11 @@ unit_test(
         ":writer",
     ],
 )
+
+unit_test(
+    name = "sizes_test",
+    deps = [
+        ":consistency",
+        ":sizes",
+    ],
+)

@@ -9,6 +9,7 @@ MODELS = {
     "linear_step": "//examples:linear_step.mlir",
     "lookup": "lookup.onnx",
     "mix": "mix.onnx",
+    "noise": "noise.onnx",
     "pair": "models/pair.mlir",
     "ports": "models/ports.mlir",
     "relay": "models/relay.mlir",
@@ -18,7 +19,16 @@ MODELS = {
     "tiny_cnn": "//examples:tiny_cnn.onnx",
 }
 
-FLAGS = {"mix": "--dim batch=1,2 --dim length=2,4 --donate totals=new_totals"}
+# The TPU takes no open sizes.
+OPEN_MODELS = {
+    "grow": "grow.onnx",
+    "open_mix": "mix.onnx",
+}
+
+FLAGS = {
+    "mix": "--dim batch=1,2 --dim length=2,4 --donate totals=new_totals",
+    "open_mix": "--donate totals=new_totals",
+}
 
 # The same arithmetic everywhere, and code that any supported machine runs.
 TARGETS = {
@@ -39,8 +49,10 @@ TARGETS = {
               "<$(location models/%s.textproto) >$@" % name,
     )
     for name in [
+        "grow",
         "lookup",
         "mix",
+        "noise",
     ]
 ]
 
@@ -61,8 +73,9 @@ TARGETS = {
                   FLAGS.get(name, ""),
               ),
     )
-    for name, model in MODELS.items()
+    for name, model in (MODELS | OPEN_MODELS).items()
     for target, flags in TARGETS.items()
+    if name in MODELS or target != "tpu"
 ]
 
 # Only Hopper runs it, so it is not among the others.
@@ -86,7 +99,8 @@ filegroup(
 
 filegroup(
     name = "artifacts",
-    srcs = ["%s.%s.mcx" % (name, target) for name in MODELS for target in TARGETS],
+    srcs = ["%s.%s.mcx" % (name, target) for name in MODELS for target in TARGETS] +
+           ["%s.%s.mcx" % (name, target) for name in OPEN_MODELS for target in ("cpu", "cuda")],
     visibility = ["//tests:__subpackages__"],
 )
 
@@ -108,6 +122,7 @@ unit_test(
         "event_test.cc",
         "hosting_test.cc",
         "job_test.cc",
+        "open_shapes_test.cc",
     ],
     data = [":artifacts"],
     deps = [":fixture"],

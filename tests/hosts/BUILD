@@ -35,7 +35,10 @@ cc_library(
         name = kind + "_test",
         size = "small",
         srcs = [library],
-        data = ["//examples:linear_step.mcx"],
+        data = [
+            "//examples:linear_step.mcx",
+            "//tests/conformance:artifacts",
+        ],
         deps = [":cpp_host"],
     )
     for kind, library in {

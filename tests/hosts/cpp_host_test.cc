@@ -43,6 +43,19 @@ class CppHostTest : public testing::Test {
   float loss_[1] = {};
 };
 
+TEST_F(CppHostTest, TakesShapesAndGivesThem) {
+  modelc::Context context(modelc::Model::Load("tests/conformance/grow.cpu.mcx"));
+  const int32_t values[] = {1, 2, 3};
+  const int64_t turns[] = {1};
+  context.SetSeed(7);
+  context.SetInputShapes({{3}, {}});
+  EXPECT_EQ(context.OutputShape(1), modelc::Shape{MODELC_OPEN});
+  context.Run({Buffer(values), Buffer(turns)}, {modelc::kHeld, modelc::kHeld});
+  EXPECT_EQ(context.OutputShape(1), modelc::Shape{6});
+  EXPECT_EQ(static_cast<const int32_t*>(context.OutputBuffer(1).data)[5], 6);
+  EXPECT_THAT([&] { context.SetInputShapes({{3, 1}, {}}); }, FailsWith(MODELC_INVALID_ARGUMENT));
+}
+
 TEST_F(CppHostTest, RunsOnTheHostsMemoryAndOnTensors) {
   Step();
   EXPECT_THAT(weights_, Each(FloatEq(0.64)));

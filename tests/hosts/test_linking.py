@@ -132,6 +132,31 @@ def test_each_variant_has_its_own_function_though_their_sizes_agree(shell, host,
     assert host(body, "net") == "3 2"
 
 
+def test_open_ports_have_shapes_in_their_structs(shell, host, tmp_path):
+    nodes = [
+        helper.make_node("Add", ["x", "x_shape"], ["y"]),
+        helper.make_node("NonZero", ["y"], ["places"]),
+    ]
+    shapes = {"x": ["rows */", 2], "x_shape": [2], "y": ["rows */", 2]}
+    *inputs, y = [helper.make_tensor_value_info(name, 1, shape) for name, shape in shapes.items()]
+    places = helper.make_tensor_value_info("places", 7, [2, None])
+    graph = helper.make_graph(nodes, "open", inputs, [y, places])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    onnx.save(model, tmp_path / "open.onnx")
+    compile_as(shell, "net", "open.onnx")
+    body = """
+      const float x[] = {1, 2, 3, 4, 5, 6}, offsets[NET_INPUT_X_SHAPE_COUNT] = {-1, -4};
+      modelc_context* context = Open(net_load);
+      for (int64_t rows = 1; rows <= 3; rows += 2) {
+        const net_inputs in = {x, {rows, 2}, offsets};
+        net_outputs out;
+        OK(net_run(context, &in, &out));
+        printf("%d %g %d,", (int)out.y_shape[0], out.y[2 * rows - 1], (int)out.places_shape[1]);
+      }
+    """
+    assert host(body, "net") == "1 -2 1,3 2 4,"
+
+
 def test_types_that_c_lacks_and_a_model_with_no_inputs(shell, host, tmp_path):
     values = {"i1": "true", "bf16": "1.0", "ui64": "5", "f64": "2.5", "complex<f32>": "(1.0, 2.0)"}
     types = ", ".join(f"tensor<{name}>" for name in values)

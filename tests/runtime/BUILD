@@ -6,6 +6,7 @@ unit_test(
         "testdata/linear_step.v1.mcx",
         "//examples:linear_step.mcx",
         "//examples:tiny_cnn.mcx",
+        "//tests/conformance:artifacts",
     ],
     deps = ["//:modelc_runtime"],
 )

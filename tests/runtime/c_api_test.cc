@@ -88,6 +88,30 @@ TEST_F(CApiTest, ARunAllocatesNothing) {
   EXPECT_NEAR(std::reduce(caller.scores.begin(), caller.scores.end()), 1, 1e-6);
 }
 
+TEST(CApiOpenTest, ARunAtSizesThatFitAllocatesNothing) {
+  modelc_model* model = nullptr;
+  modelc_context* context = nullptr;
+  ASSERT_EQ(modelc_model_load("tests/conformance/grow.cpu.mcx", &model), nullptr);
+  ASSERT_EQ(modelc_context_create(model, nullptr, &context), nullptr);
+  int32_t values[100] = {};
+  auto run = [&](int64_t count, int64_t turns) {
+    const modelc_shape shapes[] = {{1, &count}, {0, nullptr}};
+    const modelc_buffer inputs[] = {{values, count * sizeof(int32_t)}, {&turns, sizeof(turns)}};
+    const modelc_buffer outputs[] = {{nullptr, MODELC_HELD}, {nullptr, MODELC_HELD}};
+    modelc_shape grown = {};
+    ASSERT_EQ(modelc_context_set_input_shapes(context, shapes, 2), nullptr);
+    ASSERT_EQ(modelc_context_run(context, inputs, 2, outputs, 2), nullptr);
+    ASSERT_EQ(modelc_context_output(context, 1, &grown, nullptr), nullptr);
+    EXPECT_EQ(grown.sizes[0], count * (turns + 1));
+  };
+  run(100, 6);
+  const int64_t before = allocations;
+  for (int count = 100; count >= 0; count -= 10) run(count, count == 100 ? 6 : count % 7);
+  EXPECT_EQ(allocations, before);
+  modelc_context_release(context);
+  modelc_model_release(model);
+}
+
 TEST_F(CApiTest, ContextsRunAtOnceAndGiveTheSameBits) {
   Caller first(model_, 1);
   ASSERT_EQ(first.Run(), nullptr);
