@@ -19,7 +19,8 @@ static void Check(modelc_error* error) {
 }
 
 static modelc_buffer Allocate(const modelc_port* port) {
-  if (port->dimension_names != NULL) Fail(port->name, ": its shape is open, but raw files have none");
+  if (port->dimension_names != NULL)
+    Fail(port->name, ": its shape is open, but raw files have none");
   const modelc_buffer buffer = {malloc(port->bytes + 1), port->bytes};
   if (buffer.data == NULL) Fail(port->name, ": out of memory");
   return buffer;

@@ -72,7 +72,8 @@ TEST_F(SizesTest, QuotientsRoundDownAndNeverDivideByLessThanOne) {
 
 TEST_F(SizesTest, AnOverflowSpoilsOnlyWhatUsesIt) {
   const uint32_t square = Add(Expression::PRODUCT, {n_, n_});
-  const uint32_t least = Add(Expression::MINIMUM, {square, n_}), sum = Add(Expression::SUM, {n_, n_});
+  const uint32_t least = Add(Expression::MINIMUM, {square, n_}),
+                 sum = Add(Expression::SUM, {n_, n_});
   ASSERT_EQ(Start(int64_t{1} << 32), absl::OkStatus());
   EXPECT_EQ(sizes_->Value(least), std::nullopt);
   EXPECT_EQ(sizes_->Value(sum), int64_t{1} << 33);

@@ -76,8 +76,8 @@ TEST_P(OpenShapesTest, PortsShowTheirOpenDimensions) {
 TEST_P(OpenShapesTest, OneContextUpdatesADonatedInputAtAnyShape) {
   const ContextHandle context = NewContext(Load("open_mix"));
   // More shapes than a GPU keeps graphs for, and then the first again.
-  for (const auto [batch, length] : {std::pair(2, 3), {3, 2}, {1, 1}, {0, 4}, {5, 70}, {1, 9},
-                                     {4, 4}, {2, 3}}) {
+  for (const auto [batch, length] :
+       {std::pair(2, 3), {3, 2}, {1, 1}, {0, 4}, {5, 70}, {1, 9}, {4, 4}, {2, 3}}) {
     const Shape shape = {batch, length, 2};
     Must(SetShapes(context, {shape, shape}));
     EXPECT_EQ(ShapeOf(context, 0), shape);
@@ -101,7 +101,8 @@ TEST_P(OpenShapesTest, BadShapesAreNamedAndLeaveNoneSet) {
       {{{1, 1, 3}, {1, 1, 2}}, "but got the shape [1, 1, 3]"},
       {{{-1, 1, 2}, {-1, 1, 2}}, "negative"},
       {{{1, 3, 2}, {1, 4, 2}}, "[1, 4, 2], where length is 3 (dimension 1 of input 'pairs')"},
-      {{{huge, huge, 2}, {huge, huge, 2}}, "input 'pairs' is f32[batch, length, 2], which is too large"},
+      {{{huge, huge, 2}, {huge, huge, 2}},
+       "input 'pairs' is f32[batch, length, 2], which is too large"},
       {{{INT64_MAX, 1, 2}, {1, 1, 2}}, "batch must be from"},
   };
   for (const auto& [shapes, message] : cases) {

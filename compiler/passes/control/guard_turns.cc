@@ -29,7 +29,8 @@ constexpr int64_t kLeastTurns = 2, kMostTurns = 16;
 bool CanBeFlattened(plan::CaseOp choice);
 
 // How many launches and copies the block queues, at most. It is infinite if the host has to wait
-// in it, which it does for a branch unless the block `flattens` those.
+// in it, which it does for a branch unless the block `flattens` those, or if a step cannot be
+// guarded.
 double LaunchesIn(mlir::Block& block, bool flattens = false) {
   double launches = 0;
   for (Operation& step : block) {
@@ -37,8 +38,10 @@ double LaunchesIn(mlir::Block& block, bool flattens = false) {
       launches += loop.getTurns() * LaunchesIn(*loop.getBody(), flattens);
     } else if (auto choice = mlir::dyn_cast<plan::CaseOp>(step)) {
       launches += flattens && CanBeFlattened(choice) ? kMostLaunchesOfBranches : INFINITY;
+    } else if (auto copy = mlir::dyn_cast<plan::CopyOp>(step)) {
+      launches += plan::SizeOf(copy.getSource()).is_fixed() ? 1 : INFINITY;
     } else if (!mlir::isa<plan::PartOp>(step)) {
-      launches += mlir::isa<plan::LaunchOp, plan::CopyOp>(step) ? 1 : INFINITY;
+      launches += mlir::isa<plan::LaunchOp>(step) ? 1 : INFINITY;
     }
   }
   return launches;

@@ -76,11 +76,17 @@ bool MightBeSmall(Operation* root, const Costs& costs) {
   auto is_pinned = [](graph::FusionOp fusion) -> mlir::WalkResult {
     return mlir::failure(fusion->hasAttr(kPinsAttribute));
   };
+  // Within a kernel, a buffer has the same size for all its readers.
+  auto renames_size = [](graph::ReshapeOp reshape) -> mlir::WalkResult {
+    return mlir::failure(graph::ElementCount(reshape.getType()) !=
+                         graph::ElementCount(reshape.getInput()));
+  };
   return root->getNumResults() > 0 && root->getNumResults() <= kMostKernelBuffers &&
          !DefinesSizes(root) &&
          AllOpsIn(root, [&](Operation* op) { return FitsInLoopKernel(op, costs); }) &&
          OperationsIn(root) <= (kMostLaunches + kFreeSteps) * costs.small_step &&
-         !root->walk(has_stacks).wasInterrupted() && !root->walk(is_pinned).wasInterrupted();
+         !root->walk(has_stacks).wasInterrupted() && !root->walk(is_pinned).wasInterrupted() &&
+         !root->walk(renames_size).wasInterrupted();
 }
 
 bool IsSmall(const ControlPlan& plan, const Costs& costs) {

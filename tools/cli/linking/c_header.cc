@@ -74,8 +74,8 @@ std::string ElementType(DType real) {
 
 // Safe inside a comment too, though the names of dimensions come from the model.
 std::string CommentOn(const format::Port& port) {
-  const std::string type = absl::StrReplaceAll(absl::CHexEscape(TypeText(port)),
-                                               {{"*/", "\\x2a/"}, {"/*", "/\\x2a"}, {"??", "?\\?"}});
+  const std::string type = absl::StrReplaceAll(
+      absl::CHexEscape(TypeText(port)), {{"*/", "\\x2a/"}, {"/*", "/\\x2a"}, {"??", "?\\?"}});
   return absl::StrCat(Quoted(port.name()), ": ", port.has_shape_from() ? "at most " : "", type,
                       port.has_donated_to() ? ", donated" : "");
 }
@@ -108,7 +108,8 @@ std::string ElementTypeOf(const format::Port& port) {
 // The context holds an open output.
 std::string BufferOf(const Field& field, const std::string& kind) {
   if (IsOpen(field.port) && kind == "output") return "{NULL, MODELC_HELD}";
-  const int64_t factor = IsOpen(field.port) ? SizeOf(DType{field.port.dtype()}) : field.port.bytes();
+  const int64_t factor =
+      IsOpen(field.port) ? SizeOf(DType{field.port.dtype()}) : field.port.bytes();
   std::string bytes = absl::StrCat(factor, "u");
   for (int dim = 0; dim < field.port.sizes_size(); ++dim)
     absl::StrAppendFormat(&bytes, " * (size_t)inputs->%s[%d]", field.shape, dim);
@@ -164,7 +165,8 @@ std::string SetShapes(const std::vector<Field>& inputs) {
       text, shapes, inputs.size());
 }
 
-constexpr char kGetOutput[] = R"(  if (!error) error = modelc_context_output(context, %d, &shape, &held);
+constexpr char kGetOutput[] =
+    R"(  if (!error) error = modelc_context_output(context, %d, &shape, &held);
   if (!error) outputs->%s = (const %s*)held.data;
   for (size_t i = 0; !error && i < shape.rank; ++i) outputs->%s[i] = shape.sizes[i];
 )";
@@ -173,7 +175,8 @@ std::string GetOutputs(const std::vector<Field>& outputs) {
   std::string text = "  modelc_shape shape = {0, NULL};\n  modelc_buffer held = {NULL, 0};\n";
   for (size_t index = 0; index < outputs.size(); ++index) {
     const auto& [port, name, shape] = outputs[index];
-    if (IsOpen(port)) absl::StrAppendFormat(&text, kGetOutput, index, name, ElementTypeOf(port), shape);
+    if (IsOpen(port))
+      absl::StrAppendFormat(&text, kGetOutput, index, name, ElementTypeOf(port), shape);
   }
   return text;
 }
@@ -189,7 +192,8 @@ std::string DeclareVariant(const Artifact& artifact, size_t index, const std::st
       prefix, inputs.parameter, outputs.parameter, inputs.buffers, outputs.buffers);
   text += artifact.variant_count() == 1
               ? "  modelc_error* error = NULL;\n"
-              : absl::StrFormat("  modelc_error* error = modelc_context_select_variant(context, %d);\n", index);
+              : absl::StrFormat(
+                    "  modelc_error* error = modelc_context_select_variant(context, %d);\n", index);
   if (HasOpen(input_fields)) text += SetShapes(input_fields);
   absl::StrAppendFormat(&text, "  if (!error) error = modelc_context_run(context, %s, %s);\n",
                         inputs.arguments, outputs.arguments);
