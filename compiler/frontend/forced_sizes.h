@@ -14,6 +14,9 @@
 
 namespace modelc {
 
+// Each finds sizes that are forced only once those of the one before are replaced, which is rare.
+inline constexpr int kMostImports = 4;
+
 // Replaces the symbols of `inputs` that follow from others in every run of the function's block,
 // and returns whether there were any. The block may be what a failed import has left.
 bool ReplaceForcedSizes(mlir::Block& block, std::span<SizedInput> inputs);

@@ -10,9 +10,6 @@
 namespace modelc::onnx {
 namespace {
 
-// Each finds sizes that are forced only once those of the one before are replaced, which is rare.
-constexpr int kMostImports = 4;
-
 absl::StatusOr<DType> ElementTypeOf(const ::onnx::ValueInfoProto& input) {
   if (!input.type().has_tensor_type())
     return absl::UnimplementedError("modelc only supports tensors as inputs");

@@ -52,6 +52,7 @@ module(
         "//compiler/expand:random_bits",
         "//compiler/expand/solvers",
         "//compiler/expand/solvers:tridiagonal_systems",
+        "//compiler/frontend:forced_sizes",
         "//compiler/frontend:known_sizes",
         "//compiler/frontend:op_budget",
         "//compiler/frontend:unread",

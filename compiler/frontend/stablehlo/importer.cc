@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_format.h"
 #include "compiler/diagnostics.h"
+#include "compiler/frontend/forced_sizes.h"
 #include "compiler/frontend/stablehlo/op.h"
 #include "dialects/stablehlo/dialects.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -154,16 +155,20 @@ class Signature {
       : inputs_(PortsOf(translator, /*are_inputs=*/true)),
         outputs_(PortsOf(translator, /*are_inputs=*/false)) {}
 
-  // Adds the function's arguments, and gives their parts.
-  absl::StatusOr<Values> AddInputs(Translator& translator, ImportOptions options) {
-    Placement& placement = translator.placement();
+  absl::StatusOr<std::vector<SizedInput>> SizedInputs(const Placement& placement,
+                                                      ImportOptions options) const {
     auto declare = [&](const Port& port) { return Declaration(port, placement); };
     // Shards and collectives have fixed sizes.
     options.needs_fixed_sizes = options.needs_fixed_sizes || placement.devices() > 1;
-    ASSIGN_OR_RETURN(const auto resolved,
-                     SizeInputs(llvm::map_to_vector(inputs_, declare), options));
+    return SizeInputs(llvm::map_to_vector(inputs_, declare), options);
+  }
+
+  // Adds the function's arguments, and gives their parts.
+  absl::StatusOr<Values> AddInputs(Translator& translator, llvm::ArrayRef<SizedInput> sized,
+                                   Spelling spelling) {
+    Placement& placement = translator.placement();
     Values parts;
-    for (auto [port, input] : llvm::zip(inputs_, resolved)) {
+    for (auto [port, input] : llvm::zip(inputs_, sized)) {
       std::optional<Sharding> sharding = AnnotatedSharding(port, placement);
       if (placement.is_manual())
         sharding = Sharding::ByRows(input.sizes.size(), placement.devices());
@@ -181,7 +186,7 @@ class Signature {
         }
         own.sizes = Sizes(ShapeRef(*shard));
       }
-      parts.append(AddInput(translator, port, own, options.spelling));
+      parts.append(AddInput(translator, port, own, spelling));
     }
     return parts;
   }
@@ -250,6 +255,33 @@ class Signature {
   std::vector<Port> inputs_, outputs_;
 };
 
+// Fills the module. Unless `inputs` has the inputs' sizes already, it receives them.
+absl::Status Translate(mlir::ModuleOp source, const ImportOptions& options,
+                       std::vector<SizedInput>& inputs, mlir::func::FuncOp function) {
+  const FirstError error(source.getContext());
+  mlir::OpBuilder op_builder = mlir::OpBuilder::atBlockEnd(&function.front());
+  graph::Builder builder(op_builder, function.getLoc());
+  Translator translator(source, builder);
+  if (!builder.ok()) return error.ToStatus();
+  if (const int64_t devices = translator.placement().devices(); devices > 1)
+    function->getParentOp()->setAttr(graph::kDevicesAttribute,
+                                     op_builder.getI64IntegerAttr(devices));
+  Operation* entry = translator.EntryFunction();
+  if (entry == nullptr)
+    return absl::InvalidArgumentError("the program has no function called main");
+  RETURN_IF_ERROR(CheckOps(translator, entry));
+
+  Signature signature(translator);
+  if (inputs.empty()) {
+    ASSIGN_OR_RETURN(inputs, signature.SizedInputs(translator.placement(), options));
+  }
+  ASSIGN_OR_RETURN(const Values arguments,
+                   signature.AddInputs(translator, inputs, options.spelling));
+  const Values results = translator.Call(entry, arguments);
+  if (builder.ok()) signature.Return(function, results, translator);
+  return builder.ok() ? absl::OkStatus() : error.ToStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(std::string_view bytes,
@@ -259,27 +291,19 @@ absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(std::string_view bytes,
   const mlir::OwningOpRef<mlir::ModuleOp> source = Parse(bytes, context);
   if (!source) return About("cannot read it as StableHLO", error.ToStatus());
 
-  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(mlir::UnknownLoc::get(context));
-  mlir::OpBuilder op_builder(module->getRegion());
-  auto function = mlir::func::FuncOp::create(op_builder, module->getLoc(), "main",
-                                             op_builder.getFunctionType({}, {}));
-  op_builder.setInsertionPointToEnd(function.addEntryBlock());
-  graph::Builder builder(op_builder, module->getLoc());
-  Translator translator(*source, builder);
-  if (!builder.ok()) return error.ToStatus();
-  if (const int64_t devices = translator.placement().devices(); devices > 1)
-    (*module)->setAttr(graph::kDevicesAttribute, op_builder.getI64IntegerAttr(devices));
-  Operation* entry = translator.EntryFunction();
-  if (entry == nullptr)
-    return absl::InvalidArgumentError("the program has no function called main");
-  RETURN_IF_ERROR(CheckOps(translator, entry));
-
-  Signature signature(translator);
-  ASSIGN_OR_RETURN(const Values arguments, signature.AddInputs(translator, options));
-  const Values results = translator.Call(entry, arguments);
-  if (builder.ok()) signature.Return(function, results, translator);
-  if (!builder.ok()) return error.ToStatus();
-  return module;
+  std::vector<SizedInput> inputs;
+  for (int imports = 1;; ++imports) {
+    mlir::OwningOpRef<mlir::ModuleOp> module =
+        mlir::ModuleOp::create(mlir::UnknownLoc::get(context));
+    mlir::OpBuilder builder(module->getRegion());
+    auto function = mlir::func::FuncOp::create(builder, module->getLoc(), "main",
+                                               builder.getFunctionType({}, {}));
+    mlir::Block* block = function.addEntryBlock();
+    const absl::Status status = Translate(*source, options, inputs, function);
+    if (imports < kMostImports && ReplaceForcedSizes(*block, inputs)) continue;
+    RETURN_IF_ERROR(status);
+    return module;
+  }
 }
 
 }  // namespace modelc::stablehlo
