@@ -49,7 +49,7 @@ std::optional<HostTensor> WholeRange(plan::KernelOp kernel, mlir::Value argument
       source = source.getDefiningOp()->getOperand(0);
     if (source != argument) continue;
     const HostTensor ends = HostTensor::Zeros(SpecOf(argument.getType()));
-    std::ranges::fill(ends.elements<int32_t>(), number == 0 ? 0 : attention.key_count);
+    std::ranges::fill(ends.elements<int32_t>(), number == 0 ? 0 : attention.key_count.fixed());
     return ends;
   }
   return std::nullopt;

@@ -297,7 +297,7 @@ BlockingProblem BlockingProblem::Of(const Contraction& contraction, const Settin
     if (mlir::isa<graph::Elementwise>(op))
       epilogue_cycles += std::min(ElementCost(&op), kMostOpCost) / settings.chip.vector_alus();
   }
-  return {.sizes = contraction.sizes,
+  return {.sizes = graph::Shape(SizesRef(contraction.sizes).fixed()),
           .depth_axes = contraction.depth,
           .operands = {a, b},
           .roles = Roles::Of(contraction, a, b, settings.chip),

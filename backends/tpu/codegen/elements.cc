@@ -126,7 +126,7 @@ Val Elements::MultiplyIntegers(mlir::Operation* op, PointRef point) {
                                 return self(self, borders.drop_front(), a, b, sum);
                               });
   };
-  Grid grid(contraction.sizes, contraction.depth, {});
+  Grid grid(SizesRef(contraction.sizes).fixed(), contraction.depth, {});
   grid.Grow(grid.order, INT64_MAX);
   const Vals zero = {builder_.Zero(DTypeOf(contraction.result), LanesOf(point))};
   return indices_.ForEachVector(

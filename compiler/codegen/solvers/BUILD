@@ -32,6 +32,7 @@ module(
         ":products",
         ":reflectors",
         ":team",
+        "//dialects/graph:ops",
         "//dialects/graph:solvers",
     ],
 )

@@ -1,6 +1,7 @@
 #include "compiler/codegen/solvers/solvers.h"
 
 #include "compiler/codegen/solvers/routines.h"
+#include "dialects/graph/types.h"
 
 namespace modelc::solvers {
 namespace {
