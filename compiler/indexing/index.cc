@@ -93,7 +93,7 @@ Size Index::FirstStep(const Atom* variable) const {
 
 std::optional<Index> Index::ConsecutiveFrom() const {
   for (auto [atom, factor] : terms_) {
-    if (atom->kind != Kind::kLane) continue;
+    if (atom->kind != Kind::kLane || factor != 1) continue;
     if (Index base = *this - Index(atom); base.lanes() == 1) return base;
   }
   return std::nullopt;
