@@ -175,7 +175,9 @@ Values Gemm(Node& node) {
                [&](Value a, Value b) { return node.Dot(a, b, {{}, {}, {a_depth}, {b_depth}}); }) *
       alpha;
   if (!node.Input(2) || beta == 0) return {y};
-  return {node.Add(y.value, node.BroadcastTo(node.In(2) * beta, y.sizes()))};
+  // A product would be folded, and the bias could then not be replaced.
+  const Expr bias = beta == 1 ? node.In(2) : node.In(2) * beta;
+  return {node.Add(y.value, node.BroadcastTo(bias, y.sizes()))};
 }
 
 // Gaussian elimination, with the largest element of each column as its pivot.
