@@ -1,4 +1,4 @@
-"""Downloads two speech models and exports three detectors, for open_models.py to check.
+"""Downloads or exports the models that open_models.py checks.
 
 The detectors are torchvision's, with open image sizes. Their weights are seeded, and their scores
 are spread out so that they find some boxes and few scores tie.
@@ -12,12 +12,15 @@ from typing import Any
 
 import huggingface_hub
 import torch
+import transformers
 from torchvision.models import detection
 
 OPSET = 17
 PUBLISHED = {
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_int8": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
 }
 SEEDED = {"weights": None, "weights_backbone": None, "num_classes": 6}
 # The first two resize a picture's shorter side to `min_size`. Their default is 800, which is slow.
@@ -70,17 +73,63 @@ DETECTORS: dict[str, Callable[[], Any]] = {
 }
 
 
+class WhisperStep(torch.nn.Module):
+    """Whisper-tiny's decoder. Its cache is the keys and values of each layer: first those of the
+    past tokens, and then those of the sound."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = transformers.WhisperForConditionalGeneration.from_pretrained(
+            "openai/whisper-tiny", attn_implementation="eager"
+        )
+
+    def forward(self, ids: torch.Tensor, *past: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        own, sound = transformers.DynamicCache(), transformers.DynamicCache()
+        for index in range(0, len(past), 2):
+            layer = transformers.DynamicLayer()
+            layer.keys, layer.values, layer.is_initialized = past[index], past[index + 1], True
+            (own if index < len(past) // 2 else sound).layers.append(layer)
+        # The encoder's states are not read, since the cache has their keys and values.
+        states = self.model.model.decoder(
+            ids,
+            encoder_hidden_states=torch.zeros(1, 1, self.model.config.d_model),
+            cache=transformers.EncoderDecoderCache(own, sound),
+            use_cache=True,
+        ).last_hidden_state
+        present = (part for layer in own.layers for part in (layer.keys, layer.values))
+        return self.model.proj_out(states), *present
+
+
+def export_whisper(path: Path) -> None:
+    lengths = {f"{kind}_{index}": kind for kind in ("past", "sound") for index in range(8)}
+    torch.onnx.export(
+        WhisperStep().eval(),
+        (torch.zeros(2, 3, dtype=torch.int64), *(torch.zeros(2, 6, 5, 64) for _ in lengths)),
+        path,
+        dynamo=False,
+        opset_version=OPSET,
+        input_names=["input_ids", *lengths],
+        dynamic_axes={
+            "input_ids": {0: "batch", 1: "tokens"},
+            **{name: {0: "batch", 2: length} for name, length in lengths.items()},
+        },
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    for name in [*PUBLISHED, *DETECTORS]:
+    for name in [*PUBLISHED, *DETECTORS, "whisper"]:
         path = args.folder / f"{name}.onnx"
         if path.exists():
             continue
         if name in PUBLISHED:
             shutil.copyfile(huggingface_hub.hf_hub_download(*PUBLISHED[name]), path)
+            continue
+        if name == "whisper":
+            export_whisper(path)
             continue
         torch.manual_seed(0)
         torch.onnx.export(

@@ -1,4 +1,4 @@
-"""Checks models whose sizes depend on data against ONNX Runtime, with one artifact for all sizes.
+"""Checks models with open sizes against ONNX Runtime, with one artifact for all sizes.
 
 `tools/benchmark open_models` runs it.
 """
@@ -25,6 +25,7 @@ Outputs = list[NDArray[Any]]
 Verdict = tuple[bool, str]
 
 MOST_ERROR = 1e-3  # Of the largest output.
+LEAST_COSINE = 0.99  # Of a quantised model, in which rounding moves values by whole steps.
 # Rounding may move a box across a threshold, or change which of two overlapping boxes wins.
 LEAST_SHARE_OF_BOXES = 0.97
 MOST_PIXELS, MOST_SCORE_ERROR = 0.1, 1e-3
@@ -53,6 +54,33 @@ def pictures(random: np.random.Generator) -> Iterator[Inputs]:
         yield {"image": random.random((1, 3, height, width), np.float32)}
 
 
+def sentences(random: np.random.Generator) -> Iterator[Inputs]:
+    for batch, length in ((1, 1), (1, 7), (3, 33), (8, 19), (2, 130), (1, 512)):
+        ends = random.integers(length // 2 + 1, length + 1, (batch, 1))
+        yield {
+            "input_ids": random.integers(1000, 30000, (batch, length)),
+            "attention_mask": (np.arange(length) < ends).astype(np.int64),
+            "token_type_ids": np.zeros((batch, length), np.int64),
+        }
+
+
+def decoder_steps(random: np.random.Generator) -> Iterator[Inputs]:
+    for batch, fresh, past, sound in (
+        (1, 4, 0, 1500),
+        (1, 1, 4, 1500),
+        (3, 1, 77, 90),
+        (2, 5, 443, 1),
+    ):
+        yield {
+            "input_ids": random.integers(0, 50000, (batch, fresh)),
+            **{
+                f"{kind}_{index}": random.standard_normal((batch, 6, length, 64), np.float32)
+                for kind, length in (("past", past), ("sound", sound))
+                for index in range(8)
+            },
+        }
+
+
 def same_length(got: Outputs, wanted: Outputs) -> Verdict:
     return got[0].shape == wanted[0].shape and bool(np.isfinite(got[0]).all()), str(got[0].shape)
 
@@ -62,6 +90,13 @@ def same_values(got: Outputs, wanted: Outputs) -> Verdict:
         return False, f"{got[0].shape}, not {wanted[0].shape}"
     error = np.abs(got[0] - wanted[0]).max() / np.abs(wanted[0]).max()
     return error <= MOST_ERROR, f"{got[0].shape}, error {error:.0e}"
+
+
+def same_direction(got: Outputs, wanted: Outputs) -> Verdict:
+    if got[0].shape != wanted[0].shape:
+        return same_values(got, wanted)
+    cosine = np.vdot(got[0], wanted[0]) / np.linalg.norm(got[0]) / np.linalg.norm(wanted[0])
+    return cosine >= LEAST_COSINE, f"{got[0].shape}, cosine {cosine:.4f}"
 
 
 def same_boxes(got: Outputs, wanted: Outputs) -> Verdict:
@@ -101,6 +136,9 @@ CASES: dict[
     "faster_rcnn": (pictures, same_boxes),
     "retinanet": (pictures, same_boxes),
     "ssdlite": (pictures, same_boxes),
+    "minilm": (sentences, same_values),
+    "minilm_int8": (sentences, same_direction),
+    "whisper": (decoder_steps, same_values),
 }
 
 

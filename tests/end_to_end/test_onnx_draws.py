@@ -55,7 +55,7 @@ DRAWS = """(float[5] x) => (float[] a, float[] b, float[] c, float[] d, float[] 
     b = RandomUniformLike (x)
     c = RandomUniformLike <seed = 1.0> (x)
     d = RandomUniformLike <seed = 1.0> (x)
-    turns = Loop (three, ) <body = turn (int64 i, bool go) => (bool on, float[5] row) {
+    turns = Loop (three, yes) <body = turn (int64 i, bool go) => (bool on, float[5] row) {
         on = Identity (go)
         row = RandomUniformLike (x)
     }>
@@ -64,7 +64,7 @@ DRAWS = """(float[5] x) => (float[] a, float[] b, float[] c, float[] d, float[] 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_numbers_depend_on_the_seed_the_node_and_the_turn_alone(modelc, target):
-    path = modelc.save(parse(DRAWS, three=np.int64(3)))
+    path = modelc.save(parse(DRAWS, three=np.int64(3), yes=True))
     a, b, c, d, turns = drawn = modelc.run(path, [normal(5)], *TARGETS[target])
     np.testing.assert_array_equal(c, d)
     others = modelc.run(path, [normal(5)], "--seed=7", *TARGETS[target])

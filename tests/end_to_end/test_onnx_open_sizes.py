@@ -165,7 +165,7 @@ def test_sizes_may_be_inputs(modelc, target):
     inputs = "float[2, 6] x, int64[2] to, int64[1] start, int64[1] stop, int64 delta, int64[1] pad"
     model = model_of(inputs + ", float[2] scales", nodes)
     runs = [
-        [normal(2, 6), *map(np.int64, integers), np.float32(scales)]
+        [normal(2, 6), *map(np.array, integers), np.float32(scales)]
         for *integers, scales in [
             ([3, -1], [1], [END], -1, [2], [1, 2]),
             ([0, 6], [-4], [-1], -2, [-3], [1.5, 0.5]),
