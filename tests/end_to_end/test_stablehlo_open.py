@@ -37,7 +37,7 @@ def indexing(x):
         jnp.argmax(x, 0),
         jnp.cumsum(x, 0),
         lax.cummax(x, 0, reverse=True),
-        lax.reduce(x, np.float32(0), lambda a, b: jnp.maximum(abs(a), abs(b)), [0]),
+        lax.reduce(x, np.float32(0), lambda a, b: jnp.where(abs(a) > abs(b), a, b), [0]),
     )
 
 

@@ -94,7 +94,7 @@ class TransposeEmitter {
     if (access.value.getDefiningOp() || staged_ == kMaxStagedArguments) return false;
     const Index offset = OffsetOf(access);
     return offset.FactorOf(row.AsAtom()) == Size(1) && offset.lanes() == across.lanes.lanes() &&
-           (offset - across.lanes).lanes() > 1 && indices_.IsBound(offset);
+           offset.lanes() > 1 && !offset.ConsecutiveFrom() && indices_.IsBound(offset);
   }
 
   // Fills a buffer before the loop over the tile's rows.
