@@ -203,7 +203,7 @@ def test_flags_must_agree_with_an_artifact(modelc, compiled, agreeing, contradic
 
 def test_a_failed_compile_keeps_the_old_artifact(modelc):
     (modelc.folder / "out.mcx").write_text("old")
-    modelc("compile", modelc.save(SUBTRACT), "-o", "out.mcx", status=1)
+    modelc("compile", modelc.save(SUBTRACT), "--dim=absent=1", "-o", "out.mcx", status=1)
     assert (modelc.folder / "out.mcx").read_text() == "old"
 
 
