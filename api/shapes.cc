@@ -41,10 +41,8 @@ absl::StatusOr<std::vector<TensorSpec>> InputSpecs(const format::Manifest& manif
   std::vector<DeclaredInput> declared;
   for (const format::Port& port : manifest.inputs())
     declared.push_back(Declaration(manifest, port));
-  const absl::StatusOr<std::vector<ResolvedInput>> resolved = ResolveInputs(declared, options);
-  // Nothing is unsupported here: the caller has only left something out.
-  if (!resolved.ok()) return absl::InvalidArgumentError(resolved.status().message());
-  for (const ResolvedInput& input : *resolved) specs.push_back(input.spec);
+  ASSIGN_OR_RETURN(const std::vector<ResolvedInput> resolved, ResolveInputs(declared, options));
+  for (const ResolvedInput& input : resolved) specs.push_back(input.spec);
   return specs;
 }
 

@@ -181,9 +181,10 @@ std::string OptionsThatFix(const OpenSizes& open, Spelling spelling) {
   return absl::StrJoin(options, ", ");
 }
 
+// If `refusal` is set, an open size is an error with that code.
 absl::StatusOr<std::vector<SizedInput>> SizeAll(std::span<const DeclaredInput> as_declared,
                                                 const ImportOptions& options,
-                                                bool needs_fixed_sizes) {
+                                                std::optional<absl::StatusCode> refusal) {
   const std::vector<DeclaredInput> declared = WithAllNamed(as_declared);
   std::vector<std::string> names;
   for (const DeclaredInput& input : declared) names.push_back(input.name);
@@ -231,7 +232,7 @@ absl::StatusOr<std::vector<SizedInput>> SizeAll(std::span<const DeclaredInput> a
     }
     RETURN_IF_ERROR(CheckLimits(names[i], input));
     for (const Size size : input.sizes) {
-      if (size.is_fixed() || !needs_fixed_sizes) continue;
+      if (size.is_fixed() || !refusal) continue;
       const std::string& symbol = size.AsSymbol()->name;
       own_names.contains(symbol) ? open.symbols.insert(symbol) : open.inputs.insert(names[i]);
     }
@@ -241,10 +242,10 @@ absl::StatusOr<std::vector<SizedInput>> SizeAll(std::span<const DeclaredInput> a
   const std::string advice =
       absl::StrFormat("give %s, or give the inputs with %s", OptionsThatFix(open, options.spelling),
                       Spell(options.spelling, Option::kInput));
-  if (!needs_fixed_sizes)
+  if (!refusal)
     return Invalid("the model does not say how many dimensions some inputs have: %s", advice);
-  return absl::UnimplementedError("some sizes of the inputs are open, but must be known here: " +
-                                  advice);
+  return absl::Status(*refusal,
+                      "some sizes of the inputs are open, but must be known here: " + advice);
 }
 
 }  // namespace
@@ -273,7 +274,9 @@ absl::StatusOr<std::vector<const GivenInput*>> MatchInputs(std::span<const std::
 
 absl::StatusOr<std::vector<SizedInput>> SizeInputs(std::span<const DeclaredInput> declared,
                                                    const ImportOptions& options) {
-  return SizeAll(declared, options, options.needs_fixed_sizes);
+  return SizeAll(
+      declared, options,
+      options.needs_fixed_sizes ? std::optional(absl::StatusCode::kUnimplemented) : std::nullopt);
 }
 
 std::string OptionsThatFix(std::set<std::string> symbols, Spelling spelling) {
@@ -283,7 +286,7 @@ std::string OptionsThatFix(std::set<std::string> symbols, Spelling spelling) {
 absl::StatusOr<std::vector<ResolvedInput>> ResolveInputs(std::span<const DeclaredInput> declared,
                                                          const ImportOptions& options) {
   ASSIGN_OR_RETURN(const std::vector<SizedInput> inputs,
-                   SizeAll(declared, options, /*needs_fixed_sizes=*/true));
+                   SizeAll(declared, options, absl::StatusCode::kInvalidArgument));
   std::vector<ResolvedInput> resolved;
   resolved.reserve(inputs.size());
   for (const SizedInput& input : inputs)

@@ -74,7 +74,7 @@ struct ResolvedInput {
   const HostTensor* value;  // Null unless it was given.
 };
 
-// As SizeInputs, for a program whose sizes cannot be open.
+// As SizeInputs, where the caller has to give every size on any target.
 absl::StatusOr<std::vector<ResolvedInput>> ResolveInputs(std::span<const DeclaredInput> declared,
                                                          const ImportOptions& options);
 
