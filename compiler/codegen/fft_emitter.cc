@@ -76,7 +76,9 @@ void FftEmitter::Finish(PointRef point, const Vals& results) {
   const Vals pair = elements->EvaluateAll(pairing.getInputs(), moved, lanes);
   const Index first = OffsetOf(pairing.getType(), moved);
   moved[pairing.getDim()] = 1;
-  const Index second = OffsetOf(pairing.getType(), moved), start = first - indices_.Lane(lanes) * 2;
+  const Index second = OffsetOf(pairing.getType(), moved), lane = indices_.Lane(lanes);
+  const bool are_neighbours = lanes == 1 || first.FactorOf(lane.AsAtom()) == Size(2);
+  const Index start = are_neighbours ? first - lane * 2 : first;
   if (second - first == 1 && start.lanes() == 1) {
     indices_.Store(result_, start + indices_.Lane(2 * lanes), Interleaved(pair[0], pair[1]));
   } else {

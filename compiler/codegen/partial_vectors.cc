@@ -143,10 +143,15 @@ Vals IndexEmitter::TestRamp(const Index& index, Size size, const Vals& otherwise
     return builder_.If(inside.low <= inside.high, blend, otherwise);
   };
   const int64_t reach = (lanes - 1) * ramp.step;
-  if (IsPartial(index) || size.most() <= reach) return some_lanes();
+  // In a concat, most vectors miss most inputs.
+  auto if_near = [&] {
+    return builder_.If(Bitcast(ramp.first + reach, DType::kU64) < size + reach, some_lanes,
+                       otherwise);
+  };
+  if (IsPartial(index) || size.most() <= reach) return if_near();
   const Size starts = size - reach;
   auto all_lanes = [&] { return then(Bind(ramp.first, starts) + Lane(lanes) * ramp.step); };
-  return builder_.If(Bitcast(ramp.first, DType::kU64) < MaxSize(starts, 0), all_lanes, some_lanes);
+  return builder_.If(Bitcast(ramp.first, DType::kU64) < MaxSize(starts, 0), all_lanes, if_near);
 }
 
 }  // namespace modelc

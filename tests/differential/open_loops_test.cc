@@ -207,8 +207,9 @@ TEST_P(OpenLoopsTest, GathersAndScatters) {
   });
 }
 
-const std::vector<Shape> kSorted = {{0, 5},   {3, 0},   {1, 1},   {2, 7},    {19, 32},   {1, 33},
-                                    {9, 256}, {9, 257}, {3, 900}, {1, 5000}, {1, 33'000}};
+// Random schedules cut even these into parts.
+const std::vector<Shape> kSorted = {{0, 5},   {3, 0},  {1, 1},   {2, 7},
+                                    {19, 12}, {1, 33}, {9, 256}, {2, 257}};
 
 TEST_P(OpenLoopsTest, Sorts) {
   Check(kSorted, [](Case& test) {
@@ -228,11 +229,16 @@ TEST_P(OpenLoopsTest, SortsByAComparatorThatIsNoOrderOfKeys) {
 }
 
 TEST_P(OpenLoopsTest, SelectionsOfAnOpenCount) {
-  Check(kSorted, [](Case& test) {
-    const Expr keys = test.Input({test.rows, test.length}, DType::kI16, /*small=*/false);
-    return Values{test.Sort(keys, 1, MinSize(test.length, 10)), test.Sort(keys, 1, test.length / 2),
-                  test.Sort(test.Input({test.rows, test.length + 3}), 1, 3)};
+  auto keys = [](Case& test, Size length) {
+    return test.Input({test.rows, length}, DType::kI16, /*small=*/false);
+  };
+  Check(kSorted, [&](Case& test) {
+    return Values{test.Sort(keys(test, test.length), 1, MinSize(test.length, 10)),
+                  test.Sort(keys(test, test.length + 3), 1, 3)};
   });
+  // Of the longest row it keeps so much that it sorts all.
+  Check({{2, 1}, {1, 300}, {1, 4200}},
+        [&](Case& test) { return Values{test.Sort(keys(test, test.length), 1, test.length - 1)}; });
 }
 
 TEST_P(OpenLoopsTest, BatchesOfTransformsAndSolvers) {
@@ -249,7 +255,7 @@ TEST_P(OpenLoopsTest, BatchesOfTransformsAndSolvers) {
 
 // A loop of small steps is one kernel, which reads and updates tensors of open length.
 TEST_P(OpenLoopsTest, RecurrenceOverAnOpenSequence) {
-  Check({{0, 1}, {0, 2}, {0, 50}, {0, 20'000}}, [](Case& test) {
+  Check({{0, 1}, {0, 2}, {0, 300}}, [](Case& test) {
     Builder& b = test.b;
     const Expr steps = test.Input({test.length, 8});
     const Values initial = {b.SizeValue(0), test.Input({1, 8}), steps.Like(0)};

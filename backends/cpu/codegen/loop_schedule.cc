@@ -233,7 +233,10 @@ bool CanTakeColumns(graph::ReduceOp reduce, int64_t minor) {
 
 std::optional<ColumnSchedule> ChooseColumns(graph::ReduceOp reduce, int64_t minor,
                                             const Description& cpu, Chooser& chooser) {
-  const Shape shape = graph::TypicalShapeOf(reduce.getResult(0));
+  // An open width counts as large: loops are slow down wide rows, but narrow ones cost little here.
+  Shape shape = graph::TypicalShapeOf(reduce.getResult(0));
+  shape[minor] = std::min(std::max(shape[minor], 2 * kLongestStretch),
+                          SizesOf(reduce.getResult(0))[minor].most());
   const int64_t columns = shape[minor];
   const mlir::RankedTensorType input = graph::TypeOf(reduce.getInputs()[0]);
   const bool has_open_rows = LoopRun::Over(reduce.getDims(), SizesOf(input)).size.is_open();

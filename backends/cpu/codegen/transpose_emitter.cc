@@ -93,8 +93,10 @@ class TransposeEmitter {
   bool ShouldStage(const Access& access, const Index& row, const Side& across) const {
     if (access.value.getDefiningOp() || staged_ == kMaxStagedArguments) return false;
     const Index offset = OffsetOf(access);
+    const bool is_consecutive =
+        offset.FactorOf(across.lanes.AsAtom()) == Size(1) && (offset - across.lanes).lanes() == 1;
     return offset.FactorOf(row.AsAtom()) == Size(1) && offset.lanes() == across.lanes.lanes() &&
-           offset.lanes() > 1 && !offset.ConsecutiveFrom() && indices_.IsBound(offset);
+           !is_consecutive && indices_.IsBound(offset);
   }
 
   // Fills a buffer before the loop over the tile's rows.
