@@ -45,7 +45,7 @@ func.func @grows(%x: tensor<4xf32>, %goes_on: tensor<i1>) -> !state {
     graph.yield %goes_on : tensor<i1>
   } do {
   ^bb0(%state: !state):
-    %1 = graph.concat %state, %x along 0 : (!state, tensor<4xf32>) -> !longer
+    %1 = graph.concat %state, %x along 0 : !state, tensor<4xf32> -> !longer
     graph.yield %1 : !longer
   }
   return %0 : !state
