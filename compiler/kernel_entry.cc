@@ -84,7 +84,7 @@ format::Kernel KernelEntry(plan::KernelOp op, const Code::Kernel& code,
   kernel.set_name(op.getSymName().str());
   kernel.set_entry(code.entry);
   kernel.set_work_items(code.work_items.typical());
-  kernel.set_grain(code.grain.typical());
+  kernel.set_grain(std::max<int64_t>(code.grain.typical(), 1));
   const Size flops = AddOps(op.getBlock(), kernel);
   kernel.set_flops(flops.typical());
   if (!code.sizes.empty() || graph::HasOpenSizes(op)) {

@@ -44,8 +44,7 @@ absl::StatusOr<GrowingMemory> BlockHeap::Spill(uint64_t bytes) {
     spares_.erase(spare);
     return spill;
   }
-  if (!spares_.empty()) RETURN_IF_ERROR(wait_());
-  spares_.clear();
+  RETURN_IF_ERROR(FreeSpares());
   RETURN_IF_ERROR(spill.Replace(model_, bytes, slack));
   return spill;
 }
@@ -69,6 +68,12 @@ absl::Status BlockHeap::End() {
   FreeSpills();
   // If this is refused, the next run spills again.
   memory_.Reserve(model_, needed_).IgnoreError();
+  return absl::OkStatus();
+}
+
+absl::Status BlockHeap::FreeSpares() {
+  if (!spares_.empty()) RETURN_IF_ERROR(wait_());
+  spares_.clear();
   return absl::OkStatus();
 }
 

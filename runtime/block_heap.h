@@ -27,6 +27,8 @@ class BlockHeap {
   // The destination takes over the source's memory, and gives up its own.
   void Move(uint32_t source, uint32_t destination);
   absl::Status End();
+  // Frees the spills that no block is using.
+  absl::Status FreeSpares();
 
   // No queued work may be using what these free.
   void FreeSpills();

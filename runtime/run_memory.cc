@@ -50,7 +50,9 @@ absl::Status RunMemory::ReserveArena() {
 }
 
 absl::Status RunMemory::Reserve(GrowingMemory& memory, uint64_t bytes) {
-  if (bytes > memory.capacity() && memory.capacity() > 0) RETURN_IF_ERROR(wait_());
+  if (bytes <= memory.capacity()) return absl::OkStatus();
+  RETURN_IF_ERROR(heap_.FreeSpares());
+  if (memory.capacity() > 0) RETURN_IF_ERROR(wait_());
   return memory.Reserve(model_, bytes);
 }
 

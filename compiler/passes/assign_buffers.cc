@@ -66,6 +66,13 @@ class KernelTable {
   size_t count_ = 0;
 };
 
+// No constant can stand for an empty tensor of open shape, so its fusion gets this far.
+bool IsOpenButEmpty(graph::FusionOp fusion) {
+  return fusion->getNumResults() > 0 && llvm::all_of(fusion.getResults(), [](Value result) {
+           return graph::IsOpen(result) && graph::ElementCount(result) == 0;
+         });
+}
+
 class Planner {
  public:
   Planner(mlir::func::FuncOp function, bool is_within_kernel)
@@ -198,7 +205,7 @@ class Planner {
           op, plan::CaseOp::create(builder_, op->getLoc(), BufferOf(storage_.Of(choice.getIndex())),
                                    op->getNumRegions()));
     } else if (auto fusion = mlir::dyn_cast<graph::FusionOp>(op)) {
-      if (!op->hasAttr(kOverwrittenAttribute)) PlanLaunch(fusion);
+      if (!op->hasAttr(kOverwrittenAttribute) && !IsOpenButEmpty(fusion)) PlanLaunch(fusion);
     } else if (auto start = mlir::dyn_cast<graph::StartOp>(op)) {
       const auto sources = BuffersOf(start.getInputs());
       plan::StartOp::create(

@@ -4,6 +4,7 @@ Each layer.vVERSION.TARGET.mcx computes y = relu(x @ W) for two rows. Version 2 
 for one row, and gives the positions in y that are not 0. In version 3, each of two devices has a
 row of x, and gathers y. Version 4 pads x and W with zeros so that TMA can load them, and gives y
 with that padding. Version 5 takes the rows in a counted loop, and pads them to four columns.
+Version 6 takes any number of rows, and also gives the positions that are not 0.
 """
 
 import json
@@ -27,11 +28,12 @@ def version_of(path):
 def test_an_artifact_runs(modelc, name):
     _, version, target, _ = name.split(".")
     assert version == f"v{version_of(STORED / name)}"
-    for x in [X, X[:1]] if version == "v2" else [X]:
+    for x in [X, X[:1]] if version in ("v2", "v6") else [X]:
         y = np.maximum(x @ W, 0)
         expected = {"v1": [y], "v2": [y, np.array(np.nonzero(y))], "v3": [np.stack([y, y])]}
         expected["v4"] = [np.pad(y, [(0, 14), (0, 14)])]
         expected["v5"] = [np.pad(y, [(0, 0), (0, 2)])]
+        expected["v6"] = expected["v2"]
         flags = ["--emulate"] if target == "cuda" else []
         assert_close(modelc.run(STORED / name, [x], *flags), expected[version])
 

@@ -184,6 +184,27 @@ Values SubmitTwice(const Platform& platform, const std::string& name) {
   return outputs;
 }
 
+// The second run outgrows all the memory of the first.
+Values Outgrow(const Platform& platform, const std::string& name) {
+  ModelHandle model = LoadFile(platform, name);
+  ContextHandle context = MakeContext(model);
+  int32_t values[] = {1, 2, 3};
+  modelc_buffer grown = {};
+  for (int64_t count : {1, 3}) {
+    const modelc_shape shapes[] = {{1, &count}, {0, nullptr}};
+    const modelc_buffer inputs[] = {{values, count * sizeof(int32_t)}, {&count, sizeof(count)}};
+    const modelc_buffer held[] = {{nullptr, MODELC_HELD}, {nullptr, MODELC_HELD}};
+    Call([&] { return modelc_context_set_input_shapes(context.get(), shapes, 2); });
+    Call([&] { return modelc_context_run(context.get(), inputs, 2, held, 2); });
+    Call([&] { return modelc_context_output(context.get(), 1, nullptr, &grown); });
+  }
+  Values outputs = {std::string(static_cast<const char*>(grown.data), grown.bytes)};
+  Release(context);
+  EXPECT_EQ(modelc_model_memory(model.get()).live_bytes, 0u);
+  Release(model);
+  return outputs;
+}
+
 Values BeRefused(const Platform& platform, const std::string& name) {
   modelc_model* none = nullptr;
   CallInVain(MODELC_IO_ERROR, [&] { return modelc_model_load("absent.mcx", &none); });
@@ -263,8 +284,9 @@ Functions Sweep(Resource resource, const std::vector<Scenario>& scenarios) {
   Functions all;
   for (const Scenario& scenario : scenarios) {
     Mend();
-    // Its many kernels would only repeat the emulator's allocations for the other models.
-    emulator_is_immune = scenario.model == "mix" && resource == Resource::kHeap;
+    // Their many kernels would only repeat the emulator's allocations for the other models.
+    emulator_is_immune =
+        (scenario.model == "mix" || scenario.model == "grow") && resource == Resource::kHeap;
     const Values wanted = scenario.Play();
     int64_t index = 0;
     for (bool struck = true; struck && !testing::Test::HasFailure(); ++index) {
@@ -292,6 +314,7 @@ std::vector<Scenario> ScenariosOn(const Platform& platform) {
       {UseEveryWay, platform, "ports"},     {UseEveryWay, platform, "mix"},
       {UseEveryWay, platform, "countdown"}, {SubmitTwice, platform, "linear_step"},
       {BeRefused, platform, "lookup"},      {UseTwoDevices, platform, "pair"}};
+  if (platform.target != "tpu") scenarios.push_back({Outgrow, platform, "grow"});
   if (!platform.emulate) scenarios.push_back({UseOwnMemory, platform, "linear_step"});
   return scenarios;
 }
