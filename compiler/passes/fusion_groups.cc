@@ -104,11 +104,14 @@ Point RepeatsOf(const Access& operand, Operation* op, const Read& read) {
   return repeats;
 }
 
-// How many times the read computes each element of `op` on average, with large repeats.
+// How many times the read computes each element of `op` on average. Open repeats count at their
+// large sizes, but only up to kOften: what is cheap enough to compute so often needs no launch.
 double ShareOf(const Read& read, Operation* op) {
-  double share = TripsOf(read.point) / TypicalCountOf(op->getResult(0));
-  for (const Index& index : read.repeats) share *= GrowthOf(index.max() - index.min() + 1);
-  return share;
+  constexpr double kOften = 64;
+  const double typical = TripsOf(read.point) / TypicalCountOf(op->getResult(0));
+  double large = typical;
+  for (const Index& index : read.repeats) large *= GrowthOf(index.max() - index.min() + 1);
+  return std::max(typical, std::min(large, kOften));
 }
 
 // Whether the group's own loops arrive at each element of `op` at most once. If that cannot be

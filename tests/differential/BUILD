@@ -362,6 +362,15 @@ unit_test(
 )
 
 unit_test(
+    name = "open_passes_test",
+    deps = [
+        ":every_target",
+        ":expectations",
+        ":random_tensors",
+    ],
+)
+
+unit_test(
     name = "open_products_test",
     deps = [
         ":expectations",
