@@ -88,7 +88,8 @@ class OpenReduction {
       const Vals inits = Inits(std::max(width, lanes_));
       const Vals sums = is_whole ? indices_.For(steps, inits, add_step)
                                  : indices_.For(begin, end, steps, inits, add_step);
-      return accumulator_.Add(so_far, Folded(sums));
+      const bool is_all = is_whole && runs_.size() == 1;
+      return is_all ? accumulator_.Start(Folded(sums)) : accumulator_.Add(so_far, Folded(sums));
     };
     return indices_.For(is_whole ? MinSize(steps, 1) : CeilDiv(steps, kSumBlock), totals,
                         add_block);
@@ -106,8 +107,12 @@ class OpenReduction {
       return Combine(sums,
                      SelectEach(indices_.IsRepeat(lanes), Inits(lanes_), TermsAt(start + lanes)));
     };
-    return accumulator_.Add(totals, indices_.For(builder.Emit(first), builder.Emit(vectors),
-                                                 vectors, Inits(lanes_), add_vector));
+    auto add_to = [&](const Vals& sums) {
+      return indices_.For(builder.Emit(first), builder.Emit(vectors), vectors, sums, add_vector);
+    };
+    // The last few terms cannot drift, and a short row's time is that of its chain of additions.
+    if (runs_.size() == 1) return accumulator_.Start(add_to(accumulator_.Finish(totals)));
+    return accumulator_.Add(totals, add_to(Inits(lanes_)));
   }
 
   // Combines the vectors that lie side by side in `sums`.
