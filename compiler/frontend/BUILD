@@ -43,7 +43,7 @@ module(
 
 module(
     name = "size_arithmetic",
-    deps = ["//dialects/graph:ops"],
+    deps = ["//compiler:constants"],
 )
 
 module(

@@ -173,10 +173,28 @@ KnownSizes::Element KnownSizes::Apply(mlir::Operation* op, llvm::ArrayRef<Elemen
   }
 }
 
+KnownSizes::Element KnownSizes::Divided(const FloorDivision& division, int64_t index,
+                                        mlir::Block* block) const {
+  const auto dividends = followed_.find(division.dividend),
+             divisors = followed_.find(division.divisor);
+  if (dividends == followed_.end() || divisors == followed_.end()) return std::nullopt;
+  const Size dividend = dividends->second.elements[index]->numerator;
+  const Size divisor = divisors->second.elements[index]->numerator;
+  if (HasUnknowns(dividend) || HasUnknowns(divisor) || divisor == 0 || !IsCount(divisor, block))
+    return std::nullopt;
+  return Fraction{division.gives_remainder ? dividend % divisor : dividend / divisor};
+}
+
 KnownSizes::Elements KnownSizes::ComputeElementwise(mlir::Operation* op) {
   const Value result = op->getResult(0);
+  const std::optional<FloorDivision> division = FloorDivision::Match(op);
   Elements elements;
   for (int64_t index = 0; index < CountOf(result); ++index) {
+    if (const Element divided =
+            division ? Divided(*division, index, op->getBlock()) : std::nullopt) {
+      elements.push_back(divided);
+      continue;
+    }
     const auto operands = llvm::map_to_vector(
         op->getOperands(), [&](Value operand) { return followed_.at(operand).elements[index]; });
     if (mlir::isa<graph::SelectOp>(op) && operands[0]->numerator.is_fixed()) {

@@ -78,6 +78,7 @@ class KnownSizes {
   Followed Compute(mlir::Value value);
   Elements ComputeMoved(mlir::Operation* op);
   Elements ComputeElementwise(mlir::Operation* op);
+  Element Divided(const FloorDivision& division, int64_t index, mlir::Block* block) const;
   Elements ComputeReduced(graph::ReduceOp op);
   Element Apply(mlir::Operation* op, llvm::ArrayRef<Element> operands, mlir::Block* block);
 

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "compiler/constants.h"
+
 namespace modelc {
 namespace {
 
@@ -81,6 +83,8 @@ std::optional<Fraction> ApplyUnary(mlir::Operation* op, Opcode opcode, Fraction 
     case Opcode::kAbs:
       if (is_count(a.numerator)) return a;
       return Fraction{MaxSize(a.numerator, -a.numerator), a.denominator};
+    case Opcode::kSign:
+      return Fraction{MinSize(is_count(a.numerator) ? a.numerator : MaxSize(a.numerator, -1), 1)};
     case Opcode::kNot:
       return element.isInteger(1) ? std::optional(Fraction{1 - a.numerator}) : std::nullopt;
     default:
@@ -134,7 +138,61 @@ std::optional<Fraction> Select(Size condition, Fraction yes, Fraction no) {
   return Fraction{no.numerator + condition * (yes.numerator - no.numerator), no.denominator};
 }
 
+// The operands of the op of this kind that gives the value, or none.
+template <typename Op>
+mlir::ValueRange OperandsOf(mlir::Value value) {
+  auto op = value.getDefiningOp<Op>();
+  return op ? mlir::ValueRange(op->getOperands()) : mlir::ValueRange();
+}
+
+mlir::ValueRange Compared(mlir::Value value, Predicate predicate) {
+  auto compare = value.getDefiningOp<graph::CompareOp>();
+  return compare && compare.getPredicate() == predicate ? OperandsOf<graph::CompareOp>(value)
+                                                        : mlir::ValueRange();
+}
+
+// Whether the value is `Op(x)`, or `x < 0` if Op is a comparison.
+template <typename Op>
+bool IsSignOf(mlir::Value value, mlir::Value x) {
+  if (!std::same_as<Op, graph::CompareOp>)
+    return llvm::equal(OperandsOf<Op>(value), llvm::ArrayRef(x));
+  const mlir::ValueRange less = Compared(value, Predicate::kLt);
+  return !less.empty() && less[0] == x && IsSplatOf(less[1], 0);
+}
+
+// Whether the condition says that `x` and the divisor differ in sign, and that something remains.
+template <typename Sign>
+bool IsRoundedUp(mlir::Value condition, mlir::Value x, mlir::ValueRange division) {
+  const mlir::ValueRange both = OperandsOf<graph::AndOp>(condition);
+  if (both.empty()) return false;
+  const mlir::ValueRange signs = Compared(both[0], Predicate::kNe);
+  const mlir::ValueRange rest = Compared(both[1], Predicate::kNe);
+  return !signs.empty() && IsSignOf<Sign>(signs[0], x) && IsSignOf<Sign>(signs[1], division[1]) &&
+         !rest.empty() && llvm::equal(OperandsOf<graph::RemOp>(rest[0]), division) &&
+         IsSplatOf(rest[1], 0);
+}
+
 }  // namespace
+
+std::optional<FloorDivision> FloorDivision::Match(mlir::Operation* op) {
+  if (!mlir::isa<graph::SelectOp>(op) || graph::IsFloat(op->getResult(0))) return std::nullopt;
+  const mlir::Value condition = op->getOperand(0), corrected = op->getOperand(1);
+  const mlir::Value truncated = op->getOperand(2);
+  if (const mlir::ValueRange division = OperandsOf<graph::DivOp>(truncated); !division.empty()) {
+    const mlir::ValueRange less = OperandsOf<graph::SubOp>(corrected);
+    if (!less.empty() && less[0] == truncated && IsSplatOf(less[1], 1) &&
+        IsRoundedUp<graph::SignOp>(condition, division[0], division)) {
+      return FloorDivision{division[0], division[1], /*gives_remainder=*/false};
+    }
+  }
+  const mlir::ValueRange division = OperandsOf<graph::RemOp>(truncated);
+  if (division.empty() ||
+      !llvm::equal(OperandsOf<graph::AddOp>(corrected), std::array{truncated, division[1]}) ||
+      !IsRoundedUp<graph::CompareOp>(condition, truncated, division)) {
+    return std::nullopt;
+  }
+  return FloorDivision{division[0], division[1], /*gives_remainder=*/true};
+}
 
 std::optional<Fraction> Fraction::Of(double number) {
   const double scaled = number * kMostDenominator;

@@ -24,6 +24,15 @@ struct Fraction {
   int64_t denominator = 1;
 };
 
+// Integer division truncates, so JAX writes `//` and `%` as a select that corrects its result. Op
+// by op, algebra would not show that to be the plain quotient or remainder that it is.
+struct FloorDivision {
+  static std::optional<FloorDivision> Match(mlir::Operation* op);
+
+  mlir::Value dividend, divisor;
+  bool gives_remainder;
+};
+
 // One element of the op's result, if sizes can express it. It may throw SizeError. `is_count` says
 // whether a size is known never to be negative.
 std::optional<Fraction> ApplyToSizes(mlir::Operation* op, llvm::ArrayRef<Fraction> operands,

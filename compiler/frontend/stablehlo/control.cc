@@ -95,18 +95,27 @@ Values Case(Op& op) {
   return Branch(op, op.Real(0), op.source->getNumRegions());
 }
 
-// A comparison becomes checks of its own, which show the sizes that are equal.
+// An equality becomes checks of its own, from which a second import learns which sizes are equal.
 void RequireTrue(Op& op, Value condition, const std::string& message) {
   KnownSizes& known = op.translator.sizes();
-  auto size_of = [&](Value value) { return known.Define(known.Follow(value)[0], op.builder); };
+  const Size holds = known.Specialise(known.Follow(condition)[0], op.builder);
+  if (KnownSizes::HasUnknowns(holds)) return op.builder.Assert(condition, message);
   auto compare = condition.getDefiningOp<graph::CompareOp>();
-  const bool has_sizes = compare && !graph::IsFloat(compare.getLhs());
-  if (has_sizes && compare.getPredicate() == graph::Predicate::kEq) {
-    const Size lhs = size_of(compare.getLhs());
-    op.builder.RequireEqual(lhs, size_of(compare.getRhs()), message);
-  } else {
-    op.builder.Require(size_of(condition) - 1, message);
+  if (holds.is_open() && compare && compare.getPredicate() == graph::Predicate::kEq &&
+      !graph::IsFloat(compare.getLhs())) {
+    const Size lhs = known.Follow(compare.getLhs())[0], rhs = known.Follow(compare.getRhs())[0];
+    if (!KnownSizes::HasUnknowns(lhs - rhs)) return op.builder.RequireEqual(lhs, rhs, message);
   }
+  op.builder.Require(holds - 1, message);
+}
+
+// As it is known when compiling.
+std::string ValueText(Op& op, Expr number) {
+  KnownSizes& known = op.translator.sizes();
+  if (number.rank() != 0 || number.is_float()) op.Invalid("needs integers for its message");
+  if (!op.ok()) return "";
+  const Size size = known.Specialise(known.Follow(number)[0], op.builder);
+  return KnownSizes::HasUnknowns(size) ? "?" : size.ToString();
 }
 
 // JAX checks with these that the inputs' shapes fit the symbolic ones. {0} stands for operand 1.
@@ -116,8 +125,7 @@ Values ShapeAssertion(Op& op) {
     return op.Invalid("needs one bool");
   std::vector<std::pair<std::string, std::string>> values;
   for (size_t i = 1; i < op.operand_count(); ++i) {
-    values.emplace_back("{" + std::to_string(i - 1) + "}",
-                        StringRef(graph::Show(op.Amounts(i))).trim("[]"));
+    values.emplace_back("{" + std::to_string(i - 1) + "}", ValueText(op, op.Real(i)));
   }
   const std::string message = absl::StrReplaceAll(op.Text("error_message").str(), values);
   if (op.ok()) RequireTrue(op, condition, message);
