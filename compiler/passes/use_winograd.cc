@@ -12,7 +12,6 @@
 #include "compiler/constants.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrites.h"
-#include "dialects/graph/symbols.h"
 
 namespace modelc {
 namespace {
@@ -20,6 +19,7 @@ namespace {
 using graph::Shape;
 using graph::ShapeOf;
 using graph::ShapeRef;
+using graph::SizesOf;
 using llvm::divideCeilSigned;
 using mlir::Value;
 using Numbers = llvm::SmallVector<double>;
@@ -86,12 +86,14 @@ class Rewriter {
         ops_(conv),
         builder_(ops_, conv.getLoc()),
         window_(ShapeOf(conv.getKernel()).drop_front(2)),
-        positions_(ShapeOf(conv).drop_front(2)),
+        positions_(SizesOf(conv).drop_front(2).fixed()),
         cuts_window_(graph::Product(window_) > graph::Product(positions_)) {}
 
   void Run() {
     const ShapeRef whole = cuts_window_ ? positions_ : window_;
     if (whole[0] != whole[1] || whole[0] < 2) return;
+    // The images would become the channels of the tiles.
+    if (cuts_window_ && graph::IsOpen(conv_.getInput())) return;
     // It has to win clearly, since it also costs accuracy and memory.
     double least = 0.85 * ProductCost(graph::Product(window_), graph::Product(positions_));
     std::optional<Scheme> best;
@@ -118,7 +120,7 @@ class Rewriter {
   // kernel comes from memory meanwhile, and too few rows leave the multipliers waiting.
   double ProductCost(double taps, double positions) const {
     constexpr double kFewRows = 4;
-    const double rows = std::max(ShapeOf(conv_)[0] * positions, kFewRows);
+    const double rows = std::max(SizesOf(conv_)[0].typical() * positions, kFewRows);
     return taps * graph::Product(ShapeOf(conv_.getKernel()).take_front(2)) *
            std::hypot(rows, sizeof(float) * costs_.per_byte / 2);
   }
@@ -126,8 +128,8 @@ class Rewriter {
   double CostOf(const Scheme& scheme) const {
     const double pairs = scheme.points() * scheme.points();
     const double blocks = graph::Product(CountsOf(scheme));
-    const double images = ShapeOf(conv_)[0], features = ShapeOf(conv_)[1];
-    const double channels = ShapeOf(conv_.getInput())[1];
+    const double images = SizesOf(conv_)[0].typical(), features = SizesOf(conv_)[1].fixed();
+    const double channels = SizesOf(conv_.getInput())[1].fixed();
     const double window_blocks = cuts_window_ ? blocks : 1, result_blocks = blocks / window_blocks;
     double transformed = images * (channels * blocks + features * result_blocks);
     if (pairs * transformed > kMostElements) return INFINITY;
@@ -176,8 +178,9 @@ class Rewriter {
     }
     const Value products = builder_.Dot(input, kernel, {{0}, {0}, {cuts_window_ ? 1 : 2}, {1}});
     const Value result = graph::FromTilesOp::create(
-        ops_, conv_.getLoc(), conv_.getType().clone(graph::Pick(ShapeOf(conv_), summed_last)),
-        products, Matrix(scheme.results(), points, std::bind_front(&Scheme::ResultFactor, scheme)));
+        ops_, conv_.getLoc(),
+        graph::WithSizes(conv_.getType(), graph::Pick(SizesOf(conv_), summed_last)), products,
+        Matrix(scheme.results(), points, std::bind_front(&Scheme::ResultFactor, scheme)));
     return builder_.Transpose(result, graph::InversePermutation(summed_last));
   }
 
@@ -191,10 +194,11 @@ class Rewriter {
 
 bool IsPlain(graph::ConvOp conv) {
   const Shape ones = {1, 1};
-  // The numbers of blocks are integers, and the limit on memory needs the number of images.
-  return !graph::HasOpenSizes(conv) && conv.getStrides() == ShapeRef(ones) &&
-         conv.getDilations() == ShapeRef(ones) && conv.getGroups() == 1 && !conv.getHighest() &&
-         graph::ElementOf(conv.getInput()).isF32();
+  // The numbers of blocks are integers, so only the batch may be open.
+  const bool is_open =
+      graph::IsOpen(conv.getKernel()) || SizesOf(conv.getInput()).drop_front().is_open();
+  return !is_open && conv.getStrides() == ShapeRef(ones) && conv.getDilations() == ShapeRef(ones) &&
+         conv.getGroups() == 1 && !conv.getHighest() && graph::ElementOf(conv.getInput()).isF32();
 }
 
 mlir::LogicalResult RunOn(mlir::func::FuncOp function, const Costs& costs) {

@@ -1,5 +1,6 @@
 // The rewrites of the passes on open sizes, each at sizes on both sides of what it was chosen for.
 
+#include "compiler/constants.h"
 #include "tests/differential/every_target.h"
 #include "tests/differential/expectations.h"
 #include "tests/differential/random_tensors.h"
@@ -31,10 +32,9 @@ class OpenPassesTest : public EveryTargetTest {
   }
 
   // Each list has the batch and the length.
-  void Check(const Values& results, llvm::ArrayRef<Shape> all_values, double share = 0) {
+  void Check(const Values& results, llvm::ArrayRef<Shape> all_values) {
     model.Return(results);
-    EXPECT_EQ(ExpectAsInterpretedAt(model, *TargetFor(0), all_values, {.share = share}),
-              std::ssize(all_values));
+    EXPECT_EQ(ExpectAsInterpretedAt(model, *TargetFor(0), all_values), std::ssize(all_values));
   }
 
   RandomTensors random{0};
@@ -98,6 +98,12 @@ TEST_P(OpenPassesTest, AConcatOfManyOpenInputs) {
   Check({b.Concat(parts, 1)}, {{0, 0}, {0, 2}, {3, 0}, {1, 9}});
 }
 
+// On CUDA, the sum is a summary of the product.
+TEST_P(OpenPassesTest, TheColumnsOfAProductAreSummed) {
+  const Value product = b.Dot(Input({length, 16}), Input({16, 24}), {{}, {}, {1}, {0}});
+  Check({product, b.Reduce<graph::AddOp>(product, 0)}, {{0, 0}, {0, 1}, {0, 130}, {0, 700}});
+}
+
 // The body is invalid for an empty sequence, but then it never runs.
 TEST_P(OpenPassesTest, ALoopChecksItsSizesOnlyIfItTakesATurn) {
   const Value steps = Input({length, 8});
@@ -133,6 +139,26 @@ TEST_P(OpenPassesTest, NothingMovesAboveTheDefinitionOfItsSize) {
   Check({b.Reduce<graph::AddOp>(scaled, 0), b.Splat(7, graph::ElementOf(x), count),
          b.SliceDim(b.Mul(x, x), 0, 0, count)},
         {{0, 0}, {0, 1}, {0, 300}});
+}
+
+TEST(OpenWinogradTest, TheBatchMayBeOpen) {
+  RandomTensors random(0);
+  TestModel model;
+  graph::Builder& b = model.builder();
+  auto fill = [&](graph::ShapeRef shape) {
+    return random.RandomTensor(DType::kF32, shape, /*small=*/true);
+  };
+  const Value images = model.AddInput(DType::kF32, {model.AddSymbol("batch", 1), 48, 16, 16}, fill);
+  const Value filters = b.Constant(ToAttribute(model.context(), fill({48, 48, 3, 3})));
+  model.Return(b.Conv(images, filters, {{1, 1}, {1, 1}, {1, 1}, {1, 1}}));
+  const auto target = cpu::CreateTarget(Runnable("x86-64-v3", 1), {.winograd = true});
+  bool has_tiles = false;
+  auto look = [&](const std::string& name, std::string_view text) {
+    if (name.ends_with("graph-use-winograd.mlir")) has_tiles = text.find("to_tiles") != text.npos;
+  };
+  ASSERT_TRUE(model.Compile(*target, {.dump = look}).ok());
+  EXPECT_TRUE(has_tiles);
+  EXPECT_EQ(ExpectAsInterpretedAt(model, *target, {{0}, {1}, {3}}, {.share = 1e-5}), 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(On, OpenPassesTest, testing::Values("cpu", "cuda"),

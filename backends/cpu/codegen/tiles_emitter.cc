@@ -19,24 +19,26 @@ class TilesEmitter {
         input_(op->getOperand(0)),
         result_(op->getResult(0)),
         to_tiles_(mlir::dyn_cast<graph::ToTilesOp>(op)),
-        images_(graph::ShapeOf(to_tiles_ ? input_ : result_)) {
+        images_(graph::SizesOf(to_tiles_ ? input_ : result_)) {
     const mlir::DenseElementsAttr matrix =
         to_tiles_ ? to_tiles_.getMatrix() : mlir::cast<graph::FromTilesOp>(op).getMatrix();
     factors_ = llvm::to_vector(matrix.getValues<double>());
     outputs_ = matrix.getType().getDimSize(0);
     inputs_ = matrix.getType().getDimSize(1);
-    grid_ = to_tiles_ ? graph::Join(images_[0], to_tiles_.getCounts())
-                      : graph::Shape{images_[0], llvm::divideCeilSigned(images_[1], outputs_),
-                                     llvm::divideCeilSigned(images_[2], outputs_)};
+    grid_ = to_tiles_
+                ? graph::Join(images_[0], to_tiles_.getCounts())
+                : Sizes{images_[0], CeilDiv(images_[1], outputs_), CeilDiv(images_[2], outputs_)};
   }
 
   // A work item takes `group` neighbouring tiles.
   void Emit(int64_t group) {
     half_ = kernel_.builder().Scratch(DType::kF32, outputs_ * inputs_ * kLanes);
-    const int64_t tiles = graph::Product(grid_), channels = images_[3];
-    const double cost = 4.0 * inputs_ * outputs_ * (inputs_ + outputs_) * tiles * channels;
-    kernel_.ForEachItem({llvm::divideCeilSigned(tiles, group)}, cost, [&](PointRef item) {
-      const Val begin = indices_.Emit(item[0] * group), end = Min(begin + group, tiles);
+    const Size tiles = graph::Product(grid_), channels = images_[3];
+    const double cost =
+        4.0 * inputs_ * outputs_ * (inputs_ + outputs_) * (tiles * channels).typical();
+    kernel_.ForEachItem({CeilDiv(tiles, group)}, cost, [&](PointRef item) {
+      const Val begin = indices_.Emit(item[0] * group),
+                end = Min(begin + group, indices_.Emit(tiles));
       indices_.ForVectors(channels, kLanes, [&](const Index& channel) {
         channel_ = channel;
         if (group == 1) return EmitTile(item[0]);
@@ -113,8 +115,8 @@ class TilesEmitter {
   IndexEmitter& indices_;
   mlir::Value input_, result_;
   graph::ToTilesOp to_tiles_;  // Null for the way back.
-  graph::ShapeRef images_;
-  graph::Shape grid_;  // Of the tiles.
+  SizesRef images_;
+  Sizes grid_;  // Of the tiles.
   llvm::SmallVector<double> factors_;
   int64_t outputs_, inputs_;  // Of the matrix.
   Pointer half_;
