@@ -4,7 +4,7 @@ Each layer.vVERSION.TARGET.mcx computes y = relu(x @ W) for two rows. Version 2 
 for one row, and gives the positions in y that are not 0. In version 3, each of two devices has a
 row of x, and gathers y. Version 4 pads x and W with zeros so that TMA can load them, and gives y
 with that padding. Version 5 takes the rows in a counted loop, and pads them to four columns.
-Version 6 takes any number of rows, and also gives the positions that are not 0.
+Version 6 takes any number of rows, and also gives the whole numbers below the largest of y.
 """
 
 import json
@@ -33,7 +33,7 @@ def test_an_artifact_runs(modelc, name):
         expected = {"v1": [y], "v2": [y, np.array(np.nonzero(y))], "v3": [np.stack([y, y])]}
         expected["v4"] = [np.pad(y, [(0, 14), (0, 14)])]
         expected["v5"] = [np.pad(y, [(0, 0), (0, 2)])]
-        expected["v6"] = expected["v2"]
+        expected["v6"] = [y, np.arange(y.max(), dtype=np.float32)]
         flags = ["--emulate"] if target == "cuda" else []
         assert_close(modelc.run(STORED / name, [x], *flags), expected[version])
 
