@@ -61,7 +61,7 @@ absl::Status Context::CheckNotForkedInRun() const {
 absl::Status Context::WaitForSubmitted() {
   RETURN_IF_ERROR(CheckNotForkedInRun());
   if (last_on_thread_) std::exchange(last_on_thread_, nullptr)->Wait().IgnoreError();
-  if (last_in_stream_) std::exchange(last_in_stream_, nullptr)->Wait().IgnoreError();
+  if (last_in_stream_) has_results_ &= std::exchange(last_in_stream_, nullptr)->Wait().ok();
   return absl::OkStatus();
 }
 
