@@ -475,6 +475,8 @@ Value Builder::Conv(Value input, Value kernel, const Sliding& sliding, int64_t g
                     Summing summing) {
   if (RankOf(input) >= 2 && RankOf(kernel) >= 2) {
     Sizes sizes(SizesOf(input));
+    // This refuses open features, unless they are sure to divide into the groups.
+    if (const Size features = SizesOf(kernel)[0]; features % groups != 0) features.fixed();
     sizes[1] = SizesOf(kernel)[1] * groups;
     input = Fit(input, sizes);
   }

@@ -25,7 +25,9 @@ Outputs = list[NDArray[Any]]
 Verdict = tuple[bool, str]
 
 MOST_ERROR = 1e-3  # Of the largest output.
-LEAST_COSINE = 0.99  # Of a quantised model, in which rounding moves values by whole steps.
+# In a quantised model, rounding moves values by whole steps. On 512 random tokens, ONNX Runtime's
+# own results with and without its optimisations have a cosine of 0.9896.
+LEAST_COSINE = 0.98
 # Rounding may move a box across a threshold, or change which of two overlapping boxes wins.
 LEAST_SHARE_OF_BOXES = 0.97
 MOST_PIXELS, MOST_SCORE_ERROR = 0.1, 1e-3

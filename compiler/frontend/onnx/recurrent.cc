@@ -134,13 +134,15 @@ Values RunDirection(const Layer& layer, const Cell& cell, Expr inputs, const Sta
 Values Recurrent(Node& node, const Layer& layer) {
   if (!node.HasRanks({3, 3, 3, 2, 1, 3, 3, 2})) return {};
   const std::string direction = node.Choice("direction", {"forward", "reverse", "bidirectional"});
-  const int64_t directions = direction == "bidirectional" ? 2 : 1,
-                width = node.In(2).sizes()[2].fixed();
+  constexpr const char* kMisfit = "has weights that do not fit its hidden_size and direction";
+  const Size hidden = node.In(2).sizes()[2];
+  if (node.Has("hidden_size") && !node.ExpectEqual(hidden, node.Int("hidden_size"), kMisfit))
+    return {};
+  const int64_t directions = direction == "bidirectional" ? 2 : 1, width = hidden.fixed();
   const bool batch_first = node.Flag("layout");
   const double clip = node.Float("clip", 0);
   const std::vector<Function> functions = ReadActivations(node, layer.activations, directions);
-  if (node.Int("hidden_size", width) != width || SurelyDiffer(node.In(1).sizes()[0], directions))
-    return node.Invalid("has weights that do not fit its hidden_size and direction");
+  if (!node.ExpectEqual(node.In(1).sizes()[0], directions, kMisfit)) return {};
   auto swapped = [&](Expr x) { return batch_first ? Moved(x, 1, 0) : x; };
   const Expr x = swapped(node.In(0).Widened());
   if (node.Input(4))
@@ -181,10 +183,18 @@ Values Recurrent(Node& node, const Layer& layer) {
 }
 
 constexpr Operator kOperators[] = {
-    {"GRU", 3, [](Node& n) { return Recurrent(n, {3, 1, {"Sigmoid", "Tanh"}, GruStep}); }},
+    {"GRU", 3,
+     [](Node& n) {
+       return Recurrent(n, {3, 1, {"Sigmoid", "Tanh"}, GruStep});
+     }},
     {"LSTM", 3,
-     [](Node& n) { return Recurrent(n, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep}); }},
-    {"RNN", 3, [](Node& n) { return Recurrent(n, {1, 1, {"Tanh"}, RnnStep}); }},
+     [](Node& n) {
+       return Recurrent(n, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep});
+     }},
+    {"RNN", 3,
+     [](Node& n) {
+       return Recurrent(n, {1, 1, {"Tanh"}, RnnStep});
+     }},
 };
 
 }  // namespace

@@ -36,25 +36,24 @@ absl::Status Refusals::Listed() {
 }
 
 absl::Status Refusals::ToStatus() const {
-  std::string text;
-  if (reasons_.size() == 1 && !reasons_[0].message.empty()) {
-    text = reasons_[0].message;
-  } else {
-    text = "modelc does not support these parts of the model:";
-    for (size_t line = 0; line < std::min(reasons_.size(), kMostLines); ++line) {
-      const auto& [what, message, first_place, places] = reasons_[line];
-      // A reason's own advice follows a colon.
-      const size_t advice = std::min(what.find(": "), what.size());
-      absl::StrAppend(&text, "\n  ", what.substr(0, advice));
-      if (!first_place.empty()) absl::StrAppend(&text, ", at ", first_place);
-      if (places.size() > 1) absl::StrAppendFormat(&text, " and %d more", places.size() - 1);
-      text += what.substr(advice);
-    }
-    if (reasons_.size() > kMostLines)
-      absl::StrAppendFormat(&text, "\n  and %d others", reasons_.size() - kMostLines);
-  }
+  // A reason's own advice follows a colon.
   auto lacks_advice = [](const Reason& reason) { return !absl::StrContains(reason.what, ": "); };
   auto is_operator = [](const Reason& reason) { return reason.message.empty(); };
+  if (reasons_.size() == 1 && !is_operator(reasons_[0])) {
+    return absl::UnimplementedError(
+        reasons_[0].message + (lacks_advice(reasons_[0]) ? ": export the model without that" : ""));
+  }
+  std::string text = "modelc does not support these parts of the model:";
+  for (size_t line = 0; line < std::min(reasons_.size(), kMostLines); ++line) {
+    const auto& [what, message, first_place, places] = reasons_[line];
+    const size_t advice = std::min(what.find(": "), what.size());
+    absl::StrAppend(&text, "\n  ", what.substr(0, advice));
+    if (!first_place.empty()) absl::StrAppend(&text, ", at ", first_place);
+    if (places.size() > 1) absl::StrAppendFormat(&text, " and %d more", places.size() - 1);
+    text += what.substr(advice);
+  }
+  if (reasons_.size() > kMostLines)
+    absl::StrAppendFormat(&text, "\n  and %d others", reasons_.size() - kMostLines);
   if (std::ranges::any_of(reasons_, lacks_advice))
     text += "\nExport the model again with only what docs/models.md lists.";
   if (std::ranges::any_of(reasons_, is_operator))
