@@ -57,6 +57,7 @@ module(
         ":compilation",
         ":printable",
         "//compiler:cache",
+        "//dialects/graph:size_text",
         "//runtime:fork_delay",
         "//runtime:host_device",
         "//runtime/weights:replace",

@@ -5,6 +5,8 @@
 #include "absl/strings/str_format.h"
 #include "api/compilation.h"
 #include "api/printable.h"
+#include "dialects/graph/size_text.h"
+#include "dialects/graph/symbols.h"
 #include "runtime/fork_delay.h"
 #include "runtime/host_device.h"
 #include "runtime/status_macros.h"
@@ -27,8 +29,13 @@ TargetOptions TargetOptionsOf(const CompileOptions& options) {
 std::string DigestOf(mlir::ModuleOp module) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  module.print(stream, mlir::OpPrintingFlags().enableDebugInfo().elideLargeResourceString(1));
+  // With any other limit, MLIR would spell out the weights before it dropped them.
+  module.print(stream, mlir::OpPrintingFlags().enableDebugInfo().elideLargeResourceString(0));
+  // The integer that encodes an open size means another in each process.
+  text = SpellOutSizes(text);
+  Sizes symbols;
   module.walk([&](mlir::Operation* op) {
+    graph::ForEachOpenSize(op, [&](Size size) { size.AddSymbolsTo(symbols); });
     op->getAttrDictionary().walk([&](mlir::DenseResourceElementsAttr weights) {
       const std::string_view bytes(weights.getData().data(), weights.getData().size());
       for (size_t start = 0; start < bytes.size(); start += kSlabBytes) {
@@ -37,6 +44,10 @@ std::string DigestOf(mlir::ModuleOp module) {
       }
     });
   });
+  for (const Size size : symbols) {
+    const auto& [name, number, least, most, typical] = *size.AsSymbol();
+    absl::StrAppendFormat(&text, "%s %d %d %d %d", Digest(name), number, least, most, typical);
+  }
   return Digest(text);
 }
 

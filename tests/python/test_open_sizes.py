@@ -8,7 +8,7 @@ import modelc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from programs import ACCUMULATE, SUM_AND_DIFFERENCE, normal, parse
+from programs import ACCUMULATE, SUM_AND_DIFFERENCE, normal, parse, run_script
 
 W = normal(3, 5)
 TWICE = parse(
@@ -48,6 +48,18 @@ def test_threads_run_different_sizes_at_once():
     with ThreadPoolExecutor(4) as pool:
         for x, (y,) in zip(xs, pool.map(model, xs), strict=True):
             assert_allclose(y, twice(x), atol=1e-5)
+
+
+def test_the_cache_tells_apart_the_sizes_of_two_processes(cache):
+    for name in "rows", "columns", "rows":
+        shown = run_script(f"""
+            import modelc
+            from programs import parse
+            model = parse("(float[{name}] x) => (float[] y) {{ y = Neg(x) }}")
+            print(modelc.compile(model).inputs[0])
+        """)
+        assert shown == f"x: f32[{name}]\n"
+    assert len(list(cache.glob("*.mcx"))) == 2
 
 
 def test_shapes_that_do_not_fit():
