@@ -233,6 +233,19 @@ unit_test(
 )
 
 unit_test(
+    name = "cuda_open_sizes_test",
+    size = "medium",
+    deps = [
+        ":expectations",
+        ":random_tensors",
+        "//backends/cuda/codegen:cuda_target",
+        "//backends/cuda/device:emulated_driver",
+        "//compiler/expand:fft",
+        "//compiler/expand/solvers",
+    ],
+)
+
+unit_test(
     name = "split_product_test",
     size = "medium",
     deps = [
