@@ -172,7 +172,7 @@ class RadixSort {
     };
     const Vals alone = {in_tile, in_tile.Like(0)};
     auto scanned = [&] { return Vals{count_in(tiles_ - 1), count_in(tile) - in_tile}; };
-    if (tiles_ == 1) return alone;
+    if (tiles_.most() <= 1) return alone;
     if (tiles_.is_open()) return function.builder().If(function.IsBelow(1, tiles_), scanned, alone);
     if (tiles_.fixed() > few_tiles_) return scanned();
     Val total = in_tile.Like(0), before = total;
