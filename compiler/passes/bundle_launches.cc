@@ -55,10 +55,12 @@ int64_t TotalBytes(mlir::ValueRange values) {
 }
 
 // A kernel that was cloned has to stay equal to its clone, if the order of its sums depends on
-// that.
+// that. One whose results are always empty is never launched.
 FusionOp AsPart(Operation* op) {
   auto fusion = mlir::dyn_cast<FusionOp>(op);
-  const bool is_free = fusion && op->getNumResults() > 0 && !op->hasAttr(kOverwrittenAttribute) &&
+  auto has_elements = [](Value result) { return graph::ElementCount(result) != 0; };
+  const bool is_free = fusion && llvm::any_of(op->getResults(), has_elements) &&
+                       !op->hasAttr(kOverwrittenAttribute) &&
                        (op->getDiscardableAttrDictionary().empty() ||
                         (fusion.getKind() == FusionKind::kLoop && !op->hasAttr(kPinsAttribute)));
   return is_free ? fusion : nullptr;

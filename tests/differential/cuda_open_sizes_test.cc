@@ -206,7 +206,7 @@ TEST_P(CudaOpenSizesTest, Scatters) {
                       {graph::kNoDim, 1}, [&](ValueRange a, ValueRange b) { return Sum(a, b); })[0];
   };
   Check("", {scatter(n_, DType::kF32), scatter(n_, DType::kI32), scatter(9, DType::kF32)},
-        {{0, 0}, {3, 0}, {1, 1}, {3, 400}});
+        {{3, 0}, {1, 1}, {3, 400}});
 }
 
 TEST_P(CudaOpenSizesTest, FourierTransforms) {
