@@ -385,6 +385,7 @@ unit_test(
 
 unit_test(
     name = "open_products_test",
+    size = "medium",
     deps = [
         ":expectations",
         ":processors",
