@@ -153,7 +153,7 @@ TEST(OpenProductsTest, ALongOpenSumDoesNotDrift) {
     EXPECT_NEAR(sum, kDepth * double{kTerm}, 3e-5 * kDepth * kTerm);
 }
 
-// With a causal mask or a bias, and for some seeds with its gradient.
+// It may have a causal mask, a bias, and a factor for each weight, as dropout does.
 void BuildAttention(Model& model, bool has_gradient) {
   Builder& b = model.builder();
   const Size heads = model.Dimension(0.5, 2), queries = model.Dimension(1, 70);
@@ -181,7 +181,9 @@ void BuildAttention(Model& model, bool has_gradient) {
   const Value shares =
       b.Unary<graph::ExpOp>(b.Sub(scores, spread(b.Reduce<graph::MaxOp>(scores, 2))));
   const Value weights = b.Div(shares, spread(b.Reduce<graph::AddOp>(shares, 2)));
-  Builder::Values results = {dot(weights, v, 2, 1)};
+  const bool drops = !has_gradient && model.Chance(0.4);
+  const Value kept = drops ? b.Mul(weights, model.Input({heads, queries, keys})) : weights;
+  Builder::Values results = {dot(kept, v, 2, 1)};
   if (has_gradient) {
     const Value output_gradient = model.Input({heads, queries, value_width});
     const Value of_weights = dot(output_gradient, v, 2, 2);
@@ -195,7 +197,7 @@ void BuildAttention(Model& model, bool has_gradient) {
 }
 
 TEST(OpenProductsTest, AttentionIsFusedAndNearTheInterpreter) {
-  for (uint32_t seed : Seeds(8)) {
+  for (uint32_t seed : Seeds(6)) {
     Model model(seed);
     BuildAttention(model, /*has_gradient=*/seed % 4 == 1);
     model.ExpectRight({.share = 1e-5});

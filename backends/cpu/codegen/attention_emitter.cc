@@ -72,7 +72,7 @@ class AttentionEmitter {
       InBlockOf(indices_, attention_.key_count, tiling_.keys,
                 indices_.Bind((first + done[0]) % blocks, blocks),
                 [&](const Index& key, const BlockLength& count) {
-                  AddKeys(block, elements, key, count);
+                  AddKeysAnyWay(block, elements, key, count);
                 });
       return Vals{done[0] + 1};
     });
@@ -92,17 +92,22 @@ class AttentionEmitter {
   }
 
   // Takes in `count` keys from `first` on.
+  void AddKeysAnyWay(const QueryBlock& block, Elements& elements, const Index& first,
+                     const BlockLength& count) {
+    auto in_lanes = [&] { AddKeys(block, elements, first, count); };
+    if (block.count().is_constant()) return in_lanes();
+    auto one_by_one = [&] {
+      AddKeysToEachQuery(kernel_, attention_, block, first, count, {highest_, total_, mixed_},
+                         scores_);
+    };
+    builder_.When(HasFewQueries(kernel_, block), one_by_one, in_lanes);
+  }
+
+  // The same with the queries in the lanes.
   void AddKeys(const QueryBlock& block, Elements& elements, const Index& first,
                const BlockLength& count) {
     block.StageExtras(elements, staged_, first, count, scores_);
-    const FewQueries few(kernel_, attention_, block, first, count);
-    auto multiply = [&](llvm::function_ref<void()> one_by_one,
-                        llvm::function_ref<void()> in_lanes) {
-      if (block.count().is_constant()) return in_lanes();
-      builder_.When(few.AreFaster(), one_by_one, in_lanes);
-    };
-    multiply([&] { few.ScoreInto(scores_); },
-             [&] { block.ScoreInto(scores_, attention_.keys, first, count, queries_); });
+    block.ScoreInto(scores_, attention_.keys, first, count, queries_);
     // The op's own region turns each product into a score, as by scaling and masking it.
     auto score = [&](const Index& key) {
       return EmitCombiner(op_.getScore(), {indices_.Load(scores_, block.Row(key))},
@@ -135,12 +140,7 @@ class AttentionEmitter {
     indices_.Store(highest_, block.Row(0), highest);
     indices_.Store(total_, block.Row(0), Fma(indices_.Load(total_, block.Row(0)), fade, sum));
 
-    multiply([&] { few.MixInto(mixed_, fade, scores_); },
-             [&] { MixValues(block, first, count, fade); });
-  }
-
-  // The block is summed from zero, and then added. One running sum over all the keys would drift.
-  void MixValues(const QueryBlock& block, const Index& first, const BlockLength& count, Val fade) {
+    // The block is summed from zero, and then added. One running sum over all the keys would drift.
     block.MultiplyInto(
         mixed_, BlockLength(attention_.value_width), count, scores_,
         [&](const Index& row, const Index& key) {

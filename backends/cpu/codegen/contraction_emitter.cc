@@ -138,9 +138,14 @@ class ContractionEmitter {
     const Val tall_tiles = builder_.Emit(loops_.tall_tiles);
     // Within the line. Each short tile before this one moves it up by a row.
     const Val first_row = tile * tall - Max(tile - tall_tiles, 0);
-    const Val height =
-        loops_.least_height == tiling_.height ? tall : Select(tile < tall_tiles, tall, tall - 1);
-    AccumulateAny(first_row, height, tiling_.height);
+    Val height = tall;
+    if (loops_.least_height == tiling_.height) {
+      Accumulate(first_row, tiling_.height);
+    } else {
+      const Val is_tall = tile < tall_tiles;
+      AccumulateAny(first_row, is_tall, tiling_.height);
+      height = Select(is_tall, tall, tall - 1);
+    }
     const Val is_last = Equal(indices_.Emit(depth_block_), tiling_.depth_blocks - 1);
     builder_.When(is_last, [&] {
       indices_.For(height.Like(0), height, tiling_.height, [&](const Index& row) {
@@ -150,11 +155,12 @@ class ContractionEmitter {
   }
 
   // Branches to the code for the tile's height, which is at most `most`.
-  void AccumulateAny(Val first_row, Val height, int most) {
+  void AccumulateAny(Val first_row, Val is_tall, int most) {
     if (most == loops_.least_height) return Accumulate(first_row, most);
+    const Val tall = builder_.Emit(loops_.tall_height);
     builder_.When(
-        Equal(height, most), [&] { Accumulate(first_row, most); },
-        [&] { AccumulateAny(first_row, height, most - 1); });
+        loops_.tall_height == most ? is_tall : Equal(Select(is_tall, tall, tall - 1), most),
+        [&] { Accumulate(first_row, most); }, [&] { AccumulateAny(first_row, is_tall, most - 1); });
   }
 
   // Where in `totals_` the current tile has the totals of one row and one panel.

@@ -1,8 +1,8 @@
-// The two products of attention for a block that has only a few queries, as a decoding step does.
+// Attention for a block that has only a few queries, as a decoding step does.
 //
-// QueryBlock::MultiplyInto takes as long for one query as for a whole vector of them. These take
-// one query at a time, with the lanes along the features. They fill the same arrays, so the softmax
-// between them does not change. The block must be one whose count only the run knows.
+// With the queries in the lanes, one of them takes as long as a whole vector. So here the queries
+// take a block of keys one at a time. The lanes lie along the features in the two products, and
+// along the keys in the softmax between them.
 
 #ifndef MODELC_BACKENDS_CPU_CODEGEN_FEW_QUERIES_H_
 #define MODELC_BACKENDS_CPU_CODEGEN_FEW_QUERIES_H_
@@ -11,30 +11,20 @@
 
 namespace modelc::cpu {
 
-class FewQueries {
- public:
-  // For `count` keys from `first` on.
-  FewQueries(Kernel& kernel, const Attention& attention, const QueryBlock& block,
-             const Index& first, const BlockLength& count);
-
-  // Whether the block has so few queries that these products are the faster ones.
-  Val AreFaster() const;
-
-  // scores[key] = keys[first + key] · queries
-  void ScoreInto(Pointer scores) const;
-  // mixed = mixed · fade + valuesᵀ · shares
-  void MixInto(Pointer mixed, Val fade, Pointer shares) const;
-
- private:
-  Kernel& kernel_;
-  KernelBuilder& builder_;
-  IndexEmitter& indices_;
-  const Attention& attention_;
-  const QueryBlock& block_;
-  Index first_;
-  BlockLength count_;
-  int lanes_;
+// The arrays that hold what the queries have made of the keys so far. attention_emitter.cc
+// describes them.
+struct RunningSoftmax {
+  Pointer highest, total;  // One row each.
+  Pointer mixed;           // A row for each feature of a value.
 };
+
+// Whether the block has so few queries that AddKeysToEachQuery is the faster way.
+Val HasFewQueries(Kernel& kernel, const QueryBlock& block);
+
+// Takes in `count` keys from `first` on. It overwrites `spare`, which has a row for each key.
+void AddKeysToEachQuery(Kernel& kernel, const Attention& attention, const QueryBlock& block,
+                        const Index& first, const BlockLength& count, const RunningSoftmax& running,
+                        Pointer spare);
 
 }  // namespace modelc::cpu
 

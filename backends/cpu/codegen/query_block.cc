@@ -72,7 +72,7 @@ void QueryBlock::Clear(Pointer array, const BlockLength& rows) const {
 }
 
 Index QueryBlock::QueryOffset(mlir::Value matrix, const Index& query, const Index& column) const {
-  return OffsetOf({matrix, attention_.OfQuery(member_, first_ + query, column)});
+  return OffsetOf({matrix, PointOf(query, column)});
 }
 
 Index QueryBlock::KeyOffset(mlir::Value matrix, const Index& key, const Index& column) const {
@@ -169,8 +169,7 @@ void QueryBlock::StageExtras(Elements& elements, const StagedArrays& staged, con
   for (mlir::Value extra : StagedExtras(attention_)) {
     ForEachIn(indices_, count_, [&](const Index& query) {
       ForVectorsIn(indices_, count, kernel_.cpu().LoopLanes(sizeof(float)), [&](const Index& keys) {
-        const Val values =
-            elements.Evaluate(extra, attention_.OfQuery(member_, first_ + query, first + keys));
+        const Val values = elements.Evaluate(extra, PointOf(query, first + keys));
         indices_.Store(spare, query * count.most() + keys, Convert(values, DType::kF32));
       });
     });
@@ -182,7 +181,7 @@ void QueryBlock::StageExtras(Elements& elements, const StagedArrays& staged, con
 
 Vals QueryBlock::Extras(Elements& elements, const StagedArrays& staged, const Index& first,
                         const Index& key) const {
-  const Point point = attention_.OfQuery(member_, first_ + queries_, first + key);
+  const Point point = PointOf(queries_, first + key);
   return llvm::map_to_vector<2>(attention_.extras, [&](mlir::Value extra) {
     const auto array = staged.find(extra);
     return array == staged.end() ? Widened(elements.Evaluate(extra, point))

@@ -44,6 +44,10 @@ class QueryBlock {
   }
   void Clear(Pointer array, const BlockLength& rows) const;
 
+  // The point of a matrix with a row for each query.
+  Point PointOf(const Index& query, const Index& column) const {
+    return attention_.OfQuery(member_, first_ + query, column);
+  }
   // Of a matrix with a row for each query, and of one with a row for each key.
   Index QueryOffset(mlir::Value matrix, const Index& query, const Index& column) const;
   Index KeyOffset(mlir::Value matrix, const Index& key, const Index& column) const;
