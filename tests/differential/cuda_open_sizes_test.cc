@@ -167,6 +167,21 @@ TEST_P(CudaOpenSizesTest, AttentionAndItsGradient) {
         dtype == DType::kF32 ? 1e-5 : 2e-3);
 }
 
+// With equal terms, the rounding errors of one running sum would all lean the same way.
+TEST_P(CudaOpenSizesTest, LongSumsDoNotDrift) {
+  auto tenths = [&](SizesRef sizes) {
+    return model_.AddInput(DType::kF32, sizes, [](graph::ShapeRef shape) {
+      const HostTensor tensor = HostTensor::Zeros({DType::kF32, shape.vec()});
+      llvm::fill(tensor.elements<float>(), 0.1F);
+      return tensor;
+    });
+  };
+  const Value product =
+      b_.Dot(tenths({9, n_}), tenths({n_, 9}), {{}, {}, {1}, {0}}, {.highest = true});
+  Check("dot", {product, b_.Reduce<AddOp>(tenths({n_, m_}), 0), CumulativeSum(tenths({n_, m_}), 0)},
+        {{2, 12000}}, 3e-5);
+}
+
 TEST_P(CudaOpenSizesTest, Scans) {
   Check("scan",
         {CumulativeSum(Input({m_, n_}), 1), CumulativeSum(Input({n_, 40}), 0),

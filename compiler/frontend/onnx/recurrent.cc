@@ -183,18 +183,10 @@ Values Recurrent(Node& node, const Layer& layer) {
 }
 
 constexpr Operator kOperators[] = {
-    {"GRU", 3,
-     [](Node& n) {
-       return Recurrent(n, {3, 1, {"Sigmoid", "Tanh"}, GruStep});
-     }},
+    {"GRU", 3, [](Node& n) { return Recurrent(n, {3, 1, {"Sigmoid", "Tanh"}, GruStep}); }},
     {"LSTM", 3,
-     [](Node& n) {
-       return Recurrent(n, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep});
-     }},
-    {"RNN", 3,
-     [](Node& n) {
-       return Recurrent(n, {1, 1, {"Tanh"}, RnnStep});
-     }},
+     [](Node& n) { return Recurrent(n, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep}); }},
+    {"RNN", 3, [](Node& n) { return Recurrent(n, {1, 1, {"Tanh"}, RnnStep}); }},
 };
 
 }  // namespace
