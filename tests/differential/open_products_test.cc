@@ -131,6 +131,23 @@ TEST(OpenProductsTest, DepthwiseConvolutionsAreExact) {
   }
 }
 
+// The images are the channels here, and the window is as large as one of them.
+TEST(OpenProductsTest, GradientsOfFiltersAreExact) {
+  for (uint32_t seed : Seeds(8)) {
+    Model model(seed);
+    const Size batch = model.Dimension(0.6, 3);
+    const Size height = model.Dimension(0.7, 9, 1), width = model.Dimension(0.7, 40, 1);
+    const int64_t stride = model.Between(1, 2), padding = model.Between(0, 1);
+    const Size more = 2 - 2 * padding;
+    const Value x =
+        model.Input({model.Between(1, 8), batch, height * stride + more, width * stride + more});
+    const Value gradient = model.Input({model.Between(1, 20), batch, height, width});
+    model.Return(model.builder().Conv(
+        x, gradient, {{1, 1}, {stride, stride}, {padding, padding}, {padding, padding}}));
+    model.ExpectRight();
+  }
+}
+
 // The terms are all equal, so every rounding of a running sum would lean the same way.
 TEST(OpenProductsTest, ALongOpenSumDoesNotDrift) {
   constexpr float kTerm = 0.1;
