@@ -136,3 +136,20 @@ def test_an_update_never_reads_what_it_has_written(modelc, way):
     ]
     bodies = [f"t = Tanh (x) {update} {use}" for update in updates for use in uses]
     run_all(modelc, way, bodies, inputs, by_onnx_runtime, last=[-1], before=[-99], rows=[0])
+
+
+def test_a_coefficient_that_cancels_exactly_has_the_phase_zero(modelc):
+    graph = """(float[1, 4] x) => (float[] phase, float[] plain) {
+        spectrum = STFT (x, four, , four)
+        real = Gather <axis = 3> (spectrum, zero)
+        imaginary = Gather <axis = 3> (spectrum, one)
+        slope = Div (imaginary, real)
+        phase = Atan (slope)
+        nothing = Sub (x, x)
+        undefined = Div (nothing, nothing)
+        plain = Atan (undefined)
+    }"""
+    model = parse(graph, zero=np.int64(0), one=np.int64(1), four=np.int64(4))
+    phase, plain = modelc.run(modelc.save(model), [np.float32([[1, 1, 0, 0]])])
+    assert_close([phase], [np.float32([[[0, -np.pi / 4, 0]]])])
+    assert np.isnan(plain).all()

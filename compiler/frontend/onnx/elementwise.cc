@@ -47,6 +47,25 @@ Values Special(Node& node) {
   return {As(kFunction(node.In(0).Widened()), node.Input(0))};
 }
 
+bool IsPartOfSpectrum(Value value) {
+  mlir::Operation* op = value.getDefiningOp();
+  while (mlir::isa_and_present<GatherOp, SliceOp, TransposeOp, ReshapeOp, ConcatOp, ConvertOp>(op))
+    op = op->getOperand(0).getDefiningOp();
+  return mlir::isa_and_present<FftOp>(op);
+}
+
+// ONNX has no atan2, so exporters write the phase of a spectrum as Atan(imaginary / real). Whether a
+// coefficient comes out as exactly 0 depends on how the transform rounds, and that must not decide
+// between a number and NaN. Its phase is 0, as atan2 has it.
+Values ArcTangent(Node& node) {
+  auto quotient = node.Input(0).getDefiningOp<DivOp>();
+  if (!quotient || !llvm::all_of(quotient->getOperands(), IsPartOfSpectrum))
+    return Special<expand::Atan>(node);
+  const Expr is_zero =
+      Equal(node.Wrap(quotient.getLhs()), 0) & Equal(node.Wrap(quotient.getRhs()), 0);
+  return node.With({Item(Select(is_zero, 0, node.In(0)))}, {}, Special<expand::Atan>);
+}
+
 Values Pow(Node& node) {
   const Value base = node.Input(0), exponent = node.Input(1);
   mlir::Type common = ElementOf(node.Widen(base));
@@ -103,7 +122,7 @@ constexpr Operator kOperators[] = {
     {"And", 2, Binary<AndOp>},
     {"Asin", 1, Special<expand::Asin>},
     {"Asinh", 1, Special<expand::Asinh>},
-    {"Atan", 1, Special<expand::Atan>},
+    {"Atan", 1, ArcTangent},
     {"Atanh", 1, Special<expand::Atanh>},
     {"BitCast", 1, BitCast},
     {"BitShift", 2, BitShift},
