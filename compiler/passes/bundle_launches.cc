@@ -63,7 +63,8 @@ FusionOp AsPart(Operation* op) {
                        !op->hasAttr(kOverwrittenAttribute) &&
                        (op->getDiscardableAttrDictionary().empty() ||
                         (fusion.getKind() == FusionKind::kLoop && !op->hasAttr(kPinsAttribute)));
-  return is_free ? fusion : nullptr;
+  // One that fills in an empty tensor of open shape is never launched.
+  return is_free && graph::ElementCount(op->getResult(0)) != 0 ? fusion : nullptr;
 }
 
 bool IsSmall(Operation* op, const Costs& costs) {

@@ -100,6 +100,42 @@ def test_a_state_grows_until_the_data_ends_the_loop(modelc, target, most):
     assert_serves(modelc, GROWING, runs, target, most=np.int64(most), limit=np.float32(19))
 
 
+@OPEN_TARGETS
+def test_a_decoder_grows_its_caches_within_a_loop(modelc, target):
+    graph = """(float[b, t, 8] x, int64 n) => (float[] keys, float[] values, float[] outputs) {
+        start = Gather <axis = 1> (x, first)
+        keys, values, last, outputs = Loop (n, yes, x, x, start) <
+            body = f (int64 i, bool c, float[] k, float[] v, float[] q)
+                => (bool go, float[] more_k, float[] more_v, float[] next, float[] seen) {
+                key = MatMul (q, w)
+                more_k = Concat <axis = 1> (k, key)
+                more_v = Concat <axis = 1> (v, q)
+                columns = Transpose <perm = [0, 2, 1]> (more_k)
+                scores = MatMul (q, columns)
+                shares = Softmax (scores)
+                next = MatMul (shares, more_v)
+                seen = Neg (next)
+                go = Less (i, twenty)
+            }>
+    }"""
+    runs = [[normal(2, 3, 8), np.array(30)], [normal(1, 1, 8), np.array(2)]]
+    assert_serves(modelc, graph, runs, target, w=normal(8, 8, scale=0.3), twenty=np.int64(20))
+
+
+@EACH_TARGET
+def test_states_that_start_alike_may_part_later(modelc, target):
+    graph = """(float[2] x, float[5] y, int64 n) => (float[] a, float[] b, float[] c) {
+        a, b, c = Loop (n, , x, x, x) <body = f (int64 i, bool go, float[] p, float[] q, float[] r)
+            => (bool on, float[] s, float[] t, float[] u) {
+            on = Identity (go)
+            s = Neg (y)
+            t = Neg (p)
+            u = Neg (q)
+        }>
+    }"""
+    assert_serves(modelc, graph, [[normal(2), normal(5), np.array(n)] for n in range(4)], target)
+
+
 def test_the_tpu_refuses_a_size_without_a_bound(modelc):
     model = parse(GROWING, **CONSTANTS, most=CONSTANTS["forever"], limit=np.float32(19))
     failure = modelc("inspect", modelc.save(model), "--target=tpu", status=UNSUPPORTED)

@@ -54,9 +54,9 @@ bool IsPartOfSpectrum(Value value) {
   return mlir::isa_and_present<FftOp>(op);
 }
 
-// ONNX has no atan2, so exporters write the phase of a spectrum as Atan(imaginary / real). Whether a
-// coefficient comes out as exactly 0 depends on how the transform rounds, and that must not decide
-// between a number and NaN. Its phase is 0, as atan2 has it.
+// ONNX has no atan2, so exporters write the phase of a spectrum as Atan(imaginary / real). Whether
+// a coefficient comes out as exactly 0 depends on how the transform rounds, and that must not
+// decide between a number and NaN. Its phase is 0, as atan2 has it.
 Values ArcTangent(Node& node) {
   auto quotient = node.Input(0).getDefiningOp<DivOp>();
   if (!quotient || !llvm::all_of(quotient->getOperands(), IsPartOfSpectrum))

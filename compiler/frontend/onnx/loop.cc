@@ -208,11 +208,14 @@ class LoopImporter {
         context, {.name = "capacity", .most = std::min(most.most(), limits::kElements)});
     const size_t first_stack = start.size() - RowsIn(draft_->results).size();
     Types types = StateTypes(start);
+    std::map<int64_t, Size> outer_symbols;  // Each loop defines symbols of its own.
     for (auto [index, type, value] : llvm::enumerate(types, start)) {
       Sizes sizes(SizesOf(mlir::cast<mlir::RankedTensorType>(type)));
-      // Each loop defines symbols of its own.
       for (auto [size, at_first] : llvm::zip_equal(sizes, SizesOf(value))) {
-        if (size != at_first) size = graph::FreshSymbol(context, *size.AsSymbol());
+        if (size == at_first) continue;
+        Size& outer = outer_symbols[size.encoded()];
+        if (outer.is_fixed()) outer = graph::FreshSymbol(context, *size.AsSymbol());
+        size = outer;
       }
       if (index >= first_stack) sizes[0] = capacity;
       type = graph::TensorOf(sizes, ElementOf(value));

@@ -18,6 +18,38 @@ int64_t BoundToTry(Size initial, Size held, Size next, int64_t turns) {
   return std::clamp<int64_t>(most.fixed(), 0, limits::kElements);
 }
 
+// Chooses the sizes of the next draft. Sizes that start equal and change alike share a symbol, as
+// the lengths of a decoder's caches do.
+class Widening {
+ public:
+  Widening(mlir::MLIRContext* context, int64_t turns) : context_(context), turns_(turns) {}
+
+  Size Of(Size initial, Size held, Size next) {
+    bool is_taken = false;  // By a size that changes otherwise.
+    for (const Choice& choice : choices_) {
+      if (choice.held == held && choice.next == next) return choice.chosen;
+      is_taken |= choice.held == held && held != initial;
+    }
+    const int64_t most = BoundToTry(initial, held, next, turns_);
+    Size chosen = held;
+    if (is_taken || (next != held && (held == initial || most != held.most()))) {
+      const int64_t typical = std::min(most, std::max(initial.typical(), Symbol().typical));
+      chosen = graph::FreshSymbol(context_, {.name = "state", .most = most, .typical = typical});
+    }
+    choices_.push_back({held, next, chosen});
+    return chosen;
+  }
+
+ private:
+  struct Choice {
+    Size held, next, chosen;
+  };
+
+  mlir::MLIRContext* context_;
+  int64_t turns_;
+  std::vector<Choice> choices_;
+};
+
 }  // namespace
 
 LoopState::LoopState(Node& node, const Items& initial, const SymbolsSoFar& outside)
@@ -25,32 +57,24 @@ LoopState::LoopState(Node& node, const Items& initial, const SymbolsSoFar& outsi
 
 bool LoopState::Widen(ItemsRef next, int64_t turns) {
   bool has_changed = false;
+  Widening widening(node_.location().getContext(), turns);
   for (auto [held, initial, later] : llvm::zip_equal(held_, initial_, next)) {
     if (!HaveSameForm(held, later)) continue;
     Values tensors = Flatten(held);
-    for (auto [tensor, first, then] : llvm::zip_equal(tensors, Flatten(initial), Flatten(later)))
-      has_changed |= WidenTensor(tensor, first, then, turns);
+    for (auto [tensor, first, then] : llvm::zip_equal(tensors, Flatten(initial), Flatten(later))) {
+      Sizes sizes;
+      for (int64_t dim = 0; dim < RankOf(tensor); ++dim)
+        sizes.push_back(widening.Of(SizesOf(first)[dim], SizesOf(tensor)[dim], SizesOf(then)[dim]));
+      if (SizesRef(sizes) == SizesOf(tensor)) continue;
+      tensor = node_.surroundings().Opaque(graph::TensorOf(sizes, ElementOf(tensor)));
+      has_changed = true;
+    }
     held = Unflatten(held, tensors)[0];
   }
   if (has_changed) return true;
   // Only now do the new elements of a sequence show which of their sizes vary.
   for (auto [index, later] : llvm::enumerate(next)) has_changed |= OpenSequence(index, later);
   return has_changed;
-}
-
-bool LoopState::WidenTensor(Value& held, Value initial, Value next, int64_t turns) {
-  Sizes sizes(SizesOf(held));
-  for (auto [size, first, then] : llvm::zip_equal(sizes, SizesOf(initial), SizesOf(next))) {
-    if (size == then) continue;
-    const int64_t most = BoundToTry(first, size, then, turns);
-    if (size != first && most == size.most()) continue;
-    const int64_t typical = std::min(most, std::max(first.typical(), Symbol().typical));
-    size =
-        graph::FreshSymbol(held.getContext(), {.name = "state", .most = most, .typical = typical});
-  }
-  if (SizesRef(sizes) == SizesOf(held)) return false;
-  held = node_.surroundings().Opaque(graph::TensorOf(sizes, ElementOf(held)));
-  return true;
 }
 
 bool LoopState::OpenSequence(size_t index, const Item& next) {

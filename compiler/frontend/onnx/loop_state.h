@@ -25,7 +25,6 @@ class LoopState {
   bool Widen(ItemsRef next, int64_t turns);
 
  private:
-  bool WidenTensor(Value& held, Value initial, Value next, int64_t turns);
   bool OpenSequence(size_t index, const Item& next);
 
   Node& node_;
