@@ -40,6 +40,7 @@ class PhaseSplitter {
     if (dim == input_dilations_.size()) return Convolve(kernel, sliding, shape);
     const int64_t gap = input_dilations_[dim], stride = sliding.strides[dim],
                   dilation = sliding.dilations[dim];
+    if (gap == 1) return Split(kernel, sliding, shape, dim + 1);
     const int64_t axis = dim + 2, taps = SizesOf(kernel)[axis].fixed(),
                   tap_step = gap / std::gcd(gap, dilation);
     const int64_t phases =

@@ -67,12 +67,12 @@ def attention(queries, keys):
 
 
 def image(x):
-    def loss(x, filters):
+    def pooled(x, filters):
         layout = ("NHWC", "HWIO", "NHWC")
         y = lax.conv_general_dilated(x, filters, (2, 1), "SAME", dimension_numbers=layout)
         return lax.reduce_window(y, -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "SAME")
 
-    return loss(x, FILTERS), jax.image.resize(x, (x.shape[0], 2 * x.shape[1], 5, 3), "linear")
+    return pooled(x, FILTERS), jax.image.resize(x, (x.shape[0], 2 * x.shape[1], 5, 3), "linear")
 
 
 def training(x):
@@ -85,6 +85,15 @@ def training(x):
     return jax.value_and_grad(loss)(FILTERS)
 
 
+def training_on_any_image(x):
+    def loss(x, filters):
+        layout = ("NHWC", "HWIO", "NHWC")
+        y = lax.conv_general_dilated(x, filters, (2, 1), "SAME", dimension_numbers=layout)
+        return jnp.tanh(y).mean()
+
+    return jax.grad(loss, (0, 1))(x, FILTERS)
+
+
 ROWS = (["n, 16"], [[(1, 16)], [(2, 16)], [(37, 16)]])
 CASES = {
     shapes: ROWS,
@@ -94,6 +103,7 @@ CASES = {
     attention: (["b, q, 16", "b, k, 16"], [[(1, 1, 16), (1, 9, 16)], [(3, 21, 16), (3, 70, 16)]]),
     image: (["b, h, w, 3"], [[(1, 1, 1, 3)], [(2, 9, 12, 3)], [(1, 14, 7, 3)]]),
     training: (["b, 8, 6, 3"], [[(1, 8, 6, 3)], [(5, 8, 6, 3)]]),
+    training_on_any_image: (["b, h, w, 3"], [[(1, 2, 1, 3)], [(3, 9, 12, 3)]]),
 }
 
 

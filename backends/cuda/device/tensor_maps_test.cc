@@ -170,7 +170,7 @@ TEST(TensorMapsTest, TheDriversRefusalFailsTheLaunch) {
   for (const auto& [spoil, message] : cases) {
     LoadedEntry entry{.tensor_maps = {Square(0)}};
     spoil(entry.tensor_maps[0]);
-    const Batch batch{{{.launch = &entry, .address_count = 1}}, {4096}};
+    const Batch batch{{{.launch = &entry, .parameter_count = 1}}, {4096}};
     const std::string error = Launcher(*gpu).Submit(batch, nullptr).ToString();
     EXPECT_THAT(error, HasSubstr("cuTensorMapEncodeTiled failed"));
     EXPECT_THAT(error, HasSubstr(message));
