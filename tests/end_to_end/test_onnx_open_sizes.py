@@ -26,6 +26,7 @@ def model_of(inputs, nodes, opset=19, **weights):
     names = dict.fromkeys(nodes.split())
     constants = {name: value for name, value in CONSTANTS.items() if name in names}
     model = parse(f"({inputs}) => () {{ {nodes} }}", opset, **constants, **weights)
+    model.opset_import.add(domain="com.microsoft", version=1)
     for name in names:
         if name.startswith("y"):
             model.graph.output.add(name=name)
@@ -175,6 +176,27 @@ def test_sizes_may_be_inputs(modelc, target):
     assert_matches_open(modelc, model, runs, target)
     if target == "cpu":
         assert "cannot reshape" in failure_of(modelc, [runs[0][0], [5, 2], *runs[0][2:]])
+
+
+@EACH_TARGET
+def test_attention_operators_take_a_growing_cache(modelc, target):
+    nodes = """
+        y, y_keys, y_values = Attention <q_num_heads = 2, kv_num_heads = 2> (x, x, x, , past, past)
+        y_padded, y_k, y_v = com.microsoft.MultiHeadAttention <num_heads = 2>
+            (x, x, x, , mask, , past, past)
+        length = Shape <start = 1> (mask) scalar = Squeeze (length) total = Cast <to = 6> (scalar)
+        used = ReduceSum <keepdims = 0> (mask, v1) last = Sub (used, one)
+        y_grouped, y_cache, values = com.microsoft.GroupQueryAttention
+            <num_heads = 2, kv_num_heads = 2, do_rotary = 1>
+            (x, x, x, past, past, last, total, angles, angles)
+    """
+    inputs = "float[b, n, 32] x, float[b, 2, p, 16] past, int32[b, total] mask"
+    model = model_of(inputs, nodes, 23, one=np.int32(1), angles=normal(40, 8))
+    runs = [
+        [normal(b, n, 32), normal(b, 2, p, 16), np.ones((b, p + n), np.int32)]
+        for b, n, p in [(2, 5, 0), (1, 1, 5), (3, 1, 33)]
+    ]
+    assert_matches_open(modelc, model, runs, target)
 
 
 DECODER = """
