@@ -98,7 +98,7 @@ def same_direction(got: Outputs, wanted: Outputs) -> Verdict:
     if got[0].shape != wanted[0].shape:
         return same_values(got, wanted)
     cosine = np.vdot(got[0], wanted[0]) / np.linalg.norm(got[0]) / np.linalg.norm(wanted[0])
-    return cosine >= LEAST_COSINE, f"{got[0].shape}, cosine {cosine:.4f}"
+    return bool(cosine >= LEAST_COSINE), f"{got[0].shape}, cosine {cosine:.4f}"
 
 
 def same_boxes(got: Outputs, wanted: Outputs) -> Verdict:
