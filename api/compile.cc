@@ -109,7 +109,7 @@ absl::StatusOr<Toolchain> Toolchain::Create(const CompileOptions& options,
   return toolchain;
 }
 
-absl::StatusOr<Artifact> Toolchain::Compile(const Source& source, const CompileOptions& options,
+absl::StatusOr<Artifact> Toolchain::Compile(Source& source, const CompileOptions& options,
                                             const std::optional<std::string>& digest) const {
   const ForkDelay delay;
   const DefaultFloatEnvironment for_folding_constants;
@@ -134,6 +134,7 @@ absl::StatusOr<Artifact> Toolchain::Compile(const Source& source, const CompileO
   RETURN_IF_ERROR(source.CheckWeightsUnchanged());
   // A model without variants need not be imported again.
   const bool has_variants = !key.options.empty();
+  if (!has_variants) source.DiscardImported();
   return cache_->Get(key,
                      [&] { return compilation->ToArtifact(has_variants ? nullptr : *module); });
 }

@@ -35,8 +35,8 @@ class Toolchain {
   const std::string& machine_digest() const { return machine_digest_; }
 
   // To find a model in the cache, it has to import it. A caller saves that by giving a `digest` of
-  // all in the model and in the options that reaches the artifact.
-  absl::StatusOr<Artifact> Compile(const Source& source, const CompileOptions& options,
+  // all in the model and in the options that reaches the artifact. It uses up the source.
+  absl::StatusOr<Artifact> Compile(Source& source, const CompileOptions& options,
                                    const std::optional<std::string>& digest = std::nullopt) const;
 
  private:

@@ -65,6 +65,12 @@ absl::Status Source::CheckWeightsUnchanged() const {
   return absl::OkStatus();
 }
 
+void Source::DiscardImported() {
+  if (stablehlo::IsProgram(contents_)) return;
+  contents_ = {};
+  file_ = Mapping();
+}
+
 absl::StatusOr<Artifact> Source::TakeArtifact() {
   const std::string_view bytes = std::exchange(contents_, {});
   return About(name_,

@@ -39,6 +39,10 @@ class Source {
   // the model was opened, so that what was made of it cannot be trusted.
   absl::Status CheckWeightsUnchanged() const;
 
+  // Returns the memory of an ONNX file, which an imported module does not need. The contents may be
+  // gone after that.
+  void DiscardImported();
+
   // Verifies an artifact, and hands it over. The contents are gone after that.
   absl::StatusOr<Artifact> TakeArtifact();
 

@@ -69,7 +69,7 @@ absl::StatusOr<Program> Toolchain::Compile(std::string_view stablehlo) const {
   const ForkDelay delay;
   ASSIGN_OR_RETURN(const auto outline, stablehlo::OutlineOf(stablehlo, Compiler().context()));
   const api::CompileOptions& options = OptionsOfAProgram();
-  const api::Source source = api::Source::OfBytes(outline.name, stablehlo, options);
+  api::Source source = api::Source::OfBytes(outline.name, stablehlo, options);
   ASSIGN_OR_RETURN(Artifact artifact, compiler_.Compile(source, options, outline.digest));
 
   Program program;
