@@ -51,7 +51,8 @@ class GuardPagesTest : public testing::Test {
     image.offset = static_cast<int32_t>(byte);
     writer_.SetCode({reinterpret_cast<const char*>(&image), sizeof(image)});
     format::Manifest& manifest = writer_.manifest();
-    manifest.mutable_kernels(0)->set_entry(sizeof(image.header) + sizeof(image.segment));
+    for (format::Kernel& kernel : *manifest.mutable_kernels())
+      kernel.set_entry(sizeof(image.header) + sizeof(image.segment));
     manifest.mutable_steps()->DeleteSubrange(1, manifest.steps_size() - 1);
     return Complaint(writer_, std::string(manifest.outputs(0).bytes(), '\xff'));
   }

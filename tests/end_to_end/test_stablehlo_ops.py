@@ -306,7 +306,7 @@ def test_symbolic_shapes(modelc):
         assert_close(modelc.run(model, [X[:4], np.int32(1)]), function(X[:4], 1))
         assert "f32[2x36]" in modelc("run", model, "--shape", "x=6x12").stdout
         assert "remainder 1" in modelc("run", model, "--shape", "x=5x12", status=1).stderr
-        assert "--shape x=" in modelc("run", model, status=1).stderr
+        assert "--dim x_dim0=" in modelc("run", model, status=1).stderr
 
 
 def test_a_scatter_into_a_donated_table_copies_nothing(modelc):
