@@ -43,7 +43,7 @@ sealed_library(
 cc_binary(
     name = "libmodelc_runtime.so",
     linkopts = [
-        "-Wl,--discard-all",  # The names of local functions would be a tenth of the file.
+        "-Wl,--strip-all",  # The names of internal functions would be a fifth of the file.
         "-Wl,--no-undefined",
         "-Wl,--version-script=$(location //runtime:exports.lds)",
         "-Wl,-soname,libmodelc_runtime.so",
