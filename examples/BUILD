@@ -22,6 +22,7 @@ filegroup(
     cc_binary(
         name = name,
         srcs = [name + ".c"],
+        linkopts = ["-Wl,--strip-all"],  # As for the shared runtime.
         deps = ["//:modelc_runtime"],
     )
     for name in [
