@@ -159,6 +159,7 @@ absl::Status Context::OrAbandon(absl::FunctionRef<absl::Status()> run) {
 absl::Status Context::Run(Buffers inputs, Buffers outputs, Profiler* profiler) {
   if (!model_->device().traits().has_own_memory) return RunOnDevice(inputs, outputs, profiler);
   RETURN_IF_ERROR(WaitForSubmitted());
+  has_results_ = false;
   return OrAbandon([&] {
     RETURN_IF_ERROR(Prepare(inputs, outputs, 1));
     return RunStaged(inputs, outputs, profiler);
@@ -168,6 +169,7 @@ absl::Status Context::Run(Buffers inputs, Buffers outputs, Profiler* profiler) {
 absl::Status Context::RunOnDevice(Buffers inputs, Buffers outputs, Profiler* profiler,
                                   std::optional<void*> stream) {
   RETURN_IF_ERROR(WaitForSubmitted());
+  has_results_ = false;
   return OrAbandon([&] {
     RETURN_IF_ERROR(PrepareOnDevice(inputs, outputs, stream.value_or(nullptr)));
     return Execute(next_, inputs, outputs, profiler, stream);
@@ -223,18 +225,21 @@ absl::Status Context::RunIn(DeviceAddress arena, Buffers inputs, Buffers outputs
 }
 
 absl::Status Context::RunStaged(Buffers inputs, Buffers outputs, Profiler* profiler) {
-  has_results_ = false;
-  absl::Status status = staging_.Resize(next_.sizes);
+  auto attempt = [&]() -> absl::Status {
+    if (const absl::Status resized = staging_.Resize(next_.sizes); !resized.ok())
+      return {resized.code(), absl::StrCat(resized.message(), next_.sizes.WhereInputs())};
+    RETURN_IF_ERROR(staging_.WriteInputs(inputs));
+    return Execute(next_, staging_.inputs(), staging_.outputs(), profiler);
+  };
+  absl::Status status = attempt();
   if (absl::IsResourceExhausted(status) && !model_->manifest().expressions().empty()) {
-    // What runs of other sizes have left may be in the way.
+    // What runs of other sizes have left may be in the way. The host's inputs have not changed.
     staging_.Free();
     executor_->memory().Free(inputs);
-    status = staging_.Resize(next_.sizes);
+    status = attempt();
+    if (absl::IsResourceExhausted(status)) staging_.Free();
   }
-  if (!status.ok())
-    return {status.code(), absl::StrCat(status.message(), next_.sizes.WhereInputs())};
-  RETURN_IF_ERROR(staging_.WriteInputs(inputs));
-  RETURN_IF_ERROR(Execute(next_, staging_.inputs(), staging_.outputs(), profiler));
+  RETURN_IF_ERROR(status);
   has_results_ = false;
   for (size_t i = 0; i < outputs.size(); ++i) RETURN_IF_ERROR(ReadOutput(i, outputs[i]));
   has_results_ = true;

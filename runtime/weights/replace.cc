@@ -49,8 +49,8 @@ absl::StatusOr<std::vector<Replacement>> Match(const format::Manifest& manifest,
   ASSIGN_OR_RETURN(const std::vector<Safetensor> tensors, ParseSafetensors(file));
   if (manifest.named_weights().empty() && !tensors.empty()) {
     return absl::InvalidArgumentError(
-        "the model names no weights: only an ONNX model does, and an artifact of an earlier "
-        "release must be compiled again first");
+        "the model names no weights: only the initializers that an ONNX model's main graph uses "
+        "have names, and an artifact of an earlier release must be compiled again first");
   }
   std::map<std::string_view, const NamedWeight*> by_name;
   for (const NamedWeight& weight : manifest.named_weights()) by_name[weight.name()] = &weight;

@@ -146,6 +146,17 @@ TEST_P(OpenShapesTest, TheCallersBufferServesIfItHasRoom) {
   EXPECT_EQ(BufferOf(context, 1).data, nullptr);
 }
 
+TEST_P(OpenShapesTest, ARunWithWrongBuffersLeavesNoOutputs) {
+  const ContextHandle context = NewContext(Load("grow"));
+  Must(Grow(context, 2, 1));
+  Integers too_few(1);
+  int64_t turns = 1;
+  EXPECT_EQ(CodeOf(RunOnHost(context, {Host(too_few), {&turns, sizeof(turns)}}, {kHeld, kHeld})),
+            MODELC_INVALID_ARGUMENT);
+  EXPECT_EQ(BufferOf(context, 1).data, nullptr);
+  EXPECT_THAT(ShapeOf(context, 1), ElementsAre(MODELC_OPEN));
+}
+
 TEST_P(OpenShapesTest, AHeldOutputIsTheNextInput) {
   const ContextHandle context = NewContext(Load("grow"));
   int64_t turns = 1;
@@ -207,6 +218,8 @@ TEST_P(OpenShapesTest, TheMemoryLimitHoldsWhateverRanBefore) {
                                          HasSubstr("n is 20000 (dimension 0 of input 'values')")));
   EXPECT_EQ(CodeOf(by_data), MODELC_OUT_OF_RESOURCES);
   EXPECT_THAT(MessageOf(by_data), HasSubstr("computed at node 'repeat'"));
+  // On cuda, the copies of its buffers fit, and leave room for nothing else.
+  EXPECT_EQ(CodeOf(Grow(context, 4900, 0)), MODELC_OUT_OF_RESOURCES);
   // Each needs most of the limit, and in other places than the one before.
   for (const auto [count, turns] : {std::pair(1500, 0), {400, 7}, {1500, 0}}) {
     Must(Grow(context, count, turns));
