@@ -1,7 +1,9 @@
 #include "compiler/frontend/size_arithmetic.h"
 
+#include <bit>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "compiler/constants.h"
 
@@ -15,11 +17,31 @@ using IsCount = llvm::function_ref<bool(Size)>;
 // Each binary digit of a constant is one less for the size that it multiplies.
 constexpr int64_t kMostDenominator = 1 << 12;
 constexpr int64_t kMostExactInteger = 1 << 24;
+// A float holds such a multiple of any size up to 2^20, times any power of two.
+constexpr int64_t kMostExactMultiplier = 16;
 
 std::optional<Fraction> InLowestTerms(Size numerator, int64_t denominator) {
   const int64_t common = std::gcd(numerator.Multiple(), denominator);
   if (denominator / common > kMostDenominator) return std::nullopt;
   return Fraction{numerator / common, denominator / common};
+}
+
+// Whether a float may have rounded it at ordinary sizes, as it does 22050·n from n = 1523 on.
+bool MayBeRounded(Size numerator) {
+  if (numerator.least() >= -kMostExactInteger && numerator.most() <= kMostExactInteger)
+    return false;
+  return llvm::any_of(numerator.terms(), [](const SizeTerm& term) {
+    const uint64_t multiplier = std::abs(term.coefficient);
+    return !term.factors.empty() &&
+           std::cmp_greater(multiplier >> std::countr_zero(multiplier), kMostExactMultiplier);
+  });
+}
+
+// The rounding of a large numerator may carry a fraction of it past an integer, so the program has
+// to compute that in floats.
+std::optional<Fraction> Scaled(Size numerator, int64_t denominator) {
+  const std::optional<Fraction> result = InLowestTerms(numerator, denominator);
+  return result && result->denominator > 1 && MayBeRounded(numerator) ? std::nullopt : result;
 }
 
 Size IsLess(Size a, Size b, IsCount is_count) {
@@ -58,8 +80,8 @@ std::optional<Fraction> FloatQuotient(Fraction a, Fraction b) {
   if (b.numerator.is_open() || b.numerator == 0) return std::nullopt;
   const int64_t divisor = b.numerator.fixed();
   if (std::abs(divisor) > kMostExactInteger) return std::nullopt;
-  return InLowestTerms(a.numerator * (divisor < 0 ? -b.denominator : b.denominator),
-                       a.denominator * std::abs(divisor));
+  return Scaled(a.numerator * (divisor < 0 ? -b.denominator : b.denominator),
+                a.denominator * std::abs(divisor));
 }
 
 std::optional<Fraction> Convert(Fraction a, mlir::Type element, IsCount is_count) {
@@ -107,7 +129,7 @@ std::optional<Fraction> ApplyBinary(mlir::Operation* op, Opcode opcode, Fraction
     case Opcode::kSub:
       return InLowestTerms(x - y, unit);
     case Opcode::kMul:
-      return InLowestTerms(a.numerator * b.numerator, a.denominator * b.denominator);
+      return Scaled(a.numerator * b.numerator, a.denominator * b.denominator);
     case Opcode::kDiv:
     case Opcode::kRem: {
       if (element.isFloat()) return opcode == Opcode::kDiv ? FloatQuotient(a, b) : std::nullopt;

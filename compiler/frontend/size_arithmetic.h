@@ -1,7 +1,8 @@
 // What the graph's element-wise ops give when their operands are sizes.
 //
 // Exporters also compute sizes in floats, as in ceil(height / 32.0) * 32.0. Such a float is held as
-// a fraction, and is taken to be exact, which it is while its numerator is below 2^24.
+// a fraction, and is taken to be exact, which it is while its numerator is below 2^24. A fraction
+// that passes this at ordinary sizes, such as samples * 22050.0 / 16000.0, is not followed.
 
 #ifndef MODELC_COMPILER_FRONTEND_SIZE_ARITHMETIC_H_
 #define MODELC_COMPILER_FRONTEND_SIZE_ARITHMETIC_H_

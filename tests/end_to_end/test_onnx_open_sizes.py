@@ -72,6 +72,22 @@ def test_shapes_are_computed_from_open_sizes(modelc, target):
     assert_matches_open(modelc, model, [[normal(*shape, 6)] for shape in shapes], target)
 
 
+def test_sizes_that_are_computed_in_floats_round_as_floats_do(modelc):
+    nodes = """
+        n = Size (x) real = Cast <to = 1> (n) y_range = Range (zero, real, step)
+        product = Mul (real, new_rate) quotient = Div (product, old_rate) up = Ceil (quotient)
+        length = Cast <to = 7> (up) y_resampled = Range (i0, length, i1)
+    """
+    numbers = {"zero": 0, "step": 0.7, "new_rate": 22050, "old_rate": 16000}
+    model = model_of("float[n] x", nodes, **{k: np.float32(v) for k, v in numbers.items()})
+    compile_open(modelc, model)
+    # Only the shapes, since ONNX Runtime adds up the steps of a Range, and drifts.
+    for n in (0, 7, 48841):
+        inputs = [normal(n)]
+        shapes = [y.shape for y in modelc.run("model.mcx", inputs)]
+        assert shapes == [y.shape for y in reference(model, inputs)]
+
+
 @EACH_TARGET
 def test_slices_clamp_to_an_open_axis(modelc, target):
     nodes = """

@@ -42,8 +42,10 @@ Size LengthOfRange(Node& node, Expr start, Expr limit, Expr delta) {
         std::ceil((node.Known(limit).DoubleAt(0) - node.Known(start).DoubleAt(0)) / step);
     count = std::isnan(length) ? INT64_MAX : static_cast<int64_t>(std::clamp(length, 0.0, 0x1p62));
   } else {
-    auto real = [](Expr x) { return x.is_float() ? x.Widened() : x.To(DType::kF64); };
-    count = sizes.Follow(Ceil(real(limit - start) / real(delta)).To(DType::kI64))[0];
+    // In f64, as above. In f32, 7 / 0.7 would round down to 10, and lose the last element.
+    const Expr distance = start.is_float() ? limit.To(DType::kF64) - start.To(DType::kF64)
+                                           : (limit - start).To(DType::kF64);
+    count = sizes.Follow(Ceil(distance / delta.To(DType::kF64)).To(DType::kI64))[0];
   }
   count = sizes.Define(sizes.IsCount(count, node) ? count : MaxSize(count, 0), node);
   if (count.least() > graph::kMaxElements) node.Invalid("has too many elements");
