@@ -55,12 +55,10 @@ int64_t TotalBytes(mlir::ValueRange values) {
 }
 
 // A kernel that was cloned has to stay equal to its clone, if the order of its sums depends on
-// that. One whose results are always empty is never launched.
+// that.
 FusionOp AsPart(Operation* op) {
   auto fusion = mlir::dyn_cast<FusionOp>(op);
-  auto has_elements = [](Value result) { return graph::ElementCount(result) != 0; };
-  const bool is_free = fusion && llvm::any_of(op->getResults(), has_elements) &&
-                       !op->hasAttr(kOverwrittenAttribute) &&
+  const bool is_free = fusion && op->getNumResults() > 0 && !op->hasAttr(kOverwrittenAttribute) &&
                        (op->getDiscardableAttrDictionary().empty() ||
                         (fusion.getKind() == FusionKind::kLoop && !op->hasAttr(kPinsAttribute)));
   // One that fills in an empty tensor of open shape is never launched.
