@@ -85,6 +85,12 @@ def training(x):
     return jax.value_and_grad(loss)(FILTERS)
 
 
+def statistics(x):
+    """On cuda, the product's own kernel takes the sums of its columns."""
+    y = x @ WEIGHTS
+    return y - y.mean((0, 1))
+
+
 def training_on_any_image(x):
     def loss(x, filters):
         layout = ("NHWC", "HWIO", "NHWC")
@@ -103,6 +109,7 @@ CASES = {
     attention: (["b, q, 16", "b, k, 16"], [[(1, 1, 16), (1, 9, 16)], [(3, 21, 16), (3, 70, 16)]]),
     image: (["b, h, w, 3"], [[(1, 1, 1, 3)], [(2, 9, 12, 3)], [(1, 14, 7, 3)]]),
     training: (["b, 8, 6, 3"], [[(1, 8, 6, 3)], [(5, 8, 6, 3)]]),
+    statistics: (["b, n, 16"], [[(1, 1, 16)], [(3, 70, 16)]]),
     training_on_any_image: (["b, h, w, 3"], [[(1, 2, 1, 3)], [(3, 9, 12, 3)]]),
 }
 
@@ -134,6 +141,20 @@ def test_dimensions_that_jax_asserts_equal_are_one_size(modelc):
     model = export(modelc, attend, "b, q, 16", "b, k, 16")
     report = json.loads(modelc("inspect", model, "--json").stdout)
     assert "attention" in [kernel["emitter"] for kernel in report["kernels"]]
+
+
+def test_attention_over_millions_of_keys_does_not_drift(modelc):
+    def attend(queries, keys, values):
+        return jax.nn.softmax(queries @ keys.T) @ values
+
+    modelc("compile", export(modelc, attend, "q, 2", "k, 2", "k, 2"), "-o", "a.mcx")
+    # Equal terms drift the most. Later keys score higher, so the earlier sums have to fade.
+    for query_count, third in [(1, 1_000_000), (35, 30_000)]:
+        scores, values = np.float32([0, 0.5, 1]), np.float32([0.123, 0.777, 0.314])
+        inputs = [np.full((query_count, 2), 0.5, np.float32)]
+        inputs += [each.repeat(2 * third).reshape(-1, 2) for each in (scores, values)]
+        (result,) = modelc.run("a.mcx", inputs)
+        np.testing.assert_allclose(result, np.average(values, weights=np.exp(scores)), rtol=1e-5)
 
 
 @pytest.mark.parametrize(

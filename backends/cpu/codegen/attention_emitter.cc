@@ -12,6 +12,9 @@
 //
 // The blocks that the queries see come first. The others follow only if some query has not met a
 // score far above theirs, as when a mask of large numbers hides all its keys.
+//
+// An open number of keys may make so many blocks that the running sums would drift. After each
+// *group* of blocks they are therefore added to those of the earlier groups, and start again at 0.
 
 #include "backends/cpu/codegen/few_queries.h"
 #include "backends/cpu/codegen/query_block.h"
@@ -20,6 +23,8 @@
 
 namespace modelc::cpu {
 namespace {
+
+constexpr int64_t kBlocksInGroup = 256;
 
 class AttentionEmitter {
  public:
@@ -35,7 +40,9 @@ class AttentionEmitter {
         mixed_(Array(attention_.value_width)),
         highest_(Array(1)),
         total_(Array(1)),
-        staged_(AllocateStagedArrays(builder_, attention_, tiling)) {}
+        staged_(AllocateStagedArrays(builder_, attention_, tiling)) {
+    if (tiling.sums_groups) earlier_ = {Array(1), Array(1), Array(attention_.value_width)};
+  }
 
   void Emit() {
     Sizes items = attention_.batch;
@@ -56,11 +63,14 @@ class AttentionEmitter {
     Elements elements = kernel_.NewElementEmitter();
     block.TransposeIn(attention_.queries, queries_);
     const BlockLength features(attention_.value_width);
-    block.Clear(mixed_, features);
-    block.Clear(total_, BlockLength(1));
-    indices_.Store(highest_, block.Row(0), builder_.Float(-INFINITY, DType::kF32));
+    const RunningSoftmax running{highest_, total_, mixed_};
+    Start(block, running);
 
     const Size blocks = CeilDiv(attention_.key_count, tiling_.keys);
+    auto if_grouped = [&](llvm::function_ref<void()> then) {
+      if (earlier_) builder_.When(builder_.Emit(blocks) >= kBlocksInGroup, then);
+    };
+    if_grouped([&] { Start(block, *earlier_); });
     const auto [first, end] = block.VisibleBlocks(elements);
     auto goes_on = [&](const Vals& done) {
       const Val is_visible = first + done[0] < end;
@@ -74,8 +84,16 @@ class AttentionEmitter {
                 [&](const Index& key, const BlockLength& count) {
                   AddKeysAnyWay(block, elements, key, count);
                 });
-      return Vals{done[0] + 1};
+      const Val next = done[0] + 1;
+      if (earlier_) {
+        builder_.When(Equal(next % kBlocksInGroup, 0), [&] {
+          AddEarlierGroups(block, *earlier_);
+          ClearSums(block, running);
+        });
+      }
+      return Vals{next};
     });
+    if_grouped([&] { AddEarlierGroups(block, running); });
 
     const Val total = indices_.Load(total_, block.Row(0));
     // A sum over no keys is 0.
@@ -89,6 +107,31 @@ class AttentionEmitter {
     const Val highest = indices_.Load(highest_, block.Row(0));
     block.Store(op_->getResult(1), Select(IsNan(total) & (highest < INFINITY), NAN, highest));
     block.Store(op_->getResult(2), or_zero(Select(Equal(highest, -INFINITY), NAN, total)));
+  }
+
+  void ClearSums(const QueryBlock& block, const RunningSoftmax& softmax) {
+    block.Clear(softmax.mixed, BlockLength(attention_.value_width));
+    block.Clear(softmax.total, BlockLength(1));
+  }
+
+  void Start(const QueryBlock& block, const RunningSoftmax& softmax) {
+    ClearSums(block, softmax);
+    indices_.Store(softmax.highest, block.Row(0), builder_.Float(-INFINITY, DType::kF32));
+  }
+
+  // Stores the sums of the current group plus those of the earlier ones in `both`.
+  void AddEarlierGroups(const QueryBlock& block, const RunningSoftmax& both) {
+    const Val highest = indices_.Load(highest_, block.Row(0));
+    const Val fade = math::ExpOfNegative(indices_.Load(earlier_->highest, block.Row(0)) -
+                                         Select(Equal(highest, -INFINITY), 0, highest));
+    auto add = [&](Pointer sum, Pointer earlier, Pointer current, const Index& row) {
+      const Index at = block.Row(row);
+      indices_.Store(sum, at, Fma(indices_.Load(earlier, at), fade, indices_.Load(current, at)));
+    };
+    indices_.Store(both.highest, block.Row(0), highest);
+    add(both.total, earlier_->total, total_, 0);
+    indices_.For(attention_.value_width,
+                 [&](const Index& row) { add(both.mixed, earlier_->mixed, mixed_, row); });
   }
 
   // Takes in `count` keys from `first` on.
@@ -162,6 +205,7 @@ class AttentionEmitter {
   Pointer queries_, scores_, mixed_;
   Pointer highest_, total_;  // Arrays of one row.
   StagedArrays staged_;
+  std::optional<RunningSoftmax> earlier_;  // Of the groups before the current one.
 };
 
 }  // namespace

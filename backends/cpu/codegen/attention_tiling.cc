@@ -97,12 +97,18 @@ AttentionTiling ChooseAttentionTiling(const Attention& attention, const Descript
                                       Chooser& chooser) {
   const int lanes = cpu.LoopLanes(sizeof(float));
   int most_queries = MostAttentionQueries(cpu);
+  const int64_t arrays = 1 + std::ssize(StagedExtras(attention));
+  const int64_t with_groups = 2 * attention.value_width + 2;
+  AttentionTiling tiling;
+  // graph-fuse-attention keeps a fixed number of keys from being too many, but not an open one.
+  tiling.sums_groups =
+      attention.key_count.is_open() && attention.key_count.most() > kMostBlocks * kFewestKeys &&
+      KeysThatFitStack(lanes, attention.key_width, with_groups, arrays) >= kFewestKeys;
   auto keys_that_fit = [&](int queries) {
-    return KeysThatFitStack(queries, attention.key_width, attention.value_width,
-                            1 + std::ssize(StagedExtras(attention)));
+    return KeysThatFitStack(queries, attention.key_width,
+                            tiling.sums_groups ? with_groups : attention.value_width, arrays);
   };
   while (keys_that_fit(most_queries) < kFewestKeys) most_queries -= lanes;
-  AttentionTiling tiling;
   tiling.queries =
       chooser.Number("item_queries", LegalValues::Range(lanes, most_queries, lanes), most_queries);
   const int most_rows = MostRows(tiling.queries, cpu);

@@ -13,6 +13,8 @@ struct AttentionTiling {
   int queries = 0;  // Of a work item. They are the lanes of a register tile, in whole vectors.
   int rows = 0;     // Of a register tile.
   int keys = 0;     // Of a block. The last may have fewer.
+  // Whether the blocks are summed in groups, which takes a second array for each running sum.
+  bool sums_groups = false;
 };
 
 struct AttentionGradientTiling : AttentionTiling {
