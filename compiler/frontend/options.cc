@@ -187,6 +187,7 @@ absl::StatusOr<std::vector<SizedInput>> SizeAll(std::span<const DeclaredInput> a
                                                 std::optional<absl::StatusCode> refusal) {
   const std::vector<DeclaredInput> declared = WithAllNamed(as_declared);
   std::vector<std::string> names;
+  names.reserve(declared.size());
   for (const DeclaredInput& input : declared) names.push_back(input.name);
   RETURN_IF_ERROR(CheckNames(declared, names, options));
   ASSIGN_OR_RETURN(std::vector<const GivenInput*> given, MatchInputs(names, options.inputs));

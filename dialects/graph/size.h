@@ -208,10 +208,12 @@ class SizesRef : public llvm::ArrayRef<Size> {
   }
   llvm::SmallVector<int64_t, 6> typical() const;
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): a part is a SizesRef too.
   SizesRef drop_front(size_t count = 1) const { return ArrayRef::drop_front(count); }
   SizesRef drop_back(size_t count = 1) const { return ArrayRef::drop_back(count); }
   SizesRef take_front(size_t count = 1) const { return ArrayRef::take_front(count); }
   SizesRef take_back(size_t count = 1) const { return ArrayRef::take_back(count); }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
   friend bool operator==(SizesRef a, SizesRef b) { return a.equals(b); }
 };

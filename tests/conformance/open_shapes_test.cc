@@ -41,8 +41,8 @@ modelc_buffer BufferOf(const ContextHandle& context, size_t output) {
 
 Integers IntegersOf(const ContextHandle& context, size_t output) {
   const auto [data, bytes] = BufferOf(context, output);
-  const auto* first = static_cast<const int32_t*>(data);
-  return {first, first + bytes / sizeof(int32_t)};
+  const std::span integers(static_cast<const int32_t*>(data), bytes / sizeof(int32_t));
+  return {integers.begin(), integers.end()};
 }
 
 Error Grow(const ContextHandle& context, int64_t count, int64_t turns) {

@@ -55,8 +55,10 @@ struct Case {
 };
 
 // Rows and lengths around the widths of vectors, tiles and groups of vectors.
-const std::vector<Shape> kRagged = {{0, 5},  {3, 0},  {1, 1},  {2, 7},   {9, 8},   {17, 15},
-                                    {1, 16}, {8, 33}, {3, 64}, {35, 70}, {2, 131}, {1, 2500}};
+std::vector<Shape> RaggedSizes() {
+  return {{0, 5},  {3, 0},  {1, 1},  {2, 7},   {9, 8},   {17, 15},
+          {1, 16}, {8, 33}, {3, 64}, {35, 70}, {2, 131}, {1, 2500}};
+}
 
 class OpenLoopsTest : public EveryTargetTest {
  protected:
@@ -77,7 +79,7 @@ class OpenLoopsTest : public EveryTargetTest {
 };
 
 TEST_P(OpenLoopsTest, RowsOfEachWidthOfElement) {
-  Check(kRagged, [](Case& test) {
+  Check(RaggedSizes(), [](Case& test) {
     Values results;
     for (const DType dtype : {DType::kU8, DType::kF16, DType::kF32, DType::kI64}) {
       const Expr x = test.Input({test.rows, test.length}, dtype);
@@ -91,7 +93,7 @@ TEST_P(OpenLoopsTest, RowsOfEachWidthOfElement) {
 }
 
 TEST_P(OpenLoopsTest, TransposesAndReshapes) {
-  Check(kRagged, [](Case& test) {
+  Check(RaggedSizes(), [](Case& test) {
     Builder& b = test.b;
     const Expr x = test.Input({test.rows, test.length});
     const Expr outer =
@@ -107,7 +109,7 @@ TEST_P(OpenLoopsTest, TransposesAndReshapes) {
 }
 
 TEST_P(OpenLoopsTest, PadsAndConcatsAtOpenOffsets) {
-  Check(kRagged, [](Case& test) {
+  Check(RaggedSizes(), [](Case& test) {
     Builder& b = test.b;
     const Size rows = test.rows, length = test.length;
     const Expr x = test.Input({2, length}), y = test.Input({2, rows}), one = test.Input({2, 1});
@@ -124,7 +126,7 @@ TEST_P(OpenLoopsTest, PadsAndConcatsAtOpenOffsets) {
 }
 
 TEST_P(OpenLoopsTest, Reductions) {
-  Check(kRagged, [](Case& test) {
+  Check(RaggedSizes(), [](Case& test) {
     auto input = [&] { return test.Input({test.rows, test.length}); };
     const Expr cube = test.Input({2, test.rows, test.length});
     return Values{test.Sum(input(), 0),
@@ -145,7 +147,7 @@ TEST_P(OpenLoopsTest, Softmax) {
     const Expr powers = Exp(x - spread(test.b.Reduce<graph::MaxOp>(x, 1)));
     return Values{powers / spread(test.Sum(powers, 1))};
   };
-  Check(kRagged, softmax, 1e-5);
+  Check(RaggedSizes(), softmax, 1e-5);
   Check({{2, 8192}, {2, 8193}}, softmax, 1e-5);
 }
 
@@ -179,7 +181,7 @@ TEST_P(OpenLoopsTest, Windows) {
 }
 
 TEST_P(OpenLoopsTest, Scans) {
-  Check(kRagged, [](Case& test) {
+  Check(RaggedSizes(), [](Case& test) {
     auto scan = [&](SizesRef sizes, int64_t dim) {
       return test.b.Scan(test.Input(sizes).value, test.Zero(), dim, test.Adding())[0];
     };
@@ -208,18 +210,19 @@ TEST_P(OpenLoopsTest, GathersAndScatters) {
 }
 
 // Random schedules cut even these into parts.
-const std::vector<Shape> kSorted = {{0, 5},   {3, 0},  {1, 1},   {2, 7},
-                                    {19, 12}, {1, 33}, {9, 256}, {2, 257}};
+std::vector<Shape> SortedSizes() {
+  return {{0, 5}, {3, 0}, {1, 1}, {2, 7}, {19, 12}, {1, 33}, {9, 256}, {2, 257}};
+}
 
 TEST_P(OpenLoopsTest, Sorts) {
-  Check(kSorted, [](Case& test) {
+  Check(SortedSizes(), [](Case& test) {
     const Expr keys = test.Input({test.rows, test.length}, DType::kI32, /*small=*/false);
     return Values{test.Sort(keys, 1, test.length), test.Sort(test.Input({50, test.rows}), 0, 50)};
   });
 }
 
 TEST_P(OpenLoopsTest, SortsByAComparatorThatIsNoOrderOfKeys) {
-  Check(kSorted, [](Case& test) {
+  Check(SortedSizes(), [](Case& test) {
     Builder& b = test.b;
     auto precedes = [&](ValueRange x, ValueRange y) {
       return Values{b.Compare(Predicate::kLt, b.Sub(x[0], y[0]), 0.0)};
@@ -232,7 +235,7 @@ TEST_P(OpenLoopsTest, SelectionsOfAnOpenCount) {
   auto keys = [](Case& test, Size length) {
     return test.Input({test.rows, length}, DType::kI16, /*small=*/false);
   };
-  Check(kSorted, [&](Case& test) {
+  Check(SortedSizes(), [&](Case& test) {
     return Values{test.Sort(keys(test, test.length), 1, MinSize(test.length, 10)),
                   test.Sort(keys(test, test.length + 3), 1, 3)};
   });
