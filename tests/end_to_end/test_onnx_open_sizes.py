@@ -72,6 +72,12 @@ def test_shapes_are_computed_from_open_sizes(modelc, target):
     assert_matches_open(modelc, model, [[normal(*shape, 6)] for shape in shapes], target)
 
 
+def test_the_first_matrix_of_an_open_batch_is_broadcast_in_a_product(modelc):
+    nodes = "first = Slice (x, v0, v1, v0) y_left = MatMul (first, x) y_right = MatMul (x, first)"
+    model = model_of("float[batch, 4, 4] x", nodes)
+    assert_matches_open(modelc, model, [[normal(batch, 4, 4)] for batch in (1, 3)])
+
+
 def test_sizes_that_are_computed_in_floats_round_as_floats_do(modelc):
     nodes = """
         n = Size (x) real = Cast <to = 1> (n) y_range = Range (zero, real, step)

@@ -135,6 +135,15 @@ Value BroadcastingProduct(Node& node, Value a, Value b) {
   const Sizes batch = node.CommonShape(SizesOf(a).drop_back(2), SizesOf(b).drop_back(2));
   if (!node.ok()) return a;
   const int64_t rank = std::ssize(batch) + 2;
+  // An open size that is at most 1, such as that of x[:1], is broadcast as in any other operator.
+  for (Value* operand : {&a, &b}) {
+    Sizes grown(SizesOf(*operand));
+    for (auto [size, common] :
+         llvm::zip(llvm::drop_begin(llvm::reverse(grown), 2), llvm::reverse(batch))) {
+      if (size.is_open() && size.most() <= 1) size = common;
+    }
+    *operand = node.BroadcastTo(*operand, grown);
+  }
   const Sizes a_full = Join(Shape(rank - a_rank, 1), SizesOf(a)),
               b_full = Join(Shape(rank - b_rank, 1), SizesOf(b));
   Shape shared, a_free, b_free;

@@ -182,7 +182,7 @@ mlir::LogicalResult CheckBounds(mlir::func::FuncOp function) {
           return EmitUnsupported(op->getLoc())
                  << "the shape " << graph::Show(SizesOf(result))
                  << " on this target, since it depends on data and has no bound: if a small input "
-                    "decides it, give that input's value when compiling (--input), or else use the "
+                    "decides it, give that input's value when compiling, or else use the "
                     "cpu or the cuda target";
         }
         return mlir::success();
