@@ -71,6 +71,14 @@ void RunInOddEnvironment(modelc_context* context, std::vector<modelc_buffer> inp
   if (std::fegetround() != FE_UPWARD) std::abort();
 }
 
+Tensor HeldOutput(modelc_context* context, size_t index) {
+  modelc_shape shape = {};
+  modelc_buffer buffer = {};
+  Check(modelc_context_output(context, index, &shape, &buffer));
+  const auto* data = static_cast<const char*>(buffer.data);
+  return {{shape.sizes, shape.sizes + shape.rank}, {data, data + buffer.bytes}};
+}
+
 void RunGuarded(const char* path, const std::vector<Tensor>& inputs,
                 const std::vector<Tensor>& outputs) {
   auto bytes = [](const std::vector<Tensor>& tensors) {
@@ -80,8 +88,11 @@ void RunGuarded(const char* path, const std::vector<Tensor>& inputs,
       views.emplace_back(tensor.bytes.begin(), tensor.bytes.end());
     return views;
   };
+  std::vector<std::vector<int64_t>> shapes;
+  shapes.reserve(inputs.size());
+  for (const Tensor& input : inputs) shapes.push_back(input.shape);
   const absl::Status status =
-      RunBetweenGuardPages(*modelc::Artifact::Open(path), bytes(inputs), bytes(outputs));
+      RunBetweenGuardPages(*modelc::Artifact::Open(path), bytes(inputs), bytes(outputs), shapes);
   if (status.ok()) return;
   std::cerr << status.message() << '\n';
   std::_Exit(1);
@@ -104,15 +115,15 @@ int main(int argc, char** argv) {
   size_t variant = 0;
   Check(modelc_model_find_variant(model, shapes.data(), shapes.size(), &variant));
   Check(modelc_context_select_variant(context, variant));
-  for (size_t i = 0; i < outputs.size(); ++i)
-    outputs[i].bytes.resize(modelc_variant_output(model, variant, i)->bytes);
-  RunInOddEnvironment(context, BuffersOf(inputs), BuffersOf(outputs));
+  Check(modelc_context_set_input_shapes(context, shapes.data(), shapes.size()));
+  RunInOddEnvironment(context, BuffersOf(inputs), {outputs.size(), {nullptr, MODELC_HELD}});
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = HeldOutput(context, i);
   if (argc == 4) RunGuarded(argv[1], inputs, outputs);
 
   size_t own_outputs = outputs.size();  // The rest hold the real shapes of bounded ones.
   for (size_t i = 0; i < own_outputs; ++i) {
     const modelc_port& port = *modelc_variant_output(model, variant, i);
-    const int64_t* shape = port.shape;
+    const int64_t* shape = outputs[i].shape.data();
     if (port.shape_from >= 0) {
       shape = reinterpret_cast<const int64_t*>(outputs[port.shape_from].bytes.data());
       own_outputs = std::min<size_t>(own_outputs, port.shape_from);

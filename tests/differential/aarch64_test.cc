@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "compiler/diagnostics.h"
+#include "compiler/interpreter/interpreter.h"
 #include "tests/differential/assembly.h"
 #include "tests/differential/expectations.h"
 #include "tests/differential/processors.h"
@@ -24,6 +26,25 @@ TEST(Aarch64Test, CompiledGraphsMatchTheInterpreter) {
         cpu::CreateTarget(Runnable("aarch64", seed), {.schedule_seed = ScheduleSeed(seed)});
     ExpectAsInterpreted(model, model.Run(*target, 1 + seed % 2), exact);
   }
+}
+
+TEST(Aarch64Test, OpenGraphsMatchTheInterpreter) {
+  int compared = 0;
+  for (uint32_t seed : Seeds(40)) {
+    TestModel model;
+    const OpenGraph graph = BuildOpenGraph(seed, model);
+    const auto target =
+        cpu::CreateTarget(Runnable("aarch64", seed), {.schedule_seed = ScheduleSeed(seed)});
+    for (const graph::Shape& values : graph.all_values) {
+      SCOPED_TRACE("seed " + std::to_string(seed) + ", symbols " + graph::Show(values));
+      const FirstError rejection(model.context());
+      if (!model.SetSymbols(values) || failed(interpreter::Run(model.block(), model.inputs())))
+        continue;
+      ExpectAsInterpreted(model, model.Run(*target, 1 + seed % 2), graph.exact);
+      ++compared;
+    }
+  }
+  EXPECT_GT(compared, 0);
 }
 
 TEST(Aarch64Test, InnerLoopsKeepAWholeTileInRegisters) {
