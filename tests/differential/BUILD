@@ -129,6 +129,7 @@ unit_test(
         ":every_target",
         ":expectations",
         ":random_graph",
+        ":random_tensors",
     ],
 )
 

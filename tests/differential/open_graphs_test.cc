@@ -4,6 +4,7 @@
 #include "tests/differential/every_target.h"
 #include "tests/differential/expectations.h"
 #include "tests/differential/random_graph.h"
+#include "tests/differential/random_tensors.h"
 
 namespace modelc {
 namespace {
@@ -22,6 +23,23 @@ TEST_P(OpenGraphsTest, MatchTheInterpreterAtEverySize) {
   }
   // The others have sizes that their graph rejects, such as an image that is smaller than a window.
   EXPECT_GT(compared, runs / 2);
+}
+
+// As that of a flattened image is.
+TEST_P(OpenGraphsTest, AScanMayHaveALengthWhoseBoundIsBeyondAnyInteger) {
+  for (uint32_t seed = 0; seed < 8; ++seed) {
+    TestModel model;
+    graph::Builder& builder = model.builder();
+    const Size height = model.AddSymbol("height"), width = model.AddSymbol("width");
+    const mlir::Value x = model.AddInput(DType::kI32, height * width, [&](graph::ShapeRef shape) {
+      return RandomTensors(seed).RandomTensor(DType::kI32, shape, /*small=*/true);
+    });
+    model.Return(builder.Scan(x, builder.Splat(0, graph::ElementOf(x)), 0, [&](auto a, auto b) {
+      return graph::Builder::Values{builder.Add(a[0], b[0])};
+    }));
+    EXPECT_EQ(
+        ExpectAsInterpretedAt(model, *TargetFor(seed, ScheduleSeed(seed)), {{1, 3}, {45, 70}}), 2);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(On, OpenGraphsTest, testing::Values("cpu", "cuda"),

@@ -144,8 +144,8 @@ ScanSchedule ChooseForScan(graph::ScanOp scan, const Description& gpu, Chooser& 
     const int64_t lanes = is_contiguous ? MostLanes(scan, length) : 1;
     schedule.lanes =
         ChooseNear(chooser, "lanes", LegalValues::Doublings(1, lanes), length.most() / kWarpSize);
-    const int64_t vectors = length.most() / schedule.lanes;
-    most = best = std::min<int64_t>(llvm::alignTo(vectors, kWarpSize), kBlockThreads);
+    const int64_t vectors = std::min<int64_t>(length.most() / schedule.lanes, kBlockThreads);
+    most = best = llvm::alignTo(vectors, kWarpSize);
     // With lines to spare, fewer threads that each take more have less to exchange.
     if (TunedCount(lines) * most >= kScanRounds * gpu.WantedThreads())
       best = llvm::alignTo(llvm::divideCeil(length.typical(), schedule.lanes * kScanRounds),
